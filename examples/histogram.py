@@ -1,5 +1,7 @@
 """Bins in shared memory if they fit, else in global memory: one test, and no generic atomic."""
 
+import contextlib
+
 import numpy as np
 from numba import cuda, int32
 
@@ -36,10 +38,10 @@ def histogram(values, totals):
 sass = nas.compile(histogram, (int32[::1], int32[::1]), cc=(9, 0)).sass
 print(f"{sass.count(' ATOM.E')} generic atomics, {sass.count(' ATOMS')} shared")
 
-if cuda.is_available():
+with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
     for size in (256, 100_000):
         values = np.random.default_rng(0).integers(size, size=1 << 20, dtype=np.int32)
         totals = cuda.to_device(np.zeros(size, np.int32))
         histogram[256, 256](cuda.to_device(values), totals)
         np.testing.assert_array_equal(totals.copy_to_host(), np.bincount(values, minlength=size))
-    print("The result matches NumPy.")
+print("The result matches NumPy.")

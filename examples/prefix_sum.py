@@ -1,5 +1,7 @@
 """An ordinary double-buffered scan, typed by changing its decorator."""
 
+import contextlib
+
 import numpy as np
 from numba import cuda, int32
 
@@ -27,9 +29,9 @@ for typed in (False, True):
     sass = nas.compile(prefix_sums, (int32[:, ::1],), cc=(9, 0), typed=typed).sass
     print(f"typed={typed}: {sass.count(' LD.E')} generic loads, {sass.count(' LDS')} shared")
 
-if cuda.is_available():
+with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
     rows = np.random.default_rng(0).integers(100, size=(1024, THREADS), dtype=np.int32)
     on_device = cuda.to_device(rows)
     prefix_sums[len(rows), THREADS](on_device)
     np.testing.assert_array_equal(on_device.copy_to_host(), rows.cumsum(axis=1))
-    print("The result matches NumPy.")
+print("The result matches NumPy.")

@@ -4,17 +4,25 @@ import typing as _typing
 
 from numba_addrspace import _numba
 from numba_addrspace._version import __version__
-from numba_addrspace.types import AddressSpace, AddressSpaceError, AddressSpaceWarning, CUDAArray
+from numba_addrspace.types import (
+    AddressSpace,
+    AddressSpaceError,
+    AddressSpaceWarning,
+    CUDAArray,
+    EmulationError,
+)
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.compiler import Compiled, compile, install, jit, uninstall
     from numba_addrspace.device import cast, const, is_in, local, shared
+    from numba_addrspace.emulator import emulate
 else:
     from numba_addrspace._simulator import (
         Compiled,
         cast,
         compile,
         const,
+        emulate,
         install,
         is_in,
         jit,
@@ -40,10 +48,12 @@ __all__ = [
     "AddressSpaceWarning",
     "CUDAArray",
     "Compiled",
+    "EmulationError",
     "__version__",
     "cast",
     "compile",
     "const",
+    "emulate",
     "install",
     "is_in",
     "jit",

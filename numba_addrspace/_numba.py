@@ -53,6 +53,15 @@ _IMPORTS = {
     "NullCache": "numba.cuda.core.caching:NullCache",
     "current_flags": "numba.core.targetconfig:ConfigStack.top_or_none",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",
+    # Emulator
+    "ArgumentHint": "numba.cuda.args:ArgHint",
+    "In": "numba.cuda.args:In",
+    "MemoryPointer": "numba.cuda.cudadrv.driver:MemoryPointer",
+    "Stream": "numba.cuda.cudadrv.driver:Stream",
+    "c_helpers": "numba._helperlib:c_helpers",
+    "device_pointer": "numba.cuda.cudadrv.driver:device_pointer",
+    "host_pointer": "numba.cuda.cudadrv.driver:host_pointer",
+    "define_stock_atomics": "numba.cuda.cudadrv.nvvm:llvm_replace",
     # Simulator
     "SimulatedKernel": "numba.cuda.simulator.kernel:FakeCUDAKernel",
     "simulated_launch": "numba.cuda.simulator.kernel:_get_kernel_context",
@@ -180,6 +189,19 @@ current_device = Seam("numba.cuda.dispatcher", "get_current_device", "")
 library_target = Seam("numba.cuda.codegen:CUDACodeLibrary", "_ensure_cc", "self cc")
 linked_ir = Seam("numba.cuda.codegen:CUDACodeLibrary", "llvm_strs", "self")
 nvrtc_program = Seam("numba.cuda.cudadrv.nvrtc", "Program", "")
+load_kernel = Seam("numba.cuda.dispatcher:_Kernel", "bind", "self")
+cache_target = Seam("numba.cuda.codegen:JITCUDACodegen", "magic_tuple", "self")
+
+# Launches and the driver. These are wrapped on first use, since they lie on a warm launch's path.
+launch = Seam("numba.cuda.dispatcher:_Kernel", "launch", "self args griddim blockdim")
+wrap_argument = Seam("numba.cuda.dispatcher", "wrap_arg", "value")
+choose_block = Seam("numba.cuda.dispatcher:ForAll", "_compute_thread_per_block", "self dispatcher")
+get_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "get_or_create_context", "self devnum")
+ensure_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "ensure_context", "self")
+transfers = [
+    Seam("numba.cuda.cudadrv.driver", name, "dst src size")
+    for name in ("host_to_device", "device_to_host", "device_to_device")
+]
 
 
 def _import_array_lowering() -> None:

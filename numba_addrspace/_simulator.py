@@ -48,6 +48,11 @@ def compile(*args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError("compile needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
 
 
+def emulate(**options: Any) -> NoReturn:
+    """Refuse, since there is no lowered code to run."""
+    raise NotImplementedError("emulate needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
 def _launch(name: str) -> Any:
     if (launch := simulated_launch()) is None:
         raise NotImplementedError(f"numba_addrspace.{name} can only be called inside a kernel")

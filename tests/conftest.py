@@ -1,9 +1,10 @@
+import contextlib
+
 import pytest
 from hypothesis import settings
 from numba import cuda
 
 import numba_addrspace as nas
-from numba_addrspace import _numba
 from numba_addrspace.compiler import target
 
 settings.register_profile(
@@ -17,6 +18,12 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU and its driver")
 
 
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def backend(request):
+    with nas.emulate() if request.param == "emulator" else contextlib.nullcontext():
+        yield request.param
+
+
 @pytest.fixture
 def installed():
     nas.install()
@@ -25,12 +32,7 @@ def installed():
 
 
 @pytest.fixture
-def dispatch(monkeypatch):
+def dispatch():
     """Let dispatchers compile, link and cache where there is no GPU to load the result on."""
-    if cuda.is_available():
-        yield
-        return
-    monkeypatch.setattr(_numba.Kernel, "bind", lambda kernel: kernel.library.get_cubin())
-    monkeypatch.setattr("numba.cuda.codegen.JITCUDACodegen.magic_tuple", lambda codegen: ())
-    with target.targeting((9, 0)):
+    with contextlib.nullcontext() if cuda.is_available() else target.targeting((9, 0)):
         yield

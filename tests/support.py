@@ -2,9 +2,12 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import numba_addrspace as nas
 from numba_addrspace._numba import typeof
@@ -12,6 +15,9 @@ from numba_addrspace.inspection import disassemble, memory_instructions
 
 ROOT = Path(__file__).parent.parent
 BUILDS = {"lto": {}, "no-lto": {"lto": False}, "debug": {"debug": True, "opt": False}}
+
+# For a test that launches kernels: it runs in the emulator, and again on the GPU if there is one.
+launches = pytest.mark.usefixtures("backend")
 
 
 def build(kernel, args, **options):
@@ -51,11 +57,16 @@ def shared_bytes(code):
     return section_bytes(code, ".nv.shared.")
 
 
-def python(*args, cwd=ROOT, timeout=200, **environment):
-    """Run a new interpreter that imports the package under test."""
+def tool(name):
+    """Return the path of one of the CUDA toolkit's programs, or skip the test."""
+    return shutil.which(name) or pytest.skip(f"needs {name} on the PATH")
+
+
+def python(*args, cwd=ROOT, timeout=200, under=(), **environment):
+    """Run a new interpreter that imports the package under test, perhaps `under` a tool."""
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     return subprocess.run(
-        [sys.executable, *map(str, args)],
+        [*under, sys.executable, *map(str, args)],
         env=os.environ | {"PYTHONPATH": path} | environment,
         cwd=cwd,
         capture_output=True,

@@ -8,17 +8,16 @@ OUTPUT = {
     "prefix_sum.py": r"typed=False: [1-9]\d* generic.*\ntyped=True: 0 generic loads, [1-9]",
     "histogram.py": r"0 generic atomics, [1-9]",
 }
-every_example = pytest.mark.parametrize("name", sorted(p.name for p in ROOT.glob("examples/*.py")))
 
 
-@every_example
-def test_example_shows_its_point(name):
-    result = python(ROOT / "examples" / name)
+@pytest.mark.parametrize("name", sorted(p.name for p in ROOT.glob("examples/*.py")))
+@pytest.mark.parametrize(
+    "hardware",
+    [{"CUDA_VISIBLE_DEVICES": ""}, pytest.param({}, marks=pytest.mark.gpu)],
+    ids=["emulator", "gpu"],
+)
+def test_example_shows_its_point_and_matches_numpy(name, hardware):
+    result = python(ROOT / "examples" / name, **hardware)
     assert result.returncode == 0, result.stderr
     assert re.match(OUTPUT[name], result.stdout)
-
-
-@pytest.mark.gpu
-@every_example
-def test_example_matches_numpy(name):
-    assert "matches NumPy" in python(ROOT / "examples" / name).stdout
+    assert "matches NumPy" in result.stdout

@@ -39,6 +39,8 @@ def test_refusals():
             nas.jit(lambda a: nas.cast(a, nas.SHARED))[1, 1](np.zeros(1))
         with pytest.raises(NotImplementedError, match="unset NUMBA_ENABLE_CUDASIM"):
             nas.compile(lambda: None, ())
+        with pytest.raises(NotImplementedError, match="unset NUMBA_ENABLE_CUDASIM"):
+            nas.emulate()
         with pytest.raises(NotImplementedError, match="inside a kernel"):
             nas.shared.array(4, np.float32)
         print(main(["demo"]))

@@ -7,7 +7,7 @@ from numba import cuda, float32
 import numba_addrspace as nas
 from tests.corpus import Case
 from tests.routes import READS, WRITES, on_host
-from tests.support import build, spaces
+from tests.support import build, launches, spaces
 
 SPACES = {
     "shared": nas.SHARED,
@@ -110,7 +110,7 @@ def test_route_compiles_when_spaces_mix(memory, name):
     assert {nas.SHARED, nas.GLOBAL} <= spaces(build(case.kernel, case.args))
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize(("memory", "name"), every_route + mixed_routes)
 def test_route_matches_numpy(memory, name):
     route_case(memory, name).check(nas.jit)
@@ -150,7 +150,7 @@ def test_dtype_keeps_the_space(memory, name):
     assert_keeps_the_space(dtype_case(memory, name), memory)
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize(("memory", "name"), every_dtype)
 def test_dtype_matches_numpy(memory, name):
     dtype_case(memory, name).check(nas.jit)
@@ -170,7 +170,7 @@ def test_tuple_arguments_are_global():
     assert spaces(build(tuple_arguments, tuple_argument_case())) == {nas.GLOBAL}
 
 
-@pytest.mark.gpu
+@launches
 def test_tuple_arguments_match_numpy():
     actual, expected = tuple_argument_case(), tuple_argument_case()
     nas.jit(tuple_arguments)[1, 1](*actual)
@@ -208,6 +208,6 @@ def test_iterators_over_different_spaces_unify():
     assert nas.GENERIC in spaces(build(case.kernel, case.args))
 
 
-@pytest.mark.gpu
+@launches
 def test_iterators_over_different_spaces_match_numpy():
     chosen_zip_case().check(nas.jit)

@@ -19,6 +19,7 @@ from numba_addrspace.cli.errors import fail
 from numba_addrspace.inspection import MemoryInstruction, median_ms, memory_instructions
 
 CELLS, RINGS, STEPS = 256, 65536, 64
+EMULATED_RINGS = 128
 
 
 def diffuse(rings: Any, out: Any, steps: int) -> None:
@@ -57,8 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
     console.print("LD and ST are generic; LDS and STS are shared; LDG and STG are global.")
     console.print("A loop that is unrolled repeats its instructions.\n")
     if not cuda.is_available():
-        console.print("No GPU was found, so neither kernel was run.")
-        return 0
+        return _emulate(console)
     return _race(console)
 
 
@@ -83,12 +83,31 @@ def _summary(accesses: list[MemoryInstruction]) -> Text:
     )
 
 
-def _race(console: Console) -> int:
-    rings = np.random.default_rng(0).random((RINGS, CELLS), np.float32)
+def _problem(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return some rings, and what NumPy makes of them."""
+    rings = np.random.default_rng(0).random((count, CELLS), np.float32)
     # STEPS rounds of averaging are one product with a power of the averaging matrix.
     step = sum(np.roll(np.eye(CELLS), shift, axis=1) for shift in (-1, 0, 1)) / 3
-    expected = rings @ np.linalg.matrix_power(step, STEPS)
+    return rings, rings @ np.linalg.matrix_power(step, STEPS)
 
+
+def _emulate(console: Console) -> int:
+    console.print("No GPU was found, so the typed kernel runs in the emulator and is not timed.")
+    rings, expected = _problem(EMULATED_RINGS)
+    out = np.full_like(rings, np.nan)
+    with nas.emulate() as run:
+        nas.jit(diffuse)[EMULATED_RINGS, CELLS](rings, out, np.int32(STEPS))
+    if not np.allclose(out, expected, rtol=1e-4):
+        console.print("@nas.jit does not match NumPy")
+        return 1
+    console.print(
+        f"@nas.jit matches NumPy, with no race and {run.report().conflicts} bank conflicts."
+    )
+    return 0
+
+
+def _race(console: Console) -> int:
+    rings, expected = _problem(RINGS)
     console.print(f"{RINGS} rings, {STEPS} steps, on {cuda.get_current_device().name}")
     device_rings, times = cuda.to_device(rings), []
     for name, jit in {"@cuda.jit": cuda.jit, "@nas.jit": nas.jit}.items():

@@ -70,8 +70,7 @@ def _decorate(function: Any, signatures: Any, options: dict[str, Any]) -> Any:
 
     if signatures is None:
         return cuda.jit(function, **options)
-    if options.get("device") and not cuda.is_available():
-        # A device function stops at NVVM IR, which is the same for every GPU.
+    if not cuda.is_available():  # it can still be inspected, called from a kernel, or emulated
         with target.targeting(target.choose(None)):
             return cuda.jit(signatures, **options)(function)
     return cuda.jit(signatures, **options)(function)

@@ -1,5 +1,6 @@
 """Typed kernels. Arguments become GLOBAL inside the compile, so a launch runs none of our code."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace._numba import normalize_signature
+from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace._version import __version__
 from numba_addrspace.compiler.mode import OPTION, Mode, compile_in_mode
 from numba_addrspace.lowering import unit
@@ -18,14 +19,26 @@ from numba_addrspace.types.structure import typed_parts
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
 _mode: ContextVar[Mode] = ContextVar("kernel_mode", default=Mode.STOCK)
 
+_REBUILD = "_addrspace_rebuild"
+
+
+def with_modules(kernel: Any) -> Any:
+    """Return `kernel`, built afresh if it came from the disk cache, which keeps only text."""
+    return kernel if kernel.library._module is not None else vars(kernel)[_REBUILD]()
+
 
 @_numba.compile_kernel
 def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
     def attempt(mode: Mode) -> Any:
         with unit.setting(_mode, mode):
-            return stock(dispatcher, sig)
+            kernel = stock(dispatcher, sig)
+        options = dispatcher.targetoptions | {OPTION: mode}
+        rebuild = functools.partial(Kernel, dispatcher.py_func, argtypes, **options)
+        vars(kernel).setdefault(_REBUILD, rebuild)
+        return kernel
 
-    for argument in _typed_arguments(normalize_signature(sig)[0]):
+    argtypes = normalize_signature(sig)[0]
+    for argument in _typed_arguments(argtypes):
         facts = Facts.of(argument)
         if facts.shape is not None or facts.alignment is not None:
             raise AddressSpaceError(

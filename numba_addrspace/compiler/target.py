@@ -47,6 +47,28 @@ def _library_target(stock: Callable[..., Any], library: Any, cc: Any) -> Any:
     return (*target, "a" if target >= _HOPPER else "")  # as a launch does
 
 
+@_numba.cache_target
+def _cache_target(stock: Callable[[Any], Any], codegen: Any) -> Any:
+    cc = _target.get()
+    return stock(codegen) if cc is None else (cuda.runtime.get_version(), cc)
+
+
+@_numba.load_kernel
+def _load_kernel(stock: Callable[[Any], None], kernel: Any) -> None:
+    """Put off linking and loading until a GPU is asked to run the kernel."""
+    if _target.get() is None:
+        return stock(kernel)
+
+    def load_and_launch(*args: Any) -> None:
+        if _target.get() is None:
+            stock(kernel)
+            vars(kernel).pop("launch", None)
+        type(kernel).launch(kernel, *args)
+
+    kernel.launch = load_and_launch
+    return None
+
+
 @_numba.nvrtc_program
 def _nvrtc_program(stock: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """cuda.core asks the driver whether it could load any PTX that it makes. Make a cubin."""

@@ -9,7 +9,7 @@ are therefore merged in the text that one link is given.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
@@ -19,15 +19,15 @@ _TABLE = "_cudapy_cmem"
 _DYNAMIC = "_cudapy_smem_dynamic"
 
 
-def merged_ir(modules: Sequence[ir.Module]) -> list[str]:
+def merged_ir(modules: Sequence[ir.Module], text_of: Callable[[ir.Module], str] = str) -> list[str]:
     """Return the text of each module, with the same name for the same memory in all."""
     dynamic = [v for module in modules for v in _variables(module) if _is_dynamic(v)]
     alignment = max((variable.align or 1 for variable in dynamic), default=1)
-    return [_merge(module, alignment) for module in modules]
+    return [_merge(module, text_of(module), alignment) for module in modules]
 
 
-def _merge(module: ir.Module, dynamic_alignment: int) -> str:
-    text, symbols = str(module), ir.Module()
+def _merge(module: ir.Module, text: str, dynamic_alignment: int) -> str:
+    symbols = ir.Module()
     for variable in _variables(module):
         if _is_dynamic(variable):
             symbol = _dynamic_memory(symbols, dynamic_alignment)

@@ -13,6 +13,7 @@ from numba import cuda, types
 
 from numba_addrspace._numba import atomic_indices, cgutils, lowering_registry
 from numba_addrspace.lowering.model import in_space
+from numba_addrspace.lowering.primitives import atomic_load
 from numba_addrspace.lowering.spaces import refuse_unless_guarded
 from numba_addrspace.types import CUDAArray, Operation, misuse
 
@@ -27,14 +28,11 @@ def _rmw(
 
 
 def _intrinsic(name: str, builder: ir.IRBuilder, pointer: ir.Value, value: ir.Value) -> ir.Value:
-    """Call an `llvm.nvvm.atomic.load` intrinsic. libNVVM has no `atomicrmw` for these."""
-    suffix = f"p{pointer.type.addrspace}{value.type.intrinsic_name}"
-    function = cgutils.get_or_insert_function(
-        builder.module,
-        ir.FunctionType(value.type, [pointer.type, value.type]),
-        f"llvm.nvvm.atomic.load.{name}.{suffix}",
+    """libNVVM has no `atomicrmw` for these."""
+    pointer_type = f"{pointer.type.addrspace}{value.type.intrinsic_name}"
+    return atomic_load(
+        builder, value.type, pointer, value, operation=name, pointer_type=pointer_type
     )
-    return builder.call(function, [pointer, value])
 
 
 def _compare_and_swap(

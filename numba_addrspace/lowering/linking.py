@@ -29,7 +29,7 @@ def _note_typed_form(stock: Callable[..., None], lower: Any) -> None:
 @_numba.linked_ir
 def _linked_ir(stock: Callable[..., list[str]], library: Any) -> list[str]:
     if library._llvm_strs is None and any(map(is_typed_form, modules := library.modules)):
-        own, *linked = _each_once(modules)
+        own, *linked = each_once(modules)
         if "g" in library._nvvm_options:
             # A debug build keeps every function, but also the bytes of a weak shared buffer that
             # a later, strong one replaces. Typed forms have the weak ones.
@@ -38,7 +38,7 @@ def _linked_ir(stock: Callable[..., list[str]], library: Any) -> list[str]:
     return stock(library)
 
 
-def _each_once(modules: list[ir.Module]) -> list[ir.Module]:
+def each_once(modules: list[ir.Module]) -> list[ir.Module]:
     """Keep the last copy of each module, since libNVVM drops a function that precedes its callers.
 
     Stock lists a function once for each chain of calls to it, and its shared arrays then clash.

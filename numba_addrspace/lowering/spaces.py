@@ -3,15 +3,8 @@
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
-from numba_addrspace.lowering import unit
+from numba_addrspace.lowering import primitives, unit
 from numba_addrspace.types import AddressSpace, AddressSpaceError
-
-_WINDOWS = {
-    AddressSpace.GLOBAL: "global",
-    AddressSpace.SHARED: "shared",
-    AddressSpace.CONSTANT: "const",
-    AddressSpace.LOCAL: "local",
-}
 
 
 def points_into(builder: ir.IRBuilder, pointer: ir.Value, space: AddressSpace) -> ir.Value:
@@ -20,9 +13,10 @@ def points_into(builder: ir.IRBuilder, pointer: ir.Value, space: AddressSpace) -
     Not `llvm.nvvm.isspacep`: after tests for several spaces, libNVVM 13.0 folds a repeated one to
     false in the very branch where it was true.
     """
-    ptx = f"{{ .reg .pred p; isspacep.{_WINDOWS[space]} p, $1; selp.u32 $0, 1, 0, p; }}"
-    test = ir.InlineAsm(ir.FunctionType(cgutils.int32_t, [cgutils.voidptr_t]), ptx, "=r,l")
-    inside = builder.call(test, [builder.bitcast(pointer, cgutils.voidptr_t)], attrs=["readnone"])
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    inside = primitives.isspacep(
+        builder, cgutils.int32_t, address, window=primitives.WINDOWS[space]
+    )
     return cgutils.is_not_null(builder, inside)
 
 
@@ -32,8 +26,7 @@ def hide_origin(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
     A cast in a branch that `points_into` rules out may name a space that NVVM knows to be wrong.
     It would then fold the address to a constant that ptxas rejects.
     """
-    move = ir.InlineAsm(ir.FunctionType(pointer.type, [pointer.type]), "mov.b64 $0, $1;", "=l,l")
-    return builder.call(move, [pointer], attrs=["readnone"])
+    return primitives.move(builder, pointer.type, pointer)
 
 
 def refuse_unless_guarded(builder: ir.IRBuilder, error: AddressSpaceError) -> None:
@@ -51,9 +44,6 @@ def trap_unless(builder: ir.IRBuilder, condition: ir.Value) -> None:
 
     An exception would not do: outside a debug build it ends the thread, and nobody is told.
     """
-    trap = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(ir.VoidType(), []), "llvm.trap"
-    )
     with cgutils.if_unlikely(builder, builder.not_(condition)):
-        builder.call(trap, [])
+        primitives.trap(builder, ir.VoidType())
         builder.unreachable()

@@ -1,7 +1,7 @@
 """The type rules. They know nothing of LLVM, so that another back end could share them."""
 
 from numba_addrspace.types.array import CUDAArray
-from numba_addrspace.types.errors import AddressSpaceError, AddressSpaceWarning
+from numba_addrspace.types.errors import AddressSpaceError, AddressSpaceWarning, EmulationError
 from numba_addrspace.types.legality import Operation, misuse
 from numba_addrspace.types.record import CUDANestedArray, CUDARecord
 from numba_addrspace.types.space import AddressSpace, space_of
@@ -14,6 +14,7 @@ __all__ = [
     "CUDAArray",
     "CUDANestedArray",
     "CUDARecord",
+    "EmulationError",
     "Operation",
     "erase",
     "is_typed",

@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 from numba import cuda
 
-from numba_addrspace.cli import main
+from numba_addrspace.cli import demo, main
 from tests.support import python
 
 
@@ -15,7 +16,19 @@ def test_demo(capsys):
         assert output.count("matches NumPy") == 2
     else:
         assert int(totals[0]) > 0
-        assert "No GPU" in output
+
+
+def test_the_demo_emulates_where_there_is_no_gpu():
+    result = python("-m", "numba_addrspace", "demo", CUDA_VISIBLE_DEVICES="")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "runs in the emulator" in result.stdout
+    assert "@nas.jit matches NumPy" in result.stdout
+
+
+def test_the_demo_fails_on_a_wrong_result(monkeypatch, capsys):
+    monkeypatch.setattr(demo, "_problem", lambda count: (np.ones((count, 256), "f4"), 2))
+    assert main(["demo"]) == 1
+    assert "does not match NumPy" in capsys.readouterr().out
 
 
 def test_run_is_like_python_but_installed(tmp_path):

@@ -9,7 +9,7 @@ from numba import cuda, float32, int32, njit
 from numba.cuda.extending import register_jitable
 
 import numba_addrspace as nas
-from tests.support import instructions, python, spaces
+from tests.support import instructions, launches, python, spaces
 
 SIGNATURE = (float32[::1], int32)
 
@@ -125,7 +125,7 @@ def test_recursion_through_a_plain_signature():
     assert "CALL" in " ".join(instructions(nas.compile(recurses, SIGNATURE)))
 
 
-@pytest.mark.gpu
+@launches
 def test_recursion_through_a_plain_signature_matches():
     a = np.float32([10, 0])
     nas.jit(recurses)[1, 1](a, np.int32(2))

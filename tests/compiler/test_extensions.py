@@ -15,7 +15,7 @@ from numba.cuda.extending import (
 import numba_addrspace as nas
 from tests.compiler import foreign
 from tests.corpus import Case
-from tests.support import build, spaces
+from tests.support import build, launches, spaces
 
 VECTOR = float32[::1]
 
@@ -89,7 +89,7 @@ def test_a_method_is_compiled_for_the_widened_type():
     assert "load float, float*" in llvm
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("kernel", CASES)
 def test_extensions_match(kernel):
     Case(kernel, (1, 1), (A, np.zeros(3, np.float32)), {1: np.float32(CASES[kernel])}).check(
@@ -111,7 +111,7 @@ def test_a_module_that_does_not_import_us_sees_stock_types():
     assert "load float, float addrspace(3)*" in code.llvm  # in the implementation that it chose
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("jit", [cuda.jit, nas.jit])
 def test_foreign_extensions_match(jit):
     FOREIGN.check(jit)
@@ -180,7 +180,7 @@ def test_fresh_allocations_do_not_inherit_the_space():
     assert "NRT_MemInfo_alloc" in build(allocations, (A, A, 1)).llvm
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.usefixtures("nrt")
 def test_fresh_allocations_match_numpy():
     expected = np.float32([3, 3, 4, 6, 7, 3])

@@ -8,7 +8,7 @@ from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from tests.compiler.test_jit import SIGNATURE, VECTOR, check_launch, is_typed, rotate
-from tests.support import spaces
+from tests.support import launches, spaces
 
 pytestmark = pytest.mark.usefixtures("dispatch")
 
@@ -35,7 +35,7 @@ def test_a_device_function_with_a_signature_is_typed_when_decorated():
     assert "addrspace(3)* %" in helper.inspect_llvm(SIGNATURE)
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.usefixtures("installed")
 def test_launches():
     check_launch(cuda.jit(rotate)[1, 32])

@@ -6,7 +6,7 @@ import pytest
 from numba import cuda, float32, int32, njit, types, void
 
 import numba_addrspace as nas
-from tests.support import python, spaces
+from tests.support import launches, python, spaces
 
 VECTOR = float32[::1]
 SIGNATURE = (VECTOR, int32)
@@ -59,7 +59,7 @@ def test_every_form_is_typed(form):
     assert is_typed(FORMS[form]())
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_launches(form):
     check_launch(FORMS[form]()[1, 32])
@@ -97,7 +97,7 @@ def test_specialize_and_launch_configuration_variants_are_typed():
     assert is_typed(kernel._get_launch_config_specialization(((1, 1, 1), (32, 1, 1), 0)))
 
 
-@pytest.mark.gpu
+@launches
 def test_forall():
     kernel = nas.jit(rotate)
     check_launch(kernel.forall(32, tpb=32))
@@ -113,7 +113,7 @@ def test_a_signature_with_a_pointer():
     assert spaces(nas.jit((types.CPointer(float32), VECTOR))(through_a_pointer)) == {nas.GLOBAL}
 
 
-@pytest.mark.gpu
+@launches
 def test_a_launch_with_a_pointer():
     a = cuda.to_device(np.float32([1, 2]))
     kernel = nas.jit((types.CPointer(float32), VECTOR))(through_a_pointer)
@@ -140,7 +140,7 @@ def test_link(lto):
         assert a[0] == 42
 
 
-@pytest.mark.gpu
+@launches
 def test_a_debug_build_raises():
     @nas.jit(debug=True, opt=False)
     def kernel(a):

@@ -7,7 +7,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from tests.corpus import CASES
-from tests.support import build, shared_bytes, spaces
+from tests.support import build, launches, shared_bytes, spaces
 
 every_case = pytest.mark.parametrize("name", CASES)
 
@@ -27,7 +27,7 @@ def test_other_architectures(name, cc):
     assert nas.GENERIC not in spaces(build(case.kernel, case.args, cc=cc))
 
 
-@pytest.mark.gpu
+@launches
 @every_case
 @pytest.mark.parametrize(
     "jit",
@@ -42,7 +42,7 @@ def test_matches_numpy(name, jit):
 WRONG_IN_STOCK_DEBUG_BUILDS = {"blelloch", "partition", "radix_sort", "softmax", "stockham_fft"}
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("name", sorted(CASES.keys() - WRONG_IN_STOCK_DEBUG_BUILDS))
 def test_a_debug_build_matches_numpy(name):
     CASES[name]().check(nas.jit(debug=True, opt=False))

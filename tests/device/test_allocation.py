@@ -7,7 +7,7 @@ from numba.core.errors import NumbaError
 
 import numba_addrspace as nas
 from tests.corpus import Case
-from tests.support import build, shared_bytes, spaces
+from tests.support import build, launches, shared_bytes, spaces
 
 TILE = 4
 SHAPE = (TILE, 2 * TILE)
@@ -53,7 +53,7 @@ def test_allocators_are_typed_through_compile_ptx():
     assert "ld.f32" not in ptx
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("jit", [cuda.jit, nas.jit])
 def test_allocators_match_numpy(jit):
     EXPLICIT.check(jit)
@@ -124,7 +124,7 @@ def test_a_captured_array_is_constant_without_asking(tables_are):
     assert spaces(code) == {nas.CONSTANT, nas.GLOBAL}
 
 
-@pytest.mark.gpu
+@launches
 def test_captured_arrays_match_numpy():
     grid = np.arange(24, dtype=np.float32).reshape(4, 6)
     strided, fortran, on_device = grid[::-1, ::2], np.asfortranarray(grid), cuda.to_device(grid)

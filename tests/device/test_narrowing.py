@@ -5,7 +5,7 @@ import pytest
 from numba import cuda, float32, int32, types
 
 import numba_addrspace as nas
-from tests.support import build, python, spaces
+from tests.support import build, launches, python, spaces
 
 TABLE = np.arange(4, dtype=np.float32) + 30
 SIGNATURE = (float32[::1], int32)
@@ -91,7 +91,7 @@ def test_a_cast_behind_is_in_compiles_for_every_space():
     assert nas.GENERIC not in spaces(code)
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("jit", [cuda.jit, nas.jit])
 def test_is_in_by_type_and_by_address(jit):
     out = np.zeros((2, 4, 6))

@@ -7,7 +7,7 @@ import pytest
 from numba import cuda, float32, int32, int64, uint64
 
 import numba_addrspace as nas
-from tests.support import build, instructions, spaces
+from tests.support import build, instructions, launches, spaces
 
 VECTOR = float32[::1]
 
@@ -52,14 +52,14 @@ def test_an_index_that_may_be_negative_still_wraps():
     assert "selp" in nas.compile(before_the_thread, (VECTOR, VECTOR), cc=(9, 0)).ptx
 
 
-@pytest.mark.gpu
+@launches
 def test_negative_indices_match_numpy():
     a, out = np.arange(32, dtype=np.float32), np.zeros(32, np.float32)
     nas.jit(before_the_thread)[1, 32](a, out)
     np.testing.assert_array_equal(out, np.roll(a, 3))
 
 
-@pytest.mark.gpu
+@launches
 def test_the_largest_indices():
     @nas.jit
     def kernel(largest):
@@ -69,13 +69,14 @@ def test_the_largest_indices():
                 cuda.atomic.max(largest, i, index)
 
     largest = cuda.to_device(np.zeros(8, np.int32))
-    kernel[(1, 65535), 1024](largest)
-    kernel[(1, 1, 65535), (1, 1024)](largest)
-    kernel[2**20, (1, 1, 64)](largest)
+    for grid in (2**20, (1, 65535), (1, 1, 65535)):
+        kernel[grid, 1](largest)
+    for block in (1024, (1, 1024), (1, 1, 64)):
+        kernel[1, block](largest)
     assert list(largest.copy_to_host()) == [1023, 1023, 63, 2**20 - 1, 65534, 65534, 1024, 65535]
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("integer", [int32, int64, uint64], ids=str)
 def test_ranges_match_python(integer):
     @nas.jit
@@ -131,7 +132,7 @@ def test_reshape_needs_no_call_and_no_stack():
     assert instructions(code)
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize(
     ("shape", "message"),
     [

@@ -8,7 +8,7 @@ from numba import cuda, float32, int32
 
 import numba_addrspace as nas
 from tests.corpus import Case
-from tests.support import BUILDS, build, section_bytes, spaces
+from tests.support import BUILDS, build, launches, section_bytes, spaces
 
 pytestmark = pytest.mark.usefixtures("dispatch")
 every_build = pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
@@ -47,7 +47,7 @@ def test_a_table_is_in_constant_memory_once(typed, function, options):
     assert TABLE.nbytes <= section_bytes(code, ".nv.constant3") < 2 * TABLE.nbytes
 
 
-@pytest.mark.gpu
+@launches
 @every_build
 @pytest.mark.parametrize("jit", [nas.jit, cuda.jit], ids=["typed", "plain"])
 def test_every_form_reads_the_table(jit, options):
@@ -101,7 +101,7 @@ def test_dynamic_arrays_are_one_symbol_with_the_largest_alignment(writer, lto):
     assert spaces(code) == {nas.SHARED, nas.GLOBAL}
 
 
-@pytest.mark.gpu
+@launches
 @every_build
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_write_through_one_dynamic_array_is_seen_through_another(writer, options):

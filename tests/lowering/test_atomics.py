@@ -6,7 +6,7 @@ import pytest
 from numba import cuda
 
 import numba_addrspace as nas
-from tests.support import build, spaces
+from tests.support import build, launches, spaces
 
 UNSIGNED = ["uint32", "uint64"]
 INTEGERS = ["int32", "int64", *UNSIGNED]
@@ -115,7 +115,7 @@ def jitted(name, dtype):
     return nas.jit(make_kernel(name, dtype))
 
 
-@pytest.mark.gpu
+@launches
 @every_operation
 def test_every_pair_of_edge_values(name, dtype):
     if np.dtype(dtype).kind == "f":
@@ -135,7 +135,7 @@ def test_every_pair_of_edge_values(name, dtype):
         np.testing.assert_array_equal(seen, cells)
 
 
-@pytest.mark.gpu
+@launches
 @every_operation
 def test_contended_updates_form_one_chain(name, dtype):
     """Each value that a thread leaves is seen by exactly one other, or is the last."""

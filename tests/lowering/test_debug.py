@@ -1,10 +1,9 @@
 import numpy as np
-import pytest
 from numba import cuda, float32
 
 import numba_addrspace as nas
 from tests.corpus import Case
-from tests.support import BUILDS, build
+from tests.support import BUILDS, build, launches
 
 DEBUG = BUILDS["debug"]
 
@@ -26,6 +25,6 @@ def test_versions_of_a_variable_do_not_share_a_union():
     assert 'name: "x"' in llvm
 
 
-@pytest.mark.gpu
+@launches
 def test_a_swap_of_two_shapes_matches():
     CASE.check(nas.jit(**DEBUG))

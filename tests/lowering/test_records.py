@@ -3,7 +3,7 @@ import pytest
 from numba import cuda
 
 import numba_addrspace as nas
-from tests.support import build, spaces
+from tests.support import build, launches, spaces
 
 POINT = np.dtype([("x", "f4"), ("y", "f4")], align=True)
 BODY = np.dtype([("mass", "f8"), ("at", POINT), ("spin", "f4", (2,))], align=True)
@@ -83,7 +83,7 @@ def test_records_from_two_spaces_widen():
     assert nas.GENERIC in spaces(build(kernel, (bodies()[0], 1)))
 
 
-@pytest.mark.gpu
+@launches
 @every_body
 def test_records_match_stock(body):
     """NumPy's records have no attributes, so the reference is stock numba-cuda."""

@@ -6,17 +6,17 @@ from numba import cuda, extending, float32
 from numba.cuda import extending as cuda_extending
 
 import numba_addrspace as nas
-from tests.support import BUILDS, shared_bytes
+from tests.support import BUILDS, launches, shared_bytes
 
 SIGNATURE = (float32[::1],)
 
 
 def make_exchange():
     def exchange(a):
-        """Return what the previous call left in the buffer."""
-        buffer = cuda.shared.array(1024, float32)
-        previous = buffer[cuda.threadIdx.x]
-        buffer[cuda.threadIdx.x] = a[cuda.threadIdx.x]
+        """Return what the previous call left in the buffer. The first call passes negatives."""
+        buffer, t = cuda.shared.array(1024, float32), cuda.threadIdx.x
+        previous = buffer[t] if a[t] >= 0 else a[t]
+        buffer[t] = a[t]
         cuda.syncthreads()
         return previous
 
@@ -56,8 +56,9 @@ def make_kernel(exchange, api):
     def kernel(a):
         t = cuda.threadIdx.x
         small, large = api.shared.array(32, float32), api.shared.array(64, float32)
-        small[t], large[t] = a[t] + 1, a[t] + 2
+        small[t], large[t] = -1 - a[t], a[t] + 2
         exchange(small)
+        small[t] = 0
         first = exchange(a)
         second = exchange(large)
         a[t] = first + 100 * second + 10000 * exchange(small[:])
@@ -76,13 +77,13 @@ def test_no_more_shared_memory_than_stock(typed, helper, build):
     assert shared_bytes(nas.compile(ours, SIGNATURE, typed=typed, **options)) == expected > 4096
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("helper", HELPERS)
 @pytest.mark.parametrize(("jit", "api"), [(nas.jit, cuda), (cuda.jit, nas)], ids=["typed", "plain"])
 def test_the_calls_share_a_buffer(jit, api, helper, build):
     a = np.arange(32, dtype=np.float32)
-    expected = (a + 1) + 100 * a + 10000 * (a + 2)
+    expected = (-1 - a) + 100 * a + 10000 * (a + 2)
     jit(make_kernel(HELPERS[helper](), api), **BUILDS[build])[1, 32](a)
     np.testing.assert_array_equal(a, expected)
 
@@ -132,7 +133,7 @@ def test_a_helper_with_a_buffer_keeps_its_callees(options, helper_options):
     assert 2 * 128 <= shared_bytes(typed) <= shared_bytes(stock)
 
 
-@pytest.mark.gpu
+@launches
 @chains
 def test_a_chain_of_helpers_with_buffers_matches(options, helper_options):
     a = np.arange(32, dtype=np.float32)
@@ -175,7 +176,7 @@ def test_a_function_that_several_forms_call_is_linked_once(typed, build):
     assert shared_bytes(ours) == shared_bytes(stock) >= 2 * 128
 
 
-@pytest.mark.gpu
+@launches
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize(("jit", "api"), [(nas.jit, cuda), (cuda.jit, nas)], ids=["typed", "plain"])
 def test_a_function_that_several_forms_call_matches(jit, api, build):

@@ -1,0 +1,113 @@
+"""The host side of a GPU, as far as tests need one: device arrays, streams and synchronising.
+
+Importing this wraps the driver's entry points. They do as before for threads that do not emulate.
+"""
+
+import contextlib
+import ctypes
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from numba_addrspace import _numba
+from numba_addrspace._numba import MemoryPointer, Stream, device_pointer, host_pointer
+from numba_addrspace.compiler.target import ComputeCapability
+from numba_addrspace.emulator.arguments import ArrayArgument
+from numba_addrspace.emulator.memory import Allocation, host_address, machine, region_of
+from numba_addrspace.types import EmulationError
+
+_FORALL_THREADS = 128
+
+
+class _Stream(Stream):
+    """Work is done by the time that it has been queued."""
+
+    def synchronize(self) -> None: ...
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("add_callback", "async_done"):
+            raise EmulationError("the emulator cannot run stream callbacks")
+        return super().__getattribute__(name)
+
+
+class _MissingError(EmulationError, AttributeError):
+    """So that `hasattr` works."""
+
+
+class _Partial(SimpleNamespace):
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _MissingError(f"the emulator has nothing in place of the driver's `{name}`")
+
+
+def new_context(cc: ComputeCapability) -> Any:
+    """Return what stands in for numba-cuda's context."""
+
+    def allocate(size: int) -> Any:
+        memory = Allocation(size)
+        return MemoryPointer(context, ctypes.c_void_p(memory.pointer), size, owner=memory)
+
+    context = _Partial(
+        device=_Partial(id=-1, name="emulator", compute_capability=cc),
+        memalloc=allocate,
+        memhostalloc=lambda size: np.zeros(size, np.uint8),
+        create_stream=lambda: _Stream(0),
+        get_default_stream=lambda: _Stream(0),
+        synchronize=lambda: None,
+    )
+    return context
+
+
+current: ContextVar[Any] = ContextVar("emulated_context", default=None)
+
+
+@_numba.get_context
+def _get_context(stock: Callable[..., Any], runtime: Any, number: int | None) -> Any:
+    return current.get() or stock(runtime, number)
+
+
+@_numba.ensure_context
+def _ensure_context(stock: Callable[[Any], Any], runtime: Any) -> Any:
+    return contextlib.nullcontext() if current.get() else stock(runtime)
+
+
+@_numba.wrap_argument
+def _wrap_argument(stock: Callable[..., Any], value: Any) -> Any:
+    return ArrayArgument(value) if current.get() else stock(value)
+
+
+@_numba.choose_block
+def _choose_block(stock: Callable[..., int], forall: Any, dispatcher: Any) -> int:
+    if forall.thread_per_block or not current.get():
+        return stock(forall, dispatcher)
+    bound = np.ravel(dispatcher.targetoptions["launch_bounds"] or _FORALL_THREADS)[0]
+    return min(int(bound), _FORALL_THREADS)
+
+
+def _is_emulated(memory: Any) -> bool:
+    return hasattr(memory, "__cuda_memory__") and region_of(device_pointer(memory) or 0) is not None
+
+
+def _host_address(memory: Any, size: int, readonly: bool) -> int:
+    if not hasattr(memory, "__cuda_memory__"):
+        return host_pointer(memory, readonly)
+    pointer = device_pointer(memory)
+    address = host_address(machine["regions"][region_of(pointer) or 0], pointer, size)
+    if address is None:
+        raise EmulationError(
+            f"cannot copy {size} bytes at {pointer:#x}: they are in no emulated array"
+        )
+    return address
+
+
+def _transfer(stock: Callable[..., None], dst: Any, src: Any, size: int, **stream: Any) -> None:
+    if _is_emulated(dst) or _is_emulated(src):
+        ctypes.memmove(_host_address(dst, size, False), _host_address(src, size, True), size)
+    else:
+        stock(dst, src, size, **stream)
+
+
+for transfer in _numba.transfers:
+    transfer(_transfer)

@@ -1,0 +1,208 @@
+"""One launch on the machine."""
+
+import ctypes
+import linecache
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace.compiler.launches import Launch
+from numba_addrspace.emulator import faults
+from numba_addrspace.emulator.arguments import pass_arguments
+from numba_addrspace.emulator.machine.native import (
+    CONTEXT_BYTES,
+    SERVICES,
+    spawn,
+    switch_from_python,
+)
+from numba_addrspace.emulator.machine.state import (
+    LOCAL_REGIONS,
+    MAX_SHARED_BYTES,
+    MAX_THREADS,
+    Access,
+    Pause,
+)
+from numba_addrspace.emulator.memory import (
+    POISON,
+    Allocation,
+    aligned_bytes,
+    host_address,
+    machine,
+    map_region,
+    region_of,
+    reserve,
+    unmap_region,
+)
+from numba_addrspace.emulator.program import Program
+from numba_addrspace.lowering.locations import Location
+from numba_addrspace.lowering.registers import RANGES
+from numba_addrspace.types import AddressSpace, EmulationError, Operation
+from numba_addrspace.types.legality import LEGAL
+
+HEAP_BYTES = 8 << 20  # a GPU's default
+LOCAL_BYTES = 512 << 10
+
+# What each fiber has, from low addresses to high. The odd size spreads them over the cache.
+_ARENA = LOCAL_BYTES + (32 << 10)  # with room for Numba's temporaries
+_STACK, _STACK_MARGIN = 256 << 10, 64 << 10
+_FIBER = _ARENA + _STACK + 2 * CONTEXT_BYTES + 64
+# A function takes its frame before it is checked, so a huge one can overrun. That ends the launch,
+# and all it can have damaged is other threads' fibers, or this spare room below them.
+_SPARE = 64 << 20
+
+_OPERATIONS = {
+    Access.LOAD: Operation.LOAD,
+    Access.POLL: Operation.LOAD,
+    Access.STORE: Operation.STORE,
+}
+
+lock = threading.Lock()  # there is one machine
+
+
+class Execution:
+    """A launch, which its maker runs with `lock` held."""
+
+    def __init__(self, launch: Launch, program: Program, checks: int, max_steps: int) -> None:
+        _check_configuration(launch, program)
+        self.launch, self.program = launch, program
+        self.heap: dict[int, list[Allocation]] = {}
+        self.free_heap_bytes = HEAP_BYTES
+        self._afterwards: list[Any] = []
+        self.names = pass_arguments(launch, program, self._afterwards)
+
+        self._shared = aligned_bytes(program.static_bytes + launch.shared_bytes)
+        self._shared.fill(POISON)
+        machine["checks"], machine["max_steps"], machine["steps"] = checks, max_steps, 0
+        machine["grid"], machine["block"] = launch.grid, launch.block
+        machine["shared"], machine["granule"] = self._shared.ctypes.data, program.granule
+        machine["dynamic_bytes"] = launch.shared_bytes
+        machine["legal"] = [
+            sum(1 << space for space in LEGAL[_OPERATIONS.get(access, Operation.ATOMIC)])
+            for access in Access
+        ]
+        if machine["request_count"]:  # left by a launch that failed
+            machine["request_count"] = machine["request_slots"] = 0
+        machine["tallies"][: len(program.lines)] = 0
+
+    def run(self) -> None:
+        """Run the kernel and copy NumPy arguments back. If it fails, they stay as they were."""
+        fibers = self._make_fibers()
+        for region, variable in self.program.variables.items():
+            memory = variable.contents
+            if variable.space is AddressSpace.SHARED:
+                memory = self._shared[variable.offset :][: variable.size or None]
+                if not variable.size:
+                    self.names[region] = "dynamic shared memory"
+            map_region(region, memory, variable.space, variable.line)
+        try:
+            self._raised("errcode")[:] = 0
+            self._drive()
+        finally:
+            for region in self.program.variables:
+                unmap_region(region)
+            del fibers
+        for copy_back in self._afterwards:
+            copy_back()
+
+    def _make_fibers(self) -> np.ndarray:
+        count = machine["thread_count"] = math.prod(self.launch.block)
+        memory = reserve(_SPARE + (count + 1) * _FIBER)
+        arenas = memory.ctypes.data + _SPARE + _FIBER * np.arange(count + 1)
+        stacks, contexts = arenas + _ARENA, arenas + _ARENA + _STACK
+        threads = machine["threads"][:count]
+        threads["index"] = np.indices(self.launch.block[::-1]).reshape(3, -1).T[:, ::-1]
+        threads["arena"], threads["arena_end"] = arenas[:-1], stacks[:-1]
+        threads["stack_end"] = stacks[:-1] + _STACK_MARGIN
+        threads["context"], threads["restart"] = contexts[:-1], contexts[:-1] + CONTEXT_BYTES
+
+        # The last and highest is the scheduler's.
+        machine["host_context"], machine["scheduler_context"] = arenas[-1], contexts[-1]
+        machine["paused_context"] = contexts[-1] + CONTEXT_BYTES
+        bodies = [self.program.thread_body] * count + [SERVICES["run_grid"].address]
+        for stack, context, body in zip(stacks.tolist(), contexts.tolist(), bodies, strict=True):
+            spawn(context + CONTEXT_BYTES, stack, _STACK, body, machine.ctypes.data)
+        return memory
+
+    def _drive(self) -> None:
+        while True:
+            switch_from_python(int(machine["host_context"]), int(machine["paused_context"]))
+            pause = Pause(int(machine["pause"]))
+            if pause is Pause.CALLBACK:
+                callback, *operands = machine["details"].tolist()
+                machine["details"][0] = self.program.callbacks[callback](self, *operands) or 0
+            elif pause is not Pause.BREATH:
+                break
+        # A thread that raises ends there, which may be what the others then tripped over.
+        self._raise_the_kernels_exception()
+        if pause is not Pause.DONE:
+            raise self.error(*faults.explain(self, pause))
+
+    def _raised(self, name: str) -> np.ndarray:
+        """Return one of the variables in which a debug build leaves its exception, if it is one."""
+        symbol = f"{self.program.entry_name}__{name}__"
+        found = [v.contents for v in self.program.variables.values() if v.name == symbol]
+        return found[0].view(np.int32) if found else np.zeros(1, np.int32)
+
+    def _raise_the_kernels_exception(self) -> None:
+        """Raise what a launch on a GPU would, in the same words."""
+        if code := self._raised("errcode").item():
+            exception, arguments, place = self.program.exception(code)
+            tid, ctaid = ([self._raised(r + x).item() for x in "zyx"] for r in ("tid", "ctaid"))
+            where = "In function {!r}, file {}, line {}, ".format(*place) if place else ""
+            text = ": ".join(map(str, [f"{where}{tid=} {ctaid=}", *(arguments or ())[:1]]))
+            raise exception(text, *(arguments or ())[1:])
+
+    def region(self, number: int) -> np.void:
+        thread = machine["threads"][machine["current"]]
+        return thread["regions"][number] if number < LOCAL_REGIONS else machine["regions"][number]
+
+    def read(self, pointer: int, size: int | None = None) -> np.ndarray:
+        """Return a view of the bytes at a kernel's pointer; by default, to the region's end."""
+        region = self.region(region_of(pointer) or 0)
+        size = int(region["start"] + region["size"]) - pointer if size is None else size
+        if (address := host_address(region, pointer, size)) is None:
+            raise self.error("bounds", f"a library call is given the bad pointer {pointer:#x}")
+        return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+
+    def thread_index(self, number: int) -> tuple[int, ...]:
+        return tuple(machine["threads"][number]["index"].tolist())
+
+    def _traceback(self) -> Iterator[Location]:
+        thread = machine["threads"][machine["current"]]
+        regions = thread["regions"][2 : thread["locals"]]  # past the null one and the kernel's own
+        calls = regions["line"][regions["size"] == 0][::-1]
+        return (self.program.lines[line] for line in dict.fromkeys([int(machine["line"]), *calls]))
+
+    def error(self, kind: str, problem: str) -> EmulationError:
+        """Return the error for a `problem` in the current thread."""
+        block = tuple(machine["block_index"].tolist())
+        thread = self.thread_index(int(machine["current"]))
+        places = list(self._traceback())
+        text = [f"{problem}\nin thread {thread} of block {block} of {self.program.name}"]
+        for place in places:
+            lead = "at" if place is places[0] else "called from"
+            text.append(f"  {lead} {place.file}:{place.line}: {linecache.getline(*place).strip()}")
+        return EmulationError("\n".join(text), kind, *places[0], block, thread)
+
+
+def _check_configuration(launch: Launch, program: Program) -> None:
+    """Refuse what a GPU would."""
+    sizes = {
+        f"{name}.{axis}": (size, RANGES[f"{register}.{axis}"])
+        for name, register, sizes in [
+            ("gridDim", "nctaid", launch.grid),
+            ("blockDim", "ntid", launch.block),
+        ]
+        for axis, size in zip("xyz", sizes, strict=True)
+    }
+    threads = min(program.max_threads or MAX_THREADS, MAX_THREADS)
+    sizes["the threads in a block"] = (math.prod(launch.block), range(1, threads + 1))
+    dynamic = range(MAX_SHARED_BYTES - program.static_bytes + 1)
+    sizes["the bytes of dynamic shared memory"] = (launch.shared_bytes, dynamic)
+    for name, (size, allowed) in sizes.items():
+        if not allowed[0] <= size <= allowed[-1]:
+            problem = f"{name} must be from {allowed[0]} to {allowed[-1]}, not {size}"
+            raise EmulationError(f"cannot launch {program.name}: {problem}", "launch")

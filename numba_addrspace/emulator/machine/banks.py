@@ -1,0 +1,66 @@
+"""Bank conflicts.
+
+Lanes run one after another, so their accesses are gathered back into requests: those with the same
+`instance`, which stands for one instruction in one iteration of each loop and call around it.
+"""
+
+from numba_addrspace.emulator.machine.native import native
+from numba_addrspace.emulator.machine.state import REQUESTS, WARP, Machine
+
+BANKS, BANK_BYTES, WIDEST = 32, 4, 16
+
+
+@native
+def count_ways(m: Machine, number: int, first: int, stop: int) -> int:
+    """Return the most words that these lanes of a request ask of any one bank."""
+    request, ways = m.requests[number], 0
+    for bank in range(BANKS):
+        m.banks[bank, 0] = 0  # how many words follow
+    for lane in range(first, stop):
+        if request.lanes >> lane & 1:
+            word = request.offsets[lane] // BANK_BYTES
+            bank = word % BANKS
+            count, place = m.banks[bank, 0], 1
+            while place <= count and m.banks[bank, place] != word:
+                place += 1
+            m.banks[bank, place], m.banks[bank, 0] = word, max(count, place)
+            ways = max(ways, place)
+    return ways
+
+
+@native
+def tally_requests(m: Machine) -> None:
+    """Add the requests gathered so far to their lines' totals."""
+    for number in range(m.request_count):
+        request = m.requests[number]
+        tally = m.tallies[request.line, request.access]
+        tally.requests += request.pieces
+        together = WARP * BANK_BYTES // max(request.width, BANK_BYTES)  # wide lanes take turns
+        for first in range(0, WARP, together):
+            ways = count_ways(m, number, first, first + together)
+            tally.conflicts += request.pieces * max(ways - 1, 0)
+            tally.ways = max(tally.ways, ways)
+        m.request_slots[request.slot] = 0
+    m.request_count = 0
+
+
+@native
+def note_request(m: Machine, offset: int, size: int, align: int, access: int) -> None:
+    if m.request_count == REQUESTS:
+        tally_requests(m)
+    last_slot = len(m.request_slots) - 1
+    slot = m.instance >> 32 & last_slot
+    while m.request_slots[slot] and m.requests[m.request_slots[slot] - 1].instance != m.instance:
+        slot = slot + 1 & last_slot
+
+    if not m.request_slots[slot]:
+        request = m.requests[m.request_count]
+        request.instance, request.slot, request.lanes = m.instance, slot, 0
+        request.line, request.access = m.line, access
+        request.width = min(size & -size, align, WIDEST)
+        request.pieces = size // request.width
+        m.request_count += 1
+        m.request_slots[slot] = m.request_count
+    request = m.requests[m.request_slots[slot] - 1]
+    request.offsets[m.current % WARP] = offset
+    request.lanes |= 1 << m.current % WARP

@@ -1,0 +1,114 @@
+"""The machine's whole state, as one record that Python and native code both read."""
+
+import enum
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+WARP = 32
+MAX_THREADS = 1024
+MAX_SHARED_BYTES = 48 * 1024
+MAX_LINES = 1 << 16
+
+# A kernel never holds a host address. Its pointers name a region, and point near the middle of the
+# 2^40 addresses that belong to that region alone. So an overrun cannot land in a neighbour.
+POINTER_TAG = 1 << 62
+REGION_SHIFT = 40
+REGION_MIDDLE = 1 << (REGION_SHIFT - 1)
+LOCAL_REGIONS = 2048  # the lowest numbers, which mean something else in each thread
+REGIONS = 1 << 18
+ALIGNMENT = 256  # to which a pointer agrees with the host address behind it
+
+REQUESTS = 1 << 14
+
+
+class Access(enum.IntEnum):
+    LOAD = 0
+    STORE = 1
+    ATOMIC = 2
+    EXCHANGE = 3  # an atomic that needs no old value
+    POLL = 4  # a volatile load, which may meet atomics
+
+
+class State(enum.IntEnum):
+    """What a thread is doing."""
+
+    READY = 0
+    FINISHED = 1
+    AT_BARRIER = 2
+    AT_SYNCWARP = 3
+    AT_SHUFFLE = 4
+    AT_VOTE = 5
+    AT_MATCH = 6
+    AT_ACTIVEMASK = 7
+
+
+class Pause(enum.IntEnum):
+    """Why the machine has handed control to Python. It goes on only after the first two."""
+
+    BREATH = 0  # so that Ctrl-C works
+    CALLBACK = 1
+    DONE = 2
+    SPACE = 3
+    BOUNDS = 4
+    ALIGNMENT = 5
+    UNWRITTEN = 6
+    RACE = 7
+    BARRIER = 8
+    MASK = 9
+    DEADLOCK = 10
+    STEPS = 11
+    STACK = 12
+
+
+def _record(integers: str, **others: Any) -> np.dtype:
+    fields = [(name, np.int64) for name in integers.split()]
+    return np.dtype(fields + [(name, *field) for name, field in others.items()], align=True)
+
+
+# `start` is a kernel's pointer and `host` a real one. Among a thread's local regions, an empty one
+# marks each call, with the `line` and `instance` of the caller.
+REGION = _record("start size host space line instance")
+THREAD = _record(
+    "state line instance context restart stack_end"
+    " locals arena arena_top arena_end mask value published acquired",
+    index=(np.int64, 3),
+    known=(np.int64, WARP),  # until when each lane's accesses are ordered before ours
+    regions=(REGION, LOCAL_REGIONS),
+)
+# An earlier access to shared memory.
+TRACE = np.dtype([("time", np.int64), ("thread", np.int32), ("line", np.int32)], align=True)
+# What the lanes of a warp ask of shared memory in one instruction.
+REQUEST = _record("instance slot line access width pieces lanes", offsets=(np.int32, WARP))
+TALLY = _record("requests conflicts ways")
+
+# Numba's disk cache notices a change to a function's own file or to its signature. Every function
+# takes the machine, so this field's name makes it notice a change to any of the files.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+MACHINE = _record(
+    f"version_{hashlib.sha256(_SOURCES).hexdigest()[:16]}"
+    # Kernels write these two: where the running thread is, and in which calls and iterations.
+    " line instance"
+    " checks max_steps thread_count dynamic_bytes shared granule"
+    " current steps quantum resumes host_context paused_context scheduler_context"
+    " now block_began barrier_passed votes request_count pause",
+    details=(np.int64, 9),
+    legal=(np.int64, len(Access)),  # for each access, a bit for each space that allows it
+    grid=(np.int64, 3),
+    block=(np.int64, 3),
+    block_index=(np.int64, 3),
+    posted=(np.int64, MAX_THREADS),  # each thread's operand, in its latest warp collective
+    threads=(THREAD, MAX_THREADS),
+    regions=(REGION, REGIONS),
+    traces=(TRACE, (MAX_SHARED_BYTES, 5)),
+    requests=(REQUEST, REQUESTS),
+    request_slots=(np.int32, 4 * REQUESTS),
+    banks=(np.int32, (WARP, WARP + 1)),
+    tallies=(TALLY, (MAX_LINES, len(Access))),
+    nowhere=(np.int64, 8192),  # where unchecked accesses go when they are out of bounds
+)
+
+Machine = Any

@@ -1,0 +1,62 @@
+"""Special registers, synchronisation, and accesses that name a cache."""
+
+from llvmlite import ir
+
+from numba_addrspace._numba import cgutils
+from numba_addrspace.emulator.machine.scheduler import REGISTERS
+from numba_addrspace.emulator.machine.state import WARP
+from numba_addrspace.emulator.meanings.host import WORD, Host, means
+from numba_addrspace.types import AddressSpace
+
+_REGISTER = r"llvm\.nvvm\.read\.ptx\.sreg\."
+
+# These take just what a service of the machine does.
+_SERVICES = {
+    "alloca": "allocate_local",
+    rf"{_REGISTER}laneid": "lane",
+    r"mov\.u32 \$0, %dynamic_smem_size;": "dynamic_bytes",
+    r"llvm\.nvvm\.barrier0\.popc": "barrier",
+    r"llvm\.nvvm\.membar\.(cta|gl|sys)": "fence",
+    r"llvm\.nvvm\.bar\.warp\.sync": "syncwarp",
+    r"llvm\.nvvm\.shfl\.sync\.i32": "shuffle",
+    r"llvm\.nvvm\.vote\.sync": "vote",
+    r"llvm\.nvvm\.match\.any\.sync\.i(32|64)": "match_any",
+    r"llvm\.nvvm\.match\.all\.sync\.i(32|64)": "match_all",
+    r"activemask\.b32 \$0;": "activemask",
+}
+for pattern, service in _SERVICES.items():
+    means(pattern)(lambda host, *operands, name=service: host.service(name, *operands))
+
+means(rf"{_REGISTER}warpsize")(lambda host: WORD(WARP))
+means(r"llvm\.nvvm\.barrier0")(lambda host: host.service("barrier", 0))
+means(r"nanosleep\.u32 \$0;")(lambda host, nanoseconds: None)
+means("unreachable")(lambda host: host.fail("trap", "the kernel reaches unreachable code"))
+
+
+@means(rf"{_REGISTER}(?P<name>{'|'.join(REGISTERS)})\.(?P<axis>[xyz])")
+def _register(host: Host, *, name: str, axis: str) -> ir.Value:
+    return host.service("register", REGISTERS.index(name), "xyz".index(axis))
+
+
+@means(r"mov\.u32 \$0, %lanemask_lt;")
+def _lower_lanes(host: Host) -> ir.Value:
+    return host.sub(host.shl(WORD(1), host.service("lane")), WORD(1))
+
+
+@means(r"llvm\.nvvm\.barrier0\.or")
+def _any_thread(host: Host, predicate: ir.Value) -> ir.Value:
+    return cgutils.is_not_null(host, host.service("barrier", predicate))
+
+
+@means(r"llvm\.nvvm\.barrier0\.and")
+def _all_threads(host: Host, predicate: ir.Value) -> ir.Value:
+    return cgutils.is_null(host, host.service("barrier", cgutils.is_null(host, predicate)))
+
+
+@means(r"ld\.global\.(ca|cg|cs|lu|cv)\.b\d+ \$0, \[\$1\];")
+@means(r"st\.global\.(cg|cs|wb|wt)\.b\d+ \[\$0\], \$1;")
+def _cached_access(host: Host, pointer: ir.Value, value: ir.Value | None = None) -> ir.Value:
+    pointer = host.addrspacecast(
+        pointer, pointer.type.pointee.as_pointer(AddressSpace.GLOBAL.value)
+    )
+    return host.load(pointer) if value is None else host.store(value, pointer)

@@ -1,0 +1,96 @@
+"""The one machine of this process, and the host memory behind its regions."""
+
+import collections
+import contextlib
+import itertools
+import mmap
+import weakref
+
+import numpy as np
+
+from numba_addrspace.emulator.machine.state import (
+    ALIGNMENT,
+    LOCAL_REGIONS,
+    MACHINE,
+    POINTER_TAG,
+    REGION_MIDDLE,
+    REGION_SHIFT,
+    REGIONS,
+)
+from numba_addrspace.types import AddressSpace, EmulationError
+
+# What memory holds before anything is written: NaN as a float, and -1 as an integer.
+POISON = 0xFF
+
+# Numbers for the variables of whichever kernel is running. Those above are for allocations.
+STATIC_REGIONS = range(LOCAL_REGIONS, 2 * LOCAL_REGIONS)
+
+
+def reserve(size: int) -> np.ndarray:
+    """Return zeroed bytes that take up memory only where they are touched."""
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    with contextlib.suppress(AttributeError, OSError):  # not every system has huge pages
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
+
+
+def aligned_bytes(size: int) -> np.ndarray:
+    padded = np.zeros(size + ALIGNMENT, np.uint8)
+    return padded[-padded.ctypes.data % ALIGNMENT :][:size]
+
+
+machine = reserve(MACHINE.itemsize).view(MACHINE).reshape(())
+
+
+def pointer_to(region: int, offset: int = 0) -> int:
+    """Return a kernel's pointer to a region that begins `offset` bytes past an aligned address."""
+    return POINTER_TAG | region << REGION_SHIFT | REGION_MIDDLE | offset % ALIGNMENT
+
+
+def region_of(pointer: int) -> int | None:
+    number = (pointer ^ POINTER_TAG) >> REGION_SHIFT
+    return number if 0 <= number < REGIONS else None
+
+
+def map_region(number: int, host: np.ndarray, space: AddressSpace, line: int = 0) -> None:
+    address = host.ctypes.data
+    machine["regions"][number] = (pointer_to(number, address), host.size, address, space, line, 0)
+
+
+def unmap_region(number: int) -> None:
+    machine["regions"][number] = 0
+
+
+_unused = itertools.count(STATIC_REGIONS.stop)
+_freed: collections.deque[int] = collections.deque()
+
+
+class Allocation:
+    """Global memory, which kernels can reach for as long as this object lives."""
+
+    def __init__(self, size: int, poisoned: bool = True) -> None:
+        self.bytes = aligned_bytes(size)
+        if poisoned:
+            self.bytes.fill(POISON)
+        # A number is used again as late as can be, so that a dangling pointer stays one.
+        if (number := next(_unused)) >= REGIONS:
+            if not _freed:
+                raise EmulationError(
+                    f"the emulator holds at most {REGIONS - STATIC_REGIONS.stop} arrays"
+                )
+            number = _freed.popleft()
+        map_region(number, self.bytes, AddressSpace.GLOBAL)
+        self.pointer = pointer_to(number)
+        weakref.finalize(self, _free, number)
+
+
+def _free(number: int) -> None:
+    unmap_region(number)
+    _freed.append(number)
+
+
+def host_address(region: np.void, pointer: int, size: int) -> int | None:
+    """Return where `size` bytes at `pointer` are kept, if they lie within `region`."""
+    offset = pointer - int(region["start"])
+    inside = 0 <= offset <= offset + size <= int(region["size"])
+    return int(region["host"]) + offset if inside else None

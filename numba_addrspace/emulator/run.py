@@ -1,0 +1,45 @@
+"""What `emulate` yields."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from numba_addrspace.compiler.launches import Launch
+from numba_addrspace.emulator import execution
+from numba_addrspace.emulator.faults import OPERATIONS
+from numba_addrspace.emulator.machine.state import Access, Pause
+from numba_addrspace.emulator.memory import machine
+from numba_addrspace.emulator.program import Program
+from numba_addrspace.emulator.report import BankReport, SharedAccesses
+
+_programs: WeakKeyDictionary[Any, Program] = WeakKeyDictionary()
+
+
+class Run:
+    """The launches of one `with` block."""
+
+    def __init__(self, checks: frozenset[str], max_steps: int) -> None:
+        self._checks = sum(1 << Pause[check.upper()] for check in checks)
+        self._max_steps = max_steps
+        self._totals: dict[tuple[str, int, str], SharedAccesses] = {}
+
+    def report(self) -> BankReport:
+        """Return the bank conflicts of all the launches that have finished so far."""
+        return BankReport(tuple(sorted(self._totals.values())))
+
+    def _launch(self, launch: Launch) -> None:
+        if launch.kernel not in _programs:
+            _programs[launch.kernel] = Program(launch.kernel)
+        program = _programs[launch.kernel]
+        with execution.lock:
+            execution.Execution(launch, program, self._checks, self._max_steps).run()
+            tallies = machine["tallies"][: len(program.lines)].copy()
+
+        for line, access in np.argwhere(tallies["requests"]):
+            place = program.lines[int(line)]
+            key = (place.file, place.line, OPERATIONS[Access(access)])
+            requests, conflicts, ways = tallies[line, access].tolist()
+            old = self._totals.get(key, SharedAccesses(*key, 0, 0, 0))
+            totals = old.requests + requests, old.conflicts + conflicts, max(old.ways, ways)
+            self._totals[key] = SharedAccesses(*key, *totals)

@@ -1,0 +1,167 @@
+"""From NVVM IR to IR that any LLVM takes.
+
+What only a GPU can do becomes a call to its meaning, and each Python line becomes a marker.
+Kernels share their modules with one another, so those are printed differently and never changed.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import cuda
+
+from numba_addrspace._numba import define_stock_atomics
+from numba_addrspace.emulator import meanings
+from numba_addrspace.emulator.meanings.host import WORD
+from numba_addrspace.lowering.aliases import merged_ir
+from numba_addrspace.lowering.linking import each_once
+from numba_addrspace.lowering.locations import Location, location_of
+from numba_addrspace.types import EmulationError
+
+# LLVM's own intrinsics that touch no memory and need no run-time library but C's.
+_PORTABLE = re.compile(
+    r"llvm\.(abs|bitreverse|bswap|ceil|copysign|cos|ct(lz|pop|tz)|exp2?|expect|fabs|floor|fma"
+    r"|fmuladd|fsh[lr]|log(2|10)?|(max|min)num|pow|rint|round|sin|sqrt|trunc|[su](max|min)"
+    r"|[su](add|sub|mul)\.(with\.overflow|sat))(\.[if]\d+)?|___numba_atomic_\w+"
+)
+_IGNORED = ("llvm.dbg.", "llvm.assume", "llvm.lifetime.")
+_UNDEFINED_AT_EDGES = {"shl", "lshr", "ashr", "sdiv", "udiv", "srem", "urem", "fptosi", "fptoui"}
+_MAX_RECORD_BYTES = 2048  # LLVM copies one byte by byte, and takes quadratic time to compile that
+_METADATA = re.compile(r"(,? ![\w.]+ !\d+)+$")
+_FEATURES = {"cudaCG": "cooperative groups", "bfloat16": "bfloat16", "fp8": "float8", "NRT_": "NRT"}
+# A fault in Numba's own Python, as in `a.sum()`, belongs to the line that called it.
+_NUMBA = tuple(f"{Path(package.__file__).parent}/" for package in (numba, cuda))
+
+
+class Translation:
+    """A kernel's modules as text, the lines that they mark, and the Python that they call."""
+
+    def __init__(self, kernel: Any) -> None:
+        code = kernel.py_func.__code__
+        self.lines = {Location(code.co_filename, code.co_firstlineno): 0}
+        self.first_uses: dict[str, int] = {}  # the line of each global variable
+        self.callbacks: list[meanings.Callback] = []
+
+        self._meanings = ir.Module()
+        self._stand_ins: dict[tuple[str, str], ir.Function] = {}
+        modules = each_once(kernel.library.modules)
+        self._defined = {f.name for module in modules for f in module.functions if f.blocks}
+        self.texts = [*map(define_stock_atomics, merged_ir(modules, self._module))]
+        header = re.compile(r"^target .*", re.MULTILINE)
+        self.texts.append(header.sub("", str(self._meanings)))
+
+    def _module(self, module: ir.Module) -> str:
+        parts = [struct.get_declaration() for struct in module.get_identified_types().values()]
+        parts.append('declare void @"nas.line"(i32)')
+        for value in module.global_values:
+            if isinstance(value, ir.Function) and value.blocks:
+                parts.append(self._function(value))
+            elif not value.name.startswith("llvm.") or _PORTABLE.fullmatch(value.name):
+                parts.append(str(value))
+        for function in self._stand_ins.values():
+            parameters = ", ".join(map(str, function.ftype.args))
+            parts.append(
+                f"declare {function.ftype.return_type} {function.get_reference()}({parameters})"
+            )
+        return "\n".join(parts)
+
+    def _function(self, function: ir.Function) -> str:
+        prototype: list[str] = []
+        function.descr_prototype(prototype)
+        text = [_METADATA.sub("", prototype[0].rstrip()), "{"]
+        for block in function.blocks:
+            text.append(f"{block.get_reference()[1:]}:")
+            marked = None
+            for instruction in block.instructions:
+                line = None if isinstance(instruction, ir.PhiInstr) else self._line(instruction)
+                if line not in (None, marked):
+                    text.append(f'call void @"nas.line"(i32 {(marked := line)})')
+                # Numba leaves some allocations in loops, where ours would pile up.
+                is_stray = block is not function.blocks[0] and _has_fixed_size(instruction)
+                text.insert(3 if is_stray else len(text), self._instruction(instruction))
+        return "\n".join([*text, "}"])
+
+    def _line(self, instruction: ir.Instruction) -> int | None:
+        location = location_of(instruction)
+        if location is None or location.file.startswith(_NUMBA):
+            return None
+        line = self.lines.setdefault(location, len(self.lines))
+        if instruction.opname == "addrspacecast":
+            self.first_uses.setdefault(getattr(instruction.operands[0], "name", ""), line)
+        return line
+
+    def _instruction(self, instruction: ir.Instruction) -> str:
+        opcode, operands = instruction.opname, instruction.operands
+        if isinstance(instruction, ir.CallInstr):
+            callee = instruction.callee
+            if isinstance(callee, ir.InlineAsm):
+                return self._stand_in(instruction, callee.asm, f"the inline PTX `{callee.asm}`")
+            if not isinstance(callee, ir.Function):
+                return self._stand_in(instruction, "", "a call through a function pointer")
+            if callee.name.startswith(_IGNORED):
+                return ""
+            if callee.name not in self._defined and not _PORTABLE.fullmatch(callee.name):
+                return self._stand_in(instruction, callee.name, _describe(callee.name))
+        elif opcode in _UNDEFINED_AT_EDGES and not _is_harmless(operands[-1]):
+            return self._stand_in(instruction, opcode)
+        elif opcode == "load" and getattr(instruction.type, "count", 0) > _MAX_RECORD_BYTES:
+            limit = f"a record of more than {_MAX_RECORD_BYTES} bytes"
+            raise EmulationError(f"the emulator cannot copy {limit} whole")
+        elif opcode == "unreachable":
+            return f"{self._stand_in(instruction, opcode)}\nunreachable"
+        elif opcode == "alloca" and "_cudapy_lmem" in instruction.name:
+            # Or else LLVM would turn a local array into values, and its overruns into nothing.
+            size = instruction.type(None).gep([WORD(1)]).ptrtoint(WORD)
+            return self._stand_in(
+                instruction, opcode, operands=[size, WORD(instruction.align or 16)]
+            )
+        return _METADATA.sub("", str(instruction).rstrip())
+
+    def _stand_in(
+        self,
+        instruction: ir.Instruction,
+        operation: str,
+        description: str = "",
+        operands: Sequence[ir.Value] = (),
+    ) -> str:
+        """Return a call to the meaning of `operation`, to go in place of `instruction`."""
+        is_call = isinstance(instruction, ir.CallInstr)
+        operands = operands or (instruction.args if is_call else instruction.operands)
+        signature = ir.FunctionType(instruction.type, [operand.type for operand in operands])
+        key = (operation, str(signature))
+        if key not in self._stand_ins:
+            function = ir.Function(self._meanings, signature, f"nas.meaning.{len(self._stand_ins)}")
+            function.attributes.add("alwaysinline")
+            meanings.define(function, operation, description, self.callbacks)
+            self._stand_ins[key] = function
+
+        arguments = ", ".join(f"{x.type} {x.get_reference()}" for x in operands)
+        call = f"call {instruction.type} {self._stand_ins[key].get_reference()}({arguments})"
+        is_void = isinstance(instruction.type, ir.VoidType)
+        return call if is_void else f"{instruction.get_reference()} = {call}"
+
+
+def _has_fixed_size(instruction: ir.Instruction) -> bool:
+    constant = all(isinstance(operand, ir.Constant) for operand in instruction.operands)
+    return instruction.opname == "alloca" and constant
+
+
+def _is_harmless(operand: ir.Value) -> bool:
+    """Tell whether this is plainly a good divisor or shift."""
+    value = getattr(operand, "constant", None)
+    return (
+        type(value) is int
+        and isinstance(operand.type, ir.IntType)
+        and 0 < value < operand.type.width
+    )
+
+
+def _describe(callee: str) -> str:
+    if callee.startswith("__nv_"):
+        return f"libdevice's {callee.removeprefix('__nv_')}"
+    features = [f"{feature}, which needs " for part, feature in _FEATURES.items() if part in callee]
+    kind = "intrinsic" if callee.startswith("llvm.") else "external function"
+    return f"{''.join(features[:1])}the {kind} {callee}"

@@ -1,0 +1,94 @@
+"""Every intrinsic and piece of inline PTX that the package emits, with what it means on the host.
+
+The decorator gives the form that a GPU gets, and the body builds what the emulator runs in its
+place. Loads, stores and atomics in a body are checked like any others, so a body says only what the
+instruction does. `{fields}` in the form are keywords, both to the call and to the body.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from numba_addrspace._numba import cgutils
+from numba_addrspace.types import AddressSpace
+
+# An `ir.IRBuilder` that also reaches the emulator's services: `emulator.meanings.host.Host`.
+Host = Any
+Meaning = Callable[..., ir.Value | None]
+
+PRIMITIVES: list[Primitive] = []
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """An intrinsic, or with `constraints`, inline PTX that has no side effect."""
+
+    form: str
+    constraints: str | None
+    meaning: Meaning
+
+    def __call__(
+        self, builder: ir.IRBuilder, result: ir.Type, *operands: ir.Value, **fields: object
+    ) -> ir.Value:
+        text = self.form.format(**fields)
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        if self.constraints is None:
+            intrinsic = cgutils.get_or_insert_function(builder.module, signature, text)
+            return builder.call(intrinsic, operands)
+        ptx = ir.InlineAsm(signature, text, self.constraints)
+        return builder.call(ptx, operands, attrs=["readnone"])
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression for the form, with a named group for each field."""
+        return "".join(
+            re.escape(literal) + (rf"(?P<{field}>[\w.]+)" if field else "")
+            for literal, field, _, _ in string.Formatter().parse(self.form)
+        )
+
+
+def _primitive(form: str, constraints: str | None = None) -> Callable[[Meaning], Primitive]:
+    def declare(meaning: Meaning) -> Primitive:
+        PRIMITIVES.append(Primitive(form, constraints, meaning))
+        return PRIMITIVES[-1]
+
+    return declare
+
+
+WINDOWS = {
+    AddressSpace.GLOBAL: "global",
+    AddressSpace.SHARED: "shared",
+    AddressSpace.CONSTANT: "const",
+    AddressSpace.LOCAL: "local",
+}
+
+
+@_primitive("{{ .reg .pred p; isspacep.{window} p, $1; selp.u32 $0, 1, 0, p; }}", "=r,l")
+def isspacep(host: Host, pointer: ir.Value, *, window: str) -> ir.Value:
+    (space,) = (space for space, name in WINDOWS.items() if name == window)
+    actual = host.service("space_at", pointer)
+    return host.icmp_unsigned("==", actual, actual.type(space.value))
+
+
+@_primitive("mov.b64 $0, $1;", "=l,l")
+def move(host: Host, pointer: ir.Value) -> ir.Value:
+    return pointer
+
+
+@_primitive("llvm.trap")
+def trap(host: Host) -> None:
+    host.fail("trap", "the kernel traps, as it does when `cast` finds an array in another space")
+
+
+@_primitive("llvm.nvvm.atomic.load.{operation}.p{pointer_type}")
+def atomic_load(
+    host: Host, pointer: ir.Value, value: ir.Value, *, operation: str, pointer_type: str
+) -> ir.Value:
+    rmw = {"add": "fadd", "inc": "uinc_wrap", "dec": "udec_wrap"}[operation.partition(".")[0]]
+    return host.atomic_rmw(rmw, pointer, value, "monotonic")

@@ -1,0 +1,405 @@
+"""Faulty kernels and their repairs. Each is made by `make(bad)`, and marks the line that fails.
+
+All take `a = 0, 1, ... 127` and fill `out`, on two blocks of 64 threads. Some go wrong only in the
+second block. `python -m tests.emulator.twins NAME bad|good` runs one on the GPU.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numba import cuda, float32, int32, uint8
+
+import numba_addrspace as nas
+
+N = 64
+A = np.arange(2 * N, dtype=np.int32)
+BLOCKS = A.reshape(2, N)
+TABLE = A.copy()
+
+
+@dataclass(frozen=True)
+class Twins:
+    make: Callable
+    kind: str
+    block: int
+    thread: int
+    message: str
+    expected: np.ndarray
+
+    def launch(self, bad):
+        out = cuda.to_device(np.zeros_like(A))
+        nas.jit(self.make(bad))[2, N, 0, 4 * N](cuda.to_device(A), out)
+        return out.copy_to_host()
+
+    @property
+    def line(self):
+        source, first = inspect.getsourcelines(self.make)
+        (offset,) = (i for i, text in enumerate(source) if text.endswith("# fails\n"))
+        return first + offset
+
+
+TWINS: dict[str, Twins] = {}
+
+
+def twins(kind, block, thread, message, expected):
+    def register(make):
+        TWINS[make.__name__] = Twins(make, kind, block, thread, message, np.ravel(expected))
+
+    return register
+
+
+@twins("space", 1, 0, "store .* of the global array `out`, through a shared pointer", A)
+def wrong_cast(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        either = out if cuda.blockIdx.x else cuda.shared.array(2 * N, int32)
+        if bad or nas.is_in(either, nas.SHARED):
+            nas.cast(either, nas.SHARED, checked=False)[i] = 0  # fails
+        out[i] = a[i]
+
+    return kernel
+
+
+@twins("space", 1, 0, "atomic .* which local memory does not allow", A)
+def atomic_on_local(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        either = cuda.local.array(2 * N, int32) if bad and cuda.blockIdx.x else out
+        cuda.atomic.add(either, i, a[i])  # fails
+
+    return kernel
+
+
+@twins("space", 0, 0, "load .* of a constant array, through a global pointer", A)
+def cache_hint_on_constant(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        out[i] = cuda.ldcg(TABLE if bad else a, i)  # fails
+
+    return kernel
+
+
+@twins("bounds", 1, 63, "4-byte load at byte 512 of the global array `a`, which has 512", A + 1)
+def global_overrun(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        out[i] = a[i + 1] if bad or i + 1 < len(a) else len(a)  # fails
+
+    return kernel
+
+
+@twins("bounds", 0, 0, "store at byte -4 of the global array `out`", A)
+def global_underrun(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        out[i - len(out) - int(bad)] = a[i]  # fails
+
+    return kernel
+
+
+@twins("bounds", 1, 0, "store at byte 256 of dynamic shared memory, which has 256", A)
+def shared_overrun(bad):
+    def kernel(a, out):
+        tile = cuda.shared.array(0, int32)
+        i = cuda.grid(1)
+        place = i if bad else cuda.threadIdx.x
+        tile[place] = a[i]  # fails
+        cuda.syncthreads()
+        out[i] = tile[place]
+
+    return kernel
+
+
+@twins("bounds", 0, 32, r"store at byte 128 of the shared array from line \d+, which has 128", A)
+def overrun_into_a_neighbour(bad):
+    size = N // 2 if bad else N
+
+    def kernel(a, out):
+        first, second = cuda.shared.array(size, int32), cuda.shared.array(N, int32)
+        i, t = cuda.grid(1), cuda.threadIdx.x
+        first[t] = second[t] = a[i]  # fails
+        cuda.syncthreads()
+        out[i] = (first[t] + second[t]) // 2
+
+    return kernel
+
+
+@twins("bounds", 0, 0, r"store at byte 16 of the local array from line \d+, which has 16", A)
+def local_overrun(bad):
+    last = 4 if bad else 3
+
+    def kernel(a, out):
+        mine = cuda.local.array(4, int32)
+        mine[last] = a[cuda.grid(1)]  # fails
+        out[cuda.grid(1)] = mine[last]
+
+    return kernel
+
+
+@twins("bounds", 1, 63, "load at byte 512 of a constant array", np.roll(A, -1))
+def constant_overrun(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        out[i] = TABLE[i + 1 if bad else (i + 1) % len(a)]  # fails
+
+    return kernel
+
+
+@twins("bounds", 0, 0, "load on a local array of a function that has returned", A)
+def dangling_local(bad):
+    @cuda.jit(device=True)
+    def holding(value, spare):
+        mine = cuda.local.array(1, int32) if bad else spare
+        mine[0] = value
+        return (mine,)
+
+    def kernel(a, out):
+        held = holding(a[cuda.grid(1)], cuda.local.array(1, int32))
+        out[cuda.grid(1)] = held[0][0]  # fails
+
+    return kernel
+
+
+@twins("bounds", 1, 0, "load at byte 512 of the global array `a`", np.repeat([2016, 6112], N))
+def overrun_inside_numba(bad):
+    def kernel(a, out):
+        row = a.reshape(2, N)[cuda.blockIdx.x * (1 + int(bad))]
+        out[cuda.grid(1)] = row.sum()  # fails
+
+    return kernel
+
+
+@twins("alignment", 0, 0, "store at byte 2 of the shared array .* no multiple of 4", A)
+def misaligned_view(bad):
+    def kernel(a, out):
+        raw = cuda.shared.array(4 * N + 4, uint8, alignment=8)
+        start = a[2 if bad else 4]
+        words = raw[start : start + 4 * N].view(float32)
+        words[cuda.threadIdx.x] = a[cuda.grid(1)]  # fails
+        cuda.syncthreads()
+        out[cuda.grid(1)] = words[cuda.threadIdx.x]
+
+    return kernel
+
+
+@twins("unwritten", 1, 0, "load at byte 252 of the shared array", BLOCKS[:, ::-1])
+def left_by_an_earlier_block(bad):
+    def kernel(a, out):
+        tile, i, t = cuda.shared.array(N, int32), cuda.grid(1), cuda.threadIdx.x
+        if not bad or i < len(a) - 1:
+            tile[t] = a[i]
+        cuda.syncthreads()
+        out[i] = tile[N - 1 - t]  # fails
+
+    return kernel
+
+
+@twins("unwritten", 0, 0, "atomic at byte 0 of the shared array", np.full(2 * N, N))
+def counter_never_zeroed(bad):
+    def kernel(a, out):
+        count = cuda.shared.array(1, int32)
+        if not bad and cuda.threadIdx.x == 0:
+            count[0] = 0
+        cuda.syncthreads()
+        cuda.atomic.add(count, 0, 1)  # fails
+        cuda.syncthreads()
+        out[cuda.grid(1)] = count[0]
+
+    return kernel
+
+
+@twins("race", 0, 1, r"load .* since a store by thread \(0, 0, 0\)", BLOCKS[:, [0] * N])
+def read_after_write(bad):
+    def kernel(a, out):
+        tile, i = cuda.shared.array(N, int32), cuda.grid(1)
+        tile[cuda.threadIdx.x] = a[i]
+        if not bad:
+            cuda.syncthreads()
+        out[i] = tile[0]  # fails
+
+    return kernel
+
+
+@twins("race", 0, 1, r"store .* since a load by thread \(0, 0, 0\)", np.roll(BLOCKS, -3, axis=1))
+def write_after_read(bad):
+    def kernel(a, out):
+        tile, i, t = cuda.shared.array(N, int32), cuda.grid(1), cuda.threadIdx.x
+        tile[t] = a[i]
+        for _ in range(a[3]):
+            cuda.syncthreads()
+            right = tile[(t + 1) % N]
+            if not bad:
+                cuda.syncthreads()
+            tile[t] = right  # fails
+        out[i] = tile[t]
+
+    return kernel
+
+
+@twins("race", 0, 32, r"store .* since a store by thread \(0, 0, 0\)", BLOCKS[:, [0] * N])
+def write_after_write(bad):
+    def kernel(a, out):
+        cell, i = cuda.shared.array(1, int32), cuda.grid(1)
+        if cuda.threadIdx.x % (32 if bad else N) == 0:
+            cell[0] = a[i]  # fails
+        cuda.syncthreads()
+        out[i] = cell[0]
+
+    return kernel
+
+
+@twins("race", 0, 0, r"load .* since a store by thread \(1, 0, 0\)", A ^ 1)
+def shuffle_in_place_of_syncwarp(bad):
+    def kernel(a, out):
+        tile, i, t = cuda.shared.array(N, int32), cuda.grid(1), cuda.threadIdx.x
+        tile[t] = a[i]
+        partner = cuda.shfl_xor_sync(-1, t, 1)
+        if not bad:
+            cuda.syncwarp()
+        out[i] = tile[partner]  # fails
+
+    return kernel
+
+
+@twins("race", 0, 32, r"load .* since a store by thread \(0, 0, 0\)", A & ~32)
+def syncwarp_between_warps(bad):
+    def kernel(a, out):
+        tile, i, t = cuda.shared.array(N, int32), cuda.grid(1), cuda.threadIdx.x
+        tile[t] = a[i]
+        cuda.syncwarp()
+        if not bad:
+            cuda.syncthreads()
+        out[i] = tile[t % 32]  # fails
+
+    return kernel
+
+
+@twins("race", 0, 16, r"load .* since a store by thread \(0, 0, 0\)", A & ~16)
+def syncwarp_of_too_few_lanes(bad):
+    def kernel(a, out):
+        tile, i, t = cuda.shared.array(N, int32), cuda.grid(1), cuda.threadIdx.x
+        tile[t] = a[i]
+        cuda.syncwarp(0xFFFF << (t & 16) if bad else -1)
+        out[i] = tile[t & ~16]  # fails
+
+    return kernel
+
+
+@twins("race", 0, 1, r"atomic .* since a load by thread \(0, 0, 0\)", np.full(2 * N, N))
+def read_among_atomics(bad):
+    def kernel(a, out):
+        count = cuda.shared.array(1, int32)
+        if cuda.threadIdx.x == 0:
+            count[0] = 0
+        cuda.syncthreads()
+        cuda.atomic.add(count, 0, 1)  # fails
+        if not bad:
+            cuda.syncthreads()
+        out[cuda.grid(1)] = count[0]
+
+    return kernel
+
+
+@twins("race", 0, 1, r"load .* since a store by thread \(0, 0, 0\)", BLOCKS[:, [0] * N])
+def fence_in_place_of_a_barrier(bad):
+    def kernel(a, out):
+        tile, i = cuda.shared.array(N, int32), cuda.grid(1)
+        tile[cuda.threadIdx.x] = a[i]
+        cuda.threadfence_block() if bad else cuda.syncthreads()
+        out[i] = tile[0]  # fails
+
+    return kernel
+
+
+@twins("barrier", 1, 0, r"thread \(36, 0, 0\) has finished without it", np.where(A < 100, A, 0))
+def early_return(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        if bad and i >= 100:
+            return
+        cuda.syncthreads()  # fails
+        if i < 100:
+            out[i] = a[i]
+
+    return kernel
+
+
+@twins("barrier", 0, 0, r"thread \(32, 0, 0\) waits at another, on line \d+", A)
+def barrier_in_each_branch(bad):
+    def kernel(a, out):
+        if (cuda.threadIdx.x if bad else cuda.blockIdx.x * 32) < 32:
+            cuda.syncthreads()  # fails
+        else:
+            cuda.syncthreads()
+        out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
+@twins("barrier", 0, 0, r"thread \(32, 0, 0\) came to it through another call", A)
+def helper_called_from_each_branch(bad):
+    @cuda.jit(device=True)
+    def wait():
+        cuda.syncthreads()  # fails
+
+    def kernel(a, out):
+        if (cuda.threadIdx.x if bad else cuda.blockIdx.x * 32) < 32:
+            wait()
+        else:
+            wait()
+        out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
+@twins("barrier", 0, 16, "the mask 0x0000ffff leaves out the lane that passes it", A)
+def lane_outside_its_mask(bad):
+    def kernel(a, out):
+        if bad or cuda.laneid < 16:
+            cuda.syncwarp(0xFFFF)  # fails
+        out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
+@twins("deadlock", 0, 0, r"0xffffffff get here: thread \(16, 0, 0\) waits at a barrier", A)
+def mask_names_absent_lanes(bad):
+    def kernel(a, out):
+        value = a[cuda.grid(1)]
+        if cuda.laneid < 16:
+            value = cuda.shfl_xor_sync(-1 if bad else 0xFFFF, value, 0)  # fails
+        cuda.syncthreads()
+        out[cuda.grid(1)] = value
+
+    return kernel
+
+
+@twins("trap", 1, 0, "the kernel traps", A)
+def checked_cast(bad):
+    def kernel(a, out):
+        either = cuda.shared.array(1, int32) if bad and cuda.blockIdx.x else out
+        nas.cast(either, nas.GLOBAL)[cuda.grid(1)] = a[cuda.grid(1)]  # fails
+
+    return kernel
+
+
+@twins("stack", 0, 0, "its calls go too deep", A)
+def endless_recursion(bad):
+    @cuda.jit("int64(int64)", device=True)
+    def count(n):
+        if n == (1 << 40 if bad else 0):
+            return 0
+        return 1 + count(n - 1)  # fails
+
+    def kernel(a, out):
+        i = cuda.grid(1)
+        out[i] = a[i] - i % 4 + count(i % 4)
+
+    return kernel
+
+
+if __name__ == "__main__":
+    TWINS[sys.argv[1]].launch(bad=sys.argv[2] == "bad")

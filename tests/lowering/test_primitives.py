@@ -1,0 +1,49 @@
+"""No primitive can leave the emulator behind."""
+
+import ast
+import re
+
+import numpy as np
+import pytest
+from numba import cuda, float32, uint32
+
+import numba_addrspace as nas
+from numba_addrspace.lowering.primitives import PRIMITIVES
+from tests.support import ROOT, build
+
+# Every way in which llvmlite or numba-cuda lets one name a callee or write PTX.
+EMITTERS = {"InlineAsm", "asm", "load_reg", "store_reg", "Function", "declare_intrinsic"}
+EMITTERS |= {"get_or_insert_function", "insert_pure_function", "declare_device", "call_sreg"}
+
+
+def emitters_in(source):
+    calls = (ast.unparse(n.func) for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call))
+    return [c for c in calls if c.rpartition(".")[2] in EMITTERS and c != "types.Function"]
+
+
+def test_only_the_table_emits_intrinsics_or_ptx():
+    package = ROOT / "numba_addrspace"
+    paths = [p for p in package.rglob("*.py") if package / "emulator" not in p.parents]
+    assert [path.name for path in paths if emitters_in(path.read_text())] == ["primitives.py"]
+
+
+def uses_them_all(a, counts, traps):
+    either = a if traps else cuda.shared.array(2, float32)
+    tile = nas.cast(either, nas.SHARED)
+    tile[0] = nas.is_in(either, nas.SHARED) + 10 * nas.is_in(either, nas.GLOBAL)
+    cuda.atomic.add(tile, 0, float32(2))
+    cuda.atomic.inc(counts, 0, uint32(5))
+    cuda.atomic.dec(counts, 1, uint32(5))
+    a[0] = tile[0]
+
+
+def test_every_primitive_runs_in_the_emulator():
+    a, counts = np.zeros(2, np.float32), np.uint32([5, 0])
+    code = build(uses_them_all, (a, counts, False)).llvm
+    assert [p.form for p in PRIMITIVES if not re.search(p.pattern, code)] == []
+
+    with nas.emulate():
+        (kernel := nas.jit(uses_them_all))[1, 1](a, counts, False)
+        with pytest.raises(nas.EmulationError, match="traps"):
+            kernel[1, 1](a, counts, True)
+    assert (a[0], counts.tolist()) == (3, [0, 5])
