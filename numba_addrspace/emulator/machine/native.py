@@ -37,7 +37,9 @@ def _compile(decorator: Any, function: Callable[..., Any], **options: Any) -> An
 
 def native(function: Function) -> Function:
     """Compile a function, for the types in its annotations, that others of the machine call."""
-    return _compile(numba.njit, function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return _compile(
+        numba.njit, function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+    )
 
 
 def service(function: Function) -> Function:

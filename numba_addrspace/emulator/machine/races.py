@@ -19,7 +19,7 @@ def is_unordered(m: Machine, granule: int, column: int) -> bool:
     if trace.thread // WARP == m.current // WARP and trace.time < us.known[trace.thread % WARP]:
         return False
     # A lock or a flag: they have fenced since, and then we did an atomic. On what, we do not ask.
-    return not trace.time < min(m.threads[trace.thread].published, us.acquired)
+    return trace.time >= us.acquired or trace.time >= m.threads[trace.thread].published
 
 
 @native
