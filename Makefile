@@ -7,7 +7,7 @@ CONSTRAINTS ?=
 BIN := $(VENV)/bin
 READY := $(VENV)/ready-$(CUDA)
 
-.PHONY: demo test lint bench upstream
+.PHONY: demo test lint bench bench-emulator upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -20,6 +20,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench-emulator: $(READY)
+	$(BIN)/python -m benchmarks.emulator
 
 # These two need a GPU.
 bench: $(READY)

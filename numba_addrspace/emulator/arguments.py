@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numba import cuda
 
 from numba_addrspace._numba import ArgumentHint, In
 from numba_addrspace.compiler.launches import Launch
@@ -23,14 +24,14 @@ class ArrayArgument:
 
     def to_device(self, afterwards: list[Callable[[], None]], stream: Any) -> Any:
         value = self._value
-        if hasattr(value, "__cuda_array_interface__"):
-            pointer = value.__cuda_array_interface__["data"][0]
-            if (pointer and region_of(pointer) is None) or not hasattr(value, "gpu_data"):
+        if interface := getattr(value, "__cuda_array_interface__", None):
+            if (pointer := interface["data"][0]) and region_of(pointer) is None:
                 raise EmulationError(
-                    f"a {type(value).__name__} on the GPU cannot be emulated: pass a NumPy array, "
-                    "or call `cuda.to_device` inside `emulate()`"
+                    f"the emulator cannot reach the GPU memory of this {type(value).__name__}: "
+                    "pass a NumPy array, or call `cuda.to_device` inside `emulate()`"
                 )
-            return value._strided_memory_view_shim
+            array = value if hasattr(value, "gpu_data") else cuda.as_cuda_array(value, sync=False)
+            return array._strided_memory_view_shim
 
         copy = _Copy(np.asarray(value), self._copies_back)
         afterwards.append(copy)

@@ -49,10 +49,15 @@ def new_context(cc: ComputeCapability) -> Any:
         memory = Allocation(size)
         return MemoryPointer(context, ctypes.c_void_p(memory.pointer), size, owner=memory)
 
+    def pin(size: int, mapped: bool = False, **options: bool) -> np.ndarray:
+        if mapped:
+            raise EmulationError("the emulator has no mapped memory")
+        return np.zeros(size, np.uint8)
+
     context = _Partial(
         device=_Partial(id=-1, name="emulator", compute_capability=cc),
         memalloc=allocate,
-        memhostalloc=lambda size: np.zeros(size, np.uint8),
+        memhostalloc=pin,
         create_stream=lambda: _Stream(0),
         get_default_stream=lambda: _Stream(0),
         synchronize=lambda: None,
@@ -75,7 +80,11 @@ def _ensure_context(stock: Callable[[Any], Any], runtime: Any) -> Any:
 
 @_numba.wrap_argument
 def _wrap_argument(stock: Callable[..., Any], value: Any) -> Any:
-    return ArrayArgument(value) if current.get() else stock(value)
+    if current.get():
+        return ArrayArgument(value)
+    if _is_emulated(value):
+        raise EmulationError("an array that was made inside `emulate()` cannot be used on a GPU")
+    return stock(value)
 
 
 @_numba.choose_block

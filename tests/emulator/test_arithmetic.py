@@ -113,7 +113,7 @@ def test_shifts_clamp_and_division_never_traps():
 
 
 @pytest.mark.parametrize("source", ["f2", "f4", "f8"])
-@pytest.mark.parametrize("name", ["int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("name", ["int16", "uint16", "int32", "uint32", "int64", "uint64"])
 def test_floats_saturate_as_integers(name, source):
     x = np.array([-np.inf, -6e4, -2.25, 0.25, 2.25, 6e4, np.inf, np.nan], source)
     limits = np.iinfo(name)

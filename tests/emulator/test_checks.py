@@ -48,8 +48,10 @@ def test_with_no_checks_a_barrier_counts_finished_threads_as_a_gpu_does():
     np.testing.assert_array_equal(out, TWINS["early_return"].expected)
 
 
-# compute-sanitizer knows where all of shared or local memory ends, but not where one array does.
+# compute-sanitizer does not count atomics in a race. And it knows where all of shared, local or
+# constant memory ends, but not where one array does.
 SEEN_BY = {name: "racecheck" for name, pair in TWINS.items() if pair.kind == "race"}
+del SEEN_BY["read_among_atomics"]
 SEEN_BY |= dict.fromkeys(
     [
         "global_overrun",

@@ -23,6 +23,11 @@ def negate(a, out):
         out[index] = -value
 
 
+class Foreign:
+    def __init__(self, array):
+        self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+
 VIEWS = {
     "fortran": lambda a: a.T,
     "strided": lambda a: a[::2, 1::3],
@@ -135,6 +140,13 @@ def test_device_arrays_and_streams():
 
 
 @launches
+def test_an_object_with_the_array_interface():
+    out = cuda.device_array(2)
+    negate[1, 1](np.ones(2), Foreign(out))
+    assert out.copy_to_host().tolist() == [-1, -1]
+
+
+@launches
 def test_forall_chooses_a_block():
     @nas.jit(launch_bounds=64)
     def number(a):
@@ -243,12 +255,15 @@ def test_a_kernel_from_the_disk_cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_an_array_on_the_gpu_is_refused():
+def test_arrays_do_not_cross_between_the_gpu_and_the_emulator():
     on_gpu = cuda.to_device(np.ones(2))
     with nas.emulate():
-        with pytest.raises(nas.EmulationError, match="DeviceNDArray on the GPU cannot be emulated"):
+        with pytest.raises(nas.EmulationError, match="the GPU memory of this DeviceNDArray"):
             negate[1, 1](on_gpu, np.zeros(2))
         assert on_gpu.copy_to_host().all()
+        emulated = cuda.device_array(2)
+    with pytest.raises(nas.EmulationError, match="cannot be used on a GPU"):
+        negate[1, 1](on_gpu, emulated)
 
 
 @pytest.mark.parametrize(
@@ -367,6 +382,7 @@ def test_what_it_cannot_run_is_no_trouble_until_it_is_reached():
     ("call", "feature"),
     [
         (cuda.event, "create_event"),
+        (lambda: cuda.mapped_array(1), "mapped memory"),
         (lambda: cuda.managed_array(1), "memallocmanaged"),
         (lambda: cuda.stream().add_callback(print), "callbacks"),
     ],

@@ -36,7 +36,7 @@ def saturate(host: Host, x: ir.Value) -> ir.Value:
 
 @means("fpto(?P<sign>[su])i")
 def _convert(host: Host, x: ir.Value, *, sign: str) -> ir.Value:
-    return to_integer(host, x, ir.IntType(max(host.result.width, 32)), sign == "s")
+    return to_integer(host, x, ir.IntType(max(host.result.width, 16)), sign == "s")
 
 
 @means("(?P<opcode>shl|lshr|ashr)")
