@@ -45,9 +45,11 @@ class _Copy:
         if array.dtype.hasobject:
             raise EmulationError("the emulator cannot run on an array of Python objects")
         self.array, self._copies_back = array, copies_back and array.flags.writeable
-        low, high = np.lib.array_utils.byte_bounds(array) if array.size else (0, 0)
-        self.extent, first = range(low, high), array.ctypes.data - low if array.size else 0
-        self.allocation = Allocation(high - low, poisoned=False)
+        reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+        first = -sum(min(reach, 0) for reach in reaches) if array.size else 0
+        size = sum(map(abs, reaches)) + array.itemsize if array.size else 0
+        self.extent = range(array.ctypes.data - first, array.ctypes.data - first + size)
+        self.allocation = Allocation(size, poisoned=False)
         self._inside = np.ndarray(
             array.shape, array.dtype, self.allocation.bytes, first, array.strides
         )
@@ -64,28 +66,25 @@ class _Copy:
             self.array[...] = self._inside
 
 
-def pass_arguments(launch: Launch, program: Program, afterwards: list[Any]) -> dict[int, str]:
-    """Fill in `program.arguments`, and return what to call each region that they lead to."""
-    kernel, flattened = launch.kernel, []
-    for name, argtype, value in zip(
-        program.parameters, kernel.argument_types, launch.args, strict=False
-    ):
-        parts: list[Any] = []
-        kernel._prepare_args(argtype, value, launch.stream, afterwards, parts)
-        flattened += [(name, argtype, part) for part in parts]
-    if len(launch.args) != len(kernel.argument_types) or len(flattened) != len(program.arguments):
-        raise TypeError(f"the arguments of {program.name} do not fit {kernel.argument_types}")
+def flatten_arguments(
+    launch: Launch, program: Program, afterwards: list[Any]
+) -> tuple[list[int], dict[int, str]]:
+    """Return a word for each of the compiled kernel's parameters, and a name for each region."""
+    kernel, parts = launch.kernel, {name: list[Any]() for name in program.parameters}
+    for name, argtype, value in zip(parts, kernel.argument_types, launch.args, strict=False):
+        kernel._prepare_args(argtype, value, launch.stream, afterwards, parts[name])
 
-    names = {}
-    for place, (name, _, part) in enumerate(flattened):
+    words, names = [], {}
+    for name, part in [(key, item) for key in parts for item in parts[key]]:
         if isinstance(part, ctypes._SimpleCData):
-            word = int.from_bytes(bytes(part), "little", signed=True)
-        else:
-            word = _redirect(int(part or 0), afterwards)
-        program.arguments[place] = ctypes.c_int64(word).value
-        if (region := region_of(word)) is not None:
+            words.append(int.from_bytes(bytes(part), "little", signed=True))
+            continue
+        words.append(ctypes.c_int64(_redirect(int(part or 0), afterwards)).value)
+        if (region := region_of(words[-1])) is not None:
             names[region] = f"the global array `{name}`"
-    return names
+    if len(launch.args) != len(parts) or len(words) != len(program.arguments):
+        raise TypeError(f"the arguments of {program.name} do not fit {kernel.argument_types}")
+    return words, names
 
 
 def _redirect(address: int, afterwards: list[Any]) -> int:

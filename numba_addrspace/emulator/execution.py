@@ -3,15 +3,17 @@
 import ctypes
 import linecache
 import math
+import numbers
 import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from numba_addrspace.compiler.launches import Launch
 from numba_addrspace.emulator import faults
-from numba_addrspace.emulator.arguments import pass_arguments
+from numba_addrspace.emulator.arguments import flatten_arguments
 from numba_addrspace.emulator.machine.native import (
     CONTEXT_BYTES,
     SERVICES,
@@ -22,6 +24,7 @@ from numba_addrspace.emulator.machine.state import (
     LOCAL_REGIONS,
     MAX_SHARED_BYTES,
     MAX_THREADS,
+    OPERATIONS,
     Access,
     Pause,
 )
@@ -29,6 +32,8 @@ from numba_addrspace.emulator.memory import (
     POISON,
     Allocation,
     aligned_bytes,
+    aligned_copy,
+    current_thread,
     host_address,
     machine,
     map_region,
@@ -37,9 +42,10 @@ from numba_addrspace.emulator.memory import (
     unmap_region,
 )
 from numba_addrspace.emulator.program import Program
+from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.locations import Location
 from numba_addrspace.lowering.registers import RANGES
-from numba_addrspace.types import AddressSpace, EmulationError, Operation
+from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.legality import LEGAL
 
 HEAP_BYTES = 8 << 20  # a GPU's default
@@ -53,64 +59,70 @@ _FIBER = _ARENA + _STACK + 2 * CONTEXT_BYTES + 64
 # and all it can have damaged is other threads' fibers, or this spare room below them.
 _SPARE = 64 << 20
 
-_OPERATIONS = {
-    Access.LOAD: Operation.LOAD,
-    Access.POLL: Operation.LOAD,
-    Access.STORE: Operation.STORE,
-}
-
-lock = threading.Lock()  # there is one machine
+_lock = threading.Lock()  # there is one machine
+_is_running: ContextVar[bool] = ContextVar("is_running", default=False)
 
 
 class Execution:
-    """A launch, which its maker runs with `lock` held."""
+    """A launch whose arguments have been copied in."""
 
-    def __init__(self, launch: Launch, program: Program, checks: int, max_steps: int) -> None:
+    def __init__(self, launch: Launch, program: Program) -> None:
         _check_configuration(launch, program)
         self.launch, self.program = launch, program
         self.heap: dict[int, list[Allocation]] = {}
         self.free_heap_bytes = HEAP_BYTES
         self._afterwards: list[Any] = []
-        self.names = pass_arguments(launch, program, self._afterwards)
-
+        self._words, self.names = flatten_arguments(launch, program, self._afterwards)
         self._shared = aligned_bytes(program.static_bytes + launch.shared_bytes)
         self._shared.fill(POISON)
-        machine["checks"], machine["max_steps"], machine["steps"] = checks, max_steps, 0
-        machine["grid"], machine["block"] = launch.grid, launch.block
+        self._constants: list[np.ndarray] = []
+        self._fibers = reserve(_SPARE + (math.prod(launch.block) + 1) * _FIBER)
+
+    def run(self, checks: int, max_steps: int) -> np.ndarray:
+        """Run the kernel, and return each line's tally. Only a success copies arguments back."""
+        if _is_running.get():  # from a signal handler, or from what a kernel prints to
+            raise EmulationError("the emulator cannot launch a kernel in the middle of another")
+        with _lock, unit.setting(_is_running, True):
+            machine["checks"], machine["max_steps"] = checks, max_steps
+            try:
+                self._set_up()
+                self._spawn_fibers()
+                self._drive()
+            finally:
+                for region in self.program.variables:
+                    unmap_region(region)
+            tallies = machine["tallies"][: len(self.program.lines)].copy()
+        for copy_back in self._afterwards:
+            copy_back()
+        return tallies
+
+    def _set_up(self) -> None:
+        launch, program = self.launch, self.program
+        program.arguments[:] = self._words
+        machine["grid"], machine["block"], machine["steps"] = launch.grid, launch.block, 0
         machine["shared"], machine["granule"] = self._shared.ctypes.data, program.granule
         machine["dynamic_bytes"] = launch.shared_bytes
         machine["legal"] = [
-            sum(1 << space for space in LEGAL[_OPERATIONS.get(access, Operation.ATOMIC)])
-            for access in Access
+            sum(1 << space for space in LEGAL[OPERATIONS[access]]) for access in Access
         ]
         if machine["request_count"]:  # left by a launch that failed
             machine["request_count"] = machine["request_slots"] = 0
         machine["tallies"][: len(program.lines)] = 0
+        self._raised("errcode")[:] = 0
 
-    def run(self) -> None:
-        """Run the kernel and copy NumPy arguments back. If it fails, they stay as they were."""
-        fibers = self._make_fibers()
-        for region, variable in self.program.variables.items():
+        for region, variable in program.variables.items():
             memory = variable.contents
             if variable.space is AddressSpace.SHARED:
                 memory = self._shared[variable.offset :][: variable.size or None]
                 if not variable.size:
                     self.names[region] = "dynamic shared memory"
+            elif variable.space is AddressSpace.CONSTANT:  # with no checks, it can be written
+                self._constants.append(memory := aligned_copy(memory))
             map_region(region, memory, variable.space, variable.line)
-        try:
-            self._raised("errcode")[:] = 0
-            self._drive()
-        finally:
-            for region in self.program.variables:
-                unmap_region(region)
-            del fibers
-        for copy_back in self._afterwards:
-            copy_back()
 
-    def _make_fibers(self) -> np.ndarray:
+    def _spawn_fibers(self) -> None:
         count = machine["thread_count"] = math.prod(self.launch.block)
-        memory = reserve(_SPARE + (count + 1) * _FIBER)
-        arenas = memory.ctypes.data + _SPARE + _FIBER * np.arange(count + 1)
+        arenas = self._fibers.ctypes.data + _SPARE + _FIBER * np.arange(count + 1)
         stacks, contexts = arenas + _ARENA, arenas + _ARENA + _STACK
         threads = machine["threads"][:count]
         threads["index"] = np.indices(self.launch.block[::-1]).reshape(3, -1).T[:, ::-1]
@@ -124,15 +136,16 @@ class Execution:
         bodies = [self.program.thread_body] * count + [SERVICES["run_grid"].address]
         for stack, context, body in zip(stacks.tolist(), contexts.tolist(), bodies, strict=True):
             spawn(context + CONTEXT_BYTES, stack, _STACK, body, machine.ctypes.data)
-        return memory
 
     def _drive(self) -> None:
         while True:
             switch_from_python(int(machine["host_context"]), int(machine["paused_context"]))
             pause = Pause(int(machine["pause"]))
             if pause is Pause.CALLBACK:
-                callback, *operands = machine["details"].tolist()
-                machine["details"][0] = self.program.callbacks[callback](self, *operands) or 0
+                callback, *operands = current_thread()["details"].tolist()
+                current_thread()["details"][0] = (
+                    self.program.callbacks[callback](self, *operands) or 0
+                )
             elif pause is not Pause.BREATH:
                 break
         # A thread that raises ends there, which may be what the others then tripped over.
@@ -156,7 +169,7 @@ class Execution:
             raise exception(text, *(arguments or ())[1:])
 
     def region(self, number: int) -> np.void:
-        thread = machine["threads"][machine["current"]]
+        thread = current_thread()
         return thread["regions"][number] if number < LOCAL_REGIONS else machine["regions"][number]
 
     def read(self, pointer: int, size: int | None = None) -> np.ndarray:
@@ -171,7 +184,7 @@ class Execution:
         return tuple(machine["threads"][number]["index"].tolist())
 
     def _traceback(self) -> Iterator[Location]:
-        thread = machine["threads"][machine["current"]]
+        thread = current_thread()
         regions = thread["regions"][2 : thread["locals"]]  # past the null one and the kernel's own
         calls = regions["line"][regions["size"] == 0][::-1]
         return (self.program.lines[line] for line in dict.fromkeys([int(machine["line"]), *calls]))
@@ -203,6 +216,6 @@ def _check_configuration(launch: Launch, program: Program) -> None:
     dynamic = range(MAX_SHARED_BYTES - program.static_bytes + 1)
     sizes["the bytes of dynamic shared memory"] = (launch.shared_bytes, dynamic)
     for name, (size, allowed) in sizes.items():
-        if not allowed[0] <= size <= allowed[-1]:
+        if not isinstance(size, numbers.Integral) or int(size) not in allowed:
             problem = f"{name} must be from {allowed[0]} to {allowed[-1]}, not {size}"
             raise EmulationError(f"cannot launch {program.name}: {problem}", "launch")

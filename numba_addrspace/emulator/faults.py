@@ -2,23 +2,15 @@
 
 from typing import Any
 
-from numba_addrspace.emulator.machine.races import LOADED, UPDATED
-from numba_addrspace.emulator.machine.state import LOCAL_REGIONS, Access, Pause, State
-from numba_addrspace.emulator.memory import machine, region_of
+from numba_addrspace.emulator.machine.races import KINDS
+from numba_addrspace.emulator.machine.state import LOCAL_REGIONS, OPERATIONS, Access, Pause, State
+from numba_addrspace.emulator.memory import current_thread, machine, region_of
 from numba_addrspace.types import AddressSpace
-
-OPERATIONS = {
-    Access.LOAD: "load",
-    Access.POLL: "load",
-    Access.STORE: "store",
-    Access.ATOMIC: "atomic",
-    Access.EXCHANGE: "atomic",
-}
 
 
 def explain(execution: Any, pause: Pause) -> tuple[str, str]:
     """Return the kind of error, and what went wrong."""
-    details = machine["details"].tolist()
+    details = current_thread()["details"].tolist()
     match pause:
         case Pause.BARRIER:
             absent = _whereabouts(execution, details[0])
@@ -34,7 +26,7 @@ def explain(execution: Any, pause: Pause) -> tuple[str, str]:
             )
         case Pause.STACK:
             return "stack", "the thread has run out of local memory, or its calls go too deep"
-    return pause.name.lower(), _bad_access(execution, pause, *details[:8])
+    return pause.name.lower(), _bad_access(execution, pause, *details)
 
 
 def _line(execution: Any, number: int) -> str:
@@ -46,7 +38,7 @@ def _whereabouts(execution: Any, number: int) -> str:
     other, name = machine["threads"][number], f"thread {execution.thread_index(number)}"
     if other["state"] == State.FINISHED:
         return f"{name} has finished without it"
-    if other["state"] == machine["threads"][machine["current"]]["state"] == State.AT_BARRIER:
+    if other["state"] == current_thread()["state"] == State.AT_BARRIER:
         if other["line"] == machine["line"]:
             return f"{name} came to it through another call"
         return f"{name} waits at another, on {_line(execution, other['line'])}"
@@ -80,9 +72,13 @@ def _bad_access(
     access: int,
     number: int,
     granule: int,
-    column: int,
+    kind: int,
+    which: int,
 ) -> str:
-    region, what = execution.region(number), f"{size}-byte {OPERATIONS[Access(access)]}"
+    region, what = (
+        execution.region(number),
+        f"{size}-byte {OPERATIONS[Access(access)].name.lower()}",
+    )
     if not region["start"]:
         if 0 < (region_of(pointer) or 0) < LOCAL_REGIONS:
             return f"{what} on a local array of a function that has returned"
@@ -108,7 +104,6 @@ def _bad_access(
             return f"misaligned: {what}, where the address is no multiple of {align}"
         case Pause.UNWRITTEN:
             return f"nothing has written what this reads: {what}"
-    trace = machine["traces"][granule, column]
-    theirs = "an atomic" if column >= UPDATED else "a load" if column >= LOADED else "a store"
+    trace = machine["traces"][granule, kind, which]
     other = f"thread {execution.thread_index(trace['thread'])} on {_line(execution, trace['line'])}"
-    return f"race: {what}, with no barrier since {theirs} by {other}"
+    return f"race: {what}, with no barrier since {KINDS[kind]} by {other}"

@@ -19,7 +19,8 @@ _FUNCTION = re.compile(r"^(define [^\n]*\{)\n(.*?)^\}", re.MULTILINE | re.DOTALL
 _LABEL = re.compile(rf"^({_NAME}):.*\n", re.MULTILINE)
 _INSTRUCTION = re.compile(rf"(?P<result>%{_NAME} = )?(?P<opcode>\w+) ?(?P<rest>.*)")
 _POINTER = re.compile(
-    r"(?P<prefix>(volatile |weak |\w+ )*?)ptr (addrspace\((?P<space>\d+)\) )?(?P<value>.*)"
+    r"(?P<prefix>(\w+ )*?)ptr (addrspace\((?P<space>\d+)\) )?(?P<value>.*?)"
+    r"( unordered| monotonic| acquire| release| seq_cst)?"
 )
 _SPACES_AND_VARIABLES = re.compile(
     r'"[^"]*"|(?P<space> addrspace\(\d+\))|(?P<cast>\baddrspacecast\b)|(?<=.)@(?P<variable>[\w.]+)'
@@ -55,7 +56,8 @@ class Instrumentation:
     def __init__(self, text: str, pointers: Mapping[str, int]) -> None:
         self.has_narrow_accesses = "@nas.copy" in text or "@nas.fill" in text
         self._numbers = itertools.count()
-        self._staging: dict[str, str] = {}
+        self._staging: dict[str, str] = {}  # where a value of each type waits to be stored
+        self._used: set[str] = set()  # the values that the current function has a use for
 
         def flatten(match: re.Match[str]) -> str:
             """The host has one address space, and the variables have moved into regions."""
@@ -74,6 +76,7 @@ class Instrumentation:
 
     def _function(self, body: str) -> Iterator[str]:
         body = re.sub(r"\n(?=    |  \])", " ", body)  # a switch takes several lines
+        self._used = set(re.findall(rf"(?<=\S) (%{_NAME})", body))
         entry, *rest = _LABEL.split(body)[1:]
         labels, texts = [entry, *rest[1::2]], rest[::2]
         successors = {
@@ -151,35 +154,39 @@ class Instrumentation:
         yield f"{result}call ptr @nas.allocate_local({_M}, i64 {size}, i64 {align.split()[1]})"
 
     def _access(self, result: str, opcode: str, operands: list[str], counter: str) -> Iterator[str]:
-        place = 1 if opcode in ("load", "store") else 0  # of the pointer; the data has the other
+        # `load TYPE, POINTER` and `store DATA, POINTER`, but `atomicrmw add POINTER, DATA`
+        place = 1 if opcode in ("load", "store") else 0
         pointer = _POINTER.fullmatch(operands[place])
         assert pointer, operands
         data = re.sub(r"^(atomic |volatile )+", "", operands[1 - place])
         type_ = _split(data, " ")[0]
         align, space = int(operands[-1].split()[1]), int(pointer["space"] or 0)
-        address = re.sub(r" (unordered|monotonic|acquire|release|seq_cst)$", "", pointer["value"])
-        where = f"{_M}, ptr {address}, {_size_of(type_)}, i64 {align}, i64 {space}"
+        where = f"{_M}, ptr {pointer['value']}, {_size_of(type_)}, i64 {align}, i64 {space}"
+        access = self._classify(result, opcode, operands[0])
 
         if space in (AddressSpace.GENERIC, AddressSpace.SHARED):
             self.has_narrow_accesses |= align < 4 or bool(re.search(r"\b(i1|i8|i16|half)\b", type_))
             yield from self._hash(counter, _field("instance"))
-        is_plain = data == operands[1 - place]
-        if opcode == "store" and data.endswith(" zeroinitializer"):  # as each local array starts
+
+        if access is Access.STORE and data.endswith(" zeroinitializer"):  # as a local array starts
             yield f"call void @nas.store({where}, ptr null)"
-            return
-        if opcode == "store" and is_plain:
+        elif access is Access.STORE:
             staged = self._staging.setdefault(type_, f"@nas.staged.{len(self._staging)}")
             yield f"store {data}, ptr {staged}"
             yield f"call void @nas.store({where}, ptr {staged})"
-            return
+        else:
+            yield f"{(host := self._temporary())} = call ptr @nas.reach({where}, i64 {access})"
+            atomic = f"{pointer['prefix']}ptr {host}, {', '.join(operands[1:])}"
+            yield f"{result}{opcode} " + (f"{data}, ptr {host}, align 1" if place else atomic)
 
-        if opcode == "load":
-            access = Access.LOAD if is_plain else Access.POLL
-        else:
-            overwrites = opcode == "store" or "xchg" in pointer["prefix"]
-            access = Access.EXCHANGE if overwrites else Access.ATOMIC
-        yield f"{(host := self._temporary())} = call ptr @nas.reach({where}, i64 {access.value})"
-        if place:
-            yield f"{result}{opcode} {data}, ptr {host}, align 1"
-        else:
-            yield f"{result}{opcode} {pointer['prefix']}ptr {host}, {', '.join(operands[1:])}"
+    def _classify(self, result: str, opcode: str, first_operand: str) -> Access:
+        is_plain = not first_operand.startswith(("atomic ", "volatile "))
+        match opcode:
+            case "load":
+                return Access.LOAD if is_plain else Access.POLL
+            case "store":
+                return Access.STORE if is_plain else Access.EXCHANGE
+            case "cmpxchg":
+                return Access.SWAP
+        is_unused = result.removesuffix(" = ") not in self._used
+        return Access.EXCHANGE if first_operand.startswith("xchg ") and is_unused else Access.ATOMIC

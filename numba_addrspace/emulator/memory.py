@@ -12,10 +12,13 @@ from numba_addrspace.emulator.machine.state import (
     ALIGNMENT,
     LOCAL_REGIONS,
     MACHINE,
+    NAMES,
     POINTER_TAG,
     REGION_MIDDLE,
     REGION_SHIFT,
     REGIONS,
+    SCRAMBLE,
+    UNSCRAMBLE,
 )
 from numba_addrspace.types import AddressSpace, EmulationError
 
@@ -39,17 +42,29 @@ def aligned_bytes(size: int) -> np.ndarray:
     return padded[-padded.ctypes.data % ALIGNMENT :][:size]
 
 
+def aligned_copy(contents: np.ndarray) -> np.ndarray:
+    copy = aligned_bytes(contents.size)
+    copy[:] = contents
+    return copy
+
+
 machine = reserve(MACHINE.itemsize).view(MACHINE).reshape(())
+
+
+def current_thread() -> np.void:
+    return machine["threads"][machine["current"]]
 
 
 def pointer_to(region: int, offset: int = 0) -> int:
     """Return a kernel's pointer to a region that begins `offset` bytes past an aligned address."""
-    return POINTER_TAG | region << REGION_SHIFT | REGION_MIDDLE | offset % ALIGNMENT
+    name = region * SCRAMBLE % NAMES
+    return POINTER_TAG | name << REGION_SHIFT | REGION_MIDDLE | offset % ALIGNMENT
 
 
 def region_of(pointer: int) -> int | None:
-    number = (pointer ^ POINTER_TAG) >> REGION_SHIFT
-    return number if 0 <= number < REGIONS else None
+    name = (pointer ^ POINTER_TAG) >> REGION_SHIFT
+    number = name * UNSCRAMBLE % NAMES
+    return number if 0 <= name < NAMES and number < REGIONS else None
 
 
 def map_region(number: int, host: np.ndarray, space: AddressSpace, line: int = 0) -> None:

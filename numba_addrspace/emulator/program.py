@@ -121,7 +121,6 @@ class Program:
             raise EmulationError(f"the emulator cannot link {self.name}: {error}") from error
         self.thread_body = self._code["nas.thread"]
 
-        # Copies, because with the checks off a kernel may write to a constant.
         for region, name in initialised.items():
             contents = aligned_bytes(self.variables[region].size)
             ctypes.memmove(contents.ctypes.data, self._code[name], contents.size)

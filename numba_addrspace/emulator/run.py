@@ -6,10 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from numba_addrspace.compiler.launches import Launch
-from numba_addrspace.emulator import execution
-from numba_addrspace.emulator.faults import OPERATIONS
-from numba_addrspace.emulator.machine.state import Access, Pause
-from numba_addrspace.emulator.memory import machine
+from numba_addrspace.emulator.execution import Execution
+from numba_addrspace.emulator.machine.state import OPERATIONS, Access, Pause
 from numba_addrspace.emulator.program import Program
 from numba_addrspace.emulator.report import BankReport, SharedAccesses
 
@@ -32,13 +30,11 @@ class Run:
         if launch.kernel not in _programs:
             _programs[launch.kernel] = Program(launch.kernel)
         program = _programs[launch.kernel]
-        with execution.lock:
-            execution.Execution(launch, program, self._checks, self._max_steps).run()
-            tallies = machine["tallies"][: len(program.lines)].copy()
+        tallies = Execution(launch, program).run(self._checks, self._max_steps)
 
         for line, access in np.argwhere(tallies["requests"]):
             place = program.lines[int(line)]
-            key = (place.file, place.line, OPERATIONS[Access(access)])
+            key = (place.file, place.line, OPERATIONS[Access(access)].name.lower())
             requests, conflicts, ways = tallies[line, access].tolist()
             old = self._totals.get(key, SharedAccesses(*key, 0, 0, 0))
             totals = old.requests + requests, old.conflicts + conflicts, max(old.ways, ways)

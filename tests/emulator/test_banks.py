@@ -127,5 +127,22 @@ def test_lanes_make_one_request_only_in_the_same_iteration_and_call():
     assert counts == [(2, 7 + 23), (32, 0), (2 * 5 * 31, 0), (2, 2 * 31)]
 
 
+@pytest.mark.parametrize("rounds", [1, 40_000])
+def test_lanes_that_drift_apart_still_make_one_request(rounds):
+    @nas.jit
+    def kernel(rounds, delay):
+        tile, t = cuda.shared.array((64, 32), float32), cuda.threadIdx.x
+        for _ in range(100 * t):
+            pass
+        for i in range(rounds):
+            for _ in range(delay * (t % 2) * (i % 16 == 0)):
+                pass
+            tile[t, 0] = i
+
+    with nas.emulate() as run:
+        kernel[1, 64](rounds, 2)
+    assert run.report().lines[0][3:] == (2 * rounds, 2 * rounds * 31, 32)
+
+
 if __name__ == "__main__":
     CASES[sys.argv[1]][0]()

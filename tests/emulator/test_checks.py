@@ -3,7 +3,8 @@ import re
 
 import numpy as np
 import pytest
-from numba import cuda, float32, int32, uint8
+from numba import cuda, float32, int32, types, uint8
+from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from numba_addrspace.emulator import CHECKS
@@ -51,7 +52,7 @@ def test_with_no_checks_a_barrier_counts_finished_threads_as_a_gpu_does():
 # compute-sanitizer does not count atomics in a race. And it knows where all of shared, local or
 # constant memory ends, but not where one array does.
 SEEN_BY = {name: "racecheck" for name, pair in TWINS.items() if pair.kind == "race"}
-del SEEN_BY["read_among_atomics"]
+del SEEN_BY["read_among_atomics"], SEEN_BY["read_among_atomics_that_loop"]
 SEEN_BY |= dict.fromkeys(
     [
         "global_overrun",
@@ -92,29 +93,45 @@ def test_every_build_names_the_line_and_the_calls(build):
     assert re.search(r"at .*: return a\[i\]\n  called from .*: a\[1\] = fetch", str(caught.value))
 
 
-@pytest.mark.parametrize("checks", [True, False])
-def test_wild_stores_reach_nothing_outside_the_kernel(checks):
+def test_wild_stores_are_caught_or_dropped():
     table = np.arange(4.0)
 
     @nas.jit
-    def kernel(a, space, index):
+    def kernel(a, b, which, index):
         shared, local = cuda.shared.array(4, np.float64), cuda.local.array(4, np.float64)
-        if space < 3:
-            (a, shared, local)[space][index] = -1
-        else:
-            nas.cast(a if index else shared, nas.GLOBAL, False)[index] = table[index]
+        (a, b, shared, local)[which][index] = -1
+        b[0] = table[index]
 
-    whole = np.zeros(12)
-    indices = [4, -5, 2**20, -(2**31), 2**36, 2**37, -(2**37), 2**59, 2**63 - 1, -(2**63)]
-    for space in range(4):
-        for index in indices:
-            try:
-                with nas.emulate(checks=checks):
-                    kernel[1, 1](whole[4:8], space, index)
-            except nas.EmulationError:
-                assert checks
-    assert not whole[:4].any()
-    assert not whole[8:].any()
+    whole = np.zeros(16)
+    for which in range(4):
+        for index in [4, -5, *(sign << bit for sign in (1, -1) for bit in range(3, 61))]:
+            with nas.emulate(), pytest.raises(nas.EmulationError, match="8-byte store"):
+                kernel[1, 1](whole[4:8], whole[8:12], which, index)
+            with nas.emulate(checks=False):
+                kernel[1, 1](whole[4:8], whole[8:12], which, index)
+    assert not whole.any()
+
+
+def test_an_unchecked_store_to_a_constant_lasts_for_one_launch():
+    table = np.zeros(1)
+
+    @intrinsic
+    def unprotected(context, array):
+        return types.float64[::1](array), lambda context, builder, signature, args: args[0]
+
+    @nas.jit
+    def kernel(out, writes):
+        if writes:
+            unprotected(table)[0] = 5
+        out[0] = table[0]
+
+    out = np.zeros(2)
+    with nas.emulate(), pytest.raises(nas.EmulationError, match="constant memory does not allow"):
+        kernel[1, 1](out, True)
+    with nas.emulate(checks=False):
+        kernel[1, 1](out[:1], True)
+        kernel[1, 1](out[1:], False)
+    assert out.tolist() == [5, 0]
 
 
 def test_a_failed_launch_leaves_numpy_arguments_as_they_were():
@@ -180,6 +197,24 @@ def test_a_warp_synchronous_reduction():
     a, out = np.arange(96, dtype=np.float32), np.zeros(3, np.float32)
     kernel[1, 96](a, out)
     np.testing.assert_array_equal(out, a.reshape(3, 32).sum(axis=1))
+
+
+@launches
+def test_a_loop_around_compare_and_swap():
+    @nas.jit
+    def kernel(out):
+        product = cuda.shared.array(1, np.int64)
+        product[0] = 1
+        cuda.syncthreads()
+        old = product[0]
+        while (found := cuda.atomic.cas(product, 0, old, old * 3 % 1009)) != old:
+            old = found
+        cuda.syncthreads()
+        out[0] = product[0]
+
+    out = np.zeros(1, np.int32)
+    kernel[1, 96](out)
+    assert out[0] == 3**96 % 1009
 
 
 @launches

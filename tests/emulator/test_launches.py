@@ -4,6 +4,7 @@ import collections
 import enum
 import pickle
 import textwrap
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -190,6 +191,13 @@ def test_print(build):
     assert result.stdout == f"5% @nas.region.2048 addrspace(3) é {numbers}\n", result.stderr
 
 
+def test_a_launch_from_inside_a_launch_is_refused(monkeypatch):
+    kernel = nas.jit(lambda: print(1))[1, 1]
+    monkeypatch.setattr("sys.stdout", SimpleNamespace(write=lambda text: kernel()))
+    with nas.emulate(), pytest.raises(nas.EmulationError, match="in the middle of another"):
+        kernel()
+
+
 @launches
 def test_a_debug_build_raises_from_the_right_thread_each_time():
     @nas.jit(debug=True, opt=False)
@@ -274,6 +282,7 @@ def test_arrays_do_not_cross_between_the_gpu_and_the_emulator():
         ((1, (1, 1, 65)), "blockDim.z must be from 1 to 64"),
         ((1, (16, 17)), "the threads in a block must be from 1 to 256, not 272"),
         ((1, 32, 0, 48 * 1024), "dynamic shared memory must be from 0 to 48896, not 49152"),
+        ((1, 32, 0, 1.5), "dynamic shared memory must be from 0 to 48896, not 1.5"),
         ((1, 32, 0, -1), "dynamic shared memory must be from 0"),
     ],
 )

@@ -223,6 +223,58 @@ def read_after_write(bad):
     return kernel
 
 
+@twins("unwritten", 0, 0, "atomic at byte 0 of the shared array", A)
+def exchange_whose_result_is_used(bad):
+    def kernel(a, out):
+        tile, i, t = cuda.shared.array(N, int32), cuda.grid(1), cuda.threadIdx.x
+        if not bad:
+            cuda.atomic.exch(tile, t, a[i])
+        out[i] = cuda.atomic.exch(tile, t, 0)  # fails
+
+    return kernel
+
+
+@twins("race", 0, 63, r"store .* since a store by thread \(0, 0, 0\)", np.ones_like(A))
+def flag_raised_while_all_clear_it(bad):
+    def kernel(a, out):
+        flag = cuda.shared.array(1, int32)
+        flag[0] = 0
+        if not bad:
+            cuda.syncthreads()
+        if cuda.threadIdx.x == N - 1:
+            flag[0] = 1  # fails
+        cuda.syncthreads()
+        out[cuda.grid(1)] = flag[0]
+
+    return kernel
+
+
+@twins("race", 0, 1, r"atomic .* since a load by thread \(0, 0, 0\)", BLOCKS[:, [-1] * N])
+def read_among_atomics_that_loop(bad):
+    def kernel(a, out):
+        largest = cuda.shared.array(1, float32)
+        largest[0] = 0
+        cuda.syncthreads()
+        cuda.atomic.max(largest, 0, a[cuda.grid(1)])  # fails
+        if not bad:
+            cuda.syncthreads()
+        out[cuda.grid(1)] = largest[0]
+
+    return kernel
+
+
+@twins("race", 0, 0, r"load .* since a store by thread \(63, 0, 0\)", BLOCKS[:, [-1] * N])
+def read_ahead_of_its_writer(bad):
+    def kernel(a, out):
+        tile, i = cuda.shared.array(N, int32), cuda.grid(1)
+        tile[cuda.threadIdx.x] = a[i]
+        if not bad:
+            cuda.syncthreads()
+        out[i] = tile[N - 1] if i % N == 0 or not bad else 0  # fails
+
+    return kernel
+
+
 @twins("race", 0, 1, r"store .* since a load by thread \(0, 0, 0\)", np.roll(BLOCKS, -3, axis=1))
 def write_after_read(bad):
     def kernel(a, out):

@@ -14,10 +14,13 @@ from numba_addrspace.emulator.machine.races import check_shared
 from numba_addrspace.emulator.machine.state import (
     ALIGNMENT,
     LOCAL_REGIONS,
+    NAMES,
     POINTER_TAG,
     REGION_MIDDLE,
     REGION_SHIFT,
     REGIONS,
+    SCRAMBLE,
+    UNSCRAMBLE,
     Access,
     Machine,
     Pause,
@@ -28,9 +31,10 @@ from numba_addrspace.types import AddressSpace
 @native
 def region_number(m: Machine, pointer: int) -> int:
     """Return the region that `pointer` names, or 0, which is always empty."""
-    number = (pointer ^ POINTER_TAG) >> REGION_SHIFT
+    name = (pointer ^ POINTER_TAG) >> REGION_SHIFT
+    number = name * UNSCRAMBLE % NAMES
     returned = m.threads[m.current].locals <= number < LOCAL_REGIONS
-    return number if 0 <= number < REGIONS and not returned else 0
+    return number if 0 <= name < NAMES and number < REGIONS and not returned else 0
 
 
 @native
@@ -38,14 +42,14 @@ def locate(
     m: Machine, pointer: int, size: int, align: int, space: int, access: int, stored: int
 ) -> int:
     """Return the host address for an access. `stored` is that of the new bytes, for a store."""
-    number = region_number(m, pointer)
-    region = m.threads[m.current].regions[number] if number < LOCAL_REGIONS else m.regions[number]
+    thread, number = m.threads[m.current], region_number(m, pointer)
+    region = thread.regions[number] if number < LOCAL_REGIONS else m.regions[number]
     offset = pointer - region.start
     inside = 0 <= size <= region.size and 0 <= offset <= region.size - size
     in_space = space == region.space or space == AddressSpace.GENERIC
     allowed = in_space and m.legal[access] >> region.space & 1 != 0
-    m.details[0], m.details[1], m.details[2] = pointer, size, align
-    m.details[3], m.details[4], m.details[5] = space, access, number
+    for place, detail in enumerate((pointer, size, align, space, access, number)):
+        thread.details[place] = detail
 
     if not allowed and region.size > 0 and checking(m, Pause.SPACE):
         pause(m, Pause.SPACE)
@@ -60,7 +64,7 @@ def locate(
     host = region.host + offset
     if access > Access.STORE:
         m.now += 1
-        m.threads[m.current].acquired = m.now
+        thread.acquired = m.now
     if region.space == AddressSpace.SHARED and size > 0:
         unchanged = access == Access.STORE and stored != 0 and memcmp(host, stored, size) == 0
         check_shared(m, host - m.shared, size, align, access, unchanged)
@@ -110,7 +114,8 @@ def push_region(m: Machine, size: int, align: int) -> int:
     if thread.locals == LOCAL_REGIONS or size > thread.arena_end - host:
         pause(m, Pause.STACK)
     region = thread.regions[thread.locals]
-    region.start = POINTER_TAG | thread.locals << REGION_SHIFT | REGION_MIDDLE | host % ALIGNMENT
+    name = thread.locals * SCRAMBLE % NAMES
+    region.start = POINTER_TAG | name << REGION_SHIFT | REGION_MIDDLE | host % ALIGNMENT
     region.size, region.host, region.space = size, host, AddressSpace.LOCAL.value
     region.line, region.instance = m.line, m.instance
     thread.locals, thread.arena_top = thread.locals + 1, host + size

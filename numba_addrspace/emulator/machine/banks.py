@@ -8,6 +8,7 @@ from numba_addrspace.emulator.machine.native import native
 from numba_addrspace.emulator.machine.state import REQUESTS, WARP, Machine
 
 BANKS, BANK_BYTES, WIDEST = 32, 4, 16
+_WARP_KEY = 0x2545F4914F6CDD1D  # any large number
 
 
 @native
@@ -29,9 +30,19 @@ def count_ways(m: Machine, number: int, first: int, stop: int) -> int:
 
 
 @native
-def tally_requests(m: Machine) -> None:
-    """Add the requests gathered so far to their lines' totals."""
-    for number in range(m.request_count):
+def slot_of(m: Machine, key: int) -> int:
+    """Return the slot of the hash table that holds a request's number plus one, or else is free."""
+    last = len(m.request_slots) - 1
+    slot = key >> 32 & last
+    while m.request_slots[slot] and m.requests[m.request_slots[slot] - 1].key != key:
+        slot = slot + 1 & last
+    return slot
+
+
+@native
+def tally_requests(m: Machine, count: int) -> None:
+    """Add the oldest `count` requests to their lines' totals, and forget them."""
+    for number in range(count):
         request = m.requests[number]
         tally = m.tallies[request.line, request.access]
         tally.requests += request.pieces
@@ -40,22 +51,25 @@ def tally_requests(m: Machine) -> None:
             ways = count_ways(m, number, first, first + together)
             tally.conflicts += request.pieces * max(ways - 1, 0)
             tally.ways = max(tally.ways, ways)
-        m.request_slots[request.slot] = 0
-    m.request_count = 0
+
+    for number in range(m.request_count):
+        m.request_slots[m.requests[number].slot] = 0
+    m.request_count -= count
+    for number in range(m.request_count):
+        m.requests[number] = m.requests[count + number]
+        m.requests[number].slot = slot = slot_of(m, m.requests[number].key)
+        m.request_slots[slot] = number + 1
 
 
 @native
 def note_request(m: Machine, offset: int, size: int, align: int, access: int) -> None:
     if m.request_count == REQUESTS:
-        tally_requests(m)
-    last_slot = len(m.request_slots) - 1
-    slot = m.instance >> 32 & last_slot
-    while m.request_slots[slot] and m.requests[m.request_slots[slot] - 1].instance != m.instance:
-        slot = slot + 1 & last_slot
-
+        tally_requests(m, REQUESTS // 2)
+    key = m.instance + m.current // WARP * _WARP_KEY
+    slot = slot_of(m, key)
     if not m.request_slots[slot]:
         request = m.requests[m.request_count]
-        request.instance, request.slot, request.lanes = m.instance, slot, 0
+        request.key, request.slot, request.lanes = key, slot, 0
         request.line, request.access = m.line, access
         request.width = min(size & -size, align, WIDEST)
         request.pieces = size // request.width

@@ -120,7 +120,7 @@ memcmp = _external("memcmp", jit.c_function("memcmp"), types.int32, 3)
 
 @native
 def pause(m: Machine, reason: int) -> None:
-    """Hand control to Python, which finds the particulars in `m.details`."""
+    """Hand control to Python, which finds the particulars in the current thread."""
     m.pause = reason
     switch(m.paused_context, m.host_context)
 

@@ -1,19 +1,33 @@
 """Shared memory that is read before it is written, or that two threads race for.
 
-Each granule remembers its last store, two of its loads and two of its atomics. `m.now` is a clock
-that ticks at each synchronisation, so an access from an earlier block needs no erasing.
+Each granule remembers two accesses of each kind. `m.now` is a clock that ticks at each
+synchronisation, so an access from an earlier block needs no erasing.
 """
 
-from numba_addrspace.emulator.machine.native import checking, native, pause
-from numba_addrspace.emulator.machine.state import WARP, Access, Machine, Pause
+from numba_addrspace.emulator.machine.native import checking, native, pause, suspend
+from numba_addrspace.emulator.machine.state import ROUNDS, WARP, Access, Machine, Pause, State
 
-STORED, LOADED, UPDATED = 0, 1, 3  # columns of `m.traces`
+KINDS = ("a store", "a load", "an atomic", "a compare-and-swap")
+STORED, LOADED, UPDATED, SWAPPED = range(len(KINDS))
+
+# The kind that each access is remembered as, and the kinds that it races with. A compare-and-swap
+# may meet loads, because a loop around one starts with a load, and copes with a stale value.
+_RULES = {
+    Access.LOAD: (LOADED, [STORED, UPDATED]),
+    Access.STORE: (STORED, [STORED, LOADED, UPDATED, SWAPPED]),
+    Access.ATOMIC: (UPDATED, [STORED, LOADED]),
+    Access.EXCHANGE: (UPDATED, [STORED, LOADED]),
+    Access.POLL: (UPDATED, [STORED, LOADED]),
+    Access.SWAP: (SWAPPED, [STORED]),
+}
+_KIND = tuple(_RULES[access][0] for access in Access)
+_RIVALS = tuple(sum(1 << kind for kind in _RULES[access][1]) for access in Access)
 
 
 @native
-def is_unordered(m: Machine, granule: int, column: int) -> bool:
+def is_unordered(m: Machine, granule: int, kind: int, which: int) -> bool:
     """Tell whether nothing orders an earlier access before what the current thread does next."""
-    trace, us = m.traces[granule, column], m.threads[m.current]
+    trace, us = m.traces[granule, kind, which], m.threads[m.current]
     if trace.time < m.barrier_passed or trace.thread == m.current:
         return False
     if trace.thread // WARP == m.current // WARP and trace.time < us.known[trace.thread % WARP]:
@@ -23,30 +37,30 @@ def is_unordered(m: Machine, granule: int, column: int) -> bool:
 
 
 @native
-def refuse_races(m: Machine, granule: int, first: int, stop: int) -> None:
-    for column in range(first, stop):
-        if is_unordered(m, granule, column):
-            m.details[6], m.details[7] = granule, column
-            pause(m, Pause.RACE)
+def refuse_races(m: Machine, granule: int, rivals: int) -> None:
+    for kind in range(len(KINDS)):
+        for which in range(2):
+            if rivals >> kind & 1 and is_unordered(m, granule, kind, which):
+                details = m.threads[m.current].details
+                details[6], details[7], details[8] = granule, kind, which
+                pause(m, Pause.RACE)
 
 
 @native
-def note(m: Machine, granule: int, column: int) -> None:
-    trace = m.traces[granule, column]
-    trace.time, trace.thread, trace.line = m.now, m.current, m.line
-
-
-@native
-def note_among(m: Machine, granule: int, column: int) -> None:
+def remember(m: Machine, granule: int, kind: int) -> None:
     """Of many unordered accesses keep two, from different warps if there are any."""
-    if not is_unordered(m, granule, column):
-        note(m, granule, column)
-        return
-    first, second = m.traces[granule, column], m.traces[granule, column + 1]
-    warp = first.thread // WARP
-    spans_warps = second.thread // WARP != warp and is_unordered(m, granule, column + 1)
-    if m.current // WARP != warp or not spans_warps:
-        note(m, granule, column + 1)
+    which = int(is_unordered(m, granule, kind, 0))
+    warp = m.traces[granule, kind, 0].thread // WARP
+    spans_warps = which and m.traces[granule, kind, 1].thread // WARP != warp
+    if not (spans_warps and m.current // WARP == warp and is_unordered(m, granule, kind, 1)):
+        trace = m.traces[granule, kind, which]
+        trace.time, trace.thread, trace.line = m.now, m.current, m.line
+
+
+@native
+def is_written(m: Machine, granule: int) -> bool:
+    stored, updated = m.traces[granule, STORED, 0], m.traces[granule, UPDATED, 0]
+    return stored.time >= m.block_began or updated.time >= m.block_began
 
 
 @native
@@ -55,25 +69,21 @@ def check_shared(
 ) -> None:
     """`unchanged` is for a store of what is there already. Threads may all raise one flag."""
     first, stop = offset >> m.granule, ((offset + size - 1) >> m.granule) + 1
-    unwritten = 0
+    rivals = _RIVALS[access] & ~(unchanged << STORED) if checking(m, Pause.RACE) else 0
+    written = 0
     for granule in range(first, stop):
-        latest = max(m.traces[granule, STORED].time, m.traces[granule, UPDATED].time)
-        unwritten += latest < m.block_began
+        written += is_written(m, granule)
     # Wider than its alignment, it is a record or a copy, and may well take in padding.
-    is_junk = unwritten == stop - first if size > align else unwritten > 0
+    is_junk = written == 0 if size > align else written < stop - first
     reads = access != Access.STORE and access != Access.EXCHANGE
     if reads and is_junk and checking(m, Pause.UNWRITTEN):
+        # Mostly a barrier is missing, and the writer is just behind. Give every warp a turn.
+        for _ in range(ROUNDS + 1):
+            suspend(m, State.READY)
+        for granule in range(first, stop):
+            refuse_races(m, granule, rivals & 1 << STORED)
         pause(m, Pause.UNWRITTEN)
 
     for granule in range(first, stop):
-        if checking(m, Pause.RACE):
-            if not unchanged:
-                refuse_races(m, granule, STORED, LOADED)
-            if access != Access.LOAD and access != Access.POLL:
-                refuse_races(m, granule, LOADED, UPDATED)
-            if access <= Access.STORE:
-                refuse_races(m, granule, UPDATED, UPDATED + 2)
-        if access == Access.STORE:
-            note(m, granule, STORED)
-        elif access != Access.POLL:
-            note_among(m, granule, LOADED if access == Access.LOAD else UPDATED)
+        refuse_races(m, granule, rivals)
+        remember(m, granule, _KIND[access])

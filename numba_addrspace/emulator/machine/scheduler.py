@@ -13,11 +13,16 @@ from numba_addrspace.emulator.machine.native import (
     suspend,
     switch,
 )
-from numba_addrspace.emulator.machine.state import REQUESTS, WARP, Machine, Pause, State
+from numba_addrspace.emulator.machine.state import (
+    QUANTUM,
+    ROUNDS,
+    WARP,
+    Machine,
+    Pause,
+    State,
+)
 from numba_addrspace.emulator.machine.synchronisation import release_block, release_lanes
 
-QUANTUM = 64  # the steps that a lane takes before the next one has its turn
-ROUNDS = 16  # the turns that each lane has before the next warp's
 CALLBACK_STEPS = 100
 _UNSTARTED = -1  # in place of a thread's line
 
@@ -49,9 +54,6 @@ def run_warp(m: Machine, first: int, stop: int) -> bool:
         if idle:
             break
         release_lanes(m, first, stop, round == ROUNDS - 1)
-        if m.request_count > REQUESTS // 2:
-            tally_requests(m)
-    tally_requests(m)
     return ran
 
 
@@ -67,8 +69,10 @@ def run_block(m: Machine) -> None:
         ran = False
         for first in range(0, m.thread_count, WARP):
             ran |= run_warp(m, first, min(first + WARP, m.thread_count))
-        if not ran and not release_block(m):
-            return
+        if not ran:
+            tally_requests(m, m.request_count)
+            if not release_block(m):
+                return
 
 
 @service
@@ -102,9 +106,9 @@ def call_python(
 ) -> int:
     count_steps(m, CALLBACK_STEPS)
     for place, value in enumerate((callback, a, b, c, d, e, f, g, h)):
-        m.details[place] = value
+        m.threads[m.current].details[place] = value
     pause(m, Pause.CALLBACK)
-    return m.details[0]
+    return m.threads[m.current].details[0]
 
 
 REGISTERS = ("tid", "ntid", "ctaid", "nctaid")

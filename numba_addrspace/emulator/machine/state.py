@@ -7,29 +7,48 @@ from typing import Any
 
 import numpy as np
 
+from numba_addrspace.types import Operation
+
 WARP = 32
 MAX_THREADS = 1024
 MAX_SHARED_BYTES = 48 * 1024
 MAX_LINES = 1 << 16
 
 # A kernel never holds a host address. Its pointers name a region, and point near the middle of the
-# 2^40 addresses that belong to that region alone. So an overrun cannot land in a neighbour.
+# 2^40 addresses that belong to that region alone. The name is the region's number, scrambled, so
+# that an overrun which leaves even those is most unlikely to land in another.
 POINTER_TAG = 1 << 62
 REGION_SHIFT = 40
 REGION_MIDDLE = 1 << (REGION_SHIFT - 1)
+NAMES = 1 << 22
+SCRAMBLE = 2_592_223
+UNSCRAMBLE = pow(SCRAMBLE, -1, NAMES)
 LOCAL_REGIONS = 2048  # the lowest numbers, which mean something else in each thread
 REGIONS = 1 << 18
 ALIGNMENT = 256  # to which a pointer agrees with the host address behind it
 
-REQUESTS = 1 << 14
+QUANTUM = 64  # the steps that a lane takes before the next one has its turn
+ROUNDS = 16  # the turns that each lane has before the next warp's
+REQUESTS = 1 << 16  # to shared memory, that are gathered before their conflicts are counted
 
 
 class Access(enum.IntEnum):
     LOAD = 0
     STORE = 1
     ATOMIC = 2
-    EXCHANGE = 3  # an atomic that needs no old value
-    POLL = 4  # a volatile load, which may meet atomics
+    EXCHANGE = 3  # an atomic that makes no use of the old value
+    POLL = 4  # the volatile load that starts an atomic which is really a loop
+    SWAP = 5  # a compare-and-swap
+
+
+OPERATIONS = {
+    Access.LOAD: Operation.LOAD,
+    Access.STORE: Operation.STORE,
+    Access.ATOMIC: Operation.ATOMIC,
+    Access.EXCHANGE: Operation.ATOMIC,
+    Access.POLL: Operation.ATOMIC,
+    Access.SWAP: Operation.ATOMIC,
+}
 
 
 class State(enum.IntEnum):
@@ -75,13 +94,14 @@ THREAD = _record(
     "state line instance context restart stack_end"
     " locals arena arena_top arena_end mask value published acquired",
     index=(np.int64, 3),
+    details=(np.int64, 9),  # for Python, when the machine pauses
     known=(np.int64, WARP),  # until when each lane's accesses are ordered before ours
     regions=(REGION, LOCAL_REGIONS),
 )
 # An earlier access to shared memory.
 TRACE = np.dtype([("time", np.int64), ("thread", np.int32), ("line", np.int32)], align=True)
 # What the lanes of a warp ask of shared memory in one instruction.
-REQUEST = _record("instance slot line access width pieces lanes", offsets=(np.int32, WARP))
+REQUEST = _record("key slot line access width pieces lanes", offsets=(np.int32, WARP))
 TALLY = _record("requests conflicts ways")
 
 # Numba's disk cache notices a change to a function's own file or to its signature. Every function
@@ -95,7 +115,6 @@ MACHINE = _record(
     " checks max_steps thread_count dynamic_bytes shared granule"
     " current steps quantum resumes host_context paused_context scheduler_context"
     " now block_began barrier_passed votes request_count pause",
-    details=(np.int64, 9),
     legal=(np.int64, len(Access)),  # for each access, a bit for each space that allows it
     grid=(np.int64, 3),
     block=(np.int64, 3),
@@ -103,7 +122,7 @@ MACHINE = _record(
     posted=(np.int64, MAX_THREADS),  # each thread's operand, in its latest warp collective
     threads=(THREAD, MAX_THREADS),
     regions=(REGION, REGIONS),
-    traces=(TRACE, (MAX_SHARED_BYTES, 5)),
+    traces=(TRACE, (MAX_SHARED_BYTES, 4, 2)),
     requests=(REQUEST, REQUESTS),
     request_slots=(np.int32, 4 * REQUESTS),
     banks=(np.int32, (WARP, WARP + 1)),

@@ -43,7 +43,8 @@ def release_block(m: Machine) -> bool:
             pause(m, Pause.DEADLOCK)
     for number in range(m.thread_count):
         if checking(m, Pause.BARRIER) and not at_same_place(m, waiting, number):
-            m.current, m.line, m.details[0] = waiting, m.threads[waiting].line, number
+            m.current, m.line = waiting, m.threads[waiting].line
+            m.threads[waiting].details[0] = number
             pause(m, Pause.BARRIER)
     for number in range(m.thread_count):
         if m.threads[number].state == State.AT_BARRIER:
@@ -130,7 +131,7 @@ def meet(m: Machine, state: int, mask: int, operand: int) -> int:
     """Wait for the lanes in `mask`, and return those that took part."""
     thread, own = m.threads[m.current], 1 << m.current % WARP
     if not mask & own and checking(m, Pause.BARRIER):
-        m.details[0] = mask
+        thread.details[0] = mask
         pause(m, Pause.MASK)
     thread.mask, thread.value = mask | own, operand
     suspend(m, state)

@@ -126,6 +126,18 @@ def _high_product(host: Host, x: ir.Value, y: ir.Value, *, unsigned: str) -> ir.
     return host.trunc(host.lshr(product, wide(x.type.width)), x.type)
 
 
+@means("__nv_(?P<unsigned>u?)(ll)?(?P<name>min|max)")
+def _extremum(host: Host, x: ir.Value, y: ir.Value, *, unsigned: str, name: str) -> ir.Value:
+    return host.named(f"llvm.{unsigned or 's'}{name}.{x.type}", x, y)
+
+
+@means("__nv_[df](?P<name>add|sub|mul|div)_rn")
+def _rounded_to_nearest(host: Host, x: ir.Value, y: ir.Value, *, name: str) -> ir.Value:
+    return getattr(host, f"f{name}")(x, y)
+
+
+means("__nv_fmaf?_rn")(lambda host, *operands: libm(host, "fma", *operands))
+means("__nv_(ll)?abs")(lambda host, x: host.named(f"llvm.abs.{x.type}", x, cgutils.false_bit))
 means("__nv_brev(ll)?")(lambda host, x: host.bitreverse(x))
 means("__nv_clz(ll)?")(lambda host, x: host.ctlz(x, cgutils.false_bit))
 means("__nv_popc(ll)?")(lambda host, x: host.ctpop(x))
