@@ -203,11 +203,14 @@ def test_a_warp_synchronous_reduction():
 def test_a_loop_around_compare_and_swap():
     @nas.jit
     def kernel(out):
-        product = cuda.shared.array(1, np.int64)
+        product = cuda.shared.array(1, int32)
         product[0] = 1
         cuda.syncthreads()
         old = product[0]
-        while (found := cuda.atomic.cas(product, 0, old, old * 3 % 1009)) != old:
+        while True:
+            found = cuda.atomic.cas(product, 0, old, old * 3 % 1009)
+            if found == old:
+                break
             old = found
         cuda.syncthreads()
         out[0] = product[0]
