@@ -178,7 +178,7 @@ class Execution:
         size = int(region["start"] + region["size"]) - pointer if size is None else size
         if (address := host_address(region, pointer, size)) is None:
             raise self.error("bounds", f"a library call is given the bad pointer {pointer:#x}")
-        return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+        return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
     def thread_index(self, number: int) -> tuple[int, ...]:
         return tuple(machine["threads"][number]["index"].tolist())

@@ -43,6 +43,8 @@ WRONG_IN_STOCK_DEBUG_BUILDS = {"blelloch", "partition", "radix_sort", "softmax",
 
 
 @launches
-@pytest.mark.parametrize("name", sorted(CASES.keys() - WRONG_IN_STOCK_DEBUG_BUILDS))
-def test_a_debug_build_matches_numpy(name):
+@every_case
+def test_a_debug_build_matches_numpy(name, backend):
+    if backend == "gpu" and name in WRONG_IN_STOCK_DEBUG_BUILDS:
+        pytest.skip("the toolkit miscompiles it")
     CASES[name]().check(nas.jit(debug=True, opt=False))

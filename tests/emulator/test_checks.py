@@ -60,6 +60,7 @@ SEEN_BY |= dict.fromkeys(
         "shared_overrun",
         "overrun_inside_numba",
         "misaligned_view",
+        "wrong_cast",
     ],
     "memcheck",
 )
