@@ -312,8 +312,8 @@ def test_a_kernel_past_a_limit():
             nas.jit(kernel)[1, 1](np.zeros(1))
 
 
-@launches
 def test_a_large_local_array_and_a_large_record():
+    """Not on a GPU, which would set this much aside for every thread that it can hold."""
     wide = np.dtype([("values", "f4", 100)])
 
     @nas.jit
@@ -324,7 +324,8 @@ def test_a_large_local_array_and_a_large_record():
         a[1] = a[0]
 
     a = np.zeros(2, wide)
-    kernel[1, 1](a, 2**16 - 1)
+    with nas.emulate():
+        kernel[1, 1](a, 2**16 - 1)
     assert a["values"].sum(axis=1).tolist() == [7, 7]
 
 
