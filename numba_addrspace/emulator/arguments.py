@@ -10,7 +10,8 @@ from numba import cuda
 
 from numba_addrspace._numba import ArgumentHint, In
 from numba_addrspace.compiler.launches import Launch
-from numba_addrspace.emulator.memory import Allocation, region_of
+from numba_addrspace.emulator.machine.state import region_of
+from numba_addrspace.emulator.memory import Allocation
 from numba_addrspace.emulator.program import Program
 from numba_addrspace.types import EmulationError
 
@@ -25,7 +26,7 @@ class ArrayArgument:
     def to_device(self, afterwards: list[Callable[[], None]], stream: Any) -> Any:
         value = self._value
         if interface := getattr(value, "__cuda_array_interface__", None):
-            if (pointer := interface["data"][0]) and region_of(pointer) is None:
+            if (pointer := interface["data"][0]) and not region_of(pointer):
                 raise EmulationError(
                     f"the emulator cannot reach the GPU memory of this {type(value).__name__}: "
                     "pass a NumPy array, or call `cuda.to_device` inside `emulate()`"
@@ -80,7 +81,7 @@ def flatten_arguments(
             words.append(int.from_bytes(bytes(part), "little", signed=True))
             continue
         words.append(ctypes.c_int64(_redirect(int(part or 0), afterwards)).value)
-        if (region := region_of(words[-1])) is not None:
+        if region := region_of(words[-1]):
             names[region] = f"the global array `{name}`"
     if len(launch.args) != len(parts) or len(words) != len(program.arguments):
         raise TypeError(f"the arguments of {program.name} do not fit {kernel.argument_types}")

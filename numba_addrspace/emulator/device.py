@@ -16,7 +16,8 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import MemoryPointer, Stream, device_pointer, host_pointer
 from numba_addrspace.compiler.target import ComputeCapability
 from numba_addrspace.emulator.arguments import ArrayArgument
-from numba_addrspace.emulator.memory import Allocation, host_address, machine, region_of
+from numba_addrspace.emulator.machine.state import region_of
+from numba_addrspace.emulator.memory import Allocation, host_address, machine
 from numba_addrspace.types import EmulationError
 
 _FORALL_THREADS = 128
@@ -96,14 +97,14 @@ def _choose_block(stock: Callable[..., int], forall: Any, dispatcher: Any) -> in
 
 
 def _is_emulated(memory: Any) -> bool:
-    return hasattr(memory, "__cuda_memory__") and region_of(device_pointer(memory) or 0) is not None
+    return hasattr(memory, "__cuda_memory__") and region_of(device_pointer(memory) or 0) != 0
 
 
 def _host_address(memory: Any, size: int, readonly: bool) -> int:
     if not hasattr(memory, "__cuda_memory__"):
         return host_pointer(memory, readonly)
     pointer = device_pointer(memory)
-    address = host_address(machine["regions"][region_of(pointer) or 0], pointer, size)
+    address = host_address(machine["regions"][region_of(pointer)], pointer, size)
     if address is None:
         raise EmulationError(
             f"cannot copy {size} bytes at {pointer:#x}: they are in no emulated array"

@@ -27,6 +27,7 @@ from numba_addrspace.emulator.machine.state import (
     OPERATIONS,
     Access,
     Pause,
+    region_of,
 )
 from numba_addrspace.emulator.memory import (
     POISON,
@@ -37,7 +38,6 @@ from numba_addrspace.emulator.memory import (
     host_address,
     machine,
     map_region,
-    region_of,
     reserve,
     unmap_region,
 )
@@ -174,7 +174,7 @@ class Execution:
 
     def read(self, pointer: int, size: int | None = None) -> np.ndarray:
         """Return a view of the bytes at a kernel's pointer; by default, to the region's end."""
-        region = self.region(region_of(pointer) or 0)
+        region = self.region(region_of(pointer))
         size = int(region["start"] + region["size"]) - pointer if size is None else size
         if (address := host_address(region, pointer, size)) is None:
             raise self.error("bounds", f"a library call is given the bad pointer {pointer:#x}")

@@ -3,8 +3,16 @@
 from typing import Any
 
 from numba_addrspace.emulator.machine.races import KINDS
-from numba_addrspace.emulator.machine.state import LOCAL_REGIONS, OPERATIONS, Access, Pause, State
-from numba_addrspace.emulator.memory import current_thread, machine, region_of
+from numba_addrspace.emulator.machine.state import (
+    LOCAL_REGIONS,
+    OPERATIONS,
+    WARP,
+    Access,
+    Pause,
+    State,
+    region_of,
+)
+from numba_addrspace.emulator.memory import current_thread, machine
 from numba_addrspace.types import AddressSpace
 
 
@@ -52,8 +60,8 @@ def _deadlock(execution: Any) -> str:
     us = threads[current]
     absent = next(
         number
-        for number in range(current & -32, len(threads))
-        if us["mask"] >> number % 32 & 1
+        for number in range(current & -WARP, len(threads))
+        if us["mask"] >> number % WARP & 1
         and threads[number]["state"] != State.FINISHED
         and (threads[number]["state"], threads[number]["mask"]) != (us["state"], us["mask"])
     )
@@ -80,7 +88,7 @@ def _bad_access(
         f"{size}-byte {OPERATIONS[Access(access)].name.lower()}",
     )
     if not region["start"]:
-        if 0 < (region_of(pointer) or 0) < LOCAL_REGIONS:
+        if 0 < region_of(pointer) < LOCAL_REGIONS:
             return f"{what} on a local array of a function that has returned"
         return f"{what} at {pointer:#x}, which is in none of the kernel's arrays"
 

@@ -12,13 +12,8 @@ from numba_addrspace.emulator.machine.state import (
     ALIGNMENT,
     LOCAL_REGIONS,
     MACHINE,
-    NAMES,
-    POINTER_TAG,
-    REGION_MIDDLE,
-    REGION_SHIFT,
     REGIONS,
-    SCRAMBLE,
-    UNSCRAMBLE,
+    pointer_to,
 )
 from numba_addrspace.types import AddressSpace, EmulationError
 
@@ -55,21 +50,9 @@ def current_thread() -> np.void:
     return machine["threads"][machine["current"]]
 
 
-def pointer_to(region: int, offset: int = 0) -> int:
-    """Return a kernel's pointer to a region that begins `offset` bytes past an aligned address."""
-    name = region * SCRAMBLE % NAMES
-    return POINTER_TAG | name << REGION_SHIFT | REGION_MIDDLE | offset % ALIGNMENT
-
-
-def region_of(pointer: int) -> int | None:
-    name = (pointer ^ POINTER_TAG) >> REGION_SHIFT
-    number = name * UNSCRAMBLE % NAMES
-    return number if 0 <= name < NAMES and number < REGIONS else None
-
-
 def map_region(number: int, host: np.ndarray, space: AddressSpace, line: int = 0) -> None:
     address = host.ctypes.data
-    machine["regions"][number] = (pointer_to(number, address), host.size, address, space, line, 0)
+    machine["regions"][number] = (pointer_to(number, address), host.size, address, space, line)
 
 
 def unmap_region(number: int) -> None:
@@ -95,7 +78,7 @@ class Allocation:
                 )
             number = _freed.popleft()
         map_region(number, self.bytes, AddressSpace.GLOBAL)
-        self.pointer = pointer_to(number)
+        self.pointer = pointer_to(number, 0)
         weakref.finalize(self, _free, number)
 
 

@@ -15,7 +15,7 @@ from llvmlite import ir
 
 from numba_addrspace.types import AddressSpace
 
-_TABLE = "_cudapy_cmem"
+TABLE = "_cudapy_cmem"
 _DYNAMIC = "_cudapy_smem_dynamic"
 
 
@@ -31,7 +31,7 @@ def _merge(module: ir.Module, text: str, dynamic_alignment: int) -> str:
     for variable in _variables(module):
         if _is_dynamic(variable):
             symbol = _dynamic_memory(symbols, dynamic_alignment)
-        elif variable.name.startswith(_TABLE):
+        elif variable.name.startswith(TABLE):
             symbol = _table(symbols, variable)
         else:
             continue
@@ -59,7 +59,7 @@ def _dynamic_memory(symbols: ir.Module, alignment: int) -> ir.GlobalVariable:
 def _table(symbols: ir.Module, copy: ir.GlobalVariable) -> ir.GlobalVariable:
     """Return a weak symbol that is named after the contents of `copy`."""
     digest = hashlib.sha256(str(copy.initializer).encode()).hexdigest()
-    name = f"{_TABLE}_{digest[:32]}_{copy.align}"
+    name = f"{TABLE}_{digest[:32]}_{copy.align}"
     if name not in symbols.globals:
         table = ir.GlobalVariable(symbols, copy.value_type, name, copy.addrspace)
         table.linkage, table.global_constant = "linkonce_odr", True

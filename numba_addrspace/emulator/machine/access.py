@@ -1,5 +1,6 @@
 """From a kernel's pointer to host memory, by way of every check."""
 
+from numba_addrspace.emulator.machine import state
 from numba_addrspace.emulator.machine.banks import note_request
 from numba_addrspace.emulator.machine.native import (
     checking,
@@ -11,30 +12,18 @@ from numba_addrspace.emulator.machine.native import (
     service,
 )
 from numba_addrspace.emulator.machine.races import check_shared
-from numba_addrspace.emulator.machine.state import (
-    ALIGNMENT,
-    LOCAL_REGIONS,
-    NAMES,
-    POINTER_TAG,
-    REGION_MIDDLE,
-    REGION_SHIFT,
-    REGIONS,
-    SCRAMBLE,
-    UNSCRAMBLE,
-    Access,
-    Machine,
-    Pause,
-)
+from numba_addrspace.emulator.machine.state import LOCAL_REGIONS, Access, Machine, Pause
 from numba_addrspace.types import AddressSpace
+
+pointer_to, region_of = native(state.pointer_to), native(state.region_of)
 
 
 @native
 def region_number(m: Machine, pointer: int) -> int:
-    """Return the region that `pointer` names, or 0, which is always empty."""
-    name = (pointer ^ POINTER_TAG) >> REGION_SHIFT
-    number = name * UNSCRAMBLE % NAMES
+    """As `region_of`, but 0 too for a local array whose function has returned."""
+    number = region_of(pointer)
     returned = m.threads[m.current].locals <= number < LOCAL_REGIONS
-    return number if 0 <= name < NAMES and number < REGIONS and not returned else 0
+    return 0 if returned else number
 
 
 @native
@@ -114,10 +103,8 @@ def push_region(m: Machine, size: int, align: int) -> int:
     if thread.locals == LOCAL_REGIONS or size > thread.arena_end - host:
         pause(m, Pause.STACK)
     region = thread.regions[thread.locals]
-    name = thread.locals * SCRAMBLE % NAMES
-    region.start = POINTER_TAG | name << REGION_SHIFT | REGION_MIDDLE | host % ALIGNMENT
+    region.start, region.line = pointer_to(thread.locals, host), m.line
     region.size, region.host, region.space = size, host, AddressSpace.LOCAL.value
-    region.line, region.instance = m.line, m.instance
     thread.locals, thread.arena_top = thread.locals + 1, host + size
     return region.start
 

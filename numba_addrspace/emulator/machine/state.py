@@ -32,6 +32,19 @@ ROUNDS = 16  # the turns that each lane has before the next warp's
 REQUESTS = 1 << 16  # to shared memory, that are gathered before their conflicts are counted
 
 
+def pointer_to(region: int, offset: int) -> int:
+    """Return a kernel's pointer to a region that begins `offset` bytes past an aligned address."""
+    name = region * SCRAMBLE % NAMES
+    return POINTER_TAG | name << REGION_SHIFT | REGION_MIDDLE | offset % ALIGNMENT
+
+
+def region_of(pointer: int) -> int:
+    """Return the region that `pointer` names, or 0, which is always empty."""
+    name = (pointer ^ POINTER_TAG) >> REGION_SHIFT
+    number = name * UNSCRAMBLE % NAMES
+    return number if 0 <= name < NAMES and number < REGIONS else 0
+
+
 class Access(enum.IntEnum):
     LOAD = 0
     STORE = 1
@@ -88,8 +101,8 @@ def _record(integers: str, **others: Any) -> np.dtype:
 
 
 # `start` is a kernel's pointer and `host` a real one. Among a thread's local regions, an empty one
-# marks each call, with the `line` and `instance` of the caller.
-REGION = _record("start size host space line instance")
+# marks each call, with the `line` of the caller.
+REGION = _record("start size host space line")
 THREAD = _record(
     "state line instance context restart stack_end"
     " locals arena arena_top arena_end mask value published acquired",
@@ -105,7 +118,7 @@ REQUEST = _record("key slot line access width pieces lanes", offsets=(np.int32, 
 TALLY = _record("requests conflicts ways")
 
 # Numba's disk cache notices a change to a function's own file or to its signature. Every function
-# takes the machine, so this field's name makes it notice a change to any of the files.
+# in the other files takes the machine, so this field's name makes it notice a change to any file.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 MACHINE = _record(
