@@ -5,6 +5,7 @@ from hypothesis import settings
 from numba import cuda
 
 import numba_addrspace as nas
+from numba_addrspace import _numba
 from numba_addrspace.compiler import target
 
 settings.register_profile(
@@ -32,7 +33,11 @@ def installed():
 
 
 @pytest.fixture
-def dispatch():
+def dispatch(monkeypatch):
     """Let dispatchers compile, link and cache where there is no GPU to load the result on."""
-    with contextlib.nullcontext() if cuda.is_available() else target.targeting((9, 0)):
+    if cuda.is_available():
+        yield
+        return
+    monkeypatch.setattr(_numba.Kernel, "bind", lambda kernel: kernel.library.get_cubin())
+    with target.targeting((9, 0)):
         yield
