@@ -19,13 +19,13 @@ class Workload(NamedTuple):
     expected: np.ndarray
 
 
-def heat(rng):
-    a, steps = rng.random((32768, 32, 32), np.float32), 64
+def heat(rng, n=32768):
+    a, steps = rng.random((n, 32, 32), np.float32), 64
     # A step multiplies each Fourier mode by a constant.
     wave = np.cos(2 * np.pi * np.arange(32) / 32)
     decay = ((wave[:, None] + wave[None, :17]) / 2) ** steps
     expected = np.fft.irfft2(np.fft.rfft2(a.astype(np.float64)) * decay)
-    return Workload(kernels.heat, 32768, (32, 8), (a,), (np.int32(steps),), expected)
+    return Workload(kernels.heat, n, (32, 8), (a,), (np.int32(steps),), expected)
 
 
 def _product(kernel, grid, block, n, rng):
@@ -33,23 +33,22 @@ def _product(kernel, grid, block, n, rng):
     return Workload(kernel, grid, block, (a, b), (np.int32(n),), a.astype(np.float64) @ b)
 
 
-def gemm(rng):
-    return _product(kernels.gemm, (32, 32), 256, 4096, rng)
+def gemm(rng, n=4096):
+    return _product(kernels.gemm, (n // 128, n // 128), 256, n, rng)
 
 
-def block_sort(rng):
-    a = rng.integers(-(2**31), 2**31, (32768, 1024), np.int32)
-    return Workload(kernels.block_sort, 32768, 256, (a,), (), np.sort(a))
+def block_sort(rng, n=32768):
+    a = rng.integers(-(2**31), 2**31, (n, 1024), np.int32)
+    return Workload(kernels.block_sort, n, 256, (a,), (), np.sort(a))
 
 
-def saxpy(rng):
-    n = 2**26
+def saxpy(rng, n=2**26):
     x, y = rng.random((2, n), np.float32)
     return Workload(kernels.saxpy, n // 256, 256, (x, y), (np.int32(n),), 2 * x + y)
 
 
-def tiled_matmul(rng):
-    return _product(kernels.tiled_matmul, (128, 128), (16, 16), 2048, rng)
+def tiled_matmul(rng, n=2048):
+    return _product(kernels.tiled_matmul, (n // 16, n // 16), (16, 16), n, rng)
 
 
 WORKLOADS = [heat, gemm, block_sort, saxpy, tiled_matmul]

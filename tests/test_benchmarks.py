@@ -1,0 +1,21 @@
+"""The benchmarks' kernels, at sizes that suit a test."""
+
+import numpy as np
+import pytest
+
+import numba_addrspace as nas
+from benchmarks.workloads import WORKLOADS
+from tests.corpus import Case
+from tests.support import launches
+
+SIZES = {"heat": 3, "gemm": 256, "block_sort": 3, "saxpy": 1024, "tiled_matmul": 48}
+
+
+@launches
+@pytest.mark.parametrize("make", WORKLOADS)
+def test_workload_matches_numpy(make):
+    work = make(np.random.default_rng(0), SIZES[make.__name__])
+    out = np.full(work.expected.shape, -1, work.inputs[0].dtype)
+    args, expected = (*work.inputs, out, *work.scalars), {len(work.inputs): work.expected}
+    rtol = 2e-5 if out.dtype.kind == "f" else 0
+    Case(work.kernel, (work.grid, work.block), args, expected, rtol).check(nas.jit)
