@@ -71,7 +71,8 @@ class Translation:
     def _function(self, function: ir.Function) -> str:
         prototype: list[str] = []
         function.descr_prototype(prototype)
-        text = [_METADATA.sub("", prototype[0].rstrip()), "{"]
+        # Every call stays a call: it frees the callee's local arrays, and tells barriers apart.
+        text = [_METADATA.sub("", prototype[0].rstrip()).replace(" alwaysinline", ""), "{"]
         for block in function.blocks:
             text.append(f"{block.get_reference()[1:]}:")
             marked = None

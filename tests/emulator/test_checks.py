@@ -51,8 +51,11 @@ def test_with_no_checks_a_barrier_counts_finished_threads_as_a_gpu_does():
 
 # compute-sanitizer does not count atomics in a race. And it knows where all of shared, local or
 # constant memory ends, but not where one array does.
-SEEN_BY = {name: "racecheck" for name, pair in TWINS.items() if pair.kind == "race"}
-del SEEN_BY["read_among_atomics"], SEEN_BY["read_among_atomics_that_loop"]
+SEEN_BY = {
+    name: "racecheck"
+    for name, pair in TWINS.items()
+    if pair.kind == "race" and "atomic" not in pair.message
+}
 SEEN_BY |= dict.fromkeys(
     [
         "global_overrun",
@@ -78,9 +81,11 @@ def test_compute_sanitizer_agrees(name, version):
     assert found or result.returncode == 0, result.stderr
 
 
+@pytest.mark.parametrize("forceinline", [False, True])
 @pytest.mark.parametrize("build", [*BUILDS, "lineinfo", "stock"])
-def test_every_build_names_the_line_and_the_calls(build):
-    @nas.jit("int32(int32[::1], int64)", device=True)  # compiled now, with no lineinfo
+def test_every_build_names_the_line_and_the_calls(build, forceinline):
+    # It is compiled now, with no lineinfo.
+    @nas.jit("int32(int32[::1], int64)", device=True, forceinline=forceinline)
     def fetch(a, i):
         return a[i]
 
@@ -179,6 +184,29 @@ def test_a_record_may_be_copied_with_its_padding():
     out = np.zeros(1, padded)
     kernel[1, 1](out)
     assert out.tolist() == [(1, 2.0)]
+
+
+@launches
+@pytest.mark.parametrize("options", [{}, {"forceinline": True}, {"inline": "always"}], ids=str)
+def test_a_helper_leaves_no_local_array_behind(options):
+    @nas.jit(device=True, **options)
+    def successor(n):
+        mine = cuda.local.array(2, int32)
+        mine[0], mine[1] = n, 1
+        return mine[0] + mine[1]
+
+    @nas.jit
+    def kernel(counts):
+        t = cuda.threadIdx.x
+        total = 0
+        for _ in range(counts[t]):
+            total = successor(total)
+        cuda.syncthreads()
+        counts[t] = -total
+
+    counts = np.array([0, 1, 5000])
+    kernel[1, 3](counts)
+    assert counts.tolist() == [0, -1, -5000]
 
 
 @launches

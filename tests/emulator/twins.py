@@ -366,6 +366,20 @@ def fence_in_place_of_a_barrier(bad):
     return kernel
 
 
+@twins("race", 0, 1, r"atomic .* since a store by thread \(0, 0, 0\)", np.full(2 * N, N))
+def fence_between_zeroing_and_counting(bad):
+    def kernel(a, out):
+        count = cuda.shared.array(1, int32)
+        if cuda.threadIdx.x == 0:
+            count[0] = 0
+        cuda.threadfence_block() if bad else cuda.syncthreads()
+        cuda.atomic.add(count, 0, 1)  # fails
+        cuda.syncthreads()
+        out[cuda.grid(1)] = count[0]
+
+    return kernel
+
+
 @twins("barrier", 1, 0, r"thread \(36, 0, 0\) has finished without it", np.where(A < 100, A, 0))
 def early_return(bad):
     def kernel(a, out):
@@ -393,7 +407,7 @@ def barrier_in_each_branch(bad):
 
 @twins("barrier", 0, 0, r"thread \(32, 0, 0\) came to it through another call", A)
 def helper_called_from_each_branch(bad):
-    @cuda.jit(device=True)
+    @cuda.jit(device=True, forceinline=True)
     def wait():
         cuda.syncthreads()  # fails
 

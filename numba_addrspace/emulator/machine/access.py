@@ -51,13 +51,13 @@ def locate(
         pause(m, Pause.ALIGNMENT)
 
     host = region.host + offset
-    if access > Access.STORE:
-        m.now += 1
-        thread.acquired = m.now
     if region.space == AddressSpace.SHARED and size > 0:
         unchanged = access == Access.STORE and stored != 0 and memcmp(host, stored, size) == 0
         check_shared(m, host - m.shared, size, align, access, unchanged)
         note_request(m, host - m.shared, size, align, access)
+    if access > Access.STORE:  # an atomic can order what follows it, but not itself
+        m.now += 1
+        thread.acquired = m.now
     return host
 
 
