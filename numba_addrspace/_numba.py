@@ -198,6 +198,7 @@ wrap_argument = Seam("numba.cuda.dispatcher", "wrap_arg", "value")
 choose_block = Seam("numba.cuda.dispatcher:ForAll", "_compute_thread_per_block", "self dispatcher")
 get_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "get_or_create_context", "self devnum")
 ensure_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "ensure_context", "self")
+transpose = Seam("numba.cuda.kernels.transpose", "transpose", "a")
 transfers = [
     Seam("numba.cuda.cudadrv.driver", name, "dst src size")
     for name in ("host_to_device", "device_to_host", "device_to_device")

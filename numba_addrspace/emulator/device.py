@@ -5,12 +5,13 @@ Importing this wraps the driver's entry points. They do as before for threads th
 
 import contextlib
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
+from numba import cuda
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import MemoryPointer, Stream, device_pointer, host_pointer
@@ -75,8 +76,22 @@ def _get_context(stock: Callable[..., Any], runtime: Any, number: int | None) ->
 
 
 @_numba.ensure_context
-def _ensure_context(stock: Callable[[Any], Any], runtime: Any) -> Any:
-    return contextlib.nullcontext() if current.get() else stock(runtime)
+@contextlib.contextmanager
+def _ensure_context(stock: Callable[[Any], Any], runtime: Any) -> Iterator[None]:
+    try:
+        with contextlib.nullcontext() if current.get() else stock(runtime):
+            yield
+    except cuda.CudaSupportError as error:
+        error.add_note("The emulator, and arrays made with it, work only inside `nas.emulate()`.")
+        raise
+
+
+@_numba.transpose
+def _transpose(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Stock's goes round the context, straight to the driver."""
+    if current.get():
+        raise EmulationError("the emulator cannot transpose a device array: transpose it in NumPy")
+    return stock(*args, **kwargs)
 
 
 @_numba.wrap_argument

@@ -253,6 +253,28 @@ def test_a_kernel_is_made_anywhere_and_emulated_only_inside():
     assert run.report().lines == requests != ()
 
 
+@pytest.mark.skipif(cuda.is_available(), reason="needs a machine with no GPU")
+def test_an_array_used_after_its_block_points_back_to_it():
+    with nas.emulate():
+        a = cuda.device_array(2)
+    with pytest.raises(cuda.CudaSupportError, match=r"only inside `nas.emulate\(\)`"):
+        a.copy_to_host()
+
+
+def test_with_numbas_cpu_compiler_switched_off(tmp_path):
+    script = """
+        import numba, numpy as np, numba_addrspace as nas
+        from tests.emulator.test_launches import negate
+
+        with nas.emulate():
+            negate[1, 1](np.ones(1), out := np.zeros(1))
+        print(out, numba.njit(negate.py_func) is negate.py_func)
+    """
+    environment = {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    result = python("-c", textwrap.dedent(script), **environment)
+    assert result.stdout == "[-1.] True\n", result.stderr
+
+
 def test_a_kernel_from_the_disk_cache(tmp_path, monkeypatch):
     monkeypatch.setattr("numba.cuda.core.config.CACHE_DIR", str(tmp_path))
     for hits in (0, 1):
@@ -395,6 +417,7 @@ def test_what_it_cannot_run_is_no_trouble_until_it_is_reached():
         (lambda: cuda.mapped_array(1), "mapped memory"),
         (lambda: cuda.managed_array(1), "memallocmanaged"),
         (lambda: cuda.stream().add_callback(print), "callbacks"),
+        (lambda: cuda.device_array((2, 3)).T, "transpose"),
     ],
 )
 def test_what_the_host_side_lacks_is_named(call, feature):

@@ -1,8 +1,9 @@
 """Compiling the machine's functions, and the fibers that they run on."""
 
+import contextlib
 import ctypes
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
@@ -25,14 +26,26 @@ _TYPES = {
 }
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Coverage runs set NUMBA_DISABLE_JIT. Kernels are compiled even so, and call the machine."""
+    settings = vars(numba.config)
+    disabled, settings["DISABLE_JIT"] = settings["DISABLE_JIT"], False
+    try:
+        yield
+    finally:
+        settings["DISABLE_JIT"] = disabled
+
+
 def _compile(decorator: Any, function: Callable[..., Any], **options: Any) -> Any:
     *parameters, result = (_TYPES[t] for t in inspect.get_annotations(function).values())
     options |= {"error_model": "numpy", "_nrt": False}
-    try:
-        compiler = decorator(result(*parameters), cache=True, **options)
-        return compiler(function)
-    except (RuntimeError, OSError):  # there is nowhere to keep a cache
-        return decorator(result(*parameters), **options)(function)
+    with _jit_enabled():
+        try:
+            compiler = decorator(result(*parameters), cache=True, **options)
+            return compiler(function)
+        except (RuntimeError, OSError):  # there is nowhere to keep a cache
+            return decorator(result(*parameters), **options)(function)
 
 
 def native(function: Function) -> Function:
