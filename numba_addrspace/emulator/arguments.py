@@ -46,6 +46,7 @@ class _Copy:
         if array.dtype.hasobject:
             raise EmulationError("the emulator cannot run on an array of Python objects")
         self.array, self._copies_back = array, copies_back and array.flags.writeable
+        # Only NumPy 2 has `np.lib.array_utils.byte_bounds`, and Numba still runs on NumPy 1.
         reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
         first = -sum(min(reach, 0) for reach in reaches) if array.size else 0
         size = sum(map(abs, reaches)) + array.itemsize if array.size else 0

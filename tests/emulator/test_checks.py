@@ -1,3 +1,5 @@
+import dataclasses
+import functools
 import pickle
 import re
 
@@ -32,6 +34,16 @@ def test_the_faulty_kernel_is_caught(name):
 @every_pair
 def test_its_twin_is_right(name):
     np.testing.assert_array_equal(TWINS[name].launch(bad=False), TWINS[name].expected)
+
+
+def test_forced_inlining_hides_no_divergent_barrier():
+    pair = TWINS["helper_called_from_each_branch"]
+    inlined = dataclasses.replace(pair, make=functools.partial(pair.make, forceinline=True))
+    with nas.emulate():
+        np.testing.assert_array_equal(inlined.launch(bad=False), pair.expected)
+        with pytest.raises(nas.EmulationError, match=pair.message) as caught:
+            inlined.launch(bad=True)
+    assert (caught.value.kind, caught.value.line) == (pair.kind, pair.line)
 
 
 @pytest.mark.parametrize("check", CHECKS)

@@ -406,8 +406,8 @@ def barrier_in_each_branch(bad):
 
 
 @twins("barrier", 0, 0, r"thread \(32, 0, 0\) came to it through another call", A)
-def helper_called_from_each_branch(bad):
-    @cuda.jit(device=True, forceinline=True)
+def helper_called_from_each_branch(bad, forceinline=False):
+    @cuda.jit(device=True, forceinline=forceinline)
     def wait():
         cuda.syncthreads()  # fails
 
