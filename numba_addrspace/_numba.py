@@ -47,6 +47,7 @@ _IMPORTS = {
     "lowering_registry": "numba.cuda.cudaimpl:registry",
     "make_view": "numba.cuda.np.arrayobj:make_view",
     "register_model": "numba.core.datamodel.registry:register_default",
+    "without_location": "numba.cuda.debuginfo:suspend_emission",
     # Dispatch and code generation
     "CUDADispatcher": "numba.cuda.dispatcher:CUDADispatcher",
     "Kernel": "numba.cuda.dispatcher:_Kernel",
@@ -171,6 +172,11 @@ allocate = Seam(
 )
 begin_lowering = Seam("numba.cuda.lowering:CUDALower", "pre_lower", "self")
 lower_expression = Seam("numba.cuda.lowering:CUDALower", "lower_expr", "self resty expr")
+store_variable = Seam("numba.cuda.lowering:CUDALower", "storevar", "self value name argidx")
+describe_variable = [
+    Seam("numba.cuda.debuginfo:CUDADIBuilder", method, f"self builder {operand} name")
+    for method, operand in {"mark_variable": "allocavalue", "update_variable": "value"}.items()
+]
 lower_recursive_call = Seam(
     "numba.cuda.lowering:CUDALower", "_lower_call_RecursiveCall", "self fnty expr signature"
 )
@@ -187,6 +193,7 @@ build_kernel = Seam("numba.cuda.dispatcher:_Kernel", "__init__", "self py_func a
 cache_key = Seam("numba.cuda.dispatcher:CUDACache", "_index_key", "self sig codegen")
 current_device = Seam("numba.cuda.dispatcher", "get_current_device", "")
 library_target = Seam("numba.cuda.codegen:CUDACodeLibrary", "_ensure_cc", "self cc")
+link_cubin = Seam("numba.cuda.codegen:CUDACodeLibrary", "get_cubin", "self cc")
 linked_ir = Seam("numba.cuda.codegen:CUDACodeLibrary", "llvm_strs", "self")
 nvrtc_program = Seam("numba.cuda.cudadrv.nvrtc", "Program", "")
 load_kernel = Seam("numba.cuda.dispatcher:_Kernel", "bind", "self")

@@ -3,6 +3,7 @@
 from numba_addrspace.compiler import (
     callees,
     captures,
+    debug_builds,
     extensions,
     folding,
     inference,
@@ -19,6 +20,7 @@ __all__ = [
     "callees",
     "captures",
     "compile",
+    "debug_builds",
     "extensions",
     "folding",
     "inference",

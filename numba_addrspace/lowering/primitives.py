@@ -61,6 +61,13 @@ def _primitive(form: str, constraints: str | None = None) -> Callable[[Meaning],
     return declare
 
 
+def declare_variable(builder: ir.IRBuilder, slot: ir.Value, *metadata: ir.DIValue) -> None:
+    """Tell a debugger what `slot` holds. This is no instruction, so it needs no meaning."""
+    signature = ir.FunctionType(ir.VoidType(), [ir.MetaDataType()] * 3)
+    declare = cgutils.get_or_insert_function(builder.module, signature, "llvm.dbg.declare")
+    builder.call(declare, [slot, *metadata])
+
+
 WINDOWS = {
     AddressSpace.GLOBAL: "global",
     AddressSpace.SHARED: "shared",

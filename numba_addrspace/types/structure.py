@@ -12,7 +12,7 @@ from numba import types
 from numba_addrspace._numba import Conversion
 from numba_addrspace.types.array import CUDAArray
 from numba_addrspace.types.record import CUDARecord
-from numba_addrspace.types.space import AddressSpace
+from numba_addrspace.types.space import AddressSpace, space_of
 
 
 class _Holder(NamedTuple):
@@ -75,6 +75,19 @@ def typed_parts(numba_type: types.Type) -> Iterator[CUDAArray | CUDARecord]:
         yield numba_type
     for part in parts(numba_type):
         yield from typed_parts(part)
+
+
+def memory_in(numba_type: types.Type) -> Iterator[types.Array | types.Record]:
+    """Yield each array and record in `numba_type`, typed or not, at any depth."""
+    if isinstance(numba_type, types.Array | types.Record):
+        yield numba_type
+    for part in parts(numba_type):
+        yield from memory_in(part)
+
+
+def spaces_in(numba_type: types.Type) -> list[AddressSpace]:
+    """Return the space of each array and record in `numba_type`."""
+    return [space_of(memory) for memory in memory_in(numba_type)]
 
 
 def is_typed(*numba_types: types.Type) -> bool:

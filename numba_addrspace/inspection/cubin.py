@@ -1,0 +1,44 @@
+"""The little that we read, and the one thing that we mend, in a cubin's ELF."""
+
+import struct
+from typing import NamedTuple
+
+_HEADER = struct.Struct("<40xQ10xHHH")  # where the section headers are, and which holds the names
+_SECTION = struct.Struct("<I20xQQ")  # name, offset and size
+_FRAME_ENTRY = struct.Struct("<4xQq")  # 64-bit DWARF: the length of the rest, and the CIE pointer
+_IS_CIE = -1
+
+
+class Section(NamedTuple):
+    offset: int
+    size: int
+
+
+def sections(cubin: bytes) -> dict[str, Section]:
+    """Return the sections of `cubin` by name."""
+    start, stride, count, names_index = _HEADER.unpack_from(cubin)
+    headers = [_SECTION.unpack_from(cubin, start + index * stride) for index in range(count)]
+    names = headers[names_index][1]
+    return {
+        cubin[names + name : cubin.index(0, names + name)].decode(): Section(offset, size)
+        for name, offset, size in headers
+    }
+
+
+def mend_call_frames(cubin: bytes) -> bytes:
+    """Point each entry of `.debug_frame` at the common entry (CIE) that precedes it.
+
+    CUDA 13.0 misplaces that pointer for the routines that it adds for 64-bit `//` and `%`. cuda-gdb
+    then loses the frame of every device function, and shows junk for all that is on its stack.
+    Delete this when the oldest toolkit that we support gets it right.
+    """
+    start, size = sections(cubin).get(".debug_frame", Section(0, 0))
+    mended, common_entries, at = bytearray(cubin), [], 0
+    while at < size:
+        length, pointer = _FRAME_ENTRY.unpack_from(cubin, start + at)
+        if pointer == _IS_CIE:
+            common_entries.append(at)
+        elif common_entries and pointer not in common_entries:
+            struct.pack_into("<q", mended, start + at + 12, common_entries[-1])
+        at += 12 + length
+    return bytes(mended)
