@@ -31,6 +31,7 @@ _IMPORTS = {
     "TypingError": "numba.cuda.core.errors:TypingError",
     "is_signature": "numba.cuda.core.sigutils:is_signature",
     "normalize_signature": "numba.cuda.core.sigutils:normalize_signature",
+    "parse_dtype": "numba.cuda.typing.npydecl:parse_dtype",
     "typeof": "numba.cuda.typing.typeof:typeof",
     "typing_registry": "numba.cuda.cudadecl:registry",
     # Numba IR
@@ -43,6 +44,8 @@ _IMPORTS = {
     "RecordModel": "numba.core.datamodel.models:RecordModel",
     "atomic_indices": "numba.cuda.api_util:normalize_indices",
     "cgutils": "numba.cuda.cgutils",
+    "cuda_target": "numba.cuda.descriptor:cuda_target",
+    "hinted_element": "numba.cuda.cache_hints:_get_element_pointer",
     "impl_ret_borrowed": "numba.cuda.core.imputils:impl_ret_borrowed",
     "lowering_registry": "numba.cuda.cudaimpl:registry",
     "make_view": "numba.cuda.np.arrayobj:make_view",
@@ -146,10 +149,17 @@ resolve_function = Seam(_TYPING, "resolve_function_type", "self func args kws")
 resolve_getattr = Seam(_TYPING, "resolve_getattr", "self typ attr")
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
+inference_pass = Seam("numba.cuda.core.typed_passes:BaseTypeInference", "run_pass", "self state")
+build_constraints = Seam(_INFERENCE, "build_constraint", "self")
+propagate_types = Seam(_INFERENCE, "propagate", "self raise_errors")
 infer_call = Seam(_INFERENCE, "resolve_call", "self fnty pos_args kw_args")
 infer_global = Seam(_INFERENCE, "typeof_global", "self inst target gvar")
 type_setitem = Seam("numba.cuda.typing.arraydecl:SetItemBuffer", "generic", "self args kws")
 type_allocation = Seam("numba.cuda.cudadecl:Cuda_array_decl", "apply", "self args kws")
+type_bit_moves = [
+    Seam(f"numba.cuda.cudadecl:Cuda_atomic_{name}", "generic", "self args kws")
+    for name in ("exch", "cas", "compare_and_swap")
+]
 _TEMPLATES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 build_overload = [
     Seam(f"{module}:_OverloadFunctionTemplate", "_build_impl", "self cache_key args kws")

@@ -3,6 +3,7 @@
 from numba_addrspace.compiler import (
     callees,
     captures,
+    checks,
     debug_builds,
     extensions,
     folding,
@@ -19,6 +20,7 @@ __all__ = [
     "Compiled",
     "callees",
     "captures",
+    "checks",
     "compile",
     "debug_builds",
     "extensions",

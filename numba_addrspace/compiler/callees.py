@@ -46,8 +46,8 @@ def callee(dispatcher: Any) -> Any:
     One with explicit signatures was compiled when it was decorated, with the globals of that
     moment, so it is linked as it is.
     """
-    own_mode = dispatcher.targetoptions.get(OPTION)
-    if not unit.current().typed or own_mode is Mode.TYPED or not dispatcher._can_compile:
+    is_typed_itself = dispatcher.targetoptions.get(OPTION, Mode.STOCK) is not Mode.STOCK
+    if not unit.current().typed or is_typed_itself or not dispatcher._can_compile:
         return dispatcher
     if _TWIN not in vars(dispatcher):
         twin = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | {OPTION: Mode.TYPED})
@@ -87,7 +87,7 @@ def _compile(
 ) -> Any:
     def attempt(mode: Mode) -> Any:
         symbols = _family(dispatcher).setdefault(tuple(map(erase, args)), {})
-        with unit.request(unit.Unit(typed=mode is Mode.TYPED, symbols=symbols)):
+        with unit.request(mode.unit(symbols=symbols)):
             return stock(dispatcher, args, return_type)
 
     twin = vars(dispatcher).get(_TWIN)

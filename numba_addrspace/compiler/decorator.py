@@ -14,7 +14,7 @@ _POSITIONAL = [
     for name, parameter in inspect.signature(cuda.jit).parameters.items()
     if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and name != "func_or_sig"
 ]
-_OPTIONS = {*_POSITIONAL, *inspect.signature(Kernel.__init__).parameters} - {
+_OPTIONS = {"strict", *_POSITIONAL, *inspect.signature(Kernel.__init__).parameters} - {
     "self",
     "py_func",
     "argtypes",
@@ -27,7 +27,8 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
     """`numba.cuda.jit`, with every array typed by its address space.
 
     Given a dispatcher in place of a function, it returns a typed one with the same options and
-    signatures, and leaves the original as it is.
+    signatures, and leaves the original as it is. `strict=True` makes any generic access to an
+    array, here or in a callee, an `AddressSpaceError`.
     """
     if len(args) > len(_POSITIONAL) or any(name in options for name in _POSITIONAL[: len(args)]):
         raise TypeError(f"jit() takes {', '.join(_POSITIONAL)} by position, and each only once")
@@ -62,11 +63,18 @@ def unwrap(function: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]
     return function.py_func, inherited | options
 
 
+def typed_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Return `options` for `cuda.jit`, with `strict` turned into a mode."""
+    options = dict(options)
+    strict = options.pop("strict", options.get(OPTION) is Mode.STRICT)
+    return options | {OPTION: Mode.STRICT if strict else Mode.TYPED}
+
+
 def _decorate(function: Any, signatures: Any, options: dict[str, Any]) -> Any:
     if signatures is None and isinstance(function, CUDADispatcher) and not function._can_compile:
         signatures = _signatures_of(function)
     function, options = unwrap(function, options)
-    options = options | {OPTION: Mode.TYPED}
+    options = typed_options(options)
 
     if signatures is None:
         return cuda.jit(function, **options)

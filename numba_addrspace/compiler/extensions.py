@@ -93,7 +93,7 @@ def first_answer(attempts: Iterable[Callable[[], Any]]) -> Any:
             raise
         except Exception as error:
             if caller.refusal is not None and caller.refusal is not earlier:
-                raise caller.refusal from None  # Numba has buried it among rejected overloads
+                raise caller.refusal.error() from None  # buried among rejected overloads
             errors.append(error)
     if errors:
         raise errors[0]

@@ -1,26 +1,17 @@
-"""Evaluates the arguments that must be known at compile time: `(TILE, TILE + 1)`, `SHARED`.
+"""Folds the arguments that must be known at compile time: `(TILE, TILE + 1)`, `SHARED`."""
 
-Numba has literal types for integers but does no arithmetic on them, and has none for enum members.
-"""
-
-import enum
 import numbers
 from collections.abc import Callable, Iterator
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from numba_addrspace._numba import Rewrite, numba_ir, register_rewrite
+from numba_addrspace.analysis.body import argument
+from numba_addrspace.analysis.constants import evaluate
 from numba_addrspace.compiler.captures import Constant
 from numba_addrspace.device import cast, const, is_in
 from numba_addrspace.device.allocation import space_allocated_by
-
-_PURE_FUNCTIONS = (abs, int, len, max, min)
-
-
-class _NotConstantError(Exception):
-    """The value is known only at run time."""
 
 
 @register_rewrite("before-inference")
@@ -32,7 +23,9 @@ class _FoldArguments(Rewrite):
 
     def apply(self) -> Any:
         for statement, position, name, value in self.pending:
-            call, constant = statement.value, self._define(value, statement)
+            call = statement.value
+            given = self._definition(argument(call, position, name))
+            constant = self._define(value, statement, vars(given).get("name", "table"))
             if position < len(call.args):
                 call.args = [constant if i == position else v for i, v in enumerate(call.args)]
             else:
@@ -45,27 +38,28 @@ class _FoldArguments(Rewrite):
             if not (isinstance(call, numba_ir.expr_types) and call.op == "call"):
                 continue
             for position, name, convert in _constant_parameters(self._value(call.func)):
-                given = (
-                    call.args[position] if position < len(call.args) else dict(call.kws).get(name)
-                )
+                given = argument(call, position, name)
                 if given is None or given.name.startswith("$folded"):
                     continue
                 if (value := convert(self._value(given))) is not None:
                     yield statement, position, name, value
 
     def _value(self, variable: Any) -> Any:
+        return evaluate(variable, self._definition)
+
+    def _definition(self, variable: Any) -> Any:
         try:
-            return _evaluate(self.func_ir, variable)
-        except _NotConstantError:
+            return self.func_ir.get_definition(variable)
+        except KeyError:  # it has none, or several
             return None
 
-    def _define(self, value: Any, before: Any) -> Any:
+    def _define(self, value: Any, before: Any, name: str = "table") -> Any:
         """Insert a statement that gives a new variable the constant `value`."""
         if isinstance(value, tuple):
             items = [self._define(item, before) for item in value]
             definition = numba_ir.Expr.build_tuple(items, before.loc)
         elif isinstance(value, Constant):
-            definition = numba_ir.Global("constant", value, before.loc)
+            definition = numba_ir.Global(name, value, before.loc)
         else:
             definition = numba_ir.Const(value, before.loc)
         variable = self.block.scope.redefine("$folded", before.loc)
@@ -102,55 +96,3 @@ def _shape(value: Any) -> int | tuple[int | None, ...] | None:
 def _constant_array(value: Any) -> Constant | None:
     on_host = type(value) is np.ndarray
     return value.view(Constant) if on_host else None
-
-
-def _evaluate(func_ir: Any, variable: Any) -> Any:
-    """Return the value of a variable that is assigned once, from constants."""
-    try:
-        node = func_ir.get_definition(variable)
-    except KeyError:
-        raise _NotConstantError from None
-    if isinstance(node, numba_ir.const_types + numba_ir.global_types + numba_ir.freevar_types):
-        return node.value
-    if not isinstance(node, numba_ir.expr_types):
-        raise _NotConstantError
-
-    def of(operand: Any) -> Any:
-        return _evaluate(func_ir, operand)
-
-    match node.op:
-        case "getattr":
-            return _attribute(of(node.value), node.attr)
-        case "build_tuple":
-            return tuple(map(of, node.items))
-        case "exhaust_iter":
-            return _apply(tuple, of(node.value))
-        case "static_getitem":
-            return _apply(lambda items: items[node.index], of(node.value))
-        case "getitem":
-            return _apply(lambda items, index: items[index], of(node.value), of(node.index))
-        case "unary":
-            return _apply(node.fn, of(node.value))
-        case "binop":
-            return _apply(node.fn, of(node.lhs), of(node.rhs))
-        case "call" if not (node.kws or node.vararg):
-            function = of(node.func)
-            if any(function is pure for pure in _PURE_FUNCTIONS):
-                return _apply(function, *map(of, node.args))
-    raise _NotConstantError
-
-
-def _attribute(owner: Any, name: str) -> Any:
-    is_frozen = isinstance(owner, ModuleType | type | tuple | np.ndarray | enum.Enum)
-    if is_frozen and hasattr(owner, name):
-        return getattr(owner, name)
-    raise _NotConstantError
-
-
-def _apply(function: Callable[..., Any], *operands: Any) -> Any:
-    if not all(isinstance(operand, numbers.Real | tuple | np.ndarray) for operand in operands):
-        raise _NotConstantError
-    try:  # a kernel widens NumPy's small integers, where NumPy would let them wrap
-        return function(*(int(x) if isinstance(x, np.integer) else x for x in operands))
-    except (ArithmeticError, LookupError, TypeError, ValueError):
-        raise _NotConstantError from None  # type inference reports it, with the line

@@ -1,7 +1,8 @@
 """Typed kernels. Arguments become GLOBAL inside the compile, so a launch runs none of our code."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,9 +11,10 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace._version import __version__
+from numba_addrspace.compiler.checks import check_totals
 from numba_addrspace.compiler.mode import OPTION, Mode, compile_in_mode
 from numba_addrspace.lowering import unit
-from numba_addrspace.types import AddressSpace, AddressSpaceError, Operation, erase, misuse, place
+from numba_addrspace.types import AddressSpace, Location, Misuse, Operation, erase, misuse, place
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import typed_parts
 
@@ -38,13 +40,7 @@ def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
         return kernel
 
     argtypes = normalize_signature(sig)[0]
-    for argument in _typed_arguments(argtypes):
-        facts = Facts.of(argument)
-        if facts.shape is not None or facts.alignment is not None:
-            raise AddressSpaceError(
-                f"cannot launch a kernel with {argument}: "
-                "a launch does not check an argument's static shape or alignment"
-            )
+    _check_parameters(dispatcher.py_func, argtypes, _unchecked_promise)
     return compile_in_mode(dispatcher, attempt)
 
 
@@ -57,13 +53,12 @@ def _build(
     *args: Any,
     **options: Any,
 ) -> None:
-    for argument in _typed_arguments(argtypes):
-        if error := misuse(Operation.ARGUMENT, argument):
-            raise error
-    typed = options.pop(OPTION, _mode.get()) is Mode.TYPED
-    inside = tuple(place(t, AddressSpace.GLOBAL) for t in argtypes) if typed else argtypes
-    with unit.request(unit.Unit(typed=typed)):
+    _check_parameters(py_func, argtypes, functools.partial(misuse, Operation.ARGUMENT))
+    function = options.pop(OPTION, _mode.get()).unit(is_kernel=True)
+    inside = tuple(place(t, AddressSpace.GLOBAL) for t in argtypes) if function.typed else argtypes
+    with unit.request(function):
         stock(kernel, py_func, inside, *args, **options)
+    check_totals(kernel)
     # Launches, their extensions and the disk cache go on seeing stock types.
     kernel.argtypes = tuple(map(erase, argtypes))
     kernel.signature = kernel.signature.replace(args=tuple(map(erase, kernel.signature.args)))
@@ -83,8 +78,25 @@ def _add_overload(
 def _cache_key(stock: Callable[..., tuple[Any, ...]], cache: Any, sig: Any, codegen: Any) -> Any:
     key = stock(cache, sig, codegen)
     # Strings only: a process without this package may have to read the same index.
-    return (*key, ("numba_addrspace", __version__)) if _mode.get() is Mode.TYPED else key
+    mode = _mode.get()
+    return key if mode is Mode.STOCK else (*key, ("numba_addrspace", __version__, mode.value))
 
 
-def _typed_arguments(argtypes: Sequence[types.Type]) -> Iterator[types.Type]:
-    return (part for argtype in argtypes for part in typed_parts(argtype))
+def _check_parameters(
+    py_func: Any, argtypes: Sequence[types.Type], check: Callable[[types.Type], Misuse | None]
+) -> None:
+    code = py_func.__code__
+    for name, argtype in zip(code.co_varnames, argtypes, strict=False):
+        for found in filter(None, map(check, typed_parts(argtype))):
+            places = (Location(code.co_filename, code.co_firstlineno),)
+            raise dataclasses.replace(found, name=f"`{name}`", places=places).error()
+
+
+def _unchecked_promise(argument: types.Type) -> Misuse | None:
+    if Facts.of(argument)[1:] == Facts()[1:]:
+        return None
+    problem = (
+        f"cannot launch a kernel with {Misuse.ARRAY} as {argument}: "
+        "a launch does not check an argument's static shape or alignment"
+    )
+    return Misuse(problem, "leave them out of the signature")

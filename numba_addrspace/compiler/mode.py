@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from numba_addrspace.lowering.unit import Unit
 from numba_addrspace.types import AddressSpaceError, AddressSpaceWarning
 
 T = TypeVar("T")
@@ -21,6 +22,11 @@ class Mode(enum.Enum):
 
     STOCK = "stock"
     TYPED = "typed"
+    STRICT = "strict"
+
+    def unit(self, **fields: Any) -> Unit:
+        """Return a unit that compiles in this mode."""
+        return Unit(typed=self is not Mode.STOCK, strict=self is Mode.STRICT, **fields)
 
 
 def install() -> None:
@@ -35,11 +41,15 @@ def uninstall() -> None:
     _installed = False
 
 
+def mode_of(dispatcher: Any) -> Mode:
+    """Return how `dispatcher` would compile now."""
+    return dispatcher.targetoptions.get(OPTION, Mode.TYPED if _installed else Mode.STOCK)
+
+
 def compile_in_mode(dispatcher: Any, attempt: Callable[[Mode], T]) -> T:
     """Return `attempt(mode)` for the mode of `dispatcher`. Only `install` falls back to stock."""
-    mode = dispatcher.targetoptions.get(OPTION)
-    if mode is not None or not _installed:
-        return attempt(mode or Mode.STOCK)
+    if OPTION in dispatcher.targetoptions or not _installed:
+        return attempt(mode_of(dispatcher))
 
     try:
         return attempt(Mode.TYPED)

@@ -8,7 +8,7 @@ from numba import cuda, types
 
 from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace.compiler import target
-from numba_addrspace.compiler.decorator import check_options, unwrap
+from numba_addrspace.compiler.decorator import check_options, typed_options, unwrap
 from numba_addrspace.compiler.mode import OPTION, Mode
 from numba_addrspace.inspection import disassemble
 
@@ -68,7 +68,9 @@ def compile(
         )
     cc = target.choose(cc)
 
-    options = options | {OPTION: Mode.TYPED if typed else Mode.STOCK, "cache": False}
+    if jit_options.get("strict") and not typed:
+        raise TypeError("strict=True needs typed=True: stock has no spaces to be strict about")
+    options = typed_options(options) | {"cache": False} | ({} if typed else {OPTION: Mode.STOCK})
     options = cuda.jit(function, **options).targetoptions
     with target.targeting(cc):
         return Compiled(Kernel(function, tuple(argtypes), **options), cc)

@@ -20,12 +20,12 @@ from numba_addrspace.types import AddressSpace, CUDAArray
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OURS: dict[Any, AddressSpace] = {}
-_STOCK: dict[Any, AddressSpace] = {}
+ALLOCATORS: dict[Any, AddressSpace] = {}  # stock's too
 
 
 def space_allocated_by(function: object) -> AddressSpace | None:
     """Return the space in which `function` allocates typed arrays in this compile, if it does."""
-    allocators = _OURS | _STOCK if unit.current().typed else _OURS
+    allocators = ALLOCATORS if unit.current().typed else _OURS
     return next((space for key, space in allocators.items() if key is function), None)
 
 
@@ -39,7 +39,7 @@ def allocator(stock: Any, space: AddressSpace) -> Callable[[Function], Function]
         return context.get_function(stock, sig)(builder, args)
 
     def declare(function: Function) -> Function:
-        _OURS[function] = _STOCK[stock] = space
+        _OURS[function] = ALLOCATORS[function] = ALLOCATORS[stock] = space
         template = type("Allocator", (AllocatorTemplate,), {"key": function})
         typing_registry.register_global(function, types.Function(template))
         lowering_registry.lower(function, types.VarArg(types.Any))(lower)

@@ -18,10 +18,9 @@ from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.spaces import (
     hide_origin,
     points_into,
-    refuse_unless_guarded,
     trap_unless,
 )
-from numba_addrspace.types import AddressSpace, AddressSpaceError, space_of
+from numba_addrspace.types import AddressSpace, Misuse, space_of
 from numba_addrspace.types.array import Facts, refine
 
 
@@ -42,7 +41,6 @@ def cast(a: Any, space: AddressSpace, checked: bool = True) -> Any:
 class _IsIn(CallableTemplate):
     def generic(self) -> Callable[..., types.Type | None]:
         def typer(a: types.Type, space: types.Type) -> types.Type | None:
-            unit.current().tests_spaces = True
             return None if _wanted("is_in", a, space) is None else types.boolean
 
         return typer
@@ -76,8 +74,8 @@ def _wanted(name: str, array_type: types.Type, space: types.Type) -> AddressSpac
     return AddressSpace(space.literal_value)
 
 
-def _refuse(message: str) -> NoReturn:
-    unit.refuse(AddressSpaceError(message))
+def _refuse(problem: str) -> NoReturn:
+    unit.refuse(Misuse(problem, "give it an array and a space, such as `tile, nas.SHARED`"))
 
 
 @lowering_registry.lower(is_in, types.Array, types.IntegerLiteral)
@@ -98,7 +96,7 @@ def _lower_cast(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.
     array = context.make_array(source)(context, builder, args[0])
 
     if AddressSpace.GENERIC not in (space_of(source), wanted) and space_of(source) is not wanted:
-        refuse_unless_guarded(builder, AddressSpaceError(f"cannot cast {source} to {wanted.name}"))
+        trap_unless(builder, cgutils.false_bit)  # under a guard, or else it is refused later
         return context.get_constant_null(sig.return_type)
 
     unchecked = builder.not_(args[2]) if len(args) > 2 else cgutils.false_bit

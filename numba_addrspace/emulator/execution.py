@@ -43,9 +43,8 @@ from numba_addrspace.emulator.memory import (
 )
 from numba_addrspace.emulator.program import Program
 from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.locations import Location
 from numba_addrspace.lowering.registers import RANGES
-from numba_addrspace.types import AddressSpace, EmulationError
+from numba_addrspace.types import AddressSpace, EmulationError, Location
 from numba_addrspace.types.legality import LEGAL
 
 HEAP_BYTES = 8 << 20  # a GPU's default

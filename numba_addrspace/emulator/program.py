@@ -17,8 +17,8 @@ from numba_addrspace.emulator.memory import STATIC_REGIONS, aligned_bytes
 from numba_addrspace.emulator.translate import Translation
 from numba_addrspace.lowering.aliases import TABLE
 from numba_addrspace.types import AddressSpace, EmulationError
+from numba_addrspace.types.legality import CONSTANT_BYTES
 
-MAX_CONSTANT_BYTES = 64 * 1024
 _DYNAMIC_ALIGNMENT = 16
 
 
@@ -89,7 +89,7 @@ class Program:
         tables = [v.size for v in self.variables.values() if v.name.startswith(TABLE)]
         needs = {
             "bytes of static shared memory": (self.static_bytes, MAX_SHARED_BYTES),
-            "bytes of constant memory": (sum(tables), MAX_CONSTANT_BYTES),
+            "bytes of constant memory": (sum(tables), CONSTANT_BYTES),
             "arrays and strings": (len(self.variables), len(STATIC_REGIONS)),
             "lines": (len(self.lines), MAX_LINES),
         }

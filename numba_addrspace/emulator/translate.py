@@ -6,20 +6,17 @@ Kernels share their modules with one another, so those are printed differently a
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import numba
 from llvmlite import ir
-from numba import cuda
 
 from numba_addrspace._numba import define_stock_atomics
 from numba_addrspace.emulator import meanings
 from numba_addrspace.emulator.meanings.host import WORD
 from numba_addrspace.lowering.aliases import merged_ir
+from numba_addrspace.lowering.forms import location_of, statement_of
 from numba_addrspace.lowering.linking import each_once
-from numba_addrspace.lowering.locations import Location, location_of
-from numba_addrspace.types import EmulationError
+from numba_addrspace.types import EmulationError, Location
 
 # LLVM's own intrinsics that touch no memory and need no run-time library but C's.
 _PORTABLE = re.compile(
@@ -32,8 +29,6 @@ _UNDEFINED_AT_EDGES = {"shl", "lshr", "ashr", "sdiv", "udiv", "srem", "urem", "f
 _MAX_RECORD_BYTES = 2048  # LLVM copies one byte by byte, and takes quadratic time to compile that
 _METADATA = re.compile(r"(,? ![\w.]+ !\d+)+$")
 _FEATURES = {"cudaCG": "cooperative groups", "bfloat16": "bfloat16", "fp8": "float8", "NRT_": "NRT"}
-# A fault in Numba's own Python, as in `a.sum()`, belongs to the line that called it.
-_NUMBA = tuple(f"{Path(package.__file__).parent}/" for package in (numba, cuda))
 
 
 class Translation:
@@ -86,9 +81,8 @@ class Translation:
         return "\n".join([*text, "}"])
 
     def _line(self, instruction: ir.Instruction) -> int | None:
-        location = location_of(instruction)
-        if location is None or location.file.startswith(_NUMBA):
-            return None
+        if (location := location_of(statement_of(instruction))) is None:
+            return None  # a fault in Numba's own Python belongs to the line that called it
         line = self.lines.setdefault(location, len(self.lines))
         if instruction.opname == "addrspacecast":
             self.first_uses.setdefault(getattr(instruction.operands[0], "name", ""), line)

@@ -14,7 +14,7 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.model import in_space
-from numba_addrspace.types import CUDAArray, Operation
+from numba_addrspace.types import CUDAArray
 
 
 @_numba.load_item
@@ -40,7 +40,6 @@ def _store_item(
     value: ir.Value,
     pointer: ir.Value,
 ) -> None:
-    unit.require(Operation.STORE, array_type)
     stock(context, builder, array_type, value, in_space(builder, array_type, pointer))
 
 

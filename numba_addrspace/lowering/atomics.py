@@ -1,7 +1,7 @@
 """`cuda.atomic` on a pointer in the array's space.
 
 Stock's helpers take generic pointers only, so each operation is spelled out again here. Typing is
-stock's, and has already refused the dtypes that an operation does not take.
+stock's, but for the operations that only move bits, which take floats too.
 """
 
 import functools
@@ -11,11 +11,14 @@ from typing import Any
 from llvmlite import ir
 from numba import cuda, types
 
+from numba_addrspace import _numba
 from numba_addrspace._numba import atomic_indices, cgutils, lowering_registry
+from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.model import in_space
 from numba_addrspace.lowering.primitives import atomic_load
-from numba_addrspace.lowering.spaces import refuse_unless_guarded
-from numba_addrspace.types import CUDAArray, Operation, misuse
+from numba_addrspace.lowering.spaces import trap_unless
+from numba_addrspace.types import CUDAArray, Operation, space_of
+from numba_addrspace.types.legality import LEGAL
 
 # Each takes the builder, the dtype, the pointer and the operands, and returns the old value.
 Atomic = Callable[..., ir.Value]
@@ -39,6 +42,20 @@ def _compare_and_swap(
     builder: ir.IRBuilder, dtype: types.Number, pointer: ir.Value, old: ir.Value, new: ir.Value
 ) -> ir.Value:
     return builder.extract_value(builder.cmpxchg(pointer, old, new, "monotonic", "monotonic"), 0)
+
+
+def _on_bits(atomic: Atomic) -> Atomic:
+    """Return an atomic on integers as one on any number, taken for its bits."""
+
+    def on_bits(
+        builder: ir.IRBuilder, dtype: types.Number, pointer: ir.Value, *operands: ir.Value
+    ) -> ir.Value:
+        bits = ir.IntType(dtype.bitwidth)
+        word = builder.bitcast(pointer, bits.as_pointer(pointer.type.addrspace))
+        old = atomic(builder, dtype, word, *(builder.bitcast(x, bits) for x in operands))
+        return builder.bitcast(old, pointer.type.pointee)
+
+    return on_bits
 
 
 def _update(
@@ -155,7 +172,7 @@ _ATOMICS: dict[Any, Atomic] = {
     cuda.atomic.and_: functools.partial(_rmw, "and"),
     cuda.atomic.or_: functools.partial(_rmw, "or"),
     cuda.atomic.xor: functools.partial(_rmw, "xor"),
-    cuda.atomic.exch: functools.partial(_rmw, "xchg"),
+    cuda.atomic.exch: _on_bits(functools.partial(_rmw, "xchg")),
     cuda.atomic.max: _extremum("max", replaces_nan=False),
     cuda.atomic.min: _extremum("min", replaces_nan=False),
     cuda.atomic.nanmax: _extremum("max", replaces_nan=True),
@@ -163,11 +180,39 @@ _ATOMICS: dict[Any, Atomic] = {
 }
 
 
+_UNSIGNED = (types.uint32, types.uint64)
+_INTEGERS = (types.int32, types.int64, *_UNSIGNED)
+_FLOATS = (types.float32, types.float64)
+
+DTYPES: dict[Any, tuple[types.Type, ...]] = {
+    **dict.fromkeys(
+        [*_ATOMICS, cuda.atomic.cas, cuda.atomic.compare_and_swap], _INTEGERS + _FLOATS
+    ),
+    **dict.fromkeys([cuda.atomic.and_, cuda.atomic.or_, cuda.atomic.xor], _INTEGERS),
+    **dict.fromkeys([cuda.atomic.inc, cuda.atomic.dec], _UNSIGNED),
+}
+
+
+def _type_floats(stock: Callable[..., Any], template: Any, args: Any, kws: Any) -> Any:
+    """Type an atomic that moves a float's bits as stock types it for an integer."""
+    array, *rest = args
+    is_ours = isinstance(array, CUDAArray) or (type(array) is types.Array and unit.current().typed)
+    if not is_ours or array.dtype not in _FLOATS:
+        return stock(template, args, kws)
+    like = stock(template, (array.copy(dtype=types.int64), *rest), kws)
+    count = 1 if type(template).key is cuda.atomic.exch else 2
+    return like and array.dtype(CUDAArray.of(array), *like.args[1:-count], *[array.dtype] * count)
+
+
+for seam in _numba.type_bit_moves:
+    seam(_type_floats)
+
+
 def _lowering(atomic: Atomic) -> Callable[..., ir.Value]:
     def lower(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
         array_type, index_type = sig.args[:2]
-        if error := misuse(Operation.ATOMIC, array_type):
-            refuse_unless_guarded(builder, error)
+        if space_of(array_type) not in LEGAL[Operation.ATOMIC]:
+            trap_unless(builder, cgutils.false_bit)  # under a guard, or else it is refused later
             return context.get_constant_null(sig.return_type)
         _, indices = atomic_indices(context, builder, index_type, args[1], array_type, sig.args[-1])
         array = context.make_array(array_type)(context, builder, args[0])
@@ -183,7 +228,7 @@ for index in (types.intp, types.UniTuple, types.Tuple):
     for function, atomic in _ATOMICS.items():
         lowering_registry.lower(function, CUDAArray, index, types.Any)(_lowering(atomic))
     lowering_registry.lower(cuda.atomic.cas, CUDAArray, index, types.Any, types.Any)(
-        _lowering(_compare_and_swap)
+        _lowering(_on_bits(_compare_and_swap))
     )
 
 

@@ -17,7 +17,7 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace._numba import cgutils, numba_ir, without_location
 from numba_addrspace.lowering import dwarf, primitives
-from numba_addrspace.lowering.linking import is_typed_form
+from numba_addrspace.lowering.forms import is_typed_form
 from numba_addrspace.lowering.model import in_space
 from numba_addrspace.types import is_typed, space_of
 from numba_addrspace.types.structure import parts, spaces_in

@@ -2,40 +2,36 @@
 
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakSet
 
 from llvmlite import ir
 
 from numba_addrspace import _numba
-from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.aliases import merged_ir
-from numba_addrspace.types import is_typed
-
-_typed_modules: WeakSet[ir.Module] = WeakSet()
-
-
-def is_typed_form(module: ir.Module) -> bool:
-    """Tell whether `module` holds a form of a function that stock would not have compiled."""
-    return module in _typed_modules
-
-
-@_numba.begin_lowering
-def _note_typed_form(stock: Callable[..., None], lower: Any) -> None:
-    if unit.current().typed or is_typed(*set(lower.fndesc.typemap.values())):
-        _typed_modules.add(lower.module)
-    stock(lower)
+from numba_addrspace.lowering.forms import is_typed_form
 
 
 @_numba.linked_ir
 def _linked_ir(stock: Callable[..., list[str]], library: Any) -> list[str]:
-    if library._llvm_strs is None and any(map(is_typed_form, modules := library.modules)):
-        own, *linked = each_once(modules)
-        if "g" in library._nvvm_options:
-            # A debug build keeps every function, but also the bytes of a weak shared buffer that
-            # a later, strong one replaces. Typed forms have the weak ones.
-            linked.sort(key=is_typed_form)
-        library._llvm_strs = merged_ir([own, *linked])
+    if library._llvm_strs is None and any(map(is_typed_form, library.modules)):
+        library._llvm_strs = texts(library)
     return stock(library)
+
+
+def texts(library: Any, text_of: Callable[[ir.Module], str] = str) -> list[str]:
+    """Return what libNVVM is given for `library`, with each module printed by `text_of`."""
+    if not any(map(is_typed_form, modules := library.modules)):
+        return list(map(text_of, modules))
+    own, *linked = each_once(modules)
+    if is_debug_build(library):
+        # A debug build keeps every function, but also the bytes of a weak shared buffer that
+        # a later, strong one replaces. Typed forms have the weak ones.
+        linked.sort(key=is_typed_form)
+    return merged_ir([own, *linked], text_of)
+
+
+def is_debug_build(library: Any) -> bool:
+    """Tell whether `library` is compiled with `debug=True`."""
+    return "g" in library._nvvm_options
 
 
 def each_once(modules: list[ir.Module]) -> list[ir.Module]:

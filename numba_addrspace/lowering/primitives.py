@@ -27,7 +27,7 @@ PRIMITIVES: list[Primitive] = []
 
 @dataclass(frozen=True)
 class Primitive:
-    """An intrinsic, or with `constraints`, inline PTX that has no side effect."""
+    """An intrinsic, or with `constraints`, inline PTX. That is pure unless it clobbers memory."""
 
     form: str
     constraints: str | None
@@ -41,8 +41,10 @@ class Primitive:
         if self.constraints is None:
             intrinsic = cgutils.get_or_insert_function(builder.module, signature, text)
             return builder.call(intrinsic, operands)
-        ptx = ir.InlineAsm(signature, text, self.constraints)
-        return builder.call(ptx, operands, attrs=["readnone"])
+        constraints = self.constraints.format(**fields)
+        is_pure = "~{memory}" not in constraints
+        ptx = ir.InlineAsm(signature, text, constraints, side_effect=not is_pure)
+        return builder.call(ptx, operands, attrs=["readnone"] * is_pure)
 
     @property
     def pattern(self) -> str:
@@ -86,6 +88,12 @@ def isspacep(host: Host, pointer: ir.Value, *, window: str) -> ir.Value:
 @_primitive("mov.b64 $0, $1;", "=l,l")
 def move(host: Host, pointer: ir.Value) -> ir.Value:
     return pointer
+
+
+@_primitive("ld.{kind}.b{bits} $0, [$1];", "={register},l,~{{memory}}")
+def hinted_load(host: Host, pointer: ir.Value, *, kind: str, bits: str) -> ir.Value:
+    placed = pointer.type.pointee.as_pointer(AddressSpace.GLOBAL.value)
+    return host.load(host.addrspacecast(pointer, placed))
 
 
 @_primitive("llvm.trap")

@@ -7,9 +7,8 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import cgutils, lowering_registry
-from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.model import in_space
-from numba_addrspace.types import CUDARecord, Operation, erase
+from numba_addrspace.types import CUDARecord, erase
 
 
 @lowering_registry.lower_getattr_generic(CUDARecord)
@@ -28,7 +27,6 @@ def _get_field(
 @lowering_registry.lower_setattr_generic(CUDARecord)
 def _set_field(context: Any, builder: ir.IRBuilder, sig: Any, args: Any, name: str) -> None:
     (record_type, value_type), (record, value) = sig.args, args
-    unit.require(Operation.STORE, record_type)
     field_type = record_type.typeof(name)
 
     if isinstance(field_type, types.NestedArray):

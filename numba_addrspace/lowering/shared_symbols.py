@@ -15,7 +15,7 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.linking import is_typed_form
+from numba_addrspace.lowering.forms import is_typed_form
 from numba_addrspace.types import AddressSpace
 
 

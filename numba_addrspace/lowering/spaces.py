@@ -3,8 +3,8 @@
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
-from numba_addrspace.lowering import primitives, unit
-from numba_addrspace.types import AddressSpace, AddressSpaceError
+from numba_addrspace.lowering import primitives
+from numba_addrspace.types import AddressSpace
 
 
 def points_into(builder: ir.IRBuilder, pointer: ir.Value, space: AddressSpace) -> ir.Value:
@@ -27,16 +27,6 @@ def hide_origin(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
     It would then fold the address to a constant that ptxas rejects.
     """
     return primitives.move(builder, pointer.type, pointer)
-
-
-def refuse_unless_guarded(builder: ir.IRBuilder, error: AddressSpaceError) -> None:
-    """Refuse a misuse, or trap on reaching it if the function branches on `is_in`.
-
-    Such a function is compiled whole for every space that it is given, dead branches included.
-    """
-    if not unit.current().tests_spaces:
-        unit.refuse(error)
-    trap_unless(builder, cgutils.false_bit)
 
 
 def trap_unless(builder: ir.IRBuilder, condition: ir.Value) -> None:

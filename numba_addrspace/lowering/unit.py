@@ -13,11 +13,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 
-from numba import types
-
 from numba_addrspace import _numba
 from numba_addrspace._numba import NumbaError
-from numba_addrspace.types import AddressSpaceError, Operation, misuse
+from numba_addrspace.types import Misuse
 
 T = TypeVar("T")
 
@@ -28,14 +26,14 @@ class Unit:
 
     # Whether cuda.* allocations, captured arrays and callees are typed.
     typed: bool = False
+    strict: bool = False
+    is_kernel: bool = False
     # The shared-memory symbols that all forms of this device function use, and how many arrays of
     # each kind this one has allocated. See shared_symbols.py.
     symbols: dict[Hashable, Any] | None = None
     allocations: Counter[Hashable] = field(default_factory=Counter)
-    # Whether it calls `is_in`, so that a misuse may lie in a branch that is never taken.
-    tests_spaces: bool = False
     # The last misuse met here or in a callee. Numba keeps only the text of such errors.
-    refusal: AddressSpaceError | None = None
+    refusal: Misuse | None = None
 
 
 _current: ContextVar[Unit | None] = ContextVar("current_unit", default=None)
@@ -50,6 +48,11 @@ def current() -> Unit:
 def compiling() -> bool:
     """Tell whether this thread is inside a pipeline."""
     return _current.get() is not None
+
+
+def requested() -> Unit:
+    """Return the unit that the next pipeline will compile as."""
+    return _requested.get() or Unit()
 
 
 def request(unit: Unit) -> contextlib.AbstractContextManager[None]:
@@ -67,26 +70,19 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
-def refuse(error: AddressSpaceError) -> NoReturn:
-    """Raise `error` so that it reaches the user as it is, whatever Numba wraps it in."""
-    current().refusal = error
-    raise error
-
-
-def require(operation: Operation, memory: types.Type) -> None:
-    """Refuse `operation` on an array or record type whose space does not allow it."""
-    if error := misuse(operation, memory):
-        refuse(error)
+def refuse(misuse: Misuse) -> NoReturn:
+    """Raise an error that reaches the user as it is, whatever Numba wraps it in."""
+    current().refusal = misuse
+    raise misuse.error() from None
 
 
 @_numba.run_pipeline
 def _run_pipeline(stock: Callable[..., Any], pipeline: Any, function: Any) -> Any:
-    unit = _requested.get() or Unit()
+    unit = requested()
     try:
         with setting(_current, unit), setting(_requested, None):
             return stock(pipeline, function)
     except NumbaError as error:
-        if unit.refusal is None or unit.refusal.msg not in str(error):
+        if unit.refusal is None or unit.refusal.headline not in str(error):
             raise
-        message = str(error)  # the refusal, and the lines that led to it
-    refuse(AddressSpaceError(message, highlighting=False))
+    refuse(unit.refusal)

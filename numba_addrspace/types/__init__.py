@@ -1,7 +1,13 @@
 """The type rules. They know nothing of LLVM, so that another back end could share them."""
 
 from numba_addrspace.types.array import CUDAArray
-from numba_addrspace.types.errors import AddressSpaceError, AddressSpaceWarning, EmulationError
+from numba_addrspace.types.errors import (
+    AddressSpaceError,
+    AddressSpaceWarning,
+    EmulationError,
+    Location,
+    Misuse,
+)
 from numba_addrspace.types.legality import Operation, misuse
 from numba_addrspace.types.record import CUDANestedArray, CUDARecord
 from numba_addrspace.types.space import AddressSpace, space_of
@@ -15,6 +21,8 @@ __all__ = [
     "CUDANestedArray",
     "CUDARecord",
     "EmulationError",
+    "Location",
+    "Misuse",
     "Operation",
     "erase",
     "is_typed",

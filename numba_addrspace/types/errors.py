@@ -1,11 +1,57 @@
 """What the package raises and warns of."""
 
+import linecache
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numba import types
+
 from numba_addrspace._numba import CoreTypingError, TypingError
 
 
 # numba-cuda's TypingError is unrelated to Numba's, and programs catch either.
 class AddressSpaceError(TypingError, CoreTypingError):
     """A kernel uses memory in a way that its address space does not allow."""
+
+
+class Location(NamedTuple):
+    """A line of Python."""
+
+    file: str
+    line: int
+
+    @property
+    def source(self) -> str:
+        """The text of the line, or nothing if its file cannot be read."""
+        return linecache.getline(self.file, self.line).rstrip()
+
+
+@dataclass(frozen=True)
+class Misuse:
+    """The parts of an `AddressSpaceError`, kept apart so that callers can add what they know."""
+
+    problem: str  # `ARRAY` in it stands for the array's name
+    fix: str
+    memory: types.Type | None = None
+    name: str = "the array"
+    places: tuple[Location, ...] = ()  # the line itself, then each call that led there
+
+    ARRAY = "\0"
+
+    @property
+    def headline(self) -> str:
+        """The first line of the message."""
+        return self.problem.replace(self.ARRAY, self.name)
+
+    def error(self) -> AddressSpaceError:
+        """Return the error to raise."""
+        lines = [self.headline]
+        for depth, place in enumerate(self.places):
+            lines.append(
+                f'  {"Called from" if depth else "File"} "{place.file}", line {place.line}'
+            )
+            lines += [f"    {source.lstrip()}"] if (source := place.source) else []
+        return AddressSpaceError("\n".join([*lines, f"Fix: {self.fix}."]), highlighting=False)
 
 
 class EmulationError(RuntimeError):

@@ -4,8 +4,10 @@ import enum
 
 from numba import types
 
-from numba_addrspace.types.errors import AddressSpaceError
+from numba_addrspace.types.errors import Misuse
 from numba_addrspace.types.space import AddressSpace, space_of
+
+GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL = AddressSpace
 
 
 class Operation(enum.Enum):
@@ -14,25 +16,49 @@ class Operation(enum.Enum):
     LOAD = "load from"
     STORE = "store to"
     ATOMIC = "use an atomic on"
+    HINT = "use a cache hint on"
     ARGUMENT = "launch a kernel with"
 
 
 LEGAL: dict[Operation, tuple[AddressSpace, ...]] = {
     Operation.LOAD: tuple(AddressSpace),
-    Operation.STORE: (
-        AddressSpace.GENERIC,
-        AddressSpace.GLOBAL,
-        AddressSpace.SHARED,
-        AddressSpace.LOCAL,
-    ),
-    Operation.ATOMIC: (AddressSpace.GENERIC, AddressSpace.GLOBAL, AddressSpace.SHARED),
-    Operation.ARGUMENT: (AddressSpace.GENERIC, AddressSpace.GLOBAL),
+    Operation.STORE: (GENERIC, GLOBAL, SHARED, LOCAL),
+    Operation.ATOMIC: (GENERIC, GLOBAL, SHARED),
+    Operation.HINT: (GENERIC, GLOBAL),
+    Operation.ARGUMENT: (GENERIC, GLOBAL),
 }
 
+_WRITES = (Operation.STORE, Operation.ATOMIC)
+_MAKE_WRITABLE = "pass the array to the kernel as an argument, or write to a shared or local copy"
+_FIXES = {
+    Operation.STORE: _MAKE_WRITABLE,
+    Operation.ATOMIC: "use a GLOBAL or SHARED array; a LOCAL one is private, and needs no atomic",
+    Operation.HINT: "index it plainly, since only GLOBAL memory takes hints",
+    Operation.ARGUMENT: "make the parameter GLOBAL or plain, and allocate inside the kernel",
+}
 
-def misuse(operation: Operation, memory: types.Type) -> AddressSpaceError | None:
-    """Return the error for doing `operation` with an array or record type, if it is illegal."""
-    if space_of(memory) in LEGAL[operation]:
-        return None
-    legal = " or ".join(s.name for s in LEGAL[operation] if s is not AddressSpace.GENERIC)
-    return AddressSpaceError(f"cannot {operation.value} {memory}: that needs {legal} memory")
+_KIB = 1024
+CONSTANT_BYTES, LOCAL_BYTES = 64 * _KIB, 512 * _KIB
+# By major version. From sm_90 on, a kernel is built for its own architecture alone, and ptxas then
+# allows as much static shared memory as a block can have.
+_SHARED_BYTES = {9: 227 * _KIB, 10: 227 * _KIB, 11: 227 * _KIB, 12: 99 * _KIB}
+
+
+def limit(space: AddressSpace, cc: tuple[int, int]) -> int:
+    """Return the most bytes of static arrays that a kernel can have in `space`."""
+    if space is SHARED:
+        return _SHARED_BYTES.get(cc[0], 48 * _KIB)
+    return {CONSTANT: CONSTANT_BYTES, LOCAL: LOCAL_BYTES}[space]
+
+
+def misuse(operation: Operation, memory: types.Type, verb: str = "is") -> Misuse | None:
+    """Return what is wrong with doing `operation` with an array or record type, if anything."""
+    space, problem = space_of(memory), f"cannot {operation.value} {Misuse.ARRAY}, which {verb}"
+    if space not in LEGAL[operation]:
+        is_write = space is CONSTANT and operation in _WRITES
+        fix = _MAKE_WRITABLE if is_write else _FIXES[operation]
+        return Misuse(f"{problem} in {space.name} memory", fix, memory)
+    if operation in _WRITES and isinstance(memory, types.Array) and not memory.mutable:
+        fix = "pass a writable array, and let it meet no read-only one in a variable"
+        return Misuse(f"{problem} a read-only {space.name} array", fix, memory)
+    return None

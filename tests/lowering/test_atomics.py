@@ -147,3 +147,22 @@ def test_contended_updates_form_one_chain(name, dtype):
     for grid, seen in zip(args[:2], args[4]):
         left = OPERATIONS[name][1](seen, values)
         assert sorted([cells[0], *left]) == sorted([*seen, grid[0, 1]])
+
+
+def moves_floats(a, out):
+    tile = cuda.shared.array((1, 2), a.dtype)
+    tile[0, 0], tile[0, 1] = -0.0, a[2]
+    out[0] = cuda.atomic.cas(a, 0, 0, 1.5)
+    out[1] = cuda.atomic.cas(tile, (0, 0), 0.0, 9)  # equal, but not in their bits
+    cuda.atomic.cas(tile, (0, 1), a[2], 4)  # a NaN, which has the same bits as itself
+    out[2], out[3] = tile[0, 0], tile[0, 1]
+    either = tile[0] if a[1] < 0 else a
+    out[4] = cuda.atomic.exch(either, 1, 2.5)
+    out[5] = cuda.atomic.compare_and_swap(a, 1.5, 3.5)
+
+
+@launches
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_cas_and_exch_take_floats_by_their_bits(dtype):
+    nas.jit(moves_floats)[1, 1](a := np.array([0, 7, np.nan], dtype), out := np.ones(6, dtype))
+    assert (out.tolist(), a[:2].tolist()) == ([0, 0, 0, 4, 7, 1.5], [3.5, 2.5])

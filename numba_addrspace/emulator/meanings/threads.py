@@ -53,10 +53,9 @@ def _all_threads(host: Host, predicate: ir.Value) -> ir.Value:
     return cgutils.is_null(host, host.service("barrier", cgutils.is_null(host, predicate)))
 
 
-@means(r"ld\.global\.(ca|cg|cs|lu|cv)\.b\d+ \$0, \[\$1\];")
 @means(r"st\.global\.(cg|cs|wb|wt)\.b\d+ \[\$0\], \$1;")
-def _cached_access(host: Host, pointer: ir.Value, value: ir.Value | None = None) -> ir.Value:
+def _hinted_store(host: Host, pointer: ir.Value, value: ir.Value) -> ir.Value:
     pointer = host.addrspacecast(
         pointer, pointer.type.pointee.as_pointer(AddressSpace.GLOBAL.value)
     )
-    return host.load(pointer) if value is None else host.store(value, pointer)
+    return host.store(value, pointer)

@@ -1,0 +1,64 @@
+"""The accesses of a lowered statement: those that it spells out, and those of an intrinsic."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace.analysis.body import expression
+from numba_addrspace.analysis.program import Site
+from numba_addrspace.analysis.uses import Use, uses
+from numba_addrspace.types import AddressSpace, Operation, space_of
+
+
+class Access(NamedTuple):
+    use: Use
+    is_generic: bool
+
+
+def accesses(site: Site) -> list[Access]:
+    """Return what the statement at `site` does with arrays and records."""
+    function, statement = site.function, site.statement
+    if spelled := uses(function, statement):
+        is_hinted = spelled[0].operation is Operation.HINT  # so it is global, whatever its type
+        spaces = (space_of(function.memory(use.variable)[use.part]) for use in spelled)
+        return [
+            Access(use, space is AddressSpace.GENERIC and not is_hinted)
+            for use, space in zip(spelled, spaces, strict=True)
+        ]
+    return list(dict.fromkeys(_emitted(site))) if expression(statement, "call") else []
+
+
+def _emitted(site: Site) -> Iterator[Access]:
+    """Match each access that a call was lowered to with the one operand that it must be to."""
+    function = site.function
+    operands = {}
+    for variable in function.operands(site.statement):
+        held = function.type(variable)
+        held = held.this if isinstance(held, types.BoundFunction) else held
+        if isinstance(held, types.Array | types.Record):
+            operands[variable] = space_of(held)
+
+    for instruction in function.instructions.get(id(site.statement), []) if operands else []:
+        if isinstance(instruction, ir.CallInstr):
+            continue
+        is_store = isinstance(instruction, ir.StoreInstr)
+        if _is_own(pointer := instruction.operands[is_store]):
+            continue
+        operation = {"load": Operation.LOAD, "store": Operation.STORE}.get(
+            instruction.opname, Operation.ATOMIC
+        )
+        space = AddressSpace(pointer.type.addrspace)
+        matching = [v for v in operands if operands[v] is space] or list(operands)
+        if len(matching) == 1:
+            yield Access(Use(operation, matching[0]), space is AddressSpace.GENERIC)
+        elif space is AddressSpace.GENERIC:  # one of them, and reading is no misuse of any
+            yield from (Access(Use(Operation.LOAD, variable), True) for variable in matching)
+
+
+def _is_own(pointer: ir.Value) -> bool:
+    """Tell whether `pointer` is to a temporary or a symbol, and so into no array."""
+    while isinstance(pointer, ir.GEPInstr | ir.CastInstr):
+        pointer = pointer.operands[0]
+    return isinstance(pointer, ir.AllocaInstr | ir.GlobalValue | ir.Constant)

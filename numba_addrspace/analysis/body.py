@@ -1,0 +1,161 @@
+"""One function's Numba IR, with the questions that every check asks of it."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numba import types
+
+from numba_addrspace._numba import numba_ir
+from numba_addrspace.analysis.constants import UNKNOWN, evaluate
+from numba_addrspace.device import is_in
+from numba_addrspace.types import AddressSpace, CUDAArray, space_of
+from numba_addrspace.types.structure import memory_in
+
+Statement = Any
+Variable = Any
+
+
+def expression(node: Any, *kinds: str) -> Any:
+    """Return the expression that `node` is or assigns, if it is of one of these kinds."""
+    value = node.value if isinstance(node, numba_ir.assign_types) else node
+    return value if isinstance(value, numba_ir.expr_types) and value.op in kinds else None
+
+
+def argument(call: Any, position: int, name: str) -> Variable:
+    """Return an argument of `call`, given by position or by name, or None."""
+    return call.args[position] if position < len(call.args) else dict(call.kws).get(name)
+
+
+class Body:
+    """A function, during type inference or after it. `type_of` takes a variable's name."""
+
+    def __init__(self, func_ir: Any, type_of: Callable[[str], types.Type | None]) -> None:
+        self.func_ir, self._type_of = func_ir, type_of
+        self.name: str = func_ir.func_id.func_name
+        self.labels: dict[int, int] = {}  # the block of each statement, by its id
+        self.statements: list[Statement] = []
+        self.assignments: dict[str, list[Statement]] = defaultdict(list)
+        for label, block in func_ir.blocks.items():
+            for statement in block.body:
+                if not isinstance(statement, numba_ir.del_types):
+                    self.labels[id(statement)] = label
+                    self.statements.append(statement)
+                if isinstance(statement, numba_ir.assign_types):
+                    self.assignments[statement.target.name].append(statement)
+
+    def type(self, variable: Variable) -> Any:
+        """Return the type of a variable, or None if inference has not got that far."""
+        return self._type_of(variable.name)
+
+    def memory(self, variable: Variable) -> list[types.Type]:
+        """Return the arrays and records that a variable holds. A method holds its own."""
+        held = self.type(variable)
+        return list(memory_in(held.this if isinstance(held, types.BoundFunction) else held))
+
+    def definition(self, variable: Variable) -> Any:
+        """Return the right-hand side of a variable that is assigned once, past any copies."""
+        node = variable
+        for _ in range(len(self.assignments)):
+            if len(assignments := self.assignments.get(node.name, [])) != 1:
+                break
+            if not isinstance(node := assignments[0].value, numba_ir.var_types):
+                return node
+        return None
+
+    def function(self, call: Any) -> Any:
+        """Return what `call` calls, as far as that is known."""
+        known = getattr(self.type(call.func), "typing_key", UNKNOWN)
+        return evaluate(call.func, self.definition) if known is UNKNOWN else known
+
+    @functools.cached_property
+    def calls(self) -> list[tuple[Statement, Any]]:
+        """Each statement that is a call, and what it calls."""
+        return [(s, self.function(s.value)) for s in self.statements if expression(s, "call")]
+
+    def value(self, variable: Variable) -> Any:
+        """Return the value of a variable at compile time, or `UNKNOWN`."""
+        if isinstance(held := self.type(variable), types.IntegerLiteral | types.BooleanLiteral):
+            return held.literal_value
+        return evaluate(variable, self.definition, self._foresee)
+
+    def _foresee(self, node: Any) -> Any:
+        if isinstance(node, numba_ir.arg_types):
+            return getattr(self._type_of(f"arg.{node.name}"), "literal_value", UNKNOWN)
+        if expression(node, "getattr") and isinstance(array := self.type(node.value), CUDAArray):
+            known: dict[str, Any] = {"ndim": array.ndim}
+            if array.shape is not None:
+                known |= {"shape": array.shape, "size": math.prod(array.shape)}
+            return known.get(node.attr, UNKNOWN)
+        if expression(node, "call") and node.args:
+            function, array = self.function(node), self.type(node.args[0])
+            if function is len and isinstance(array, CUDAArray) and array.shape:
+                return array.shape[0]
+            if function is is_in and space_of(array) is not AddressSpace.GENERIC:
+                asked = self.value(argument(node, 1, "space"))
+                return asked in (space_of(array), AddressSpace.GENERIC)
+        return UNKNOWN
+
+    def operands(self, statement: Statement) -> list[Variable]:
+        """Return the variables that a statement reads."""
+        if not isinstance(statement, numba_ir.assign_types):
+            return list(statement.list_vars())
+        if isinstance(statement.value, numba_ir.var_types):
+            return [statement.value]
+        is_expression = isinstance(statement.value, numba_ir.expr_types)
+        return list(statement.value.list_vars()) if is_expression else []
+
+    def inputs(self, variable: Variable) -> Iterator[Statement]:
+        """Yield each assignment that the value of a variable depends on."""
+        pending, seen = [variable], {variable.name}
+        while pending:
+            for assignment in self.assignments.get(pending.pop().name, []):
+                yield assignment
+                fresh = {v.name: v for v in self.operands(assignment) if v.name not in seen}
+                seen |= fresh.keys()
+                pending += fresh.values()
+
+    def own_name(self, variable: Variable) -> str | None:
+        """Return the name that the source gives a variable, unless the compiler made it up."""
+        code, name = self.func_ir.func_id.code, variable.name.partition(".")[0]
+        return name if name in code.co_varnames + code.co_cellvars else None
+
+    def spell(self, variable: Variable, depth: int = 8) -> str:
+        """Return a variable much as the source has it: `tile`, `tiles[...]`, `points[...].v`."""
+        if name := self.own_name(variable):
+            return name
+        values = [assignment.value for assignment in self.assignments.get(variable.name, [])]
+        spellings = [self._spell_value(value, depth - 1) for value in values] if depth else []
+        return " or ".join(dict.fromkeys(spellings)) or "..."
+
+    def _spell_value(self, value: Any, depth: int) -> str:
+        def spell(operand: Variable) -> str:
+            return self.spell(operand, depth)
+
+        if isinstance(value, numba_ir.var_types):
+            return spell(value)
+        if not isinstance(value, numba_ir.expr_types):
+            return str(getattr(value, "name", "..."))
+        match value.op:
+            case "getattr":
+                return f"{spell(value.value)}.{value.attr}"
+            case "getitem" | "static_getitem":
+                return f"{spell(value.value)}[...]"
+            case "build_tuple":
+                return f"({', '.join(map(spell, value.items))})"
+            case "call":
+                held = [spell(operand) for operand in value.args if self.memory(operand)]
+                return f"{spell(value.func)}({', '.join(held) or '...'})"
+            case "phi":
+                incoming = (v for v in value.incoming_values if isinstance(v, numba_ir.var_types))
+                return " or ".join(dict.fromkeys(map(spell, incoming)))
+        return next(map(spell, value.list_vars()), "...")
+
+    def result_name(self, assignment: Statement) -> str:
+        """Return the variable that the source puts the result of `assignment` in."""
+        copies = [s for s in self.statements if getattr(s, "value", None) is assignment.target]
+        names = (self.own_name(s.target) for s in copies if isinstance(s, numba_ir.assign_types))
+        own = self.own_name(assignment.target) or next(filter(None, names), None)
+        return own or self.spell(assignment.target)

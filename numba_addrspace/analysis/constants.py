@@ -1,0 +1,87 @@
+"""Values that are known at compile time.
+
+Numba has literal types for integers but does no arithmetic on them, and has none for enum members.
+"""
+
+import enum
+import numbers
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace._numba import numba_ir
+
+UNKNOWN: Any = object()
+
+_PURE_FUNCTIONS = (abs, bool, int, len, max, min, slice)
+_OPERANDS = (numbers.Real, np.bool_, tuple, np.ndarray, type(None))
+
+
+class _NotConstantError(Exception):
+    """The value is known only at run time."""
+
+
+def evaluate(
+    variable: Any,
+    definition: Callable[[Any], Any],
+    foresee: Callable[[Any], Any] = lambda node: UNKNOWN,
+) -> Any:
+    """Return the value of a variable that is assigned once, from constants, or else `UNKNOWN`.
+
+    `definition` gives a variable's one right-hand side, and `foresee` the value of a right-hand
+    side that types have settled.
+    """
+
+    def of(operand: Any) -> Any:
+        node = definition(operand)
+        return _expression(node, of) if (value := foresee(node)) is UNKNOWN else value
+
+    try:
+        return of(variable)
+    except (_NotConstantError, RecursionError):
+        return UNKNOWN
+
+
+def _expression(node: Any, of: Callable[[Any], Any]) -> Any:
+    if isinstance(node, numba_ir.const_types + numba_ir.global_types + numba_ir.freevar_types):
+        return node.value
+    if not isinstance(node, numba_ir.expr_types):
+        raise _NotConstantError
+    match node.op:
+        case "getattr":
+            return _attribute(of(node.value), node.attr)
+        case "build_tuple":
+            return tuple(map(of, node.items))
+        case "exhaust_iter":
+            return _apply(tuple, of(node.value))
+        case "static_getitem":
+            return _apply(lambda items: items[node.index], of(node.value))
+        case "getitem":
+            return _apply(lambda items, index: items[index], of(node.value), of(node.index))
+        case "unary":
+            return _apply(node.fn, of(node.value))
+        case "binop":
+            return _apply(node.fn, of(node.lhs), of(node.rhs))
+        case "call" if not (node.kws or node.vararg):
+            function = of(node.func)
+            if any(function is pure for pure in _PURE_FUNCTIONS):
+                return _apply(function, *map(of, node.args))
+    raise _NotConstantError
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    is_frozen = isinstance(owner, ModuleType | type | tuple | np.ndarray | enum.Enum)
+    if is_frozen and hasattr(owner, name):
+        return getattr(owner, name)
+    raise _NotConstantError
+
+
+def _apply(function: Callable[..., Any], *operands: Any) -> Any:
+    if not all(isinstance(operand, _OPERANDS) for operand in operands):
+        raise _NotConstantError
+    try:  # a kernel widens NumPy's small integers, where NumPy would let them wrap
+        return function(*(int(x) if isinstance(x, np.integer) else x for x in operands))
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        raise _NotConstantError from None  # type inference reports it, with the line

@@ -1,0 +1,167 @@
+"""Which accesses the types leave generic, and why."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from numba_addrspace._numba import numba_ir
+from numba_addrspace.analysis.accesses import Access, accesses
+from numba_addrspace.analysis.body import expression
+from numba_addrspace.analysis.flow import Step, Value, steps, trace
+from numba_addrspace.analysis.program import Program, Site
+from numba_addrspace.lowering.forms import location_of
+from numba_addrspace.types import AddressSpace, Location, Operation
+
+GENERIC = AddressSpace.GENERIC
+
+# The words, with `{at}` for the places; the fix; and the places.
+_Cause = tuple[str, str, Sequence[Location | None]]
+
+
+class Reason(NamedTuple):
+    """Why an access to `variable` is generic: a `cause` that arose at `places`, and its `fix`."""
+
+    operation: Operation
+    variable: str
+    cause: str
+    fix: str
+    places: tuple[Location, ...] = ()
+
+    def __str__(self) -> str:
+        return f"`{self.variable}` is generic because {self.cause}"
+
+
+def is_generic(site: Site) -> bool:
+    """Tell whether the statement at `site` makes a generic access to an array."""
+    return any(access.is_generic for access in accesses(site))
+
+
+def reasons(program: Program, route: Sequence[Site]) -> Iterator[Reason]:
+    """Explain each generic access at the start of `route`, which goes on with known callers."""
+    site, *calls = route
+    for access in accesses(site):
+        if access.is_generic and access.use.operation is not Operation.HINT:
+            start = Value(site.function, access.use.variable, access.use.part, tuple(calls))
+            yield _Inquiry(program, start, access).reason()
+
+
+class _Inquiry:
+    """The generic values behind one access, searched for each kind of cause in turn."""
+
+    def __init__(self, program: Program, start: Value, access: Access) -> None:
+        self._program, self._start, self._operation = program, start, access.use.operation
+        self._behind = [
+            (value, way, list(steps(program, value)))
+            for value, way in trace(program, start, lambda value: value.space is GENERIC)
+            if value.space is GENERIC
+        ]
+
+    def reason(self) -> Reason:
+        cause, fix, sites = (
+            self._meeting() or self._signature() or self._untyped() or self._opaque()
+        )
+        places = tuple(dict.fromkeys(filter(None, sites)))
+        where = " and ".join(f"{Path(file).name}:{line}" for file, line in places)
+        cause = cause.replace("{at}", f" at {where}" if where else "")
+        return Reason(self._operation, name_of(self._program, self._start), cause, fix, places)
+
+    def _spaces(self, step: Step) -> frozenset[AddressSpace]:
+        """Return the spaces that may arrive by `step`."""
+        if step.source is None:
+            return frozenset([step.space] if step.space else [])
+        behind = [v for v, _ in trace(self._program, step.source, lambda v: v.space is GENERIC)]
+        fresh = (s.space for v in behind if v.space is GENERIC for s in steps(self._program, v))
+        return frozenset(filter(None, [*fresh, *(value.space for value in behind)]))
+
+    def _meeting(self) -> _Cause | None:
+        meetings = []
+        for value, way, ways_in in self._behind:
+            # Callers that pass different spaces get a form each, unless the function recurs.
+            is_parameter = all(step.site.function is not value.function for step in ways_in)
+            if len(ways_in) > 1 and not (is_parameter and self._is_plain_parameter(value)):
+                arriving = [(step, spaces) for step in ways_in if (spaces := self._spaces(step))]
+                if len({spaces for _, spaces in arriving}) > 1:
+                    meetings.append((value, way, arriving))
+        if not meetings:
+            return None
+        value, way, arriving = min(meetings, key=lambda m: max(len(s) for _, s in m[2]))
+        met = sorted({space for _, spaces in arriving for space in spaces})
+        # `a if c else b` meets in a temporary, so go by the variable that it ends up in.
+        towards_access = [
+            value,
+            *(step.source for step in reversed(way) if step.source),
+            self._start,
+        ]
+        names = (v.function.own_name(v.variable) for v in towards_access if _is_users(v))
+        name = next(filter(None, names), None) or name_of(self._program, self._start)
+        cause = f"{' and '.join(space.name for space in met)} meet in `{name}`{{at}}"
+        fix = "give each space its own variable or call, or narrow with nas.is_in and nas.cast"
+        return cause, fix, sorted(filter(None, (_assigned_at(step) for step, _ in arriving)))
+
+    def _is_plain_parameter(self, value: Value) -> bool:
+        callers = self._program.callers[value.function]
+        return not any(site.function is value.function for site in callers)
+
+    def _signature(self) -> _Cause | None:
+        for value, _, ways_in in self._behind:
+            for step in ways_in:
+                if step.source is None or step.source.space is GENERIC or not _is_users(value):
+                    continue
+                function, space = value.function, step.source.space.name
+                if (
+                    step.site.function is not function
+                    and step.source.function is step.site.function
+                ):
+                    what = f"its parameter `{function.spell(value.variable)}`, in the call"
+                elif expression(step.site.statement, "cast"):
+                    what = "its result"
+                else:
+                    continue
+                cause = f"the plain signature of `{function.name}` erases {space} from {what}{{at}}"
+                fix = f"drop the signature, or say nas.{space}(...) in it"
+                return cause, fix, [step.site.location]
+        return None
+
+    def _untyped(self) -> _Cause | None:
+        for value, _, ways_in in self._behind:
+            for step in ways_in:
+                if step.space and not value.function.form.typed:
+                    name = value.function.name
+                    cause = (
+                        f"`{name}` is not typed, so the {step.space.name} array{{at}} has no space"
+                    )
+                    return cause, f"decorate `{name}` with @nas.jit", [step.site.location]
+        return None
+
+    def _opaque(self) -> _Cause:
+        if not self._behind:
+            cause = "an extension that does not import numba_addrspace is given stock types"
+            return cause, "import numba_addrspace in the extension's module", []
+        ends = [s.site.location for _, _, ways_in in self._behind for s in ways_in if not s.source]
+        cause = "it comes from code{at} that does not say where it lives"
+        return cause, "narrow it with nas.cast", [next(filter(None, ends), None)]
+
+
+def name_of(program: Program, start: Value) -> str:
+    """Return what the user calls `start`, which may be a variable of Numba's own Python."""
+    value = next((value for value, _ in trace(program, start) if _is_users(value)), start)
+    several = len(value.function.memory(value.variable)) > 1
+    if several:  # of a tuple or a zip, name the one array
+        singles = (v for v, _ in trace(program, value) if len(v.function.memory(v.variable)) == 1)
+        value = next(singles, value)
+    return value.function.spell(value.variable)
+
+
+def _is_users(value: Value) -> bool:
+    return location_of(value.function.func_ir) is not None
+
+
+def _assigned_at(step: Step) -> Location | None:
+    """Return the line of an assignment, and not of the copy that SSA makes where paths join."""
+    statement, function = step.site.statement, step.site.function
+    copied = getattr(statement, "value", None)
+    if isinstance(copied, numba_ir.var_types) and isinstance(statement, numba_ir.assign_types):
+        is_version = function.own_name(copied) == function.own_name(statement.target) is not None
+        if is_version and len(earlier := function.assignments[copied.name]) == 1:
+            return location_of(earlier[0])
+    return step.site.location

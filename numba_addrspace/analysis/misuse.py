@@ -1,0 +1,139 @@
+"""The checks of a whole program.
+
+They wait until it is lowered. Only then are the forms that it keeps told from those that type
+inference merely tried, and only then can a generic array be followed back to its callers.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+from numba_addrspace._numba import numba_ir
+from numba_addrspace.analysis import branches, generic, indices
+from numba_addrspace.analysis.accesses import accesses
+from numba_addrspace.analysis.body import Body, Variable, argument, expression
+from numba_addrspace.analysis.flow import Step, Value, steps, trace
+from numba_addrspace.analysis.program import Program, Site, places
+from numba_addrspace.device import cast
+from numba_addrspace.types import AddressSpace, Misuse, Operation, is_typed, misuse, space_of
+
+GENERIC, LOCAL = AddressSpace.GENERIC, AddressSpace.LOCAL
+
+ESCAPE = Misuse(
+    f"cannot return {Misuse.ARRAY}, which is in LOCAL memory that ends with its function",
+    "allocate it in the caller, and pass it in",
+)
+
+
+def misuses(program: Program) -> Iterator[Misuse]:
+    """Yield what is wrong with `program`. A strict function's generic accesses come last."""
+    for site in program.sites():
+        for check in (_operations, _index, _cast, _escape):
+            yield from check(program, site)
+    yield from _generic_accesses(program)
+
+
+def _operations(program: Program, site: Site) -> Iterator[Misuse]:
+    for use, _ in accesses(site):
+        if use.operation is Operation.LOAD:
+            continue
+        start = Value(site.function, use.variable, use.part)
+        # A record, or a flattened view, does not say that its array is read-only. So look behind.
+        for value, way in trace(program, start):
+            if not (value.function.form.typed or is_typed(value.type)):
+                continue
+            spaces = {start.space, *(step.source.space for step in way if step.source)} - {GENERIC}
+            verb = "may be" if start.space is GENERIC and way else "is"
+            if len(spaces) <= 1 and (found := misuse(use.operation, value.type, verb)):
+                yield from _located(program, found, site, start, way)
+
+
+def _located(
+    program: Program, found: Misuse, site: Site, value: Value, way: tuple[Step, ...] = ()
+) -> Iterator[Misuse]:
+    """Yield `found` with its name and lines, if the statements on the way to it count."""
+    route, callers = [site], program.callers
+    for step in way:
+        if step.site in callers[route[-1].function] and step.source and not step.source.calls:
+            route.append(step.site)
+    met = [site, *(step.site for step in way)]
+    if all(branches.counts(s.function, s.statement) for s in met) and (
+        rest := program.route(route[-1])
+    ):
+        name = generic.name_of(program, value._replace(calls=tuple(route[1:])))
+        yield dataclasses.replace(found, name=f"`{name}`", places=places(route[:-1] + rest))
+
+
+def _index(program: Program, site: Site) -> Iterator[Misuse]:
+    function = site.function
+    if not (found := indices.overrun(function, site.statement)):
+        return
+    array, complaint = found
+
+    # A device function may be given several shapes, and be told by its caller which one it has.
+    def is_guard(test: Variable) -> bool:
+        inputs = [assignment.value for assignment in function.inputs(test)]
+        is_varying = any(_varies(function, node) for node in inputs)
+        return not is_varying and function is not program.entry and _is_given(function, array)
+
+    if branches.counts(function, site.statement, is_guard):
+        yield from _located(program, complaint, site, Value(function, array))
+
+
+def _is_given(body: Body, variable: Variable) -> bool:
+    return any(isinstance(s.value, numba_ir.arg_types) for s in body.inputs(variable))
+
+
+def _varies(body: Body, node: object) -> bool:
+    """Tell whether `node` asks which thread this is."""
+    if attribute := expression(node, "getattr"):
+        return attribute.attr in ("threadIdx", "blockIdx", "laneid", "grid")
+    return False
+
+
+def _cast(program: Program, site: Site) -> Iterator[Misuse]:
+    function, call = site.function, expression(site.statement, "call")
+    if call and function.function(call) is cast and (array := argument(call, 0, "a")):
+        known, wanted = (
+            space_of(function.type(array)),
+            space_of(function.type(site.statement.target)),
+        )
+        if GENERIC not in (known, wanted) and known is not wanted:
+            problem = (
+                f"cannot cast {Misuse.ARRAY}, which is in {known.name} memory, to {wanted.name}"
+            )
+            found = Misuse(problem, "copy its elements instead, or ask nas.is_in first")
+            yield from _located(program, found, site, Value(function, array))
+
+
+def _escape(program: Program, site: Site) -> Iterator[Misuse]:
+    function, statement = site.function, site.statement
+    if not isinstance(statement, numba_ir.return_types):
+        return
+
+    def stays_inside(value: Value) -> bool:
+        assignments = value.function.assignments[value.variable.name]
+        is_parameter = any(isinstance(a.value, numba_ir.arg_types) for a in assignments)
+        return value.space in (GENERIC, LOCAL) and bool(value.calls or not is_parameter)
+
+    for part in range(len(function.memory(statement.value))):
+        for value, way in trace(program, Value(function, statement.value, part), stays_inside):
+            is_own = value.function is function and not value.calls and value.space is LOCAL
+            if is_own and any(step.space is LOCAL for step in steps(program, value)):
+                allocation = function.assignments[value.variable.name][0]
+                name = f"`{function.result_name(allocation)}`"
+                for found in _located(program, ESCAPE, site, value, way):
+                    yield dataclasses.replace(found, name=name)
+
+
+def _generic_accesses(program: Program) -> Iterator[Misuse]:
+    strict = [function for function in program.functions if function.form.strict]
+    for function in strict:  # which grows, to take in all that they call
+        called = (callees for site, callees in program.callees.items() if site.function is function)
+        strict += [f for f in dict.fromkeys(itertools.chain(*called)) if f not in strict]
+
+    for site in program.sites() if strict else ():
+        if site.function in strict and generic.is_generic(site):
+            for reason in generic.reasons(program, [site]):
+                problem = f"strict=True forbids a generic access, and {reason}"
+                yield Misuse(problem, reason.fix, places=places(program.route(site) or [site]))

@@ -1,0 +1,97 @@
+"""A kernel and all that it calls, once they are lowered."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from numba_addrspace.analysis import branches
+from numba_addrspace.analysis.body import Body, Statement
+from numba_addrspace.lowering.forms import Form, form_of, location_of, statement_of
+from numba_addrspace.types import Location
+
+
+class Function(Body):
+    """A form, with the LLVM instructions of each of its statements that reach memory or call."""
+
+    def __init__(self, form: Form, module: ir.Module) -> None:
+        super().__init__(form.func_ir, form.descriptor.typemap.get)
+        self.form, self.module = form, module
+        self.instructions: dict[int, list[ir.Instruction]] = defaultdict(list)
+        reaching = (ir.CallInstr, ir.LoadInstr, ir.StoreInstr, ir.AtomicRMW, ir.CmpXchg)
+        for function in module.functions:
+            for block in function.blocks:
+                for instruction in block.instructions:
+                    if isinstance(instruction, reaching):
+                        self.instructions[id(statement_of(instruction))].append(instruction)
+
+
+class Site(NamedTuple):
+    """A statement of a function. Numba's statements compare by content, and sites by identity."""
+
+    function: Function
+    position: int
+
+    @property
+    def statement(self) -> Statement:
+        return self.function.statements[self.position]
+
+    @property
+    def location(self) -> Location | None:
+        return location_of(self.statement)
+
+
+class Program:
+    """The call graph of `modules`, whose first is the entry."""
+
+    def __init__(self, modules: Iterable[ir.Module], *, is_kernel: bool) -> None:
+        forms = ((form_of(module), module) for module in dict.fromkeys(modules))
+        self.functions = [Function(form, module) for form, module in forms if form]
+        self.entry, self.is_kernel = self.functions[0], is_kernel
+
+        by_symbol = {f.form.descriptor.llvm_func_name: f for f in self.functions}
+        self.callees: dict[Site, list[Function]] = defaultdict(list)
+        self.callers: dict[Function, list[Site]] = defaultdict(list)
+        for site in self.sites():
+            for instruction in site.function.instructions.get(id(site.statement), []):
+                symbol = getattr(getattr(instruction, "callee", None), "name", None)
+                if (callee := by_symbol.get(symbol)) and callee not in self.callees[site]:
+                    self.callees[site].append(callee)
+                    self.callers[callee].append(site)
+
+    def sites(self) -> Iterator[Site]:
+        """Yield every statement of every function."""
+        for function in self.functions:
+            yield from (Site(function, position) for position in range(len(function.statements)))
+
+    def site_of(self, function: Function, statement: Statement) -> Site:
+        """Return the site of one of the statements of `function`."""
+        return self._sites[function, id(statement)]
+
+    @functools.cached_property
+    def _sites(self) -> dict[tuple[Function, int], Site]:
+        return {(site.function, id(site.statement)): site for site in self.sites()}
+
+    def route(self, site: Site) -> list[Site] | None:
+        """Return `site` and the calls that lead to it, or None if no way there counts."""
+        pending, seen = deque([[site]]), {site.function}
+        while pending:
+            route = pending.popleft()
+            function = route[-1].function
+            if not branches.counts(function, route[-1].statement):
+                continue
+            if function is self.entry:
+                return route
+            if len(route) == 1 or function not in seen:
+                seen.add(function)
+                pending += ([*route, caller] for caller in self.callers[function])
+        return None
+
+
+def places(route: Iterable[Site]) -> tuple[Location, ...]:
+    """Return the lines of `route` that a user wrote."""
+    return tuple(location for site in route if (location := site.location))

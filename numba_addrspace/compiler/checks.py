@@ -1,0 +1,145 @@
+"""When each check for misuse runs. The checks themselves are in `analysis`."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from numba import types
+
+from numba_addrspace import _numba
+from numba_addrspace._numba import CoreForceLiteralArg, ForceLiteralArg, NumbaError, current_flags
+from numba_addrspace.analysis import sizes, typing_faults
+from numba_addrspace.analysis.body import Body, Statement, expression
+from numba_addrspace.analysis.misuse import misuses
+from numba_addrspace.analysis.program import Program
+from numba_addrspace.device.allocation import space_allocated_by
+from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.forms import is_typed_form, location_of
+from numba_addrspace.types import Misuse, is_typed, space_of
+
+Finding = tuple[Statement, Misuse]
+
+
+def _refuse_first(findings: Iterable[Finding]) -> None:
+    for statement, found in findings:
+        place = [location] if (location := location_of(statement)) else []
+        unit.refuse(dataclasses.replace(found, places=(*found.places, *place)))
+
+
+def _body(inferer: Any) -> Body:
+    def type_of(name: str) -> types.Type | None:
+        return inferer.typevars[name].type if name in inferer.typevars else None
+
+    return Body(inferer.func_ir, type_of)
+
+
+def _is_ours(inferer: Any) -> bool:
+    """Tell whether a failure may have to do with us. If not, it is left exactly as it is."""
+    function, body = unit.current(), _body(inferer)
+    if function.typed or function.refusal or is_typed(*(v.type for v in inferer.typevars.values())):
+        return True
+    signatures = (
+        s for statement, _ in body.calls for s in typing_faults.signatures_of(body, statement.value)
+    )
+    allocates = any(space_allocated_by(called) for _, called in body.calls)
+    return allocates or any(is_typed(*signature.args) for signature in signatures)
+
+
+def _plain_faults(body: Body) -> Iterator[Finding]:
+    """Yield the faults that are certain whether or not inference succeeds."""
+    cc = getattr(current_flags(), "compute_capability", None)
+    if cc is not None:
+        yield from sizes.bad_shapes(body, cc)
+        yield from sizes.large_tables(body, cc)
+    yield from typing_faults.bad_atomics(body, unit.current().typed)
+
+
+def _failed_at(inferer: Any) -> Any:
+    """Return the place of the first constraint that fails, which Numba's errors do not keep."""
+    for constraint in inferer.constraints.constraints:
+        try:
+            constraint(inferer)
+        except Exception:
+            return constraint.loc
+    return None
+
+
+def _causes(inferer: Any, error: Exception) -> Iterator[Finding]:
+    """Yield the misuse behind a failure of inference, if there is one."""
+    body, function = _body(inferer), unit.current()
+    place = _failed_at(inferer)
+    failing = [statement for statement in body.statements if statement.loc == place]
+    if function.refusal is not None and function.refusal.headline in str(error):
+        calls = [s for s in failing if expression(s, "call")] or failing
+        yield from ((s, _from_caller(body, calls, function.refusal)) for s in calls[:1])
+    yield from _plain_faults(body)
+    for statement in failing:
+        found = typing_faults.explanations(body, statement, inferer.context, function.typed)
+        yield from zip(itertools.repeat(statement), found)
+
+
+def _from_caller(body: Body, calls: list[Statement], refusal: Misuse) -> Misuse:
+    """Name the array as the caller does, if the misuse was met in Numba's own Python."""
+    if refusal.places or refusal.memory is None:
+        return refusal
+    for operand in (operand for call in calls for operand in body.operands(call)):
+        if any(space_of(memory) is space_of(refusal.memory) for memory in body.memory(operand)):
+            method = expression(body.definition(operand), "getattr")
+            is_method = method and isinstance(body.type(operand), types.BoundFunction)
+            return typing_faults.named(body, refusal, method.value if is_method else operand)
+    return refusal
+
+
+@_numba.build_constraints
+def _build_constraints(stock: Callable[..., None], inferer: Any) -> None:
+    try:
+        return stock(inferer)
+    except NumbaError:
+        _refuse_first(_plain_faults(_body(inferer)))
+        raise
+
+
+@_numba.propagate_types
+def _propagate(stock: Callable[..., Any], inferer: Any, raise_errors: bool = True) -> Any:
+    if not raise_errors:  # a first look, as for recursion
+        return stock(inferer, raise_errors)
+    try:
+        stock(inferer, raise_errors)
+    except (CoreForceLiteralArg, ForceLiteralArg):
+        raise  # not a failure: Numba starts again with literals
+    except Exception as error:  # some of stock's rules crash on a read-only array
+        if _is_ours(inferer):
+            _refuse_first(_causes(inferer, error))
+        raise
+    return _refuse_first(_plain_faults(_body(inferer)))
+
+
+@_numba.inference_pass
+def _inference_pass(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
+    try:
+        return stock(inference, state)
+    except NumbaError as error:
+        if "Only accept returning of array passed into" in error.msg and state.typemap:
+            _refuse_first(typing_faults.returned_locals(Body(state.func_ir, state.typemap.get)))
+        raise
+
+
+@_numba.run_pipeline
+def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> Any:
+    is_kernel = unit.requested().is_kernel
+    result = stock(pipeline, function)
+    if (is_kernel or not unit.compiling()) and any(map(is_typed_form, result.library.modules)):
+        for found in misuses(Program(result.library.modules, is_kernel=is_kernel)):
+            unit.refuse(found)
+    return result
+
+
+def check_totals(kernel: Any) -> None:
+    """Refuse a kernel whose static arrays do not fit together."""
+    library = kernel.library
+    if any(map(is_typed_form, library.modules)):
+        for found in sizes.excess(
+            library.modules, library.get_asm_str(), library._ensure_cc(None)[:2]
+        ):
+            unit.refuse(found)

@@ -1,0 +1,78 @@
+"""What each LLVM module and instruction was lowered from.
+
+`lineinfo=True` would not do. It changes the build, and a device function may have been compiled
+without it long before a kernel is reported on or emulated. These notes never reach the IR's text.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import cuda
+
+from numba_addrspace import _numba
+from numba_addrspace._numba import numba_ir
+from numba_addrspace.lowering import unit
+from numba_addrspace.types import Location, is_typed
+
+_FORM, _STATEMENT = "_addrspace_form", "_addrspace_statement"
+_NUMBA = tuple(f"{Path(package.__file__).parent}/" for package in (numba, cuda))
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One Python function, compiled for one set of argument types."""
+
+    func_ir: Any
+    descriptor: Any  # Numba's: the symbol, and the type of each variable
+    typed: bool
+    strict: bool
+    is_ours: bool  # stock would not have compiled it so
+
+
+def form_of(module: ir.Module | None) -> Form | None:
+    """Return the form that `module` holds, unless it was made by hand or is not there."""
+    return getattr(module, _FORM, None)
+
+
+def is_typed_form(module: ir.Module | None) -> bool:
+    """Tell whether `module` holds a form of a function that stock would not have compiled."""
+    form = form_of(module)
+    return form is not None and form.is_ours
+
+
+def statement_of(instruction: ir.Instruction) -> Any:
+    """Return the Numba IR statement behind `instruction`, or None if it is glue."""
+    return vars(instruction).get(_STATEMENT)
+
+
+def location_of(statement: Any) -> Location | None:
+    """Return the line of a statement, unless it lies in Numba's own Python, as in `a.sum()`."""
+    loc = getattr(statement, "loc", None)
+    if not isinstance(loc, numba_ir.loc_types) or loc.filename.startswith(_NUMBA):
+        return None
+    return Location(loc.filename, loc.line)
+
+
+@_numba.begin_lowering
+def _take_notes(stock: Callable[..., None], lower: Any) -> None:
+    function, insert, lower_statement = unit.current(), lower.builder._insert, lower.lower_inst
+    is_ours = function.typed or is_typed(*set(lower.fndesc.typemap.values()))
+    form = Form(lower.func_ir, lower.fndesc, function.typed, function.strict, is_ours)
+    setattr(lower.module, _FORM, form)
+    current = None
+
+    def note_and_lower(statement: Any) -> Any:
+        nonlocal current
+        current = statement
+        return lower_statement(statement)
+
+    def note_and_insert(instruction: ir.Instruction) -> None:
+        setattr(instruction, _STATEMENT, current)
+        insert(instruction)
+
+    lower.lower_inst, lower.builder._insert = note_and_lower, note_and_insert
+    stock(lower)
