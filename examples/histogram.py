@@ -35,13 +35,16 @@ def histogram(values, totals):
         cuda.atomic.add(totals, i, private[i])
 
 
-sass = nas.compile(histogram, (int32[::1], int32[::1]), cc=(9, 0)).sass
-print(f"{sass.count(' ATOM.E')} generic atomics, {sass.count(' ATOMS')} shared")
+if __name__ == "__main__":
+    report = nas.compile(histogram, (int32[::1], int32[::1]), cc=(9, 0)).report()
+    print("Atomics:", *sorted({a.space.name for a in report.accesses if a.op == "atomic"}))
 
-with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
-    for size in (256, 100_000):
-        values = np.random.default_rng(0).integers(size, size=1 << 20, dtype=np.int32)
-        totals = cuda.to_device(np.zeros(size, np.int32))
-        histogram[256, 256](cuda.to_device(values), totals)
-        np.testing.assert_array_equal(totals.copy_to_host(), np.bincount(values, minlength=size))
-print("The result matches NumPy.")
+    with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
+        for size in (256, 100_000):
+            values = np.random.default_rng(0).integers(size, size=1 << 20, dtype=np.int32)
+            totals = cuda.to_device(np.zeros(size, np.int32))
+            histogram[256, 256](cuda.to_device(values), totals)
+            np.testing.assert_array_equal(
+                totals.copy_to_host(), np.bincount(values, minlength=size)
+            )
+    print("The result matches NumPy.")

@@ -13,12 +13,14 @@ from numba_addrspace.types import (
 )
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
-    from numba_addrspace.compiler import Compiled, compile, install, jit, uninstall
+    from numba_addrspace.compiler import Compiled, compile, install, jit, report, uninstall
     from numba_addrspace.device import cast, const, is_in, local, shared
     from numba_addrspace.emulator import emulate
+    from numba_addrspace.inspection.report import Report
 else:
     from numba_addrspace._simulator import (
         Compiled,
+        Report,
         cast,
         compile,
         const,
@@ -27,6 +29,7 @@ else:
         is_in,
         jit,
         local,
+        report,
         shared,
         uninstall,
     )
@@ -49,6 +52,7 @@ __all__ = [
     "CUDAArray",
     "Compiled",
     "EmulationError",
+    "Report",
     "__version__",
     "cast",
     "compile",
@@ -58,6 +62,7 @@ __all__ = [
     "is_in",
     "jit",
     "local",
+    "report",
     "shared",
     "uninstall",
 ]

@@ -55,6 +55,7 @@ _IMPORTS = {
     "CUDADispatcher": "numba.cuda.dispatcher:CUDADispatcher",
     "Kernel": "numba.cuda.dispatcher:_Kernel",
     "NullCache": "numba.cuda.core.caching:NullCache",
+    "StockLinker": "numba.cuda.cudadrv.driver:_Linker",
     "current_flags": "numba.core.targetconfig:ConfigStack.top_or_none",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",
     # Emulator

@@ -48,6 +48,15 @@ def compile(*args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError("compile needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
 
 
+class Report:
+    """For annotations: `report` never returns one here."""
+
+
+def report(*args: Any, **kwargs: Any) -> NoReturn:
+    """Refuse, since there is no machine code to report on."""
+    raise NotImplementedError("report needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
 def emulate(**options: Any) -> NoReturn:
     """Refuse, since there is no lowered code to run."""
     raise NotImplementedError("emulate needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")

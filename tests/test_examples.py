@@ -6,8 +6,8 @@ from tests.support import ROOT, python
 
 OUTPUT = {
     "debugging.py": "Each blended column",
-    "prefix_sum.py": r"typed=False: [1-9]\d* generic.*\ntyped=True: 0 generic loads, [1-9]",
-    "histogram.py": r"0 generic atomics, [1-9]",
+    "prefix_sum.py": r"typed=False: [1-9]\d* generic.*\ntyped=True: 0 generic accesses of [1-9]",
+    "histogram.py": "Atomics: GLOBAL SHARED\n",
 }
 
 

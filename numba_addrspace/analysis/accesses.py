@@ -1,13 +1,13 @@
 """The accesses of a lowered statement: those that it spells out, and those of an intrinsic."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
 from numba import types
 
 from numba_addrspace.analysis.body import expression
-from numba_addrspace.analysis.program import Site
+from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.uses import Use, uses
 from numba_addrspace.types import AddressSpace, Operation, space_of
 
@@ -28,6 +28,17 @@ def accesses(site: Site) -> list[Access]:
             for use, space in zip(spelled, spaces, strict=True)
         ]
     return list(dict.fromkeys(_emitted(site))) if expression(statement, "call") else []
+
+
+def accesses_through(
+    program: Program, route: Sequence[Site]
+) -> Iterator[tuple[Sequence[Site], Access]]:
+    """Yield the accesses at the start of `route`, and those that Numba's Python makes for it."""
+    yield from ((route, access) for access in accesses(route[0]))
+    for callee in program.callees.get(route[0], []):
+        if callee.is_numbas and all(site.function is not callee for site in route):
+            for position in range(len(callee.statements)):
+                yield from accesses_through(program, [Site(callee, position), *route])
 
 
 def _emitted(site: Site) -> Iterator[Access]:

@@ -155,7 +155,13 @@ class Body:
 
     def result_name(self, assignment: Statement) -> str:
         """Return the variable that the source puts the result of `assignment` in."""
-        copies = [s for s in self.statements if getattr(s, "value", None) is assignment.target]
-        names = (self.own_name(s.target) for s in copies if isinstance(s, numba_ir.assign_types))
-        own = self.own_name(assignment.target) or next(filter(None, names), None)
-        return own or self.spell(assignment.target)
+        names = {assignment.target.name}
+        for statement in self.statements:
+            is_copy = isinstance(statement, numba_ir.assign_types) and (
+                isinstance(statement.value, numba_ir.var_types) and statement.value.name in names
+            )
+            if statement is assignment or is_copy:
+                if own := self.own_name(statement.target):
+                    return own
+                names.add(statement.target.name)
+        return self.spell(assignment.target)

@@ -15,7 +15,7 @@ from numba import cuda, types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Variable, expression
-from numba_addrspace.analysis.program import Function, Program, Site
+from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.device import cast, const
 from numba_addrspace.device.allocation import ALLOCATORS
 from numba_addrspace.types import AddressSpace, space_of
@@ -38,7 +38,7 @@ _VIEW_METHODS = ("array.ravel", "array.reshape", "array.transpose", "array.view"
 class Value(NamedTuple):
     """The `part`th array or record in a variable."""
 
-    function: Function
+    function: Procedure
     variable: Variable
     part: int = 0
     calls: tuple[Site, ...] = ()  # those known to be in progress, innermost first
@@ -89,7 +89,7 @@ def trace(
                 pending.append((step.source, (*way, step)))
 
 
-def _fresh_space(function: Function, node: Any) -> AddressSpace | None:
+def _fresh_space(function: Procedure, node: Any) -> AddressSpace | None:
     """Return the space of an allocation or of a captured array, typed or not."""
     if expression(node, "call"):
         called = function.function(node)
@@ -104,7 +104,7 @@ def _fresh_space(function: Function, node: Any) -> AddressSpace | None:
     return AddressSpace.GLOBAL if is_on_device else AddressSpace.CONSTANT
 
 
-def _is_none(function: Function, node: Any) -> bool:
+def _is_none(function: Procedure, node: Any) -> bool:
     """Tell whether this is the None side of an optional array."""
     operand = cast_.value if (cast_ := expression(node, "cast")) else node
     if isinstance(operand, numba_ir.var_types):
@@ -113,7 +113,7 @@ def _is_none(function: Function, node: Any) -> bool:
 
 
 def _held(
-    function: Function, variables: Sequence[Variable], calls: tuple[Site, ...]
+    function: Procedure, variables: Sequence[Variable], calls: tuple[Site, ...]
 ) -> list[Value]:
     return [
         Value(function, variable, part, calls)

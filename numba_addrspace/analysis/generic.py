@@ -1,11 +1,13 @@
 """Which accesses the types leave generic, and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from numba import types
+
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.accesses import Access, accesses
+from numba_addrspace.analysis.accesses import accesses_through
 from numba_addrspace.analysis.body import expression
 from numba_addrspace.analysis.flow import Step, Value, steps, trace
 from numba_addrspace.analysis.program import Program, Site
@@ -31,25 +33,20 @@ class Reason(NamedTuple):
         return f"`{self.variable}` is generic because {self.cause}"
 
 
-def is_generic(site: Site) -> bool:
-    """Tell whether the statement at `site` makes a generic access to an array."""
-    return any(access.is_generic for access in accesses(site))
-
-
 def reasons(program: Program, route: Sequence[Site]) -> Iterator[Reason]:
     """Explain each generic access at the start of `route`, which goes on with known callers."""
-    site, *calls = route
-    for access in accesses(site):
-        if access.is_generic and access.use.operation is not Operation.HINT:
-            start = Value(site.function, access.use.variable, access.use.part, tuple(calls))
-            yield _Inquiry(program, start, access).reason()
+    for (site, *calls), (use, is_generic) in accesses_through(program, route):
+        start = Value(site.function, use.variable, use.part, tuple(calls))
+        # Numba has scratch arrays of its own, as for `a.view`, which end up in registers.
+        if is_generic and any(not value.function.is_numbas for value, _ in trace(program, start)):
+            yield _Inquiry(program, start, use.operation).reason()
 
 
 class _Inquiry:
     """The generic values behind one access, searched for each kind of cause in turn."""
 
-    def __init__(self, program: Program, start: Value, access: Access) -> None:
-        self._program, self._start, self._operation = program, start, access.use.operation
+    def __init__(self, program: Program, start: Value, operation: Operation) -> None:
+        self._program, self._start, self._operation = program, start, operation
         self._behind = [
             (value, way, list(steps(program, value)))
             for value, way in trace(program, start, lambda value: value.space is GENERIC)
@@ -92,11 +89,13 @@ class _Inquiry:
             *(step.source for step in reversed(way) if step.source),
             self._start,
         ]
-        names = (v.function.own_name(v.variable) for v in towards_access if _is_users(v))
+        names = (
+            v.function.own_name(v.variable) for v in towards_access if not v.function.is_numbas
+        )
         name = next(filter(None, names), None) or name_of(self._program, self._start)
         cause = f"{' and '.join(space.name for space in met)} meet in `{name}`{{at}}"
         fix = "give each space its own variable or call, or narrow with nas.is_in and nas.cast"
-        return cause, fix, sorted(filter(None, (_assigned_at(step) for step, _ in arriving)))
+        return cause, fix, _places(step for step, _ in arriving)
 
     def _is_plain_parameter(self, value: Value) -> bool:
         callers = self._program.callers[value.function]
@@ -105,7 +104,7 @@ class _Inquiry:
     def _signature(self) -> _Cause | None:
         for value, _, ways_in in self._behind:
             for step in ways_in:
-                if step.source is None or step.source.space is GENERIC or not _is_users(value):
+                if step.source is None or step.source.space is GENERIC or value.function.is_numbas:
                     continue
                 function, space = value.function, step.source.space.name
                 if (
@@ -123,15 +122,18 @@ class _Inquiry:
         return None
 
     def _untyped(self) -> _Cause | None:
+        origins = (step for _, _, ways_in in self._behind for step in ways_in if step.space)
+        origin = next((step for step in origins if not step.site.function.form.typed), None)
+        if origin is None or origin.space is None:
+            return None
+        name, space = origin.site.function.name, origin.space.name
+        cause, fix = f"`{name}` is not typed, and ", f"decorate `{name}` with @nas.jit"
         for value, _, ways_in in self._behind:
-            for step in ways_in:
-                if step.space and not value.function.form.typed:
-                    name = value.function.name
-                    cause = (
-                        f"`{name}` is not typed, so the {step.space.name} array{{at}} has no space"
-                    )
-                    return cause, f"decorate `{name}` with @nas.jit", [step.site.location]
-        return None
+            if len(ways_in) > 1 and all(step.site.function is value.function for step in ways_in):
+                cause += f"NVVM cannot see {space} past the choice of array{{at}}"
+                return cause, fix, _places(ways_in)
+        cause += f"NVVM loses track of the {space} array{{at}}"
+        return cause, fix, [origin.site.location]
 
     def _opaque(self) -> _Cause:
         if not self._behind:
@@ -144,24 +146,36 @@ class _Inquiry:
 
 def name_of(program: Program, start: Value) -> str:
     """Return what the user calls `start`, which may be a variable of Numba's own Python."""
-    value = next((value for value, _ in trace(program, start) if _is_users(value)), start)
+    value = next(
+        (value for value, _ in trace(program, start) if not value.function.is_numbas), start
+    )
     several = len(value.function.memory(value.variable)) > 1
     if several:  # of a tuple or a zip, name the one array
         singles = (v for v, _ in trace(program, value) if len(v.function.memory(v.variable)) == 1)
         value = next(singles, value)
-    return value.function.spell(value.variable)
+    function, variable = value.function, value.variable
+    if isinstance(function.type(variable), types.BoundFunction):
+        variable = getattr(function.definition(variable), "value", variable)
+    return function.spell(variable)
 
 
-def _is_users(value: Value) -> bool:
-    return location_of(value.function.func_ir) is not None
-
-
-def _assigned_at(step: Step) -> Location | None:
-    """Return the line of an assignment, and not of the copy that SSA makes where paths join."""
-    statement, function = step.site.statement, step.site.function
-    copied = getattr(statement, "value", None)
-    if isinstance(copied, numba_ir.var_types) and isinstance(statement, numba_ir.assign_types):
-        is_version = function.own_name(copied) == function.own_name(statement.target) is not None
-        if is_version and len(earlier := function.assignments[copied.name]) == 1:
-            return location_of(earlier[0])
-    return step.site.location
+def _places(ways_in: Iterable[Step]) -> list[Location]:
+    """Return the lines that assign or return a value, and not the copies where paths join."""
+    lines, seen = set(), set()
+    pending = [(step.site.function, step.site.statement, step.source) for step in ways_in]
+    while pending:
+        function, statement, source = pending.pop()
+        if source and source.function is not function and not source.function.is_numbas:
+            function, earlier = source.function, source.variable  # the result of a call
+        else:
+            earlier = getattr(statement, "value", None)
+            name = isinstance(earlier, numba_ir.var_types) and function.own_name(earlier)
+            if not (name and name == function.own_name(statement.target)):
+                lines.add(location_of(statement))
+                continue
+        if (function, earlier.name) not in seen:
+            seen.add((function, earlier.name))
+            pending += (
+                (function, assignment, None) for assignment in function.assignments[earlier.name]
+            )
+    return sorted(filter(None, lines))

@@ -61,7 +61,7 @@ def _indexing(body: Body, node: Any) -> tuple[Variable, tuple[Any, ...]] | None:
         return array, index if isinstance(index, tuple) else (index,)
     built = expression(body.definition(index), "build_tuple")
     items = tuple(_item(body, item) for item in (built.items if built else [index]))
-    if isinstance(items[0], tuple):
+    if not built and isinstance(items[0], tuple):
         return array, items[0]
     return (array, items) if built or not isinstance(body.type(index), types.BaseTuple) else None
 

@@ -133,7 +133,7 @@ def _generic_accesses(program: Program) -> Iterator[Misuse]:
         strict += [f for f in dict.fromkeys(itertools.chain(*called)) if f not in strict]
 
     for site in program.sites() if strict else ():
-        if site.function in strict and generic.is_generic(site):
+        if site.function in strict and not site.function.is_numbas:
             for reason in generic.reasons(program, [site]):
                 problem = f"strict=True forbids a generic access, and {reason}"
                 yield Misuse(problem, reason.fix, places=places(program.route(site) or [site]))

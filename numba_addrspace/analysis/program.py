@@ -15,12 +15,13 @@ from numba_addrspace.lowering.forms import Form, form_of, location_of, statement
 from numba_addrspace.types import Location
 
 
-class Function(Body):
+class Procedure(Body):
     """A form, with the LLVM instructions of each of its statements that reach memory or call."""
 
     def __init__(self, form: Form, module: ir.Module) -> None:
         super().__init__(form.func_ir, form.descriptor.typemap.get)
         self.form, self.module = form, module
+        self.is_numbas = location_of(form.func_ir) is None  # such as the body of `a.sum()`
         self.instructions: dict[int, list[ir.Instruction]] = defaultdict(list)
         reaching = (ir.CallInstr, ir.LoadInstr, ir.StoreInstr, ir.AtomicRMW, ir.CmpXchg)
         for function in module.functions:
@@ -33,7 +34,7 @@ class Function(Body):
 class Site(NamedTuple):
     """A statement of a function. Numba's statements compare by content, and sites by identity."""
 
-    function: Function
+    function: Procedure
     position: int
 
     @property
@@ -50,12 +51,12 @@ class Program:
 
     def __init__(self, modules: Iterable[ir.Module], *, is_kernel: bool) -> None:
         forms = ((form_of(module), module) for module in dict.fromkeys(modules))
-        self.functions = [Function(form, module) for form, module in forms if form]
+        self.functions = [Procedure(form, module) for form, module in forms if form]
         self.entry, self.is_kernel = self.functions[0], is_kernel
 
         by_symbol = {f.form.descriptor.llvm_func_name: f for f in self.functions}
-        self.callees: dict[Site, list[Function]] = defaultdict(list)
-        self.callers: dict[Function, list[Site]] = defaultdict(list)
+        self.callees: dict[Site, list[Procedure]] = defaultdict(list)
+        self.callers: dict[Procedure, list[Site]] = defaultdict(list)
         for site in self.sites():
             for instruction in site.function.instructions.get(id(site.statement), []):
                 symbol = getattr(getattr(instruction, "callee", None), "name", None)
@@ -68,12 +69,12 @@ class Program:
         for function in self.functions:
             yield from (Site(function, position) for position in range(len(function.statements)))
 
-    def site_of(self, function: Function, statement: Statement) -> Site:
+    def site_of(self, function: Procedure, statement: Statement) -> Site:
         """Return the site of one of the statements of `function`."""
         return self._sites[function, id(statement)]
 
     @functools.cached_property
-    def _sites(self) -> dict[tuple[Function, int], Site]:
+    def _sites(self) -> dict[tuple[Procedure, int], Site]:
         return {(site.function, id(site.statement)): site for site in self.sites()}
 
     def route(self, site: Site) -> list[Site] | None:

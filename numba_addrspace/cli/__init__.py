@@ -1,20 +1,32 @@
 """The command line."""
 
 import argparse
+import importlib
+import sys
 from collections.abc import Sequence
 
+from numba_addrspace._numba import SIMULATOR
 from numba_addrspace._version import __version__
-from numba_addrspace.cli import demo, printers, run
+from numba_addrspace.cli.errors import fail
+
+_COMMANDS = ("demo", "run", "report", "printers")
+# The simulator replaces the compiler, without which these cannot even be imported.
+_UNAVAILABLE = ("demo", "report") if SIMULATOR else ()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, and return the exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    if argv and argv[0] in _UNAVAILABLE:
+        return fail(f"{argv[0]} shows compiled code, so unset NUMBA_ENABLE_CUDASIM")
+
     parser = argparse.ArgumentParser(
         prog="numba-addrspace", description="Address spaces in numba-cuda's array types."
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, command in {"demo": demo, "run": run, "printers": printers}.items():
+    for name in (name for name in _COMMANDS if name not in _UNAVAILABLE):
+        command = importlib.import_module(f"{__name__}.{name}")
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.configure(subparser)
         subparser.set_defaults(main=command.main)

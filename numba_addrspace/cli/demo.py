@@ -2,21 +2,16 @@
 
 import argparse
 import functools
-import linecache
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from numba import cuda, float32, int32
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 import numba_addrspace as nas
-from numba_addrspace._numba import SIMULATOR
 from numba_addrspace.cli.errors import fail
-from numba_addrspace.inspection import MemoryInstruction, median_ms, memory_instructions
+from numba_addrspace.inspection import median_ms, terminal
+from numba_addrspace.inspection.report import layout
 
 CELLS, RINGS, STEPS = 256, 65536, 64
 EMULATED_RINGS = 128
@@ -41,46 +36,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if SIMULATOR:
-        return fail("the demo shows compiled code, so unset NUMBA_ENABLE_CUDASIM")
     signature = (float32[:, ::1], float32[:, ::1], int32)
     try:
-        stock, typed = (
-            memory_instructions(nas.compile(diffuse, signature, typed=typed, lineinfo=True).sass)
-            for typed in (False, True)
-        )
+        reports = [nas.compile(diffuse, signature, typed=typed).report() for typed in (False, True)]
     except FileNotFoundError as error:
         return fail(str(error))
 
-    console = Console(highlight=False, markup=False)
-    console.print("SASS memory instructions of a kernel that swaps two shared buffers in a loop")
-    console.print(_side_by_side(stock, typed))
-    console.print("LD and ST are generic; LDS and STS are shared; LDG and STG are global.")
+    console = terminal.console()
+    console.print("A kernel that swaps two shared buffers, under @cuda.jit and under @nas.jit.")
     console.print("A loop that is unrolled repeats its instructions.\n")
+    console.print(terminal.table(layout(reports)), "")
     if not cuda.is_available():
         return _emulate(console)
     return _race(console)
-
-
-def _side_by_side(stock: list[MemoryInstruction], typed: list[MemoryInstruction]) -> Table:
-    table = Table("source", "@cuda.jit", "@nas.jit", box=box.SIMPLE_HEAD, pad_edge=False)
-    for line in sorted({access.line for access in stock + typed if access.line}):
-        source = linecache.getline(__file__, line).strip()
-        cells = (_summary([a for a in kernel if a.line == line]) for kernel in (stock, typed))
-        table.add_row(Text(source), *cells)
-    totals = (sum(a.space is nas.GENERIC for a in kernel) for kernel in (stock, typed))
-    table.add_row("generic accesses", *map(str, totals), style="bold")
-    return table
-
-
-def _summary(accesses: list[MemoryInstruction]) -> Text:
-    by_opcode = defaultdict(list)
-    for access in accesses:
-        by_opcode[access.opcode].append(access)
-    return Text(", ").join(
-        Text(f"{len(same)} x {opcode}", style="red" if same[0].space is nas.GENERIC else "green")
-        for opcode, same in by_opcode.items()
-    )
 
 
 def _problem(count: int) -> tuple[np.ndarray, np.ndarray]:

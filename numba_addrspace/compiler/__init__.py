@@ -15,6 +15,7 @@ from numba_addrspace.compiler import (
 from numba_addrspace.compiler.decorator import jit
 from numba_addrspace.compiler.mode import install, uninstall
 from numba_addrspace.compiler.offline import Compiled, compile
+from numba_addrspace.compiler.reports import report
 
 __all__ = [
     "Compiled",
@@ -31,5 +32,6 @@ __all__ = [
     "kernels",
     "record_typing",
     "recursion",
+    "report",
     "uninstall",
 ]

@@ -10,14 +10,17 @@ from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.decorator import check_options, typed_options, unwrap
 from numba_addrspace.compiler.mode import OPTION, Mode
+from numba_addrspace.compiler.reports import report_on
 from numba_addrspace.inspection import disassemble
+from numba_addrspace.inspection.listing import ptx_of
+from numba_addrspace.inspection.report import Report
 
 
 class Compiled:
     """What `compile` returns: one kernel, built for one compute capability."""
 
     def __init__(self, kernel: Any, cc: target.ComputeCapability) -> None:
-        self._library, self._cc = kernel.library, cc
+        self._kernel, self._library, self._cc = kernel, kernel.library, cc
         with target.targeting(cc):
             self._cubin = bytes(self._library.get_cubin().code)
 
@@ -29,9 +32,8 @@ class Compiled:
     @functools.cached_property
     def ptx(self) -> str:
         """The PTX, after link-time optimisation if there was any."""
-        library = self._library
         with target.targeting(self._cc):
-            return (library.get_lto_ptx() if library._lto else library.get_asm_str()).rstrip("\0")
+            return ptx_of(self._library)
 
     @property
     def cubin(self) -> bytes:
@@ -42,6 +44,10 @@ class Compiled:
     def sass(self) -> str:
         """The disassembly of the binary."""
         return disassemble(self._cubin)
+
+    def report(self) -> Report:
+        """Return the loads, stores and atomics of the binary, by source line."""
+        return report_on(self._kernel)
 
 
 def compile(

@@ -5,19 +5,25 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 from cuda.pathfinder import find_nvidia_binary_utility
 
-from numba_addrspace.types import AddressSpace
+from numba_addrspace.inspection.instruction import MemoryInstruction
+from numba_addrspace.types import AddressSpace, Location
 
-_SPACES = {
-    **dict.fromkeys(["LD", "ST", "ATOM"], AddressSpace.GENERIC),
+_OPCODES = {
+    AddressSpace.GENERIC: {"load": "LD", "store": "ST", "atomic": "ATOM"},
     # Before sm_90, the reduction on global memory is spelled RED.
-    **dict.fromkeys(["LDG", "STG", "ATOMG", "REDG", "RED"], AddressSpace.GLOBAL),
-    **dict.fromkeys(["LDS", "STS", "ATOMS"], AddressSpace.SHARED),
-    **dict.fromkeys(["LDL", "STL"], AddressSpace.LOCAL),
-    **dict.fromkeys(["LDC", "ULDC", "LDCU"], AddressSpace.CONSTANT),
+    AddressSpace.GLOBAL: {"load": "LDG LDGSTS", "store": "STG", "atomic": "ATOMG REDG RED"},
+    AddressSpace.SHARED: {"load": "LDS LDSM", "store": "STS STSM", "atomic": "ATOMS"},
+    AddressSpace.LOCAL: {"load": "LDL", "store": "STL"},
+    AddressSpace.CONSTANT: {"load": "LDC ULDC LDCU"},
+}
+_KINDS = {
+    opcode: (op, space)
+    for space, ops in _OPCODES.items()
+    for op, opcodes in ops.items()
+    for opcode in opcodes.split()
 }
 # Other constant banks hold the kernel's parameters and the compiler's own tables.
 _USER_CONSTANT_BANK = "c[0x3]"
@@ -25,23 +31,20 @@ _USER_CONSTANT_BANK = "c[0x3]"
 _INSTRUCTION = re.compile(
     r"\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(?P<opcode>[A-Z][\w.]*)\s*(?P<operands>[^;]*?)\s*;"
 )
-_LOCATION = re.compile(r'\s*//## File ".*?", line (?P<line>\d+)')
+_LOCATION = re.compile(r'\s*//## File "(?P<file>.*?)", line (?P<line>\d+)')
+_WIDTH = re.compile(r"\.(?:[USF]|BF)?(?P<bits>8|16|32|64|128|256)(?:x(?P<count>\d))?\b")
 
 
-class MemoryInstruction(NamedTuple):
-    """A load, store or atomic, such as `LDS.128` with `R4, [R2+0x10]`."""
-
-    opcode: str
-    operands: str
-    space: AddressSpace
-    line: int | None  # in the Python source, if the kernel was built with line information
+def disassembler() -> str:
+    """Return the path of `nvdisasm`."""
+    if path := find_nvidia_binary_utility("nvdisasm") or shutil.which("nvdisasm"):
+        return path
+    raise FileNotFoundError("SASS needs nvdisasm: pip install nvidia-cuda-nvdisasm")
 
 
 def disassemble(cubin: bytes) -> str:
     """Return the SASS of `cubin`, with source lines if it has them."""
-    nvdisasm = find_nvidia_binary_utility("nvdisasm") or shutil.which("nvdisasm")
-    if nvdisasm is None:
-        raise FileNotFoundError("SASS needs nvdisasm: pip install nvidia-cuda-nvdisasm")
+    nvdisasm = disassembler()
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "kernel.cubin")
         path.write_bytes(cubin)
@@ -53,15 +56,26 @@ def disassemble(cubin: bytes) -> str:
 
 def memory_instructions(sass: str) -> list[MemoryInstruction]:
     """Return the loads, stores and atomics of a disassembly, in order."""
-    found, line = [], None
+    found = []
+    lines: tuple[Location, ...] = ()
+    continues = False  # an inlined instruction is preceded by a comment for each level
     for text in sass.splitlines():
         if location := _LOCATION.match(text):
-            line = int(location["line"])
-        elif instruction := _INSTRUCTION.match(text):
-            opcode, operands = instruction.groups()
-            space = _SPACES.get(opcode.partition(".")[0])
-            if space is AddressSpace.CONSTANT and _USER_CONSTANT_BANK not in operands:
-                continue
-            if space is not None:
-                found.append(MemoryInstruction(opcode, operands, space, line))
+            lines = (*lines * continues, Location(location["file"], int(location["line"])))
+        elif text.startswith("//---"):  # the next function
+            lines = ()
+        elif (match := _INSTRUCTION.match(text)) and (
+            base := match["opcode"].split(".")[0]
+        ) in _KINDS:
+            (opcode, operands), (op, space) = match.groups(), _KINDS[base]
+            if space is not AddressSpace.CONSTANT or _USER_CONSTANT_BANK in operands:
+                found.append(MemoryInstruction(opcode, operands, op, space, _width(opcode), lines))
+        continues = location is not None
     return found
+
+
+def _width(opcode: str) -> int:
+    if opcode.startswith(("LDSM", "STSM")):  # a register for each matrix
+        return 4 * int(opcode[-1] if opcode.endswith((".2", ".4")) else 1)
+    size = _WIDTH.search(opcode)
+    return int(size["bits"]) * int(size["count"] or 1) // 8 if size else 4

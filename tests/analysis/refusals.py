@@ -33,7 +33,7 @@ def assert_refused(kernel, pattern, signature=TWO_ARRAYS, **options):
     places = [re.fullmatch(r'  \w.* "(.*)", line (\d+)', line).groups() for line in rest[::2]]
     for (file, line), shown in zip(places, rest[1::2]):
         assert Path(file).read_text().splitlines()[int(line) - 1].strip() == shown.strip()
-        assert shown.endswith("# here"), error.value
+        assert "# here" in shown, error.value
     code = getattr(kernel, "py_func", kernel).__code__
     assert int(places[-1][1]) in {line for _, _, line in code.co_lines()}, error.value
     return str(error.value)

@@ -47,3 +47,11 @@ def kernel(points, a, out):
     small[0] = 10
     out[0], out[1], out[2] = kind(points[0]), kind(points[0].v), kind((small, large))
     out[3], out[4] = first_sum(small, a), len(shorten(large))
+
+
+@intrinsic
+def load_first(context, array):
+    def lower(context, builder, signature, args):
+        return builder.load(context.make_array(signature.args[0])(context, builder, args[0]).data)
+
+    return array.dtype(array), lower

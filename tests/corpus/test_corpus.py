@@ -15,7 +15,8 @@ every_case = pytest.mark.parametrize("name", CASES)
 @every_case
 def test_generic_only_where_spaces_mix_and_no_more_shared_memory(name):
     case = CASES[name]()
-    typed, stock = build(case.kernel, case.args), build(case.kernel, case.args, typed=False)
+    typed = build(case.kernel, case.args, strict=not case.mixes_spaces)
+    stock = build(case.kernel, case.args, typed=False)
     assert (nas.GENERIC in spaces(typed)) == case.mixes_spaces
     assert shared_bytes(typed) <= shared_bytes(stock)
 

@@ -3,7 +3,6 @@ import types
 import numpy as np
 import pytest
 from numba import cuda, float32, int32
-from numba.core.errors import NumbaError
 
 import numba_addrspace as nas
 from tests.corpus import Case
@@ -103,7 +102,7 @@ def test_a_shape_known_only_at_run_time_is_refused():
             size += 1
         a[0] = nas.shared.array(size, float32)[0]
 
-    with pytest.raises(NumbaError, match=r"No implementation of function .*array"):
+    with pytest.raises(nas.AddressSpaceError, match="is not a constant"):
         nas.compile(kernel, (float32[::1], int32))
 
 

@@ -127,7 +127,7 @@ def test_a_wrong_cast_stops_the_kernel():
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        (lambda a, n: nas.cast(a, nas.SHARED).fill(0), r"cannot cast array\(.*GLOBAL\) to SHARED"),
+        (lambda a, n: nas.cast(a, nas.SHARED).fill(0), "cannot cast `a`, .* GLOBAL .* to SHARED"),
         (lambda a, n: nas.cast(a, n).fill(0), "the space must be a constant such as SHARED"),
         (lambda a, n: nas.cast(a, 2).fill(0), "2 is not an address space"),
         (lambda a, n: nas.cast(a, nas.GLOBAL, n).fill(0), "checked must be True or False"),
@@ -147,7 +147,7 @@ def test_a_generic_array_does_not_narrow_unasked():
         a[0] = first(a)
 
     for typed in (False, True):
-        with pytest.raises(nas.AddressSpaceError.__base__, match=r"Known signatures:\s.*SHARED"):
+        with pytest.raises(nas.AddressSpaceError, match="signature wants SHARED"):
             nas.compile(kernel, SIGNATURE, typed=typed)
 
 

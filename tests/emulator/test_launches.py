@@ -331,7 +331,7 @@ def test_a_kernel_past_a_limit():
             nas.emulate(),
             pytest.raises(nas.EmulationError, match=f"of .*{kernel.__name__} memory"),
         ):
-            nas.jit(kernel)[1, 1](np.zeros(1))
+            cuda.jit(kernel)[1, 1](np.zeros(1))  # typed, it would not compile
 
 
 def test_a_large_local_array_and_a_large_record():

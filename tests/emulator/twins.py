@@ -28,10 +28,11 @@ class Twins:
     thread: int
     message: str
     expected: np.ndarray
+    jit: Callable  # plain, where a typed kernel would not compile
 
     def launch(self, bad):
         out = cuda.to_device(np.zeros_like(A))
-        nas.jit(self.make(bad))[2, N, 0, 4 * N](cuda.to_device(A), out)
+        self.jit(self.make(bad))[2, N, 0, 4 * N](cuda.to_device(A), out)
         return out.copy_to_host()
 
     @property
@@ -44,9 +45,9 @@ class Twins:
 TWINS: dict[str, Twins] = {}
 
 
-def twins(kind, block, thread, message, expected):
+def twins(kind, block, thread, message, expected, jit=nas.jit):
     def register(make):
-        TWINS[make.__name__] = Twins(make, kind, block, thread, message, np.ravel(expected))
+        TWINS[make.__name__] = Twins(make, kind, block, thread, message, np.ravel(expected), jit)
 
     return register
 
@@ -63,7 +64,7 @@ def wrong_cast(bad):
     return kernel
 
 
-@twins("space", 1, 0, "atomic .* which local memory does not allow", A)
+@twins("space", 1, 0, "atomic .* which local memory does not allow", A, cuda.jit)
 def atomic_on_local(bad):
     def kernel(a, out):
         i = cuda.grid(1)
@@ -73,7 +74,7 @@ def atomic_on_local(bad):
     return kernel
 
 
-@twins("space", 0, 0, "load .* of a constant array, through a global pointer", A)
+@twins("space", 0, 0, "load .* of a constant array, through a global pointer", A, cuda.jit)
 def cache_hint_on_constant(bad):
     def kernel(a, out):
         i = cuda.grid(1)
@@ -133,8 +134,8 @@ def local_overrun(bad):
 
     def kernel(a, out):
         mine = cuda.local.array(4, int32)
-        mine[last] = a[cuda.grid(1)]  # fails
-        out[cuda.grid(1)] = mine[last]
+        mine[a[last]] = a[cuda.grid(1)]  # fails
+        out[cuda.grid(1)] = mine[a[last]]
 
     return kernel
 
@@ -148,7 +149,7 @@ def constant_overrun(bad):
     return kernel
 
 
-@twins("bounds", 0, 0, "load on a local array of a function that has returned", A)
+@twins("bounds", 0, 0, "load on a local array of a function that has returned", A, cuda.jit)
 def dangling_local(bad):
     @cuda.jit(device=True)
     def holding(value, spare):

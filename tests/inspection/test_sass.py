@@ -16,7 +16,7 @@ LISTING = """
 
 
 def test_memory_instructions():
-    assert [(i.opcode, i.space, i.line) for i in memory_instructions(LISTING)] == [
+    assert [(i.opcode, i.space, i.lines[0].line) for i in memory_instructions(LISTING)] == [
         ("LD.E.128", nas.GENERIC, 12),
         ("LDS", nas.SHARED, 12),
         ("ULDC", nas.CONSTANT, 13),

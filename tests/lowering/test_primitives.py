@@ -34,7 +34,7 @@ def uses_them_all(a, counts, traps):
     cuda.atomic.add(tile, 0, float32(2))
     cuda.atomic.inc(counts, 0, uint32(5))
     cuda.atomic.dec(counts, 1, uint32(5))
-    a[0] = tile[0]
+    a[0] = tile[0] + cuda.ldcv(a, 1)
 
 
 def test_every_primitive_runs_in_the_emulator():

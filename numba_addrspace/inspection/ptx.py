@@ -1,0 +1,51 @@
+"""The instructions in PTX that touch memory."""
+
+import re
+
+from numba_addrspace.inspection.instruction import MemoryInstruction
+from numba_addrspace.lowering.primitives import WINDOWS
+from numba_addrspace.types import AddressSpace, Location
+
+_OPS = {"ld": "load", "ldu": "load", "st": "store", "atom": "atomic", "red": "atomic"}
+_SPACES = {name: space for space, name in WINDOWS.items()}
+
+# Inline PTX can put several statements on a line, inside braces.
+_INSTRUCTION = re.compile(
+    rf"(?:^|(?<=[;{{]))\s*(?:@!?%?\w+\s+)?(?P<opcode>(?:{'|'.join(_OPS)})\.[\w.:]+)\s+(?P<operands>[^;]*)"
+)
+_TYPE = re.compile(r"\.(?:[bfsu]|bf)(?P<bits>\d+)(?:x(?P<count>\d))?\b")
+_VECTOR = re.compile(r"\.v(\d)\b")
+_LOCATION = re.compile(r"\s*\.loc\s+(?P<at>\d+ \d+ \d+)(?:.*inlined_at (?P<caller>\d+ \d+ \d+))?")
+_FUNCTION = re.compile(r"\.(entry|func)\b")
+_FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*?)"', re.MULTILINE)
+
+
+def memory_instructions(ptx: str) -> list[MemoryInstruction]:
+    """Return the loads, stores and atomics of some PTX in order, less those of parameters."""
+    found = []
+    for module in re.split(r"^(?=\.version)", ptx, flags=re.MULTILINE):  # each numbers its files
+        files = dict(_FILE.findall(module))
+        chains: dict[str, tuple[Location, ...]] = {}
+        lines: tuple[Location, ...] = ()
+        for text in module.splitlines():
+            if location := _LOCATION.match(text):
+                file, line, _ = location["at"].split()
+                own = Location(files.get(file, ""), int(line))
+                if own.line or not lines:  # 0 is for what was merged or made up, so stay put
+                    lines = chains[location["at"]] = (own, *chains.get(location["caller"], ()))
+            elif _FUNCTION.search(text):
+                lines = ()
+            for match in _INSTRUCTION.finditer(text.partition("//")[0]):
+                if instruction := _parse(match["opcode"], match["operands"], lines):
+                    found.append(instruction)
+    return found
+
+
+def _parse(opcode: str, operands: str, lines: tuple[Location, ...]) -> MemoryInstruction | None:
+    base, *words = (word.partition("::")[0] for word in opcode.split("."))
+    size, vector = _TYPE.search(opcode), _VECTOR.search(opcode)
+    if "param" in words or size is None:
+        return None
+    space = next((_SPACES[word] for word in words if word in _SPACES), AddressSpace.GENERIC)
+    width = int(size["bits"]) // 8 * int(size["count"] or 1) * int(vector[1] if vector else 1)
+    return MemoryInstruction(opcode, operands.strip(), _OPS[base], space, width, lines)

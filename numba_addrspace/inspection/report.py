@@ -1,0 +1,106 @@
+"""A kernel's memory accesses by source line."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+
+from numba_addrspace.inspection import page, terminal
+from numba_addrspace.inspection.layout import Column, Layout
+from numba_addrspace.inspection.listing import Access, Listing, in_ptx, in_sass
+from numba_addrspace.inspection.resources import Resources, resources
+from numba_addrspace.types import AddressSpace
+
+
+class Report:
+    """What `report` and `Compiled.report` return. It shows as a table, or in a notebook a page.
+
+    `accesses` lists the loads, stores and atomics of the final SASS, and `ptx` those of the PTX.
+    """
+
+    def __init__(
+        self,
+        kernel: Any,
+        source: Any,
+        targeting: Callable[[], contextlib.AbstractContextManager[None]],
+    ) -> None:
+        self._targeting, self._listing = targeting, Listing(kernel.library, source.library)
+        entry = self._listing.program.entry
+        self.kernel: str = entry.func_ir.func_id.func_qualname
+        self.signature = f"({', '.join(map(str, kernel.signature.args))})"
+        self.typed = entry.form.typed
+        with targeting():
+            self.cc: tuple[int, int] = tuple(kernel.library._ensure_cc(None)[:2])
+            self.accesses = self._listing.accesses(in_sass)
+            used = resources(kernel.library)
+        self.registers, self.shared_bytes, self.local_bytes = used[:3]
+        self.spill_store_bytes, self.spill_load_bytes = used[3:]
+
+    @property
+    def generic(self) -> tuple[Access, ...]:
+        """Those of `accesses` that are generic."""
+        return tuple(access for access in self.accesses if access.space is AddressSpace.GENERIC)
+
+    @functools.cached_property
+    def ptx(self) -> tuple[Access, ...]:
+        """The accesses of the PTX, before ptxas has removed, merged or added any."""
+        with self._targeting():
+            return self._listing.accesses(in_ptx)
+
+    def to_json(self) -> str:
+        """Return all that the report holds, with each space by its name."""
+        return json.dumps(as_data(self), indent=2)
+
+    def to_html(self) -> str:
+        """Return a page that needs no other file, and runs no script."""
+        return page.document(*layouts([self]))
+
+    def _repr_html_(self) -> str:
+        return page.fragment(*layouts([self]))
+
+    def __rich__(self) -> RenderableType:
+        return terminal.table(layout([self]))
+
+    def __str__(self) -> str:
+        return terminal.as_text(self.__rich__())
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.accesses)} accesses, {len(self.generic)} generic"
+        return f"<Report of {self.kernel}{self.signature}: {counts}>"
+
+
+def as_data(report: Report) -> dict[str, Any]:
+    """Return what `to_json` writes."""
+    names = ("kernel", "signature", "cc", "typed", *Resources._fields)
+    lists = {
+        name: [dataclasses.asdict(a) | {"space": a.space.name} for a in getattr(report, name)]
+        for name in ("accesses", "generic", "ptx")
+    }
+    return {name: getattr(report, name) for name in names} | lists
+
+
+def layout(reports: Sequence[Report], *, of_ptx: bool = False) -> Layout:
+    """Put reports on one kernel side by side."""
+    columns = [
+        Column(
+            "typed" if report.typed else "stock",
+            report.ptx if of_ptx else report.accesses,
+            Resources(*(getattr(report, name) for name in Resources._fields)),
+        )
+        for report in reports
+    ]
+    first = reports[0]
+    functions = [f.func_ir for report in reports for f in report._listing.program.functions]
+    target = "sm_{}{}".format(*first.cc)
+    return Layout(
+        first.kernel, first.signature, target, "PTX" if of_ptx else "SASS", columns, functions
+    )
+
+
+def layouts(reports: Sequence[Report]) -> tuple[Layout, Layout]:
+    """Return the SASS view and the PTX view."""
+    return layout(reports), layout(reports, of_ptx=True)
