@@ -11,6 +11,8 @@ from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.uses import Use, uses
 from numba_addrspace.types import AddressSpace, Operation, space_of
 
+_OPERATIONS = {"load": Operation.LOAD, "store": Operation.STORE}
+
 
 class Access(NamedTuple):
     use: Use
@@ -42,7 +44,7 @@ def accesses_through(
 
 
 def _emitted(site: Site) -> Iterator[Access]:
-    """Match each access that a call was lowered to with the one operand that it must be to."""
+    """Match each access that a call was lowered to with the operands that it may be to."""
     function = site.function
     operands = {}
     for variable in function.operands(site.statement):
@@ -52,20 +54,16 @@ def _emitted(site: Site) -> Iterator[Access]:
             operands[variable] = space_of(held)
 
     for instruction in function.instructions.get(id(site.statement), []) if operands else []:
-        if isinstance(instruction, ir.CallInstr):
-            continue
         is_store = isinstance(instruction, ir.StoreInstr)
-        if _is_own(pointer := instruction.operands[is_store]):
+        if isinstance(instruction, ir.CallInstr) or _is_own(instruction.operands[is_store]):
             continue
-        operation = {"load": Operation.LOAD, "store": Operation.STORE}.get(
-            instruction.opname, Operation.ATOMIC
-        )
-        space = AddressSpace(pointer.type.addrspace)
-        matching = [v for v in operands if operands[v] is space] or list(operands)
-        if len(matching) == 1:
-            yield Access(Use(operation, matching[0]), space is AddressSpace.GENERIC)
-        elif space is AddressSpace.GENERIC:  # one of them, and reading is no misuse of any
-            yield from (Access(Use(Operation.LOAD, variable), True) for variable in matching)
+        space = AddressSpace(instruction.operands[is_store].type.addrspace)
+        matching = [variable for variable in operands if operands[variable] is space]
+        # Where the array is in doubt, as a fresh copy is, a load is what accuses none of misuse.
+        is_certain = len(matching) == 1 and space is not AddressSpace.GENERIC
+        operation = _OPERATIONS.get(instruction.opname if is_certain else "load", Operation.ATOMIC)
+        for variable in matching or operands:
+            yield Access(Use(operation, variable), space is AddressSpace.GENERIC)
 
 
 def _is_own(pointer: ir.Value) -> bool:

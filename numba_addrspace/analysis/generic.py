@@ -137,7 +137,7 @@ class _Inquiry:
 
     def _opaque(self) -> _Cause:
         if not self._behind:
-            cause = "an extension that does not import numba_addrspace is given stock types"
+            cause = "an extension or a lowering that is given stock types accesses it"
             return cause, "import numba_addrspace in the extension's module", []
         ends = [s.site.location for _, _, ways_in in self._behind for s in ways_in if not s.source]
         cause = "it comes from code{at} that does not say where it lives"

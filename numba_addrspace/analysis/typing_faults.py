@@ -6,6 +6,7 @@ from typing import Any
 
 from numba import types
 
+from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body, Statement, Variable, expression
 from numba_addrspace.analysis.misuse import ESCAPE
 from numba_addrspace.analysis.uses import is_atomic, is_indexed, uses
@@ -13,9 +14,10 @@ from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.lowering.atomics import DTYPES
 from numba_addrspace.types import AddressSpace, Misuse, erase, is_typed, misuse, space_of
 from numba_addrspace.types.array import Facts
-from numba_addrspace.types.structure import memory_in
+from numba_addrspace.types.structure import memory_in, parts
 
 _INDICES = types.Integer | types.Boolean | types.IntEnumMember
+_EXACT = ("add", "sub", "mul", "floordiv", "mod")
 
 
 def named(body: Body, found: Misuse, variable: Variable) -> Misuse:
@@ -37,17 +39,38 @@ def bad_atomics(body: Body, typed: bool) -> Iterator[tuple[Statement, Misuse]]:
         if array.dtype not in DTYPES[function]:
             fix = f"use one of {', '.join(map(str, DTYPES[function]))}"
             yield statement, named(body, Misuse(f"{subject} of {array.dtype}", fix), variable)
-        elif is_indexed(function) and rest and not _is_index(index := body.type(rest[0])):
+        elif is_indexed(function) and rest and not _is_whole(body, rest[0]):
             fix = "index it with integers: `//` and int() give them"
-            problem = f"{subject}, with an index of type {types.unliteral(index)}"
+            problem = f"{subject}, with an index of type {types.unliteral(body.type(rest[0]))}"
             yield statement, named(body, Misuse(problem, fix), variable)
 
 
-def _is_index(index: types.Type | None) -> bool:
-    if isinstance(index, types.Optional):
-        return _is_index(index.type)
-    items = index if isinstance(index, types.BaseTuple) else [index]
-    return index is None or all(isinstance(item, _INDICES) for item in items)
+def _is_whole(body: Body, index: Variable) -> bool:
+    """Tell whether `index` is made of integers, though Numba takes int64 and uint64 to float64."""
+    pending, seen = [index], set()
+    while pending:
+        variable = pending.pop()
+        if variable.name in seen or _is_integral(body.type(variable)):
+            continue
+        seen.add(variable.name)
+        for assignment in body.assignments[variable.name]:
+            arithmetic = expression(assignment, "binop", "inplace_binop")
+            item = expression(assignment, "getitem", "static_getitem", "exhaust_iter")
+            if not (
+                isinstance(assignment.value, numba_ir.var_types)
+                or expression(assignment, "phi", "build_tuple")
+                or (arithmetic and arithmetic.fn.__name__.removeprefix("i") in _EXACT)
+                or (item and isinstance(body.type(item.value), types.BaseTuple))
+            ):
+                return False
+            pending += body.operands(assignment)
+    return True
+
+
+def _is_integral(index: types.Type | None) -> bool:
+    if isinstance(index, types.Optional | types.BaseTuple):
+        return all(map(_is_integral, parts(index)))
+    return index is None or isinstance(index, _INDICES)
 
 
 def explanations(body: Body, statement: Statement, context: Any, typed: bool) -> Iterator[Misuse]:

@@ -42,10 +42,11 @@ def main(arguments: argparse.Namespace) -> int:
     except FileNotFoundError as error:
         return fail(str(error))
 
-    console = terminal.console()
+    console = Console(highlight=False, markup=False)
     console.print("A kernel that swaps two shared buffers, under @cuda.jit and under @nas.jit.")
     console.print("A loop that is unrolled repeats its instructions.\n")
-    console.print(terminal.table(layout(reports)), "")
+    terminal.View(layout(reports)).show()
+    console.print()
     if not cuda.is_available():
         return _emulate(console)
     return _race(console)

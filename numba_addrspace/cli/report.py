@@ -106,4 +106,4 @@ def _show(reports: list[Report], arguments: argparse.Namespace) -> None:
         data = {"typed" if r.typed else "stock": as_data(r) for r in reports}
         print(json.dumps(data if arguments.compare else data.popitem()[1], indent=2))
     else:
-        terminal.console().print(terminal.table(layout(reports, of_ptx=arguments.ptx)))
+        terminal.View(layout(reports, of_ptx=arguments.ptx)).show()

@@ -1,5 +1,6 @@
 """What the terminal's table and the page both show, in the order that they show it."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -77,7 +78,7 @@ class Layout:
                 )
                 for place, source in zip(places, sources, strict=True)
             ]
-            yield printable(file) or "no line", rows
+            yield printable(file.removeprefix(os.getcwd() + os.sep)) or "no line", rows
 
     def _whole_functions(self, busy: set[Location]) -> set[Location]:
         lines = set()

@@ -63,10 +63,10 @@ class Report:
         return page.fragment(*layouts([self]))
 
     def __rich__(self) -> RenderableType:
-        return terminal.table(layout([self]))
+        return terminal.View(layout([self]))
 
     def __str__(self) -> str:
-        return terminal.as_text(self.__rich__())
+        return str(self.__rich__())
 
     def __repr__(self) -> str:
         counts = f"{len(self.accesses)} accesses, {len(self.generic)} generic"

@@ -609,6 +609,26 @@ def a_copy_of_a_constant_record(a, out):
     cuda.atomic.add(out, mine[0].x > 0, 1)
 
 
+@allowed("")
+def an_index_that_only_numba_takes_for_a_float(a, out):
+    tile, t = cuda.shared.array((2, 2), float32), cuda.threadIdx.x
+    index = (t, np.uint64(t))
+    if a[0]:
+        index = (index[0] % 2, index[1] % 2)
+    cuda.atomic.add(tile, index, 1)
+
+
+def test_a_copy_of_a_table_is_writable(monkeypatch):
+    monkeypatch.setattr("numba.cuda.core.config.CUDA_ENABLE_NRT", True)
+
+    def kernel(a, out):
+        copy = TABLE.copy()
+        copy[0] = 1
+        out[0] = copy[int(a[0])]
+
+    assert nas.compile(kernel, TWO_ARRAYS).cubin
+
+
 @pytest.mark.parametrize("name", allowed)
 def test_allowed(name):
     assert nas.compile(allowed[name][0], TWO_ARRAYS).cubin.startswith(b"\x7fELF")

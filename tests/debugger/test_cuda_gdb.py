@@ -55,8 +55,8 @@ SESSION = [
         for text in VIEWS.values()
         for line in ("first line", "return line")
     ),
-    ("swapped", {"output old": TWOS, "output new": ONES, "output maybe": "None"}),
-    ("swapped", {"output old": ONES, "output new": TWOS}),
+    ("swapped", {"output old": TWOS, "output 'new'": ONES, "output maybe": "None"}),
+    ("swapped", {"output old": ONES, "output 'new'": TWOS}),
     (
         "met",
         {

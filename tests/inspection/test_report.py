@@ -1,9 +1,12 @@
+import io
 import json
+import re
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from numba import cuda, float32, float64, int32
+from numba import cuda, float32, float64, int32, void
+from rich.console import Console
 
 import numba_addrspace as nas
 from numba_addrspace.inspection import ptx
@@ -99,9 +102,9 @@ def test_spills():
 def test_resources_are_what_the_driver_says(function, options):
     kernel = nas.jit(SIGNATURE, **options)(function)
     report = nas.report(kernel)
-    assert report.registers == kernel.get_regs_per_thread(SIGNATURE)
-    assert report.shared_bytes == kernel.get_shared_mem_per_block(SIGNATURE)
-    assert report.local_bytes == kernel.get_local_mem_per_thread(SIGNATURE)
+    assert report.registers == kernel.get_regs_per_thread(void(*SIGNATURE))
+    assert report.shared_bytes == kernel.get_shared_mem_per_block(void(*SIGNATURE))
+    assert report.local_bytes == kernel.get_local_mem_per_thread(void(*SIGNATURE))
 
 
 def test_asking_changes_nothing(dispatch):
@@ -207,6 +210,12 @@ def test_source_stays_text_in_every_view():
     data = json.loads(report.to_json())
     assert (data["registers"], data["generic"]) == (report.registers, [])
     assert [a["space"] for a in data["ptx"]] == [a.space.name for a in report.ptx]
+
+
+def test_a_narrow_terminal_gets_a_line_for_each_group():
+    console = Console(width=60, record=True, file=io.StringIO())
+    console.print(nas.compile(every_space, SIGNATURE, cc=(9, 0)).report())
+    assert re.search(r"1 x LDS *$", console.export_text(), re.M)
 
 
 def test_instructions_that_moved_are_still_paired():
