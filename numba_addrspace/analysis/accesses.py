@@ -6,8 +6,8 @@ from typing import NamedTuple
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace.analysis.body import expression
 from numba_addrspace.analysis.program import Program, Site
+from numba_addrspace.analysis.statements import expression
 from numba_addrspace.analysis.uses import Use, uses
 from numba_addrspace.types import AddressSpace, Operation, space_of
 
@@ -54,10 +54,10 @@ def _emitted(site: Site) -> Iterator[Access]:
             operands[variable] = space_of(held)
 
     for instruction in function.instructions.get(id(site.statement), []) if operands else []:
-        is_store = isinstance(instruction, ir.StoreInstr)
-        if isinstance(instruction, ir.CallInstr) or _is_own(instruction.operands[is_store]):
+        pointer = instruction.operands[1 if isinstance(instruction, ir.StoreInstr) else 0]
+        if isinstance(instruction, ir.CallInstr) or _is_own(pointer):
             continue
-        space = AddressSpace(instruction.operands[is_store].type.addrspace)
+        space = AddressSpace(pointer.type.addrspace)
         matching = [variable for variable in operands if operands[variable] is space]
         # Where the array is in doubt, as a fresh copy is, a load is what accuses none of misuse.
         is_certain = len(matching) == 1 and space is not AddressSpace.GENERIC

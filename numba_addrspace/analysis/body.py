@@ -1,6 +1,7 @@
 """One function's Numba IR, with the questions that every check asks of it."""
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -10,23 +11,11 @@ from numba import types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.constants import UNKNOWN, evaluate
+from numba_addrspace.analysis.shapes import static_shape
+from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
 from numba_addrspace.device import is_in
-from numba_addrspace.types import AddressSpace, CUDAArray, space_of
+from numba_addrspace.types import AddressSpace, space_of
 from numba_addrspace.types.structure import memory_in
-
-Statement = Any
-Variable = Any
-
-
-def expression(node: Any, *kinds: str) -> Any:
-    """Return the expression that `node` is or assigns, if it is of one of these kinds."""
-    value = node.value if isinstance(node, numba_ir.assign_types) else node
-    return value if isinstance(value, numba_ir.expr_types) and value.op in kinds else None
-
-
-def argument(call: Any, position: int, name: str) -> Variable:
-    """Return an argument of `call`, given by position or by name, or None."""
-    return call.args[position] if position < len(call.args) else dict(call.kws).get(name)
 
 
 class Body:
@@ -83,19 +72,21 @@ class Body:
 
     def _foresee(self, node: Any) -> Any:
         if isinstance(node, numba_ir.arg_types):
-            return getattr(self._type_of(f"arg.{node.name}"), "literal_value", UNKNOWN)
-        if expression(node, "getattr") and isinstance(array := self.type(node.value), CUDAArray):
-            known: dict[str, Any] = {"ndim": array.ndim}
-            if array.shape is not None:
-                known |= {"shape": array.shape, "size": math.prod(array.shape)}
-            return known.get(node.attr, UNKNOWN)
+            given = self._type_of(f"arg.{node.name}")
+            is_default = isinstance(given, types.Omitted)
+            return getattr(given, "value" if is_default else "literal_value", UNKNOWN)
+        if expression(node, "getattr") and node.attr in ("ndim", "shape", "size"):
+            if node.attr == "ndim":
+                return getattr(self.type(node.value), "ndim", UNKNOWN)
+            shape: Any = static_shape(self, node.value)
+            if shape is not None and None not in shape:
+                return shape if node.attr == "shape" else math.prod(shape)
         if expression(node, "call") and node.args:
-            function, array = self.function(node), self.type(node.args[0])
-            if function is len and isinstance(array, CUDAArray) and array.shape:
-                return array.shape[0]
-            if function is is_in and space_of(array) is not AddressSpace.GENERIC:
-                asked = self.value(argument(node, 1, "space"))
-                return asked in (space_of(array), AddressSpace.GENERIC)
+            function, space = self.function(node), space_of(self.type(node.args[0]))
+            if function is len and (shape := static_shape(self, node.args[0])):
+                return UNKNOWN if shape[0] is None else shape[0]
+            if function is is_in and space is not AddressSpace.GENERIC:
+                return self.value(argument(node, 1, "space")) in (space, AddressSpace.GENERIC)
         return UNKNOWN
 
     def operands(self, statement: Statement) -> list[Variable]:
@@ -146,8 +137,10 @@ class Body:
             case "build_tuple":
                 return f"({', '.join(map(spell, value.items))})"
             case "call":
-                held = [spell(operand) for operand in value.args if self.memory(operand)]
-                return f"{spell(value.func)}({', '.join(held) or '...'})"
+                shown = (
+                    spell(operand) if self.memory(operand) else "..." for operand in value.args
+                )
+                return f"{spell(value.func)}({', '.join(k for k, _ in itertools.groupby(shown))})"
             case "phi":
                 incoming = (v for v in value.incoming_values if isinstance(v, numba_ir.var_types))
                 return " or ".join(dict.fromkeys(map(spell, incoming)))

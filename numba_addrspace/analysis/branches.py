@@ -4,11 +4,13 @@ Numba compiles a function whole for each set of types, and a branch may exist pr
 some of those types away from a statement: `if len(v) > 2: z = v[2]`. That is no misuse.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import Any
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.body import Body, Statement, Variable
+from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.constants import UNKNOWN
+from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.device import is_in
 
 
@@ -17,30 +19,37 @@ def counts(
 ) -> bool:
     """Tell whether `statement` lies neither in a dead branch nor on just one side of a guard.
 
-    In a function that calls `is_in`, every test that the types leave open is taken for a guard.
+    A test that depends on `is_in` is always a guard.
     """
-    tests_spaces = any(function is is_in for _, function in body.calls)
     successors, guards = {}, []
     for label, block in body.func_ir.blocks.items():
         end = block.terminator
         successors[label] = list(end.get_targets())
         if isinstance(end, numba_ir.branch_types):
-            if (outcome := body.value(end.cond)) is not UNKNOWN:
+            if (outcome := _outcome(body, end.cond)) is not UNKNOWN:
                 successors[label] = [end.truebr if outcome else end.falsebr]
-            elif tests_spaces or is_guard(end.cond):
+            elif _asks_for_a_space(body, end.cond) or is_guard(end.cond):
                 guards.append(label)
 
-    past_guards = dict(successors)
-    for guard in guards:
-        sides = (_reach([side], successors | {guard: []}) for side in successors[guard])
-        past_guards[guard] = list(set.intersection(*sides))
-    return body.labels[id(statement)] in _reach([min(successors)], past_guards)
+    # Work back from the statement to the blocks that can lead there, whichever way the guards go.
+    leading = {body.labels[id(statement)]}
+    while more := {
+        label
+        for label, targets in successors.items()
+        if label not in leading and (all if label in guards else any)(t in leading for t in targets)
+    }:
+        leading |= more
+    return min(successors) in leading
 
 
-def _reach(starts: Iterable[int], successors: dict[int, list[int]]) -> set[int]:
-    pending = list(seen := set(starts))
-    while pending:
-        fresh = set(successors[pending.pop()]) - seen
-        seen |= fresh
-        pending += fresh
-    return seen
+def _outcome(body: Body, test: Variable) -> Any:
+    if not expression(body.definition(test), "pair_second"):
+        return body.value(test)
+    loops = filter(None, (expression(assignment, "getiter") for assignment in body.inputs(test)))
+    steps = next((body.value(loop.value) for loop in loops), UNKNOWN)
+    return False if isinstance(steps, range) and not steps else UNKNOWN
+
+
+def _asks_for_a_space(body: Body, test: Variable) -> bool:
+    calls = filter(None, (expression(assignment, "call") for assignment in body.inputs(test)))
+    return any(body.function(call) is is_in for call in calls)

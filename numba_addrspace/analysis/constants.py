@@ -10,12 +10,13 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from numba_addrspace._numba import numba_ir
 
 UNKNOWN: Any = object()
 
-_PURE_FUNCTIONS = (abs, bool, int, len, max, min, slice)
+_PURE_FUNCTIONS = (abs, bool, int, len, max, min, range, slice)
 _OPERANDS = (numbers.Real, np.bool_, tuple, np.ndarray, type(None))
 
 
@@ -34,9 +35,13 @@ def evaluate(
     side that types have settled.
     """
 
+    values: dict[str, Any] = {}
+
     def of(operand: Any) -> Any:
-        node = definition(operand)
-        return _expression(node, of) if (value := foresee(node)) is UNKNOWN else value
+        if operand.name not in values:
+            value = foresee(node := definition(operand))
+            values[operand.name] = _expression(node, of) if value is UNKNOWN else value
+        return values[operand.name]
 
     try:
         return of(variable)
@@ -64,9 +69,15 @@ def _expression(node: Any, of: Callable[[Any], Any]) -> Any:
             return _apply(node.fn, of(node.value))
         case "binop":
             return _apply(node.fn, of(node.lhs), of(node.rhs))
+        case "inplace_binop":
+            return _apply(node.immutable_fn, of(node.lhs), of(node.rhs))
         case "call" if not (node.kws or node.vararg):
             function = of(node.func)
             if any(function is pure for pure in _PURE_FUNCTIONS):
+                return _apply(function, *map(of, node.args))
+            if isinstance(function, types.Integer):
+                function = np.dtype(function.name).type
+            if isinstance(function, type) and issubclass(function, np.integer):
                 return _apply(function, *map(of, node.args))
     raise _NotConstantError
 

@@ -14,8 +14,8 @@ import numpy as np
 from numba import cuda, types
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.body import Variable, expression
 from numba_addrspace.analysis.program import Procedure, Program, Site
+from numba_addrspace.analysis.statements import Variable, expression
 from numba_addrspace.device import cast, const
 from numba_addrspace.device.allocation import ALLOCATORS
 from numba_addrspace.types import AddressSpace, space_of
@@ -32,6 +32,7 @@ _IN_ORDER = (
 )
 _PASSERS: tuple[Any, ...] = (cast, const.array_like, cuda.const.array_like, zip, enumerate, iter)
 _PASSERS += (np.nditer, np.ndenumerate)
+_MAX_CALLS = 4  # that a value remembers. Beyond them, an argument may come from any caller.
 _VIEW_METHODS = ("array.ravel", "array.reshape", "array.transpose", "array.view")
 
 
@@ -174,7 +175,7 @@ def _sources(program: Program, value: Value, site: Site) -> list[Value]:
     if site in value.calls:
         return []  # recursion adds nothing to what the outer call returns
     return [
-        Value(callee, statement.value, value.part, (site, *value.calls))
+        Value(callee, statement.value, value.part, (site, *value.calls)[:_MAX_CALLS])
         for callee in program.callees.get(site, [])
         for statement in callee.statements
         if isinstance(statement, numba_ir.return_types)

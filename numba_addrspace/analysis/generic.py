@@ -8,9 +8,9 @@ from numba import types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.accesses import accesses_through
-from numba_addrspace.analysis.body import expression
 from numba_addrspace.analysis.flow import Step, Value, steps, trace
 from numba_addrspace.analysis.program import Program, Site
+from numba_addrspace.analysis.statements import expression
 from numba_addrspace.lowering.forms import location_of
 from numba_addrspace.types import AddressSpace, Location, Operation
 
@@ -75,7 +75,7 @@ class _Inquiry:
         for value, way, ways_in in self._behind:
             # Callers that pass different spaces get a form each, unless the function recurs.
             is_parameter = all(step.site.function is not value.function for step in ways_in)
-            if len(ways_in) > 1 and not (is_parameter and self._is_plain_parameter(value)):
+            if len(ways_in) > 1 and not (is_parameter and not self._recurs(value)):
                 arriving = [(step, spaces) for step in ways_in if (spaces := self._spaces(step))]
                 if len({spaces for _, spaces in arriving}) > 1:
                     meetings.append((value, way, arriving))
@@ -97,9 +97,9 @@ class _Inquiry:
         fix = "give each space its own variable or call, or narrow with nas.is_in and nas.cast"
         return cause, fix, _places(step for step, _ in arriving)
 
-    def _is_plain_parameter(self, value: Value) -> bool:
+    def _recurs(self, value: Value) -> bool:
         callers = self._program.callers[value.function]
-        return not any(site.function is value.function for site in callers)
+        return any(site.function is value.function for site in callers)
 
     def _signature(self) -> _Cause | None:
         for value, _, ways_in in self._behind:
@@ -149,14 +149,14 @@ def name_of(program: Program, start: Value) -> str:
     value = next(
         (value for value, _ in trace(program, start) if not value.function.is_numbas), start
     )
-    several = len(value.function.memory(value.variable)) > 1
-    if several:  # of a tuple or a zip, name the one array
-        singles = (v for v, _ in trace(program, value) if len(v.function.memory(v.variable)) == 1)
-        value = next(singles, value)
-    function, variable = value.function, value.variable
-    if isinstance(function.type(variable), types.BoundFunction):
-        variable = getattr(function.definition(variable), "value", variable)
-    return function.spell(variable)
+    # Of a tuple, a zip or a method, name the one array.
+    arrays = (v for v, _ in trace(program, value) if _is_memory(v.function.type(v.variable)))
+    value = next(arrays, value)
+    return value.function.spell(value.variable)
+
+
+def _is_memory(numba_type: types.Type) -> bool:
+    return isinstance(numba_type, types.Array | types.Record | types.Optional | types.NumpyFlatType)
 
 
 def _places(ways_in: Iterable[Step]) -> list[Location]:
@@ -171,7 +171,8 @@ def _places(ways_in: Iterable[Step]) -> list[Location]:
             earlier = getattr(statement, "value", None)
             name = isinstance(earlier, numba_ir.var_types) and function.own_name(earlier)
             if not (name and name == function.own_name(statement.target)):
-                lines.add(location_of(statement))
+                if not isinstance(earlier, numba_ir.arg_types):  # whose line is the decorator's
+                    lines.add(location_of(statement))
                 continue
         if (function, earlier.name) not in seen:
             seen.add((function, earlier.name))

@@ -8,14 +8,16 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
+from numba import types
+
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis import branches, generic, indices
 from numba_addrspace.analysis.accesses import accesses
-from numba_addrspace.analysis.body import Body, Variable, argument, expression
 from numba_addrspace.analysis.flow import Step, Value, steps, trace
 from numba_addrspace.analysis.program import Program, Site, places
+from numba_addrspace.analysis.statements import argument, expression
 from numba_addrspace.device import cast
-from numba_addrspace.types import AddressSpace, Misuse, Operation, is_typed, misuse, space_of
+from numba_addrspace.types import AddressSpace, Misuse, is_typed, misuse, space_of
 
 GENERIC, LOCAL = AddressSpace.GENERIC, AddressSpace.LOCAL
 
@@ -35,17 +37,23 @@ def misuses(program: Program) -> Iterator[Misuse]:
 
 def _operations(program: Program, site: Site) -> Iterator[Misuse]:
     for use, _ in accesses(site):
-        if use.operation is Operation.LOAD:
-            continue
         start = Value(site.function, use.variable, use.part)
-        # A record, or a flattened view, does not say that its array is read-only. So look behind.
-        for value, way in trace(program, start):
-            if not (value.function.form.typed or is_typed(value.type)):
+        suspects = program.forbidding(use.operation)
+        # A generic array may be any of them. A record does not say that its array is read-only.
+        is_vague = start.space is GENERIC or any(map(_has_records, suspects))
+        for value, way in trace(program, start) if suspects and is_vague else [(start, ())]:
+            if value.type not in suspects or not (
+                value.function.form.typed or is_typed(value.type)
+            ):
                 continue
             spaces = {start.space, *(step.source.space for step in way if step.source)} - {GENERIC}
             verb = "may be" if start.space is GENERIC and way else "is"
             if len(spaces) <= 1 and (found := misuse(use.operation, value.type, verb)):
                 yield from _located(program, found, site, start, way)
+
+
+def _has_records(memory: types.Type) -> bool:
+    return isinstance(getattr(memory, "dtype", memory), types.Record)
 
 
 def _located(
@@ -65,30 +73,10 @@ def _located(
 
 
 def _index(program: Program, site: Site) -> Iterator[Misuse]:
-    function = site.function
-    if not (found := indices.overrun(function, site.statement)):
-        return
-    array, complaint = found
-
-    # A device function may be given several shapes, and be told by its caller which one it has.
-    def is_guard(test: Variable) -> bool:
-        inputs = [assignment.value for assignment in function.inputs(test)]
-        is_varying = any(_varies(function, node) for node in inputs)
-        return not is_varying and function is not program.entry and _is_given(function, array)
-
-    if branches.counts(function, site.statement, is_guard):
-        yield from _located(program, complaint, site, Value(function, array))
-
-
-def _is_given(body: Body, variable: Variable) -> bool:
-    return any(isinstance(s.value, numba_ir.arg_types) for s in body.inputs(variable))
-
-
-def _varies(body: Body, node: object) -> bool:
-    """Tell whether `node` asks which thread this is."""
-    if attribute := expression(node, "getattr"):
-        return attribute.attr in ("threadIdx", "blockIdx", "laneid", "grid")
-    return False
+    is_kernel = program.is_kernel and site.function is program.entry
+    if found := indices.overrun(site.function, site.statement, is_kernel=is_kernel):
+        array, complaint = found
+        yield from _located(program, complaint, site, Value(site.function, array))
 
 
 def _cast(program: Program, site: Site) -> Iterator[Misuse]:
@@ -109,6 +97,8 @@ def _cast(program: Program, site: Site) -> Iterator[Misuse]:
 def _escape(program: Program, site: Site) -> Iterator[Misuse]:
     function, statement = site.function, site.statement
     if not isinstance(statement, numba_ir.return_types):
+        return
+    if not any(space_of(memory) is LOCAL for memory in function.memory_types):
         return
 
     def stays_inside(value: Value) -> bool:

@@ -8,11 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from llvmlite import ir
+from numba import types
 
 from numba_addrspace.analysis import branches
-from numba_addrspace.analysis.body import Body, Statement
+from numba_addrspace.analysis.body import Body
+from numba_addrspace.analysis.statements import Statement
 from numba_addrspace.lowering.forms import Form, form_of, location_of, statement_of
-from numba_addrspace.types import Location
+from numba_addrspace.types import Location, Operation, misuse
+from numba_addrspace.types.structure import memory_in
 
 
 class Procedure(Body):
@@ -22,6 +25,8 @@ class Procedure(Body):
         super().__init__(form.func_ir, form.descriptor.typemap.get)
         self.form, self.module = form, module
         self.is_numbas = location_of(form.func_ir) is None  # such as the body of `a.sum()`
+        held = set(form.descriptor.typemap.values())
+        self.memory_types = {memory for numba_type in held for memory in memory_in(numba_type)}
         self.instructions: dict[int, list[ir.Instruction]] = defaultdict(list)
         reaching = (ir.CallInstr, ir.LoadInstr, ir.StoreInstr, ir.AtomicRMW, ir.CmpXchg)
         for function in module.functions:
@@ -54,6 +59,8 @@ class Program:
         self.functions = [Procedure(form, module) for form, module in forms if form]
         self.entry, self.is_kernel = self.functions[0], is_kernel
 
+        self.forbidding = functools.cache(self._forbidding)
+
         by_symbol = {f.form.descriptor.llvm_func_name: f for f in self.functions}
         self.callees: dict[Site, list[Procedure]] = defaultdict(list)
         self.callers: dict[Procedure, list[Site]] = defaultdict(list)
@@ -63,6 +70,10 @@ class Program:
                 if (callee := by_symbol.get(symbol)) and callee not in self.callees[site]:
                     self.callees[site].append(callee)
                     self.callers[callee].append(site)
+
+    def _forbidding(self, operation: Operation) -> set[types.Type]:
+        """Return the array and record types of the program that do not allow `operation`."""
+        return {t for f in self.functions for t in f.memory_types if misuse(operation, t)}
 
     def sites(self) -> Iterator[Site]:
         """Yield every statement of every function."""

@@ -4,7 +4,6 @@ import dataclasses
 import math
 import numbers
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,10 +13,12 @@ from numba import types
 
 from numba_addrspace._numba import cuda_target, numba_ir, parse_dtype
 from numba_addrspace.analysis import branches
-from numba_addrspace.analysis.body import Body, Statement, argument, expression
+from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Program
+from numba_addrspace.analysis.statements import Statement, argument, expression
 from numba_addrspace.device.allocation import ALLOCATORS, space_allocated_by
+from numba_addrspace.lowering.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, CUDAArray, Location, Misuse
 from numba_addrspace.types.legality import limit
 
@@ -83,7 +84,9 @@ def _shape(
     )
     nbytes = math.prod(extents) * (1 if dtype is None else _itemsize(dtype))
     if nbytes > limit(space, cc) and branches.counts(body, statement):
-        return _too_large(f"{array} needs{' at least' * (dtype is None)}", nbytes, space, cc)
+        return _too_large(
+            f"{array} {'needs at least' if dtype is None else 'needs'}", nbytes, space, cc
+        )
     return None
 
 
@@ -116,18 +119,17 @@ def _folds(body: Body, statement: Statement) -> bool:
 
 def excess(modules: list[ir.Module], ptx: str, cc: tuple[int, int]) -> Iterator[Misuse]:
     """Yield each space whose arrays do not fit together. Those that NVVM dropped take no room."""
-    declared = {match["symbol"]: match for match in _DECLARATION.finditer(ptx)}
-    sizes: dict[str, dict[str, int]] = {"shared": {}, "const": {}, "local": {}}
-    for symbol, match in declared.items():
-        sizes[match["space"]][symbol] = int(match["count"] or 1) * int(match["bits"]) // 8
-
-    for space, symbols in zip((SHARED, CONSTANT, LOCAL), sizes.values(), strict=True):
-        if sum(symbols.values()) <= limit(space, cc):
+    declarations = list(_DECLARATION.finditer(ptx))
+    for space in (SHARED, CONSTANT, LOCAL):
+        own = [match for match in declarations if match["space"] == WINDOWS[space]]
+        if sum(map(_declared_bytes, own)) <= limit(space, cc):
             continue
-        mentions = Counter(re.findall(r"[\w$]+", _DECLARATION.sub("", ptx)))
-        used = [nbytes for symbol, nbytes in symbols.items() if mentions[symbol]]
-        # A function has one frame, and two functions need not be active at once.
-        nbytes = max(used, default=0) if space is LOCAL else sum(used)
+        if space is not LOCAL:  # each module of a debug build declares them again, used or not
+            mentioned = set(re.findall(r"[\w$]+", _DECLARATION.sub("", ptx)))
+            own = [
+                *{match["symbol"]: match for match in own if match["symbol"] in mentioned}.values()
+            ]
+        nbytes = sum(map(_declared_bytes, own))
         if nbytes > limit(space, cc):
             program = Program(modules, is_kernel=True)
             arrays = sorted(dict.fromkeys(_statics(program, space)), key=lambda a: -a.nbytes)
@@ -135,6 +137,10 @@ def excess(modules: list[ir.Module], ptx: str, cc: tuple[int, int]) -> Iterator[
             listed = ", ".join(named + ["and more"] * (len(arrays) > _MOST_NAMED))
             found = _too_large(f"the {space.name} arrays {listed} together need", nbytes, space, cc)
             yield dataclasses.replace(found, places=tuple(a.place for a in arrays[:1] if a.place))
+
+
+def _declared_bytes(declaration: re.Match[str]) -> int:
+    return int(declaration["count"] or 1) * int(declaration["bits"]) // 8
 
 
 def _statics(program: Program, space: AddressSpace) -> Iterator[_Static]:

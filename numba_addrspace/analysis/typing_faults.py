@@ -7,12 +7,13 @@ from typing import Any
 from numba import types
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.body import Body, Statement, Variable, expression
+from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.misuse import ESCAPE
+from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.analysis.uses import is_atomic, is_indexed, uses
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.lowering.atomics import DTYPES
-from numba_addrspace.types import AddressSpace, Misuse, erase, is_typed, misuse, space_of
+from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, erase, is_typed, misuse, space_of
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import memory_in, parts
 
@@ -23,6 +24,18 @@ _EXACT = ("add", "sub", "mul", "floordiv", "mod")
 def named(body: Body, found: Misuse, variable: Variable) -> Misuse:
     """Return `found`, as being about `variable`."""
     return dataclasses.replace(found, name=f"`{body.spell(variable)}`")
+
+
+def blame(body: Body, found: Misuse, variable: Variable) -> Misuse:
+    """Say which array has made a generic `variable` read-only, if one in this function has."""
+    if found.memory is None or is_typed(found.memory):
+        return found
+    for assignment in _viewed(body, variable):
+        if isinstance(array := body.type(assignment.target), CUDAArray) and not array.mutable:
+            name, space = body.spell(assignment.target), array.addrspace.name
+            problem = f"{found.problem}, since it may be `{name}`, in {space} memory"
+            return dataclasses.replace(found, problem=problem, memory=None)
+    return found
 
 
 def bad_atomics(body: Body, typed: bool) -> Iterator[tuple[Statement, Misuse]]:
@@ -40,7 +53,7 @@ def bad_atomics(body: Body, typed: bool) -> Iterator[tuple[Statement, Misuse]]:
             fix = f"use one of {', '.join(map(str, DTYPES[function]))}"
             yield statement, named(body, Misuse(f"{subject} of {array.dtype}", fix), variable)
         elif is_indexed(function) and rest and not _is_whole(body, rest[0]):
-            fix = "index it with integers: `//` and int() give them"
+            fix = "index it with integers, as int() gives"
             problem = f"{subject}, with an index of type {types.unliteral(body.type(rest[0]))}"
             yield statement, named(body, Misuse(problem, fix), variable)
 
@@ -56,14 +69,16 @@ def _is_whole(body: Body, index: Variable) -> bool:
         for assignment in body.assignments[variable.name]:
             arithmetic = expression(assignment, "binop", "inplace_binop")
             item = expression(assignment, "getitem", "static_getitem", "exhaust_iter")
+            call = expression(assignment, "call")
             if not (
                 isinstance(assignment.value, numba_ir.var_types)
                 or expression(assignment, "phi", "build_tuple")
                 or (arithmetic and arithmetic.fn.__name__.removeprefix("i") in _EXACT)
+                or (call and body.function(call) in (abs, max, min))
                 or (item and isinstance(body.type(item.value), types.BaseTuple))
             ):
                 return False
-            pending += body.operands(assignment)
+            pending += call.args if call else body.operands(assignment)
     return True
 
 
@@ -78,7 +93,7 @@ def explanations(body: Body, statement: Statement, context: Any, typed: bool) ->
     for use in uses(body, statement):
         memory = body.memory(use.variable)[use.part]
         if (typed or is_typed(memory)) and (found := misuse(use.operation, memory)):
-            yield named(body, found, use.variable)
+            yield blame(body, named(body, found, use.variable), use.variable)
     if call := expression(statement, "call"):
         yield from _arguments(body, call, context, typed)
     elif result := expression(statement, "cast"):  # which is how a value is returned
@@ -89,7 +104,7 @@ def explanations(body: Body, statement: Statement, context: Any, typed: bool) ->
             yield named(body, found, result.value)
 
 
-def signatures_of(body: Body, call: Any) -> list[Any]:
+def _signatures(body: Body, call: Any) -> list[Any]:
     """Return the explicit signatures of what `call` calls."""
     function = body.type(call.func)
     if isinstance(function, types.Dispatcher):
@@ -99,7 +114,7 @@ def signatures_of(body: Body, call: Any) -> list[Any]:
 
 
 def _arguments(body: Body, call: Any, context: Any, typed: bool) -> Iterator[Misuse]:
-    signatures, keywords = signatures_of(body, call), dict(call.kws)
+    signatures, keywords = _signatures(body, call), dict(call.kws)
     dispatcher = getattr(body.type(call.func), "dispatcher", None)
     names = dispatcher.py_func.__code__.co_varnames if dispatcher else ()
     variables = [*call.args, *(keywords[name] for name in names if name in keywords)]

@@ -1,5 +1,6 @@
 """What one statement does with memory."""
 
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.body import Body, Statement, Variable, argument, expression
+from numba_addrspace.analysis.body import Body
+from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
 from numba_addrspace.lowering import cache_hints
 from numba_addrspace.lowering.atomics import DTYPES
 from numba_addrspace.types import Operation
@@ -26,27 +28,35 @@ class Use(NamedTuple):
 
 def uses(body: Body, statement: Statement) -> list[Use]:
     """Return the accesses that `statement` itself makes. Those of its callees are theirs."""
+    return [use for use in _uses(body, statement) if use.part < len(body.memory(use.variable))]
+
+
+def _uses(body: Body, statement: Statement) -> Iterator[Use]:
     if isinstance(statement, _ASSIGNMENTS):
-        found = [Use(Operation.STORE, statement.target), Use(Operation.LOAD, statement.value)]
+        yield Use(Operation.STORE, statement.target)
+        yield Use(Operation.LOAD, statement.value)
     elif call := expression(statement, "call"):
-        found = list(_call(body, call))
+        yield from _call(body, call)
     elif update := expression(statement, "inplace_binop"):
-        is_array = isinstance(body.type(update.lhs), types.Array)
-        found = [Use(Operation.STORE, update.lhs), Use(Operation.LOAD, update.rhs)] * is_array
+        if isinstance(body.type(update.lhs), types.Array):
+            yield Use(Operation.STORE, update.lhs)
+            yield Use(Operation.LOAD, update.rhs)
+    elif ufunc := expression(statement, "binop", "unary", "arrayexpr"):
+        if ufunc.op != "binop" or ufunc.fn not in (
+            operator.is_,
+            operator.is_not,
+            operator.contains,
+        ):
+            arrays = (v for v in body.operands(statement) if isinstance(body.type(v), types.Array))
+            yield from (Use(Operation.LOAD, array) for array in arrays)
     elif step := expression(statement, "iternext"):
         stepped = enumerate(_is_read(body.type(step.value)))
-        found = [Use(Operation.LOAD, step.value, part) for part, is_read in stepped if is_read]
+        yield from (Use(Operation.LOAD, step.value, part) for part, is_read in stepped if is_read)
     elif read := expression(statement, "getitem", "static_getitem", "getattr", "exhaust_iter"):
         owner = _unwrapped(body.type(read.value))
-        is_element = isinstance(owner, types.Record) or (
-            read.op != "getattr" and isinstance(owner, types.Array | types.NumpyFlatType)
-        )
-        found = [Use(Operation.LOAD, read.value)] * (
-            is_element and not body.memory(statement.target)
-        )
-    else:
-        return []
-    return [use for use in found if body.memory(use.variable)]
+        is_item = read.op != "getattr" and isinstance(owner, types.Array | types.NumpyFlatType)
+        if (is_item or isinstance(owner, types.Record)) and not body.memory(statement.target):
+            yield Use(Operation.LOAD, read.value)
 
 
 def is_atomic(function: Any) -> bool:
@@ -61,17 +71,30 @@ def is_indexed(function: Any) -> bool:
 
 
 def _call(body: Body, call: Any) -> Iterator[Use]:
-    function, array = body.function(call), argument(call, 0, "array")
-    if array is None:
+    function = body.function(call)
+    if isinstance(function, np.ufunc):
+        for position, (operand, part) in enumerate(_positional(body, call)):
+            if part is not None:
+                yield Use(
+                    Operation.LOAD if position < function.nin else Operation.STORE, operand, part
+                )
+    elif (array := argument(call, 0, "array") or call.vararg) is None:
         return
-    if is_atomic(function):
+    elif is_atomic(function):
         yield Use(Operation.ATOMIC, array)
     elif is_indexed(function):
         yield Use(Operation.HINT, array)
         yield Use(Operation.STORE if function in cache_hints.STORES else Operation.LOAD, array)
-    elif isinstance(function, np.ufunc):
-        for position, operand in enumerate(call.args):
-            yield Use(Operation.LOAD if position < function.nin else Operation.STORE, operand)
+
+
+def _positional(body: Body, call: Any) -> Iterator[tuple[Variable, int | None]]:
+    """Yield the variable of each argument, with `*args` spread, and its array's place there."""
+    yield from ((operand, 0) for operand in call.args)
+    part = 0
+    for item in parts(body.type(call.vararg)) if call.vararg else ():
+        count = len(list(memory_in(item)))
+        yield call.vararg, part if count else None
+        part += count
 
 
 def _is_read(iterator: types.Type) -> Iterator[bool]:

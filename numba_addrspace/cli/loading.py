@@ -1,6 +1,5 @@
 """From `file.py:kernel` and the text of a signature to the objects that they name."""
 
-import contextlib
 import importlib
 import inspect
 import sys
@@ -54,11 +53,10 @@ def _import(given: Path) -> ModuleType:
     module = ModuleType(name if name not in sys.modules and name != "__main__" else f"{name}_")
     module.__file__, module.__package__ = str(path), ".".join(packages)
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # the output may be JSON
-            if packages:
-                importlib.import_module(module.__package__)
-            sys.modules.setdefault(module.__name__, module)
-            exec(compile(source, path, "exec"), vars(module))
+        if packages:
+            importlib.import_module(module.__package__)
+        sys.modules.setdefault(module.__name__, module)
+        exec(compile(source, path, "exec"), vars(module))
     except nas.AddressSpaceError:
         raise
     except (Exception, SystemExit) as error:
@@ -76,7 +74,8 @@ _GUARD = '. Code that is not to run belongs under `if __name__ == "__main__":`'
 
 def signature(text: str, module: ModuleType) -> tuple[types.Type, ...]:
     """Return the argument types in `text`. It may use Numba's types, spaces and its globals."""
-    names = vars(module) | vars(types) | {"nas": nas, **nas.AddressSpace.__members__}
+    own_types = {key: value for key, value in vars(module).items() if isinstance(value, types.Type)}
+    names = vars(module) | vars(types) | {"nas": nas, **nas.AddressSpace.__members__} | own_types
     try:
         value = eval(text.strip() or "()", names)
     except Exception as error:

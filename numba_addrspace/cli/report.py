@@ -1,15 +1,18 @@
 """List a kernel's loads, stores and atomics by source line. No GPU is needed."""
 
 import argparse
+import contextlib
 import json
-import re
+import os
 import sys
 from pathlib import Path
 
 import numba_addrspace as nas
+from numba_addrspace._numba import supported_ccs
 from numba_addrspace.cli import loading
 from numba_addrspace.cli.errors import CommandError, fail, gist
 from numba_addrspace.compiler import mode, target
+from numba_addrspace.compiler.decorator import lenient
 from numba_addrspace.compiler.reports import compiled_kernels
 from numba_addrspace.inspection import page, terminal
 from numba_addrspace.inspection.report import Report, as_data, layout, layouts
@@ -32,8 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     try:
-        own, reports = _reports(arguments)
+        with contextlib.redirect_stdout(sys.stderr), lenient():  # the output may be JSON
+            own, reports = _reports(arguments)
         _show(reports, arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as from `| head`. Keep Python from trying again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except CommandError as error:
         return fail(" ".join(str(error).splitlines()))
     except nas.AddressSpaceError as error:
@@ -49,9 +56,9 @@ def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
     """Return the report on the kernel as it is decorated, and all the reports to show."""
     try:
         disassembler()
-        cc = target.choose(_capability(arguments.cc))
-    except (FileNotFoundError, ValueError) as error:
+    except FileNotFoundError as error:
         raise CommandError(str(error)) from None
+    cc = target.choose(_capability(arguments.cc))
 
     with target.targeting(cc):  # a signature compiles its kernel as the file is imported
         module, kernel = loading.load(arguments.kernel)
@@ -70,8 +77,8 @@ def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
         )
 
     def build(typed: bool) -> Report:
-        try:  # a strict kernel would not compile just when its report is wanted
-            code = nas.compile(kernel, argtypes, cc=cc, typed=typed, strict=False)
+        try:
+            code = nas.compile(kernel, argtypes, cc=cc, typed=typed)
         except nas.AddressSpaceError:
             raise
         except Exception as error:  # most often, a signature that does not fit
@@ -88,9 +95,15 @@ def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
 def _capability(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
-    if not (match := re.fullmatch(r"(?:sm_?)?(\d{1,2}?)[.,]?(\d)a?", text.strip())):
-        raise CommandError(f"--cc takes a compute capability such as 9.0 or sm_90, not {text!r}")
-    return int(match[1]), int(match[2])
+    spellings = {
+        f"{major}{dot}{minor}": (major, minor)
+        for major, minor in supported_ccs()
+        for dot in (".", "")
+    }
+    if (cc := spellings.get(text.strip().removeprefix("sm_").removesuffix("a"))) is None:
+        known = ", ".join(spelling for spelling in spellings if "." in spelling)
+        raise CommandError(f"--cc takes one of {known}, or the like of sm_90, not {text!r}")
+    return cc
 
 
 def _show(reports: list[Report], arguments: argparse.Namespace) -> None:

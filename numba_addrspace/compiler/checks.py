@@ -10,13 +10,13 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace._numba import CoreForceLiteralArg, ForceLiteralArg, NumbaError, current_flags
 from numba_addrspace.analysis import sizes, typing_faults
-from numba_addrspace.analysis.body import Body, Statement, expression
+from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.misuse import misuses
 from numba_addrspace.analysis.program import Program
-from numba_addrspace.device.allocation import space_allocated_by
+from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import is_typed_form, location_of
-from numba_addrspace.types import Misuse, is_typed, space_of
+from numba_addrspace.types import Misuse, space_of
 
 Finding = tuple[Statement, Misuse]
 
@@ -34,18 +34,6 @@ def _body(inferer: Any) -> Body:
     return Body(inferer.func_ir, type_of)
 
 
-def _is_ours(inferer: Any) -> bool:
-    """Tell whether a failure may have to do with us. If not, it is left exactly as it is."""
-    function, body = unit.current(), _body(inferer)
-    if function.typed or function.refusal or is_typed(*(v.type for v in inferer.typevars.values())):
-        return True
-    signatures = (
-        s for statement, _ in body.calls for s in typing_faults.signatures_of(body, statement.value)
-    )
-    allocates = any(space_allocated_by(called) for _, called in body.calls)
-    return allocates or any(is_typed(*signature.args) for signature in signatures)
-
-
 def _plain_faults(body: Body) -> Iterator[Finding]:
     """Yield the faults that are certain whether or not inference succeeds."""
     cc = getattr(current_flags(), "compute_capability", None)
@@ -55,39 +43,46 @@ def _plain_faults(body: Body) -> Iterator[Finding]:
     yield from typing_faults.bad_atomics(body, unit.current().typed)
 
 
-def _failed_at(inferer: Any) -> Any:
-    """Return the place of the first constraint that fails, which Numba's errors do not keep."""
-    for constraint in inferer.constraints.constraints:
+class _Watched:
+    """One of inference's constraints, and how it last failed. Numba's errors keep neither."""
+
+    def __init__(self, constraint: Any) -> None:
+        self._constraint, self.loc = constraint, constraint.loc
+        self.error: Exception | None = None
+        self.refusal: Misuse | None = None
+
+    def __call__(self, inferer: Any) -> None:
+        self.error = None
         try:
-            constraint(inferer)
-        except Exception:
-            return constraint.loc
-    return None
+            self._constraint(inferer)
+        except Exception as error:
+            self.error, self.refusal = error, unit.current().refusal
+            raise
 
 
-def _causes(inferer: Any, error: Exception) -> Iterator[Finding]:
+def _causes(inferer: Any, failure: _Watched) -> Iterator[Finding]:
     """Yield the misuse behind a failure of inference, if there is one."""
-    body, function = _body(inferer), unit.current()
-    place = _failed_at(inferer)
-    failing = [statement for statement in body.statements if statement.loc == place]
-    if function.refusal is not None and function.refusal.headline in str(error):
+    body, typed = _body(inferer), unit.current().typed
+    failing = [statement for statement in body.statements if statement.loc == failure.loc]
+    if failure.refusal is not None and failure.refusal.headline in str(failure.error):
         calls = [s for s in failing if expression(s, "call")] or failing
-        yield from ((s, _from_caller(body, calls, function.refusal)) for s in calls[:1])
+        yield from ((s, _from_caller(body, calls, failure.refusal)) for s in calls[:1])
     yield from _plain_faults(body)
     for statement in failing:
-        found = typing_faults.explanations(body, statement, inferer.context, function.typed)
+        found = typing_faults.explanations(body, statement, inferer.context, typed)
         yield from zip(itertools.repeat(statement), found)
 
 
 def _from_caller(body: Body, calls: list[Statement], refusal: Misuse) -> Misuse:
-    """Name the array as the caller does, if the misuse was met in Numba's own Python."""
-    if refusal.places or refusal.memory is None:
+    """Add what a caller knows: where the array is from, and its name if Numba's Python met it."""
+    if refusal.memory is None:
         return refusal
     for operand in (operand for call in calls for operand in body.operands(call)):
         if any(space_of(memory) is space_of(refusal.memory) for memory in body.memory(operand)):
-            method = expression(body.definition(operand), "getattr")
-            is_method = method and isinstance(body.type(operand), types.BoundFunction)
-            return typing_faults.named(body, refusal, method.value if is_method else operand)
+            if isinstance(body.type(operand), types.BoundFunction):
+                operand = getattr(body.definition(operand), "value", operand)
+            found = refusal if refusal.places else typing_faults.named(body, refusal, operand)
+            return typing_faults.blame(body, found, operand)
     return refusal
 
 
@@ -104,14 +99,21 @@ def _build_constraints(stock: Callable[..., None], inferer: Any) -> None:
 def _propagate(stock: Callable[..., Any], inferer: Any, raise_errors: bool = True) -> Any:
     if not raise_errors:  # a first look, as for recursion
         return stock(inferer, raise_errors)
+    network = inferer.constraints
+    constraints = network.constraints
+    watched = network.constraints = list(map(_Watched, constraints))
     try:
         stock(inferer, raise_errors)
     except (CoreForceLiteralArg, ForceLiteralArg):
         raise  # not a failure: Numba starts again with literals
     except Exception as error:  # some of stock's rules crash on a read-only array
-        if _is_ours(inferer):
-            _refuse_first(_causes(inferer, error))
+        # Numba lets some errors through at once. Of the rest, it raises a copy of the first.
+        failures = [w for w in watched if w.error is error] or [w for w in watched if w.error]
+        for failure in failures[:1]:
+            _refuse_first(_causes(inferer, failure))
         raise
+    finally:
+        network.constraints = constraints
     return _refuse_first(_plain_faults(_body(inferer)))
 
 

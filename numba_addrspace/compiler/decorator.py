@@ -1,6 +1,8 @@
 """The `jit` decorator."""
 
+import contextlib
 import inspect
+from contextvars import ContextVar
 from typing import Any
 
 from numba import cuda
@@ -8,6 +10,7 @@ from numba import cuda
 from numba_addrspace._numba import CUDADispatcher, Kernel, NullCache, is_signature
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.mode import OPTION, Mode
+from numba_addrspace.lowering import unit
 
 _POSITIONAL = [
     name
@@ -21,6 +24,8 @@ _OPTIONS = {"strict", *_POSITIONAL, *inspect.signature(Kernel.__init__).paramete
 }
 # cuda.jit has something of its own to say about these.
 _LEGACY = {"argtypes", "bind", "boundscheck", "nopython", "restype"}
+
+_lenient = ContextVar("lenient", default=False)
 
 
 def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
@@ -67,7 +72,12 @@ def typed_options(options: dict[str, Any]) -> dict[str, Any]:
     """Return `options` for `cuda.jit`, with `strict` turned into a mode."""
     options = dict(options)
     strict = options.pop("strict", options.get(OPTION) is Mode.STRICT)
-    return options | {OPTION: Mode.STRICT if strict else Mode.TYPED}
+    return options | {OPTION: Mode.STRICT if strict and not _lenient.get() else Mode.TYPED}
+
+
+def lenient() -> contextlib.AbstractContextManager[None]:
+    """Within the block, `strict` is ignored. Such a kernel would fail just when a report is due."""
+    return unit.setting(_lenient, True)
 
 
 def _decorate(function: Any, signatures: Any, options: dict[str, Any]) -> Any:

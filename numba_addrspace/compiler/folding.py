@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace._numba import Rewrite, numba_ir, register_rewrite
-from numba_addrspace.analysis.body import argument
 from numba_addrspace.analysis.constants import evaluate
+from numba_addrspace.analysis.statements import argument
 from numba_addrspace.compiler.captures import Constant
 from numba_addrspace.device import cast, const, is_in
 from numba_addrspace.device.allocation import space_allocated_by

@@ -11,7 +11,7 @@ from numba_addrspace.types import erase
 
 
 def report(kernel: Any, sig: Any = None) -> Report:
-    """Report on the very code that a launch of `kernel` runs. Nothing is compiled anew for it.
+    """Report on the very code that a launch of `kernel` runs, which stays as it is.
 
     `sig` chooses one of several signatures.
     """

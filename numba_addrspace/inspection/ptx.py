@@ -17,7 +17,13 @@ _TYPE = re.compile(r"\.(?:[bfsu]|bf)(?P<bits>\d+)(?:x(?P<count>\d))?\b")
 _VECTOR = re.compile(r"\.v(\d)\b")
 _LOCATION = re.compile(r"\s*\.loc\s+(?P<at>\d+ \d+ \d+)(?:.*inlined_at (?P<caller>\d+ \d+ \d+))?")
 _FUNCTION = re.compile(r"\.(entry|func)\b")
+_KERNEL = re.compile(r"\.entry\s+(?P<name>[\w$]+)[^{;]*\{.*?^\}$", re.MULTILINE | re.DOTALL)
 _FILE = re.compile(r'^\s*\.file\s+(\d+) "(.*?)"', re.MULTILINE)
+
+
+def without_other_kernels(ptx: str, entry: str) -> str:
+    """Return `ptx` less the kernels that linked code has brought in."""
+    return _KERNEL.sub(lambda kernel: kernel[0] if kernel["name"] == entry else "", ptx)
 
 
 def memory_instructions(ptx: str) -> list[MemoryInstruction]:

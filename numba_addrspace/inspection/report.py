@@ -12,7 +12,7 @@ from rich.console import RenderableType
 from numba_addrspace.inspection import page, terminal
 from numba_addrspace.inspection.layout import Column, Layout
 from numba_addrspace.inspection.listing import Access, Listing, in_ptx, in_sass
-from numba_addrspace.inspection.resources import Resources, resources
+from numba_addrspace.inspection.resources import resources
 from numba_addrspace.types import AddressSpace
 
 
@@ -36,9 +36,11 @@ class Report:
         with targeting():
             self.cc: tuple[int, int] = tuple(kernel.library._ensure_cc(None)[:2])
             self.accesses = self._listing.accesses(in_sass)
-            used = resources(kernel.library)
-        self.registers, self.shared_bytes, self.local_bytes = used[:3]
-        self.spill_store_bytes, self.spill_load_bytes = used[3:]
+            self._resources = used = resources(kernel.library)
+        self.registers, self.shared_bytes = used.registers, used.shared_bytes
+        self.local_bytes = used.local_bytes
+        self.spill_store_bytes = used.spill_store_bytes
+        self.spill_load_bytes = used.spill_load_bytes
 
     @property
     def generic(self) -> tuple[Access, ...]:
@@ -75,12 +77,12 @@ class Report:
 
 def as_data(report: Report) -> dict[str, Any]:
     """Return what `to_json` writes."""
-    names = ("kernel", "signature", "cc", "typed", *Resources._fields)
+    names = ("kernel", "signature", "cc", "typed")
     lists = {
         name: [dataclasses.asdict(a) | {"space": a.space.name} for a in getattr(report, name)]
         for name in ("accesses", "generic", "ptx")
     }
-    return {name: getattr(report, name) for name in names} | lists
+    return {name: getattr(report, name) for name in names} | report._resources._asdict() | lists
 
 
 def layout(reports: Sequence[Report], *, of_ptx: bool = False) -> Layout:
@@ -89,7 +91,7 @@ def layout(reports: Sequence[Report], *, of_ptx: bool = False) -> Layout:
         Column(
             "typed" if report.typed else "stock",
             report.ptx if of_ptx else report.accesses,
-            Resources(*(getattr(report, name) for name in Resources._fields)),
+            report._resources,
         )
         for report in reports
     ]

@@ -32,6 +32,7 @@ _INSTRUCTION = re.compile(
     r"\s*/\*[0-9a-f]+\*/\s+(?:@!?\w+\s+)?(?P<opcode>[A-Z][\w.]*)\s*(?P<operands>[^;]*?)\s*;"
 )
 _LOCATION = re.compile(r'\s*//## File "(?P<file>.*?)", line (?P<line>\d+)')
+_SECTION = re.compile(r"^//-+ (\S+) +-+$", re.MULTILINE)
 _WIDTH = re.compile(r"\.(?:[USF]|BF)?(?P<bits>8|16|32|64|128|256)(?:x(?P<count>\d))?\b")
 
 
@@ -52,6 +53,17 @@ def disassemble(cubin: bytes) -> str:
     if result.returncode:
         raise RuntimeError(f"{nvdisasm} failed: {result.stderr.decode(errors='replace').strip()}")
     return result.stdout.decode(errors="replace")
+
+
+def reachable(sass: str, entry: str) -> str:
+    """Return the code of `entry` and of all that it names. A link may bring in other kernels."""
+    _, *parts = _SECTION.split(sass)
+    code = dict(zip(parts[::2], parts[1::2], strict=True))
+    kept = [f".text.{entry}"]
+    for section in kept:  # which grows
+        named = (f".text.{symbol}" for symbol in re.findall(r"[\w$]+", code[section]))
+        kept += [name for name in dict.fromkeys(named) if name in code and name not in kept]
+    return "".join(f"//--- {name}\n{text}" for name, text in code.items() if name in kept)
 
 
 def memory_instructions(sass: str) -> list[MemoryInstruction]:

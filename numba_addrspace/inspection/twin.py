@@ -16,6 +16,7 @@ from llvmlite import ir
 from numba_addrspace.analysis.accesses import accesses
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.inspection.instruction import MemoryInstruction
+from numba_addrspace.inspection.strays import Strays
 from numba_addrspace.lowering.forms import statement_of
 from numba_addrspace.lowering.linking import texts
 
@@ -29,7 +30,7 @@ class Twin:
     """A copy of `library`, the code of `program`, in which each instruction names its site."""
 
     def __init__(self, library: Any, program: Program) -> None:
-        self._program, self._sites = program, list(program.sites())
+        self._sites, self._strays = list(program.sites()), Strays(program)
         self._functions = {function.module: function for function in program.functions}
 
         # LLVM drops the line of an instruction that it has merged from two lines. So statements
@@ -49,7 +50,8 @@ class Twin:
     def route(self, instruction: MemoryInstruction) -> list[Site]:
         """Return the site of one of the twin's instructions, and the calls inlined around it."""
         numbers = [line for file, line in instruction.lines if file.endswith(_FILE)]
-        return [self._sites[max(number - 1, 0)] for number in numbers]
+        route = [self._sites[max(number - 1, 0)] for number in numbers]
+        return [self._strays.home(site, instruction) for site in route[:1]] + route[1:]
 
     def _text(self, module: ir.Module) -> str:
         text = str(module)

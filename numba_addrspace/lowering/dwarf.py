@@ -60,6 +60,8 @@ class Types:
         """Describe an element as it lies in memory, where a record is its bytes."""
         if isinstance(item, types.NestedArray):
             return self._array(self._item(item.dtype), item.shape, self._item_size(item))
+        if isinstance(item, types.NPDatetime | types.NPTimedelta):  # to stock, a float
+            item = types.int64
         if not isinstance(item, types.Record):
             data = self._context.get_data_type(item)
             model = self._context.data_model_manager[item]

@@ -190,6 +190,19 @@ def test_strict_explains_a_loop_over_a_tuple():
     assert_refused(kernel, "GLOBAL and SHARED meet in `bins`", strict=True)
 
 
+def test_strict_sees_every_route():
+    def contains(a, out):
+        either = cuda.shared.array(4, float32) if a[0] else a
+        out[0] = float32(1) in either  # here
+
+    def spread(a, out):
+        operands = (cuda.shared.array(4, float32) if a[0] else a, 0, 1)
+        cuda.atomic.add(*operands)  # here
+
+    for kernel in (contains, spread):
+        assert_refused(kernel, "GLOBAL and SHARED meet", strict=True)
+
+
 def test_strict_sees_an_extension_that_is_given_stock_types():
     def kernel(a, out):
         out[0] = foreign.load_first(a)  # here

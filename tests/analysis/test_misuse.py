@@ -2,7 +2,7 @@
 
 import pickle
 import sys
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 import numpy as np
 import pytest
@@ -167,7 +167,25 @@ def store_in_an_intrinsic(a, out):
     poke(TABLE)  # here
 
 
-@refused("cannot store to `either`, which is a read-only GENERIC array")
+@refused("`target`, which is a read-only GENERIC array, since it may be `TABLE`, in CONSTANT")
+def store_in_a_callee_where_constant_meets_global(a, out):
+    either = TABLE if a[0] else out
+    clear(either)  # here
+
+
+@refused(CONSTANT("POINTS"))
+def store_beside_an_unrelated_is_in(a, out):
+    if nas.is_in(out, nas.GLOBAL) and cuda.grid(1) < len(a):
+        POINTS[0].x = 1  # here
+
+
+@refused(CONSTANT("operands"))
+def ufunc_output_in_star_args(a, out):
+    operands = (a, TABLE)
+    np.sin(*operands)  # here
+
+
+@refused("`either`, which is a read-only GENERIC array, since it may be `TABLE`")
 def store_where_constant_meets_global(a, out):
     either = TABLE if a[0] else out
     either[0] = 1  # here
@@ -206,6 +224,13 @@ def store_to_a_read_only_record(a, out):
 def atomic_on_local(a, out):
     mine = cuda.local.array(4, float32)
     out[0] = cuda.atomic.add(mine, int(a[0]), 1)  # here
+
+
+@refused("cannot use an atomic on `mine`, which is in LOCAL memory")
+def atomic_with_star_args(a, out):
+    mine = cuda.local.array(4, float32)
+    operands = (mine, 0, 1)
+    out[0] = cuda.atomic.add(*operands)  # here
 
 
 @refused("cannot use an atomic on `TABLE`, which is in CONSTANT memory")
@@ -450,6 +475,23 @@ def index_of_an_atomic(a, out):
     cuda.atomic.add(tile, (0, 2), 1)  # here
 
 
+@refused(r"index 4 is outside axis 0 of `GRID\[...\]`")
+def index_of_a_threads_row(a, out):
+    for i in range(len(a)):
+        out[i] = GRID[cuda.threadIdx.x][int32(4)]  # here
+
+
+@refused(r"index 8 is outside axis 0 of `GRID.flat`")
+def index_of_flat(a, out):
+    if a[0] > 0:
+        out[0] = GRID.flat[8]  # here
+
+
+@refused(r"index 4 is outside axis 0 of `TABLE.reshape")
+def index_of_a_reshaped_array(a, out):
+    out[0] = TABLE.reshape((4, 2))[4, 0]  # here
+
+
 @device
 def item(vector, index):
     return vector[index]  # here
@@ -543,6 +585,26 @@ def a_branch_that_constants_rule_out(a, out):
     cuda.atomic.add(bins, 0, 1)
 
 
+@device
+def accumulate(total, atomic=False):
+    if atomic:
+        cuda.atomic.add(total, 0, 1)
+
+
+@allowed("")
+def code_for_any_dimension(a, out):
+    v = cuda.local.array((N, 2), float32)[1]
+    accumulate(v)
+    if len(v) > 2 or a.itemsize == 8 or out.shape[0] > 2:
+        out[0] = v[2]
+    for k in range(2):
+        if k == 2:
+            out[1] = v[2]
+    for _ in range(len(v) - 2):
+        out[2] = v[2]
+    out[3] = v[: N / 2][0]
+
+
 @allowed("")
 def the_first_and_last_index_and_a_long_slice(a, out):
     out[0] = GRID[-2, 3] + GRID.T[3, 1] + GRID[:, 2:99][1, 1] + GRID[1][3]
@@ -616,6 +678,26 @@ def an_index_that_only_numba_takes_for_a_float(a, out):
     if a[0]:
         index = (index[0] % 2, index[1] % 2)
     cuda.atomic.add(tile, index, 1)
+    cuda.atomic.add(out, min(np.uint64(t), len(out) - 1), 1)
+
+
+def test_a_callee_that_fails_is_compiled_no_more_often_than_in_stock(monkeypatch):
+    def calling(inner):
+        return lambda a: inner(a)
+
+    stock, counts = _numba.CUDADispatcher.compile_device, Counter()
+    monkeypatch.setattr(
+        _numba.CUDADispatcher,
+        "compile_device",
+        lambda *args: counts.update([typed]) or stock(*args),
+    )
+    for typed in (False, True):
+        chain = device(lambda a: a.shap)
+        for _ in range(3):
+            chain = device(calling(chain))
+        with pytest.raises(_numba.NumbaError, match="shap"):
+            nas.compile(calling(chain), (float32[::1],), typed=typed)
+    assert 0 < counts[True] <= counts[False]
 
 
 def test_a_copy_of_a_table_is_writable(monkeypatch):

@@ -118,6 +118,19 @@ def test_local_arrays_are_summed():
     assert_refused(kernel, "LOCAL arrays `one`.*`two`.* need 600000 bytes.* is 524288")
 
 
+def test_the_frames_of_a_debug_build_are_summed():
+    @cuda.jit(device=True)
+    def helper(i):
+        two = cuda.local.array(100_000, float32)
+        return two[i]
+
+    def kernel(a, out):
+        one = cuda.local.array(100_001, float32)  # here
+        out[0] = one[int(a[0])] + helper(int(a[1]))
+
+    assert_refused(kernel, "LOCAL arrays `one`.*`two`", debug=True, opt=False)
+
+
 def test_tables_are_summed():
     first, second = np.arange(10_000, dtype=np.float32), np.arange(7000, dtype=np.int32)
 

@@ -1,6 +1,7 @@
 import codecs
 import json
 import sys
+import textwrap
 
 import pytest
 
@@ -26,7 +27,7 @@ plain, typed = cuda.jit(swap), nas.jit(swap)
 eager = cuda.jit("void(float32[::1], int32)")(swap)
 helper = cuda.jit(device=True)(lambda a: a[0])
 
-@nas.jit(strict=True)
+@nas.jit("void(float32[::1], int32)", strict=True)
 def mixes(a, n):
     a[0] = (a if n else cuda.shared.array(32, float32))[n]
 
@@ -102,6 +103,27 @@ def test_a_file_as_an_editor_saved_it(report, tmp_path, encode):
     assert list(folder.iterdir()) == [path]
 
 
+def test_a_debug_build_under_an_accented_path(report, tmp_path):
+    (folder := tmp_path / "dé jà").mkdir()
+    (path := folder / "hélp.py").write_text(SOURCE.replace("strict=True", "debug=True, opt=False"))
+    data = json.loads(report(f"{path}:mixes", "--json")[1])
+    for accesses in (data["generic"], data["ptx"]):
+        assert {(a["file"], a["line"]) for a in accesses if a["variable"]} == {(str(path), 20)}
+
+
+def test_what_a_compile_prints_is_not_in_the_json(report, tmp_path):
+    chatty = """
+        from numba.cuda.extending import overload
+        def one(): ...
+        overload(one, target="cuda")(lambda: print("typing") or (lambda: 1))
+        def kernel(a):
+            a[0] = one()
+    """
+    (tmp_path / "chatty.py").write_text(textwrap.dedent(chatty))
+    _, out, err = report("chatty.py:kernel", "--sig", "int32[::1]", "--json")
+    assert (json.loads(out)["kernel"], err) == ("kernel", "typing\n")
+
+
 def test_a_module_of_a_package_with_no_gpu(tmp_path):
     (package := tmp_path / "library").mkdir()
     (package / "__init__.py").touch()
@@ -129,8 +151,8 @@ def test_a_module_of_a_package_with_no_gpu(tmp_path):
         (["k.py:plain", "--sig", "int32(ROW, int32)"], "a kernel returns void"),
         (["k.py:plain", "--sig", "ROW"], "swap takes 2 arguments, but the signature has 1"),
         (["k.py:plain", "--sig", "int32, int32"], "does not compile for (int32, int32)"),
-        (["k.py:eager", "--cc", "hopper"], "--cc takes a compute capability"),
-        (["k.py:eager", "--cc", "3.0"], "cc must be one of"),
+        (["k.py:eager", "--cc", "hopper"], "--cc takes one of"),
+        (["k.py:eager", "--cc", "3.0"], "8.0, 8.6"),
         (["k.py:eager", "--html", "no/o.html"], "cannot write 'no/o.html'"),
         (["k.py:eager", "--html", "./k.py"], "would overwrite 'k.py'"),
     ],

@@ -1,5 +1,6 @@
 import io
 import json
+import math
 import re
 from html.parser import HTMLParser
 
@@ -24,7 +25,7 @@ def tally(bins, i):
 
 
 def every_space(a, out):
-    tile, mine = cuda.shared.array(33, float32), cuda.local.array(400, float32)
+    tile, mine = cuda.shared.array(33, float32), cuda.local.array(400, float32)  # allocations
     t, k = cuda.threadIdx.x, out[0]  # global
     tile[t] = TABLE[k]  # constant, shared
     mine[k] = t  # local
@@ -62,8 +63,8 @@ EXPECTED = {
 def test_each_access_has_its_line_space_and_width(cc, options):
     report = nas.compile(every_space, SIGNATURE, cc=cc, **options).report()
     for accesses in (report.accesses, report.ptx):
-        # Numba also fills a local array with zeros.
-        assert {a[2:4] for a in summary(accesses) - EXPECTED} <= {("store", nas.LOCAL)}
+        zero_fill = {(line_of(mark), "store", nas.LOCAL) for mark in ("allocations", "local")}
+        assert {access[1:4] for access in summary(accesses) - EXPECTED} <= zero_fill
         assert summary(accesses) >= EXPECTED
     assert (report.cc, report.typed, report.generic) == (cc, True, ())
     assert (report.shared_bytes, report.local_bytes, report.spill_store_bytes) == (132, 1600, 0)
@@ -72,9 +73,29 @@ def test_each_access_has_its_line_space_and_width(cc, options):
 def test_a_debug_build_has_lines_and_blames_its_stack():
     report = nas.compile(every_space, SIGNATURE, **BUILDS["debug"]).report()
     assert (__file__, line_of("constant"), "store", nas.SHARED, 4) in summary(report.accesses)
-    assert {access.why.partition(",")[0] for access in report.generic} == {
+    assert {access.why.partition(",")[0] for access in report.generic if access.line} == {
         "a debug build keeps variables on the stack"
     }
+
+
+def test_the_tables_of_a_library_function_belong_to_its_line():
+    def kernel(a, out):
+        x = a[0]
+        y = math.cos(x)  # cosine
+        a[1] = y
+
+    loads = [a for a in nas.compile(kernel, SIGNATURE).report().accesses if a.op == "load"]
+    assert [a.line for a in loads].count(line_of("cosine")) == len(loads) - 1 > 0
+
+
+def test_the_kernels_of_a_linked_library_are_left_out():
+    def kernel(a, out):
+        cuda.cg.this_grid().sync()
+        a[0] = 1
+
+    code = nas.compile(kernel, SIGNATURE)
+    assert " STS" in code.sass  # in the device runtime's own kernels
+    assert nas.SHARED not in {access.space for access in code.report().accesses}
 
 
 def hungry(a, out):

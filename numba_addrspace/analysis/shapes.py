@@ -1,0 +1,101 @@
+"""Static shapes, which a row, a slice or a transpose has too, though its type does not say so."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from numba import types
+
+from numba_addrspace._numba import numba_ir
+from numba_addrspace.analysis.statements import Variable, expression, index_of
+
+if TYPE_CHECKING:
+    from numba_addrspace.analysis.body import Body
+
+Shape = tuple[int | None, ...]  # None for an extent that is not known
+
+# An item of an index is its value. One that is not known is the type `int` or `slice`.
+Index = tuple[Any, ...]
+
+_MAX_DEPTH = 8  # of views of views
+
+
+def static_shape(body: Body, array: Variable, depth: int = _MAX_DEPTH) -> Shape | None:
+    """Return what is known of the shape of an array, or of its `.flat`."""
+    held = body.type(array)
+    if isinstance(held, types.Array) and (shape := getattr(held, "shape", None)) is not None:
+        return shape
+    if not (depth and isinstance(held, types.Array | types.NumpyFlatType)):
+        return None
+    view = body.definition(array)
+    call = expression(view, "call")
+    source = expression(
+        body.definition(call.func) if call else view, "getattr", "getitem", "static_getitem"
+    )
+    if not source or (whole := static_shape(body, source.value, depth - 1)) is None:
+        return None
+
+    if source.op != "getattr":
+        pairs = by_axis(known_index(body, index_of(source)), len(whole))
+        extents = tuple(
+            1 if axis is None else _length(item, whole[axis])
+            for axis, item in pairs
+            if not (item is int or isinstance(item, numbers.Integral))
+        )
+        return extents if len(extents) == held.ndim else None
+    if source.attr == "T":
+        return whole[::-1]
+    if source.attr in ("flat", "ravel"):
+        return (None if None in whole else math.prod(n or 0 for n in whole),)
+    if source.attr == "reshape" and call:
+        asked = (
+            known_index(body, call.args[0]) if len(call.args) == 1 else map(body.value, call.args)
+        )
+        extents = tuple(
+            int(n) if isinstance(n, numbers.Integral) and int(n) >= 0 else None for n in asked or ()
+        )
+        return extents if len(extents) == held.ndim else None
+    return None
+
+
+def known_index(body: Body, index: Any) -> Index | None:
+    """Return the items of an index, unless one is a field's name or an array."""
+    if not isinstance(index, numba_ir.var_types):
+        items = index if isinstance(index, tuple) else (index,)
+    elif built := expression(body.definition(index), "build_tuple"):
+        items = tuple(_item(body, item) for item in built.items)
+    else:
+        items = item if isinstance(item := _item(body, index), tuple) else (item,)
+    return items if all(item in (int, slice) or _is_constant(item) for item in items) else None
+
+
+def _item(body: Body, variable: Variable) -> Any:
+    if _is_constant(value := body.value(variable)) or isinstance(value, tuple):
+        return value
+    kinds = {types.Integer: int, types.SliceType: slice}
+    return next((kind for t, kind in kinds.items() if isinstance(body.type(variable), t)), object)
+
+
+def _is_constant(item: Any) -> bool:
+    if isinstance(item, slice):
+        bounds = (item.start, item.stop, item.step)
+        return all(isinstance(n, numbers.Integral | None) for n in bounds) and item.step != 0
+    return isinstance(item, numbers.Integral | None) or item is ...
+
+
+def by_axis(index: Index | None, ndim: int) -> Iterator[tuple[int | None, Any]]:
+    """Pair each item of `index` with its axis, which for a new one is None. Omit no axis."""
+    if index is None:
+        return
+    omitted = [slice(None)] * (ndim - sum(item is not None and item is not ... for item in index))
+    at = next((n for n, item in enumerate(index) if item is ...), len(index))
+    axes = iter(range(ndim))
+    for item in [*index[:at], *omitted, *index[at + 1 :]]:
+        yield None if item is None else next(axes, None), item
+
+
+def _length(item: Any, extent: int | None) -> int | None:
+    return len(range(extent)[item]) if isinstance(item, slice) and extent is not None else None
