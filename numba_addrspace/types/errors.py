@@ -13,6 +13,10 @@ from numba_addrspace._numba import CoreTypingError, TypingError
 class AddressSpaceError(TypingError, CoreTypingError):
     """A kernel uses memory in a way that its address space does not allow."""
 
+    def __init__(self, msg: str) -> None:
+        super().__init__(msg)
+        self.patch_message(msg)  # Numba would add escape codes for bold, even for a log
+
 
 class Location(NamedTuple):
     """A line of Python."""
@@ -51,7 +55,7 @@ class Misuse:
                 f'  {"Called from" if depth else "File"} "{place.file}", line {place.line}'
             )
             lines += [f"    {source.lstrip()}"] if (source := place.source) else []
-        return AddressSpaceError("\n".join([*lines, f"Fix: {self.fix}."]), highlighting=False)
+        return AddressSpaceError("\n".join([*lines, f"Fix: {self.fix}."]))
 
 
 class EmulationError(RuntimeError):

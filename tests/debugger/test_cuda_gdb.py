@@ -19,6 +19,7 @@ VIEWS = {
     "lower": "CONSTANT int32[3] = {4, 5, 6}",
 }
 ONES, TWOS = "SHARED float32[2] = {1, 1}", "SHARED float32[3] = {2, 2, 2}"
+NEW = "info locals -q ^new$"  # to gdb's parser, `new` is C++
 
 # Each stop in order, and what each command prints there.
 SESSION = [
@@ -55,8 +56,8 @@ SESSION = [
         for text in VIEWS.values()
         for line in ("first line", "return line")
     ),
-    ("swapped", {"output old": TWOS, "output 'new'": ONES, "output maybe": "None"}),
-    ("swapped", {"output old": ONES, "output 'new'": TWOS}),
+    ("swapped", {"output old": TWOS, NEW: f"new = {ONES}", "output maybe": "None"}),
+    ("swapped", {"output old": ONES, NEW: f"new = {TWOS}"}),
     (
         "met",
         {

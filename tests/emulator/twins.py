@@ -68,7 +68,7 @@ def wrong_cast(bad):
 def atomic_on_local(bad):
     def kernel(a, out):
         i = cuda.grid(1)
-        either = cuda.local.array(2 * N, int32) if bad and cuda.blockIdx.x else out
+        either = cuda.local.array(128, int32) if bad and cuda.blockIdx.x else out
         cuda.atomic.add(either, i, a[i])  # fails
 
     return kernel
