@@ -74,7 +74,7 @@ def memory_instructions(sass: str) -> list[MemoryInstruction]:
     for text in sass.splitlines():
         if location := _LOCATION.match(text):
             lines = (*lines * continues, Location(location["file"], int(location["line"])))
-        elif text.startswith("//---"):  # the next function
+        elif text.endswith("@function"):  # the next, which may have no lines
             lines = ()
         elif (match := _INSTRUCTION.match(text)) and (
             base := match["opcode"].split(".")[0]

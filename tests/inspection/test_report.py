@@ -81,11 +81,13 @@ def test_a_debug_build_has_lines_and_blames_its_stack():
 def test_the_tables_of_a_library_function_belong_to_its_line():
     def kernel(a, out):
         x = a[0]
-        y = math.cos(x)  # cosine
+        y = math.cos(float64(x))  # cosine
         a[1] = y
 
     loads = [a for a in nas.compile(kernel, SIGNATURE).report().accesses if a.op == "load"]
-    assert [a.line for a in loads].count(line_of("cosine")) == len(loads) - 1 > 0
+    first, *rest = (access.line for access in loads)
+    # The slow path is a function of libdevice's, which is not inlined.
+    assert (first, set(rest)) == (line_of("cosine") - 1, {line_of("cosine"), None})
 
 
 def test_the_kernels_of_a_linked_library_are_left_out():
