@@ -48,9 +48,7 @@ def _emitted(site: Site) -> Iterator[Access]:
     function = site.function
     operands = {}
     for variable in function.operands(site.statement):
-        held = function.type(variable)
-        held = held.this if isinstance(held, types.BoundFunction) else held
-        if isinstance(held, types.Array | types.Record):
+        if isinstance(held := function.held(variable), types.Array | types.Record):
             operands[variable] = space_of(held)
 
     for instruction in function.instructions.get(id(site.statement), []) if operands else []:

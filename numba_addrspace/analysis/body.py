@@ -39,10 +39,14 @@ class Body:
         """Return the type of a variable, or None if inference has not got that far."""
         return self._type_of(variable.name)
 
-    def memory(self, variable: Variable) -> list[types.Type]:
-        """Return the arrays and records that a variable holds. A method holds its own."""
+    def held(self, variable: Variable) -> Any:
+        """Return the type of a variable, or for a method that of its object."""
         held = self.type(variable)
-        return list(memory_in(held.this if isinstance(held, types.BoundFunction) else held))
+        return held.this if isinstance(held, types.BoundFunction) else held
+
+    def memory(self, variable: Variable) -> list[types.Type]:
+        """Return the arrays and records that a variable holds."""
+        return list(memory_in(self.held(variable)))
 
     def definition(self, variable: Variable) -> Any:
         """Return the right-hand side of a variable that is assigned once, past any copies."""

@@ -17,9 +17,9 @@ from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import Variable, expression
 from numba_addrspace.device import cast, const
-from numba_addrspace.device.allocation import ALLOCATORS
+from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.types import AddressSpace, space_of
-from numba_addrspace.types.structure import memory_in, parts
+from numba_addrspace.types.structure import memory_in, parts, unless_none
 
 _IN_ORDER = (
     "build_tuple",
@@ -93,8 +93,7 @@ def trace(
 def _fresh_space(function: Procedure, node: Any) -> AddressSpace | None:
     """Return the space of an allocation or of a captured array, typed or not."""
     if expression(node, "call"):
-        called = function.function(node)
-        return next((space for key, space in ALLOCATORS.items() if key is called), None)
+        return space_allocated_by(function.function(node), typed_only=False)
     if expression(node, "getattr") and isinstance(function.type(node.value), types.Module):
         captured = getattr(function.type(node.value).pymod, node.attr)
     elif isinstance(node, numba_ir.global_types + numba_ir.freevar_types):
@@ -185,7 +184,7 @@ def _sources(program: Program, value: Value, site: Site) -> list[Value]:
 
 def _picks(owner: types.Type, node: Any, count: int) -> list[list[int]]:
     """Return, for each array in the result of `node`, the parts of `owner` that it may be."""
-    owner = owner.type if isinstance(owner, types.Optional) else owner
+    owner = unless_none(owner)
     if node.op == "iternext":
         picks = _yielded(owner, 0)
     elif not isinstance(owner, types.BaseTuple):

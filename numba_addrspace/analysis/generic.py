@@ -21,13 +21,12 @@ _Cause = tuple[str, str, Sequence[Location | None]]
 
 
 class Reason(NamedTuple):
-    """Why an access to `variable` is generic: a `cause` that arose at `places`, and its `fix`."""
+    """Why an access to `variable` is generic: the `cause`, and its `fix`."""
 
     operation: Operation
     variable: str
     cause: str
     fix: str
-    places: tuple[Location, ...] = ()
 
     def __str__(self) -> str:
         return f"`{self.variable}` is generic because {self.cause}"
@@ -57,10 +56,10 @@ class _Inquiry:
         cause, fix, sites = (
             self._meeting() or self._signature() or self._untyped() or self._opaque()
         )
-        places = tuple(dict.fromkeys(filter(None, sites)))
+        places = dict.fromkeys(filter(None, sites))
         where = " and ".join(f"{Path(file).name}:{line}" for file, line in places)
         cause = cause.replace("{at}", f" at {where}" if where else "")
-        return Reason(self._operation, name_of(self._program, self._start), cause, fix, places)
+        return Reason(self._operation, name_of(self._program, self._start), cause, fix)
 
     def _spaces(self, step: Step) -> frozenset[AddressSpace]:
         """Return the spaces that may arrive by `step`."""

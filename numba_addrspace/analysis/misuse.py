@@ -4,7 +4,6 @@ They wait until it is lowered. Only then are the forms that it keeps told from t
 inference merely tried, and only then can a generic array be followed back to its callers.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Iterator
 
@@ -69,7 +68,7 @@ def _located(
         rest := program.route(route[-1])
     ):
         name = generic.name_of(program, value._replace(calls=tuple(route[1:])))
-        yield dataclasses.replace(found, name=f"`{name}`", places=places(route[:-1] + rest))
+        yield found.named(name).at(*places(route[:-1] + rest))
 
 
 def _index(program: Program, site: Site) -> Iterator[Misuse]:
@@ -111,9 +110,8 @@ def _escape(program: Program, site: Site) -> Iterator[Misuse]:
             is_own = value.function is function and not value.calls and value.space is LOCAL
             if is_own and any(step.space is LOCAL for step in steps(program, value)):
                 allocation = function.assignments[value.variable.name][0]
-                name = f"`{function.result_name(allocation)}`"
                 for found in _located(program, ESCAPE, site, value, way):
-                    yield dataclasses.replace(found, name=name)
+                    yield found.named(function.result_name(allocation))
 
 
 def _generic_accesses(program: Program) -> Iterator[Misuse]:

@@ -1,6 +1,5 @@
 """The shapes of allocations, and the limits on static memory."""
 
-import dataclasses
 import math
 import numbers
 import re
@@ -17,7 +16,8 @@ from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.analysis.statements import Statement, argument, expression
-from numba_addrspace.device.allocation import ALLOCATORS, space_allocated_by
+from numba_addrspace.device.allocation import space_allocated_by
+from numba_addrspace.lowering.model import itemsize_of
 from numba_addrspace.lowering.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, CUDAArray, Location, Misuse
 from numba_addrspace.types.legality import limit
@@ -51,7 +51,7 @@ def bad_shapes(body: Body, cc: tuple[int, int]) -> Iterator[tuple[Statement, Mis
             and shape is not None
             and (found := _shape(body, statement, space, cc))
         ):
-            yield statement, dataclasses.replace(found, name=f"`{body.result_name(statement)}`")
+            yield statement, found.named(body.result_name(statement))
 
 
 def _shape(
@@ -82,7 +82,9 @@ def _shape(
     dtype = (
         parse_dtype(body.type(given)) if (given := argument(statement.value, 1, "dtype")) else None
     )
-    nbytes = math.prod(extents) * (1 if dtype is None else _itemsize(dtype))
+    nbytes = math.prod(extents) * (
+        1 if dtype is None else itemsize_of(cuda_target.target_context, dtype)
+    )
     if nbytes > limit(space, cc) and branches.counts(body, statement):
         return _too_large(
             f"{array} {'needs at least' if dtype is None else 'needs'}", nbytes, space, cc
@@ -102,10 +104,7 @@ def large_tables(body: Body, cc: tuple[int, int]) -> Iterator[tuple[Statement, M
             is_use = any(operand.name == name for operand in body.operands(statement))
             if is_use and not _folds(body, statement) and branches.counts(body, statement):
                 found = _too_large(f"{Misuse.ARRAY}, a CONSTANT array, needs", nbytes, CONSTANT, cc)
-                yield (
-                    statement,
-                    dataclasses.replace(found, name=f"`{body.spell(assignment.target)}`"),
-                )
+                yield statement, found.named(body.spell(assignment.target))
 
 
 def _folds(body: Body, statement: Statement) -> bool:
@@ -136,7 +135,7 @@ def excess(modules: list[ir.Module], ptx: str, cc: tuple[int, int]) -> Iterator[
             named = [f"`{a.name}` ({a.nbytes} bytes{_line(a.place)})" for a in arrays[:_MOST_NAMED]]
             listed = ", ".join(named + ["and more"] * (len(arrays) > _MOST_NAMED))
             found = _too_large(f"the {space.name} arrays {listed} together need", nbytes, space, cc)
-            yield dataclasses.replace(found, places=tuple(a.place for a in arrays[:1] if a.place))
+            yield found.at(*(a.place for a in arrays[:1] if a.place))
 
 
 def _declared_bytes(declaration: re.Match[str]) -> int:
@@ -153,7 +152,7 @@ def _statics(program: Program, space: AddressSpace) -> Iterator[_Static]:
             continue
         if space is not CONSTANT:
             call = expression(statement, "call")
-            if call and any(function.function(call) is allocator for allocator in ALLOCATORS):
+            if call and space_allocated_by(function.function(call), typed_only=False):
                 yield _Static(function.result_name(statement), _nbytes(array), site.location)
         elif isinstance(table := function.value(statement.target), np.ndarray):
             static = _Static(function.spell(statement.target), table.nbytes, site.location)
@@ -175,9 +174,4 @@ def _is_in(array: types.Type | None, space: AddressSpace) -> bool:
 
 
 def _nbytes(array: CUDAArray) -> int:
-    return math.prod(array.shape or ()) * _itemsize(array.dtype)
-
-
-def _itemsize(dtype: types.Type) -> int:
-    context = cuda_target.target_context
-    return context.get_abi_sizeof(context.get_data_type(dtype))
+    return math.prod(array.shape or ()) * itemsize_of(cuda_target.target_context, array.dtype)

@@ -21,11 +21,6 @@ _INDICES = types.Integer | types.Boolean | types.IntEnumMember
 _EXACT = ("add", "sub", "mul", "floordiv", "mod")
 
 
-def named(body: Body, found: Misuse, variable: Variable) -> Misuse:
-    """Return `found`, as being about `variable`."""
-    return dataclasses.replace(found, name=f"`{body.spell(variable)}`")
-
-
 def blame(body: Body, found: Misuse, variable: Variable) -> Misuse:
     """Say which array has made a generic `variable` read-only, if one in this function has."""
     if found.memory is None or is_typed(found.memory):
@@ -51,11 +46,11 @@ def bad_atomics(body: Body, typed: bool) -> Iterator[tuple[Statement, Misuse]]:
         subject += f", a {space_of(array).name} array"
         if array.dtype not in DTYPES[function]:
             fix = f"use one of {', '.join(map(str, DTYPES[function]))}"
-            yield statement, named(body, Misuse(f"{subject} of {array.dtype}", fix), variable)
+            yield statement, Misuse(f"{subject} of {array.dtype}", fix).named(body.spell(variable))
         elif is_indexed(function) and rest and not _is_whole(body, rest[0]):
             fix = "index it with integers, as int() gives"
             problem = f"{subject}, with an index of type {types.unliteral(body.type(rest[0]))}"
-            yield statement, named(body, Misuse(problem, fix), variable)
+            yield statement, Misuse(problem, fix).named(body.spell(variable))
 
 
 def _is_whole(body: Body, index: Variable) -> bool:
@@ -93,7 +88,7 @@ def explanations(body: Body, statement: Statement, context: Any, typed: bool) ->
     for use in uses(body, statement):
         memory = body.memory(use.variable)[use.part]
         if (typed or is_typed(memory)) and (found := misuse(use.operation, memory)):
-            yield blame(body, named(body, found, use.variable), use.variable)
+            yield blame(body, found.named(body.spell(use.variable)), use.variable)
     if call := expression(statement, "call"):
         yield from _arguments(body, call, context, typed)
     elif result := expression(statement, "cast"):  # which is how a value is returned
@@ -101,7 +96,7 @@ def explanations(body: Body, statement: Statement, context: Any, typed: bool) ->
         if None not in (given, returns) and (
             found := _mismatch(context, given, returns, "return", f"from `{body.name}`")
         ):
-            yield named(body, found, result.value)
+            yield found.named(body.spell(result.value))
 
 
 def _signatures(body: Body, call: Any) -> list[Any]:
@@ -132,7 +127,7 @@ def _arguments(body: Body, call: Any, context: Any, typed: bool) -> Iterator[Mis
         if (typed or is_typed(*given, *signature.args)) and fits(signature, _bare):
             for variable, have, want in zip(variables, given, signature.args, strict=True):
                 if found := _mismatch(context, have, want, "pass", f"to `{body.spell(call.func)}`"):
-                    yield named(body, found, variable)
+                    yield found.named(body.spell(variable))
 
 
 def _bare(numba_type: types.Type) -> types.Type:
@@ -174,7 +169,7 @@ def returned_locals(body: Body) -> Iterator[tuple[Statement, Misuse]]:
         for source in _viewed(body, result.value) if result else ():
             call = expression(source, "call")
             if call and space_allocated_by(body.function(call)) is AddressSpace.LOCAL:
-                yield statement, dataclasses.replace(ESCAPE, name=f"`{body.result_name(source)}`")
+                yield statement, ESCAPE.named(body.result_name(source))
 
 
 def _viewed(body: Body, variable: Variable) -> Iterator[Statement]:

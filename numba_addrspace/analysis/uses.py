@@ -13,7 +13,7 @@ from numba_addrspace.analysis.statements import Statement, Variable, argument, e
 from numba_addrspace.lowering import cache_hints
 from numba_addrspace.lowering.atomics import DTYPES
 from numba_addrspace.types import Operation
-from numba_addrspace.types.structure import memory_in, parts
+from numba_addrspace.types.structure import memory_in, parts, unless_none
 
 _ASSIGNMENTS = numba_ir.setitem_types + numba_ir.staticsetitem_types + numba_ir.setattr_types
 
@@ -53,7 +53,7 @@ def _uses(body: Body, statement: Statement) -> Iterator[Use]:
         stepped = enumerate(_is_read(body.type(step.value)))
         yield from (Use(Operation.LOAD, step.value, part) for part, is_read in stepped if is_read)
     elif read := expression(statement, "getitem", "static_getitem", "getattr", "exhaust_iter"):
-        owner = _unwrapped(body.type(read.value))
+        owner = unless_none(body.type(read.value))
         is_item = read.op != "getattr" and isinstance(owner, types.Array | types.NumpyFlatType)
         if (is_item or isinstance(owner, types.Record)) and not body.memory(statement.target):
             yield Use(Operation.LOAD, read.value)
@@ -107,7 +107,3 @@ def _is_read(iterator: types.Type) -> Iterator[bool]:
         yield not (is_view or isinstance(array.dtype, types.Record))
     else:
         yield from (False for _ in memory_in(iterator))
-
-
-def _unwrapped(numba_type: types.Type | None) -> types.Type | None:
-    return numba_type.type if isinstance(numba_type, types.Optional) else numba_type

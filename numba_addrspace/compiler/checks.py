@@ -1,6 +1,5 @@
 """When each check for misuse runs. The checks themselves are in `analysis`."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -23,8 +22,7 @@ Finding = tuple[Statement, Misuse]
 
 def _refuse_first(findings: Iterable[Finding]) -> None:
     for statement, found in findings:
-        place = [location] if (location := location_of(statement)) else []
-        unit.refuse(dataclasses.replace(found, places=(*found.places, *place)))
+        unit.refuse(found.at(place) if (place := location_of(statement)) else found)
 
 
 def _body(inferer: Any) -> Body:
@@ -81,7 +79,7 @@ def _from_caller(body: Body, calls: list[Statement], refusal: Misuse) -> Misuse:
         if any(space_of(memory) is space_of(refusal.memory) for memory in body.memory(operand)):
             if isinstance(body.type(operand), types.BoundFunction):
                 operand = getattr(body.definition(operand), "value", operand)
-            found = refusal if refusal.places else typing_faults.named(body, refusal, operand)
+            found = refusal if refusal.places else refusal.named(body.spell(operand))
             return typing_faults.blame(body, found, operand)
     return refusal
 

@@ -1,6 +1,5 @@
 """Typed kernels. Arguments become GLOBAL inside the compile, so a launch runs none of our code."""
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -88,12 +87,12 @@ def _check_parameters(
     code = py_func.__code__
     for name, argtype in zip(code.co_varnames, argtypes, strict=False):
         for found in filter(None, map(check, typed_parts(argtype))):
-            places = (Location(code.co_filename, code.co_firstlineno),)
-            raise dataclasses.replace(found, name=f"`{name}`", places=places).error()
+            raise found.named(name).at(Location(code.co_filename, code.co_firstlineno)).error()
 
 
 def _unchecked_promise(argument: types.Type) -> Misuse | None:
-    if Facts.of(argument)[1:] == Facts()[1:]:
+    facts = Facts.of(argument)
+    if facts.shape is None and facts.alignment is None:
         return None
     problem = (
         f"cannot launch a kernel with {Misuse.ARRAY} as {argument}: "

@@ -20,12 +20,15 @@ from numba_addrspace.types import AddressSpace, CUDAArray
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OURS: dict[Any, AddressSpace] = {}
-ALLOCATORS: dict[Any, AddressSpace] = {}  # stock's too
+_ALL: dict[Any, AddressSpace] = {}  # stock's too
 
 
-def space_allocated_by(function: object) -> AddressSpace | None:
-    """Return the space in which `function` allocates typed arrays in this compile, if it does."""
-    allocators = ALLOCATORS if unit.current().typed else _OURS
+def space_allocated_by(function: object, *, typed_only: bool = True) -> AddressSpace | None:
+    """Return the space in which `function` allocates arrays, if it does.
+
+    With `typed_only`, that is just where this compile gives those arrays their space.
+    """
+    allocators = _OURS if typed_only and not unit.current().typed else _ALL
     return next((space for key, space in allocators.items() if key is function), None)
 
 
@@ -39,7 +42,7 @@ def allocator(stock: Any, space: AddressSpace) -> Callable[[Function], Function]
         return context.get_function(stock, sig)(builder, args)
 
     def declare(function: Function) -> Function:
-        _OURS[function] = ALLOCATORS[function] = ALLOCATORS[stock] = space
+        _OURS[function] = _ALL[function] = _ALL[stock] = space
         template = type("Allocator", (AllocatorTemplate,), {"key": function})
         typing_registry.register_global(function, types.Function(template))
         lowering_registry.lower(function, types.VarArg(types.Any))(lower)

@@ -7,9 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rich.console import RenderableType
-
-from numba_addrspace.inspection import page, terminal
+from numba_addrspace.inspection import page
 from numba_addrspace.inspection.layout import Column, Layout
 from numba_addrspace.inspection.listing import Access, Listing, in_ptx, in_sass
 from numba_addrspace.inspection.resources import resources
@@ -64,8 +62,11 @@ class Report:
     def _repr_html_(self) -> str:
         return page.fragment(*layouts([self]))
 
-    def __rich__(self) -> RenderableType:
-        return terminal.View(layout([self]))
+    def __rich__(self) -> Any:
+        # Here, so that a program that only launches kernels does not pay to import rich.
+        from numba_addrspace.inspection.terminal import View
+
+        return View(layout([self]))
 
     def __str__(self) -> str:
         return str(self.__rich__())

@@ -15,6 +15,7 @@ from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.model import in_space
 from numba_addrspace.types import CUDAArray
+from numba_addrspace.types.structure import unless_none
 
 
 @_numba.load_item
@@ -55,7 +56,7 @@ def _ufunc_operand(
 ) -> Any:
     """Ufunc loops have loads and stores of their own."""
     operand = stock(context, builder, value, operand_type, *args, **kwargs)
-    array_type = operand_type.type if isinstance(operand_type, types.Optional) else operand_type
+    array_type = unless_none(operand_type)
     if isinstance(array_type, CUDAArray):
         return operand._replace(data=in_space(builder, array_type, operand.data))
     return operand

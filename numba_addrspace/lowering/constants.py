@@ -16,5 +16,5 @@ def _captured_array(
     """Stock leaves a table's itemsize at zero, which makes `.view` raise."""
     value = context.get_constant_generic(builder, array_type.plain, captured)
     array = context.make_array(array_type)(context, builder, value)
-    array.itemsize = cgutils.intp_t(itemsize_of(context, array_type))
+    array.itemsize = cgutils.intp_t(itemsize_of(context, array_type.dtype))
     return array._getvalue()

@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from numba_addrspace.lowering.model import itemsize_of
 from numba_addrspace.types import AddressSpace, space_of
 from numba_addrspace.types.structure import parts
 
@@ -33,11 +34,11 @@ class Types:
         if isinstance(numba_type, types.Record):
             return self._pointer(numba_type, numba_type)
         if isinstance(numba_type, types.Array):
-            members = {f: self.of(model.get_type(f)) for f in model._fields if f != "data"}
-            members["data"] = self._pointer(numba_type, numba_type.dtype)
-            return self._packed(
-                f"{numba_type} ({value})", value, {f: members[f] for f in model._fields}
-            )
+            data = self._pointer(numba_type, numba_type.dtype)
+            members = {
+                f: data if f == "data" else self.of(model.get_type(f)) for f in model._fields
+            }
+            return self._packed(f"{numba_type} ({value})", value, members)
         if not holds_memory(numba_type):
             return self._stock._var_type(value, self._size(value), datamodel=model)
         if isinstance(value, ir.ArrayType):
@@ -107,7 +108,7 @@ class Types:
     def _item_size(self, item: types.Type) -> int:
         if isinstance(item, types.NestedArray):
             return item.nitems * self._item_size(item.dtype)
-        return self._size(self._context.get_data_type(item))
+        return itemsize_of(self._context, item)
 
 
 def is_opened(numba_type: types.Type) -> bool:

@@ -47,9 +47,9 @@ def packed_strides(shape: Sequence[int], itemsize: int, layout: str) -> list[int
     return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def itemsize_of(context: Any, array_type: types.Array) -> int:
+def itemsize_of(context: Any, dtype: types.Type) -> int:
     """Return the size of one element in bytes."""
-    return context.get_abi_sizeof(context.get_data_type(array_type.dtype))
+    return context.get_abi_sizeof(context.get_data_type(dtype))
 
 
 @_numba.make_array
@@ -85,7 +85,7 @@ def _struct_proxy(stock: Callable[..., Any], array_type: CUDAArray) -> type:
 
             @property
             def strides(self) -> ir.Constant:
-                itemsize = itemsize_of(self._context, array_type)
+                itemsize = itemsize_of(self._context, array_type.dtype)
                 return constants(packed_strides(extents, itemsize, array_type.layout))
 
     return StaticArray

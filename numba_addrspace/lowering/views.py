@@ -49,7 +49,7 @@ def _reshape(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Val
         )
     ]
     shape = _complete_shape(context, builder, requested, array.nitems)
-    itemsize = cgutils.intp_t(itemsize_of(context, array_type))
+    itemsize = cgutils.intp_t(itemsize_of(context, array_type.dtype))
     strides = [
         functools.reduce(builder.mul, shape[axis + 1 :], itemsize) for axis in range(len(shape))
     ]

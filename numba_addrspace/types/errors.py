@@ -1,8 +1,8 @@
 """What the package raises and warns of."""
 
 import linecache
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from numba import types
 
@@ -46,6 +46,14 @@ class Misuse:
     def headline(self) -> str:
         """The first line of the message."""
         return self.problem.replace(self.ARRAY, self.name)
+
+    def named(self, name: str) -> Self:
+        """Return the same misuse, of the array that the source calls `name`."""
+        return replace(self, name=f"`{name}`")
+
+    def at(self, *places: Location) -> Self:
+        """Return the same misuse, with `places` after those that it has."""
+        return replace(self, places=(*self.places, *places))
 
     def error(self) -> AddressSpaceError:
         """Return the error to raise."""

@@ -69,12 +69,9 @@ def rebuild(holder: types.Type, new_parts: Sequence[types.Type]) -> types.Type:
     return _HOLDERS[type(holder)].rebuild(holder, new_parts)
 
 
-def typed_parts(numba_type: types.Type) -> Iterator[CUDAArray | CUDARecord]:
-    """Yield each of our types in `numba_type`, at any depth."""
-    if isinstance(numba_type, CUDAArray | CUDARecord):
-        yield numba_type
-    for part in parts(numba_type):
-        yield from typed_parts(part)
+def unless_none(numba_type: types.Type) -> types.Type:
+    """Return the type that an optional value has when it is not None, and any other as it is."""
+    return numba_type.type if isinstance(numba_type, types.Optional) else numba_type
 
 
 def memory_in(numba_type: types.Type) -> Iterator[types.Array | types.Record]:
@@ -83,6 +80,11 @@ def memory_in(numba_type: types.Type) -> Iterator[types.Array | types.Record]:
         yield numba_type
     for part in parts(numba_type):
         yield from memory_in(part)
+
+
+def typed_parts(numba_type: types.Type) -> Iterator[CUDAArray | CUDARecord]:
+    """Yield each of our types in `numba_type`, at any depth."""
+    return (part for part in memory_in(numba_type) if isinstance(part, CUDAArray | CUDARecord))
 
 
 def spaces_in(numba_type: types.Type) -> list[AddressSpace]:
