@@ -1,4 +1,5 @@
 import contextlib
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -7,11 +8,21 @@ from numba import cuda
 import numba_addrspace as nas
 from numba_addrspace import _numba
 from numba_addrspace.compiler import target
+from tests.turns import turn
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that the wait is outside the timeout
+def pytest_runtest_protocol(item):
+    if not (hasattr(item.config, "workerinput") and cuda.is_available()):
+        return (yield)
+    common = Path(item.config.option.basetemp).parent
+    with turn(common, alone=item.get_closest_marker("alone") is not None):
+        return (yield)
 
 
 def pytest_runtest_setup(item):

@@ -7,7 +7,8 @@ import pytest
 from tests.debugger import program
 from tests.support import ROOT, python, tool
 
-pytestmark = pytest.mark.gpu
+# On a shared GPU, cuda-gdb now and then loses a `continue`. See the limits in docs/debugging.md.
+pytestmark = [pytest.mark.gpu, pytest.mark.alone]
 
 TILE = "SHARED float32[2, 4] = {{0, 10, 20, 30}, {40, 50, 60, 70}}"
 ROW = "SHARED float32[4] = {40, 50, 60, 70}"
