@@ -37,10 +37,9 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         with contextlib.redirect_stdout(sys.stderr), lenient():  # the output may be JSON
             own, reports = _reports(arguments)
-        _show(reports, arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:  # as from `| head`. Keep Python from trying again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if arguments.html:
+            _save(reports, arguments)
+        _print(reports, arguments)
     except CommandError as error:
         return fail(" ".join(str(error).splitlines()))
     except nas.AddressSpaceError as error:
@@ -88,8 +87,14 @@ def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
         return code.report()
 
     own = build(not is_decorated or mode.mode_of(kernel) is not mode.Mode.STOCK)
-    both = [own, build(not own.typed)] if arguments.compare else [own]
-    return own, sorted(both, key=lambda each: each.typed)
+    reports = [own]
+    if arguments.compare:
+        try:
+            reports.append(build(not own.typed))
+        except (CommandError, nas.AddressSpaceError) as error:
+            other = "stock" if own.typed else "typed"
+            print(f"no {other} build to compare with: {error}", file=sys.stderr)
+    return own, sorted(reports, key=lambda each: each.typed)
 
 
 def _capability(text: str | None) -> tuple[int, int] | None:
@@ -106,17 +111,27 @@ def _capability(text: str | None) -> tuple[int, int] | None:
     return cc
 
 
-def _show(reports: list[Report], arguments: argparse.Namespace) -> None:
-    if arguments.html:
-        source = Path(arguments.kernel.rpartition(":")[0])
-        if arguments.html.exists() and arguments.html.samefile(source):
-            raise CommandError(f"--html would overwrite {str(source)!r}")
-        try:
-            arguments.html.write_text(page.document(*layouts(reports)), encoding="utf-8")
-        except OSError as error:
-            raise CommandError(f"cannot write {str(arguments.html)!r}: {error.strerror}") from None
-    if arguments.json:
-        data = {"typed" if r.typed else "stock": as_data(r) for r in reports}
-        print(json.dumps(data if arguments.compare else data.popitem()[1], indent=2))
-    else:
-        terminal.View(layout(reports, of_ptx=arguments.ptx)).show()
+def _save(reports: list[Report], arguments: argparse.Namespace) -> None:
+    source = Path(arguments.kernel.rpartition(":")[0])
+    if arguments.html.exists() and arguments.html.samefile(source):
+        raise CommandError(f"--html would overwrite {str(source)!r}")
+    try:
+        arguments.html.write_text(page.document(*layouts(reports)), encoding="utf-8")
+    except OSError as error:
+        raise CommandError(f"cannot write {str(arguments.html)!r}: {error.strerror}") from None
+
+
+def _print(reports: list[Report], arguments: argparse.Namespace) -> None:
+    try:
+        if arguments.json:
+            data = {"typed" if r.typed else "stock": as_data(r) for r in reports}
+            both = {"stock": None, "typed": None} | data
+            print(json.dumps(both if arguments.compare else data.popitem()[1], indent=2))
+        else:
+            terminal.View(layout(reports, of_ptx=arguments.ptx)).show()
+        sys.stdout.flush()
+    except OSError as error:
+        # Keep Python from trying again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # which `| head` brings about
+            raise CommandError(f"cannot write the report: {error.strerror}") from None

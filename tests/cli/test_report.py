@@ -2,6 +2,7 @@ import codecs
 import json
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,11 @@ def mixes(a, n):
 def misuses(a, n):
     cuda.atomic.add(cuda.local.array(4, float32), n, 1)
 
+def folded(a, n):
+    a[0] = cuda.shared.array(2 * len(SIZES), float32)[n]
+
+SIZES, unchecked = (1, 2), cuda.jit(misuses)
+
 if __name__ == "__main__":
     raise SystemExit("ran as a script")
 """
@@ -56,6 +62,22 @@ def report(tmp_path, monkeypatch, capsys):
 def test_a_kernel_is_judged_as_it_is_decorated(report, kernel, status):
     assert report(f"k.py:{kernel}", *SIG, "--fail-on-generic")[0] == status
     assert report(f"k.py:{kernel}", *SIG, "--fail-on-generic", "--compare")[0] == status
+
+
+@pytest.mark.parametrize(("kernel", "missing"), [("folded", "stock"), ("unchecked", "typed")])
+def test_compare_when_only_the_other_build_fails(report, kernel, missing):
+    status, out, err = report(f"k.py:{kernel}", *SIG, "--compare", "--json")
+    assert status == 0
+    assert [build for build, data in json.loads(out).items() if data is None] == [missing]
+    assert f"no {missing} build to compare with" in err
+
+
+def test_a_full_disk(report, monkeypatch):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        status, _, err = report("k.py:eager", "--json")
+    assert status == 2
+    assert err.endswith("numba-addrspace: cannot write the report: No space left on device\n")
 
 
 def test_the_table(report):
