@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from numba import types
@@ -72,7 +72,7 @@ class Body:
         """Return the value of a variable at compile time, or `UNKNOWN`."""
         if isinstance(held := self.type(variable), types.IntegerLiteral | types.BooleanLiteral):
             return held.literal_value
-        return evaluate(variable, self.definition, self._foresee)
+        return evaluate(variable, self.definition, self._foresee, self.type)
 
     def _foresee(self, node: Any) -> Any:
         if isinstance(node, numba_ir.arg_types):
@@ -102,15 +102,22 @@ class Body:
         is_expression = isinstance(statement.value, numba_ir.expr_types)
         return list(statement.value.list_vars()) if is_expression else []
 
-    def inputs(self, variable: Variable) -> Iterator[Statement]:
-        """Yield each assignment that the value of a variable depends on."""
-        pending, seen = [variable], {variable.name}
-        while pending:
-            for assignment in self.assignments.get(pending.pop().name, []):
-                yield assignment
-                fresh = {v.name: v for v in self.operands(assignment) if v.name not in seen}
-                seen |= fresh.keys()
-                pending += fresh.values()
+    @functools.cached_property
+    def readers(self) -> dict[str, list[Statement]]:
+        """The statements that read each variable."""
+        readers = defaultdict(list)
+        for statement in self.statements:
+            for operand in self.operands(statement):
+                readers[operand.name].append(statement)
+        return readers
+
+    def iterated(self, variable: Variable) -> Variable | None:
+        """Return what a `for` runs over, given its item or its test."""
+        for kinds in (("pair_first", "pair_second"), ("iternext",), ("getiter",)):
+            if not (step := expression(self.definition(variable), *kinds)):
+                return None
+            variable = step.value
+        return variable
 
     def own_name(self, variable: Variable) -> str | None:
         """Return the name that the source gives a variable, unless the compiler made it up."""

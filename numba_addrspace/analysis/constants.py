@@ -13,11 +13,12 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import numba_ir
+from numba_addrspace.analysis.statements import expression
 
 UNKNOWN: Any = object()
 
 _PURE_FUNCTIONS = (abs, bool, int, len, max, min, range, slice)
-_OPERANDS = (numbers.Real, np.bool_, tuple, np.ndarray, type(None))
+_OPERANDS = (numbers.Real, np.bool_, str, tuple, np.ndarray, enum.Enum, type(None))
 
 
 class _NotConstantError(Exception):
@@ -28,11 +29,12 @@ def evaluate(
     variable: Any,
     definition: Callable[[Any], Any],
     foresee: Callable[[Any], Any] = lambda node: UNKNOWN,
+    type_of: Callable[[Any], types.Type | None] = lambda variable: None,
 ) -> Any:
     """Return the value of a variable that is assigned once, from constants, or else `UNKNOWN`.
 
     `definition` gives a variable's one right-hand side, and `foresee` the value of a right-hand
-    side that types have settled.
+    side that types have settled. An integer wraps around as its `type_of` says.
     """
 
     values: dict[str, Any] = {}
@@ -40,13 +42,22 @@ def evaluate(
     def of(operand: Any) -> Any:
         if operand.name not in values:
             value = foresee(node := definition(operand))
-            values[operand.name] = _expression(node, of) if value is UNKNOWN else value
+            value = _expression(node, of) if value is UNKNOWN else value
+            if expression(node, "unary"):  # which Numba does before it widens
+                value = _wrapped(value, type_of(node.value))
+            values[operand.name] = _wrapped(value, type_of(operand))
         return values[operand.name]
 
     try:
         return of(variable)
     except (_NotConstantError, RecursionError):
         return UNKNOWN
+
+
+def _wrapped(value: Any, held: types.Type | None) -> Any:
+    if type(value) is not int or not isinstance(held, types.Integer):
+        return value
+    return (value - held.minval) % 2**held.bitwidth + held.minval
 
 
 def _expression(node: Any, of: Callable[[Any], Any]) -> Any:

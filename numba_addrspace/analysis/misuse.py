@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from numba import types
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis import branches, generic, indices
+from numba_addrspace.analysis import atomics, generic, indices, sizes
 from numba_addrspace.analysis.accesses import accesses
 from numba_addrspace.analysis.flow import Step, Value, steps, trace
+from numba_addrspace.analysis.guards import Guards, IndexGuards
 from numba_addrspace.analysis.program import Program, Site, places
 from numba_addrspace.analysis.statements import argument, expression
 from numba_addrspace.device import cast
@@ -26,15 +27,24 @@ ESCAPE = Misuse(
 )
 
 
-def misuses(program: Program) -> Iterator[Misuse]:
+def misuses(program: Program, cc: tuple[int, int] | None) -> Iterator[Misuse]:
     """Yield what is wrong with `program`. A strict function's generic accesses come last."""
+    guards, index_guards = Guards(program), IndexGuards(program)
     for site in program.sites():
-        for check in (_operations, _index, _cast, _escape):
-            yield from check(program, site)
-    yield from _generic_accesses(program)
+        yield from _operations(guards, site)
+        yield from _index(index_guards, site)
+        yield from _cast(guards, site)
+        yield from _escape(guards, site)
+    for site, found in atomics.fractional_indices(program):
+        yield found.at(*places(guards.route(site) or [site]))
+    for site, found in sizes.oversized(program, cc) if cc else ():
+        if route := guards.route(site):
+            yield found.at(*places(route))
+    yield from _generic_accesses(guards)
 
 
-def _operations(program: Program, site: Site) -> Iterator[Misuse]:
+def _operations(guards: Guards, site: Site) -> Iterator[Misuse]:
+    program = guards.program
     for use, _ in accesses(site):
         start = Value(site.function, use.variable, use.part)
         suspects = program.forbidding(use.operation)
@@ -48,7 +58,7 @@ def _operations(program: Program, site: Site) -> Iterator[Misuse]:
             spaces = {start.space, *(step.source.space for step in way if step.source)} - {GENERIC}
             verb = "may be" if start.space is GENERIC and way else "is"
             if len(spaces) <= 1 and (found := misuse(use.operation, value.type, verb)):
-                yield from _located(program, found, site, start, way)
+                yield from _located(guards, found, site, start, way)
 
 
 def _has_records(memory: types.Type) -> bool:
@@ -56,29 +66,27 @@ def _has_records(memory: types.Type) -> bool:
 
 
 def _located(
-    program: Program, found: Misuse, site: Site, value: Value, way: tuple[Step, ...] = ()
+    guards: Guards, found: Misuse, site: Site, value: Value, way: tuple[Step, ...] = ()
 ) -> Iterator[Misuse]:
     """Yield `found` with its name and lines, if the statements on the way to it count."""
-    route, callers = [site], program.callers
+    program, route = guards.program, [site]
     for step in way:
-        if step.site in callers[route[-1].function] and step.source and not step.source.calls:
+        is_call = step.site in program.callers[route[-1].function]
+        if is_call and step.source and not step.source.calls:
             route.append(step.site)
     met = [site, *(step.site for step in way)]
-    if all(branches.counts(s.function, s.statement) for s in met) and (
-        rest := program.route(route[-1])
-    ):
+    if all(map(guards.counts, met)) and (rest := guards.route(route[-1])):
         name = generic.name_of(program, value._replace(calls=tuple(route[1:])))
         yield found.named(name).at(*places(route[:-1] + rest))
 
 
-def _index(program: Program, site: Site) -> Iterator[Misuse]:
-    is_kernel = program.is_kernel and site.function is program.entry
-    if found := indices.overrun(site.function, site.statement, is_kernel=is_kernel):
+def _index(guards: Guards, site: Site) -> Iterator[Misuse]:
+    if found := indices.overrun(site.function, site.statement):
         array, complaint = found
-        yield from _located(program, complaint, site, Value(site.function, array))
+        yield from _located(guards, complaint, site, Value(site.function, array))
 
 
-def _cast(program: Program, site: Site) -> Iterator[Misuse]:
+def _cast(guards: Guards, site: Site) -> Iterator[Misuse]:
     function, call = site.function, expression(site.statement, "call")
     if call and function.function(call) is cast and (array := argument(call, 0, "a")):
         known, wanted = (
@@ -90,11 +98,11 @@ def _cast(program: Program, site: Site) -> Iterator[Misuse]:
                 f"cannot cast {Misuse.ARRAY}, which is in {known.name} memory, to {wanted.name}"
             )
             found = Misuse(problem, "copy its elements instead, or ask nas.is_in first")
-            yield from _located(program, found, site, Value(function, array))
+            yield from _located(guards, found, site, Value(function, array))
 
 
-def _escape(program: Program, site: Site) -> Iterator[Misuse]:
-    function, statement = site.function, site.statement
+def _escape(guards: Guards, site: Site) -> Iterator[Misuse]:
+    program, function, statement = guards.program, site.function, site.statement
     if not isinstance(statement, numba_ir.return_types):
         return
     if not any(space_of(memory) is LOCAL for memory in function.memory_types):
@@ -110,11 +118,12 @@ def _escape(program: Program, site: Site) -> Iterator[Misuse]:
             is_own = value.function is function and not value.calls and value.space is LOCAL
             if is_own and any(step.space is LOCAL for step in steps(program, value)):
                 allocation = function.assignments[value.variable.name][0]
-                for found in _located(program, ESCAPE, site, value, way):
+                for found in _located(guards, ESCAPE, site, value, way):
                     yield found.named(function.result_name(allocation))
 
 
-def _generic_accesses(program: Program) -> Iterator[Misuse]:
+def _generic_accesses(guards: Guards) -> Iterator[Misuse]:
+    program = guards.program
     strict = [function for function in program.functions if function.form.strict]
     for function in strict:  # which grows, to take in all that they call
         called = (callees for site, callees in program.callees.items() if site.function is function)
@@ -124,4 +133,4 @@ def _generic_accesses(program: Program) -> Iterator[Misuse]:
         if site.function in strict and not site.function.is_numbas:
             for reason in generic.reasons(program, [site]):
                 problem = f"strict=True forbids a generic access, and {reason}"
-                yield Misuse(problem, reason.fix, places=places(program.route(site) or [site]))
+                yield Misuse(problem, reason.fix, places=places(guards.route(site) or [site]))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections import defaultdict, deque
+import inspect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace.analysis import branches
+from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
-from numba_addrspace.analysis.statements import Statement
+from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
 from numba_addrspace.lowering.forms import Form, form_of, location_of, statement_of
 from numba_addrspace.types import Location, Operation, misuse
 from numba_addrspace.types.structure import memory_in
@@ -35,6 +36,12 @@ class Procedure(Body):
                     if isinstance(instruction, reaching):
                         self.instructions[id(statement_of(instruction))].append(instruction)
 
+    @functools.cached_property
+    def parameters(self) -> list[Statement]:
+        """The assignments that take in the arguments."""
+        assignments = (a for own in self.assignments.values() for a in own)
+        return [a for a in assignments if isinstance(a.value, numba_ir.arg_types)]
+
 
 class Site(NamedTuple):
     """A statement of a function. Numba's statements compare by content, and sites by identity."""
@@ -49,6 +56,16 @@ class Site(NamedTuple):
     @property
     def location(self) -> Location | None:
         return location_of(self.statement)
+
+    def passed_for(self, callee: Procedure, parameter: Statement) -> list[Variable]:
+        """Return the operands of this call that one of the parameters of `callee` may get."""
+        call, wanted = expression(self.statement, "call"), parameter.value
+        if not call or isinstance(self.function.type(call.func), types.BoundFunction):
+            return self.function.operands(self.statement)
+        spread, code = [call.vararg] if call.vararg else [], callee.func_ir.func_id.code
+        if code.co_flags & inspect.CO_VARARGS and wanted.index == code.co_argcount:
+            return [*call.args[wanted.index :], *spread]
+        return [given] if (given := argument(call, wanted.index, wanted.name)) else spread
 
 
 class Program:
@@ -87,21 +104,6 @@ class Program:
     @functools.cached_property
     def _sites(self) -> dict[tuple[Procedure, int], Site]:
         return {(site.function, id(site.statement)): site for site in self.sites()}
-
-    def route(self, site: Site) -> list[Site] | None:
-        """Return `site` and the calls that lead to it, or None if no way there counts."""
-        pending, seen = deque([[site]]), {site.function}
-        while pending:
-            route = pending.popleft()
-            function = route[-1].function
-            if not branches.counts(function, route[-1].statement):
-                continue
-            if function is self.entry:
-                return route
-            if len(route) == 1 or function not in seen:
-                seen.add(function)
-                pending += ([*route, caller] for caller in self.callers[function])
-        return None
 
 
 def places(route: Iterable[Site]) -> tuple[Location, ...]:

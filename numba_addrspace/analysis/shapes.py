@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numba import types
@@ -30,6 +30,9 @@ def static_shape(body: Body, array: Variable, depth: int = _MAX_DEPTH) -> Shape 
         return shape
     if not (depth and isinstance(held, types.Array | types.NumpyFlatType)):
         return None
+    if rows := body.iterated(array):
+        whole = static_shape(body, rows, depth - 1)
+        return whole and whole[1:] if isinstance(body.type(rows), types.Array) else None
     view = body.definition(array)
     call = expression(view, "call")
     source = expression(
@@ -37,28 +40,43 @@ def static_shape(body: Body, array: Variable, depth: int = _MAX_DEPTH) -> Shape 
     )
     if not source or (whole := static_shape(body, source.value, depth - 1)) is None:
         return None
-
-    if source.op != "getattr":
+    if source.op == "getattr":
+        extents = _rearranged(whole, source.attr, _integers(body, call) if call else ())
+    else:
         pairs = by_axis(known_index(body, index_of(source)), len(whole))
         extents = tuple(
             1 if axis is None else _length(item, whole[axis])
             for axis, item in pairs
             if not (item is int or isinstance(item, numbers.Integral))
         )
-        return extents if len(extents) == held.ndim else None
-    if source.attr == "T":
-        return whole[::-1]
-    if source.attr in ("flat", "ravel"):
-        return (None if None in whole else math.prod(n or 0 for n in whole),)
-    if source.attr == "reshape" and call:
-        asked = (
-            known_index(body, call.args[0]) if len(call.args) == 1 else map(body.value, call.args)
-        )
-        extents = tuple(
-            int(n) if isinstance(n, numbers.Integral) and int(n) >= 0 else None for n in asked or ()
-        )
-        return extents if len(extents) == held.ndim else None
-    return None
+    return extents if extents and len(extents) == getattr(held, "ndim", 1) else None
+
+
+def _rearranged(whole: Shape, method: str, given: Shape) -> Shape:
+    """Return the shape that a method or an attribute makes of `whole`, or an empty one."""
+    size = _product(whole)
+    if method in ("flat", "ravel"):
+        return (size,)
+    if method in ("T", "transpose"):
+        is_known = all(axis in range(-len(whole), len(whole)) for axis in given)
+        return (tuple(whole[axis or 0] for axis in given) or whole[::-1]) if is_known else ()
+    if method == "reshape":
+        rest = _product([n for n in given if n is None or n >= 0])
+        missing = size // rest if size and rest else None
+        return tuple(n if n is None or n >= 0 else missing for n in given)
+    return ()
+
+
+def _product(extents: Sequence[int | None]) -> int | None:
+    return None if None in extents else math.prod(n or 0 for n in extents)
+
+
+def _integers(body: Body, call: Any) -> Shape:
+    """Return the arguments of `call`, which may come as one tuple."""
+    if call.vararg or call.kws:
+        return (None,)
+    given = known_index(body, call.args[0]) if len(call.args) == 1 else map(body.value, call.args)
+    return tuple(int(n) if isinstance(n, numbers.Integral) else None for n in given or [None])
 
 
 def known_index(body: Body, index: Any) -> Index | None:

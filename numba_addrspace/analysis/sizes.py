@@ -1,5 +1,6 @@
 """The shapes of allocations, and the limits on static memory."""
 
+import itertools
 import math
 import numbers
 import re
@@ -14,7 +15,7 @@ from numba_addrspace._numba import cuda_target, numba_ir, parse_dtype
 from numba_addrspace.analysis import branches
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.constants import UNKNOWN
-from numba_addrspace.analysis.program import Program
+from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.statements import Statement, argument, expression
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.lowering.model import itemsize_of
@@ -34,6 +35,8 @@ _DECLARATION = re.compile(
     r"(?P<symbol>[\w$]+)(?:\[(?P<count>\d+)\])?\s*[;=]"
 )
 _MOST_NAMED = 4
+# A callee's array may be dead in the kernel. Up to this many times the limit, we wait and see.
+_CALLEE_SLACK = 16
 
 
 class _Static(NamedTuple):
@@ -42,20 +45,38 @@ class _Static(NamedTuple):
     place: Location | None
 
 
-def bad_shapes(body: Body, cc: tuple[int, int]) -> Iterator[tuple[Statement, Misuse]]:
-    """Yield each allocation whose shape is wrong in itself, while types are being inferred."""
+def faults(
+    body: Body, cc: tuple[int, int], *, is_kernel: bool
+) -> Iterator[tuple[Statement, Misuse]]:
+    """Yield each array that is wrong in itself, while types are being inferred."""
+    return _faults(body, cc, slack=1 if is_kernel else _CALLEE_SLACK)
+
+
+def oversized(program: Program, cc: tuple[int, int]) -> Iterator[tuple[Site, Misuse]]:
+    """Yield each array that `faults` has left until its callers are known."""
+    for function in program.functions:
+        held = itertools.product(function.memory_types, _OWNERS)
+        if any(_is_in(m, space) and _nbytes(m) > limit(space, cc) for m, space in held):
+            for statement, found in _faults(function, cc, slack=1):
+                yield program.site_of(function, statement), found
+
+
+def _faults(body: Body, cc: tuple[int, int], slack: int) -> Iterator[tuple[Statement, Misuse]]:
     for statement, function in body.calls:
-        space, shape = space_allocated_by(function), argument(statement.value, 0, "shape")
+        is_typed = isinstance(body.type(statement.target), CUDAArray)
+        space = space_allocated_by(function, typed_only=not is_typed)
+        shape = argument(statement.value, 0, "shape")
         if (
             space is not None
             and shape is not None
-            and (found := _shape(body, statement, space, cc))
+            and (found := _shape(body, statement, space, cc, slack))
         ):
             yield statement, found.named(body.result_name(statement))
+    yield from _large_tables(body, cc, slack)
 
 
 def _shape(
-    body: Body, statement: Statement, space: AddressSpace, cc: tuple[int, int]
+    body: Body, statement: Statement, space: AddressSpace, cc: tuple[int, int], slack: int
 ) -> Misuse | None:
     variable = argument(statement.value, 0, "shape")
     array = f"{Misuse.ARRAY}, a {space.name} array,"
@@ -85,24 +106,25 @@ def _shape(
     nbytes = math.prod(extents) * (
         1 if dtype is None else itemsize_of(cuda_target.target_context, dtype)
     )
-    if nbytes > limit(space, cc) and branches.counts(body, statement):
+    if nbytes > slack * limit(space, cc) and branches.counts(body, statement):
         return _too_large(
             f"{array} {'needs at least' if dtype is None else 'needs'}", nbytes, space, cc
         )
     return None
 
 
-def large_tables(body: Body, cc: tuple[int, int]) -> Iterator[tuple[Statement, Misuse]]:
+def _large_tables(
+    body: Body, cc: tuple[int, int], slack: int
+) -> Iterator[tuple[Statement, Misuse]]:
     """Yield each use of a table that cannot fit, before Numba spells it out byte by byte."""
     for name, (assignment, *_) in list(body.assignments.items()):
         nbytes = max(
             (_nbytes(m) for m in body.memory(assignment.target) if _is_in(m, CONSTANT)), default=0
         )
-        if nbytes <= limit(CONSTANT, cc):
+        if nbytes <= slack * limit(CONSTANT, cc):
             continue
-        for statement in body.statements:
-            is_use = any(operand.name == name for operand in body.operands(statement))
-            if is_use and not _folds(body, statement) and branches.counts(body, statement):
+        for statement in body.readers[name]:
+            if not _folds(body, statement) and branches.counts(body, statement):
                 found = _too_large(f"{Misuse.ARRAY}, a CONSTANT array, needs", nbytes, CONSTANT, cc)
                 yield statement, found.named(body.spell(assignment.target))
 

@@ -6,19 +6,14 @@ from typing import Any
 
 from numba import types
 
-from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.misuse import ESCAPE
 from numba_addrspace.analysis.statements import Statement, Variable, expression
-from numba_addrspace.analysis.uses import is_atomic, is_indexed, uses
+from numba_addrspace.analysis.uses import uses
 from numba_addrspace.device.allocation import space_allocated_by
-from numba_addrspace.lowering.atomics import DTYPES
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, erase, is_typed, misuse, space_of
 from numba_addrspace.types.array import Facts
-from numba_addrspace.types.structure import memory_in, parts
-
-_INDICES = types.Integer | types.Boolean | types.IntEnumMember
-_EXACT = ("add", "sub", "mul", "floordiv", "mod")
+from numba_addrspace.types.structure import memory_in
 
 
 def blame(body: Body, found: Misuse, variable: Variable) -> Misuse:
@@ -26,61 +21,12 @@ def blame(body: Body, found: Misuse, variable: Variable) -> Misuse:
     if found.memory is None or is_typed(found.memory):
         return found
     for assignment in _viewed(body, variable):
-        if isinstance(array := body.type(assignment.target), CUDAArray) and not array.mutable:
-            name, space = body.spell(assignment.target), array.addrspace.name
+        array, name = body.type(assignment.target), body.spell(assignment.target)
+        if isinstance(array, CUDAArray) and not array.mutable and name != body.spell(variable):
+            space = array.addrspace.name
             problem = f"{found.problem}, since it may be `{name}`, in {space} memory"
             return dataclasses.replace(found, problem=problem, memory=None)
     return found
-
-
-def bad_atomics(body: Body, typed: bool) -> Iterator[tuple[Statement, Misuse]]:
-    """Yield each atomic with a dtype that it lacks, or an index that stock would truncate."""
-    for statement, function in body.calls:
-        if not (is_atomic(function) and statement.value.args):
-            continue
-        variable, *rest = statement.value.args
-        array = body.type(variable)
-        if not isinstance(array, types.Array) or not (typed or is_typed(array)):
-            continue
-        subject = f"cannot use cuda.atomic.{function.__name__} on {Misuse.ARRAY}"
-        subject += f", a {space_of(array).name} array"
-        if array.dtype not in DTYPES[function]:
-            fix = f"use one of {', '.join(map(str, DTYPES[function]))}"
-            yield statement, Misuse(f"{subject} of {array.dtype}", fix).named(body.spell(variable))
-        elif is_indexed(function) and rest and not _is_whole(body, rest[0]):
-            fix = "index it with integers, as int() gives"
-            problem = f"{subject}, with an index of type {types.unliteral(body.type(rest[0]))}"
-            yield statement, Misuse(problem, fix).named(body.spell(variable))
-
-
-def _is_whole(body: Body, index: Variable) -> bool:
-    """Tell whether `index` is made of integers, though Numba takes int64 and uint64 to float64."""
-    pending, seen = [index], set()
-    while pending:
-        variable = pending.pop()
-        if variable.name in seen or _is_integral(body.type(variable)):
-            continue
-        seen.add(variable.name)
-        for assignment in body.assignments[variable.name]:
-            arithmetic = expression(assignment, "binop", "inplace_binop")
-            item = expression(assignment, "getitem", "static_getitem", "exhaust_iter")
-            call = expression(assignment, "call")
-            if not (
-                isinstance(assignment.value, numba_ir.var_types)
-                or expression(assignment, "phi", "build_tuple")
-                or (arithmetic and arithmetic.fn.__name__.removeprefix("i") in _EXACT)
-                or (call and body.function(call) in (abs, max, min))
-                or (item and isinstance(body.type(item.value), types.BaseTuple))
-            ):
-                return False
-            pending += call.args if call else body.operands(assignment)
-    return True
-
-
-def _is_integral(index: types.Type | None) -> bool:
-    if isinstance(index, types.Optional | types.BaseTuple):
-        return all(map(_is_integral, parts(index)))
-    return index is None or isinstance(index, _INDICES)
 
 
 def explanations(body: Body, statement: Statement, context: Any, typed: bool) -> Iterator[Misuse]:

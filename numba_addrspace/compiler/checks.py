@@ -8,7 +8,7 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import CoreForceLiteralArg, ForceLiteralArg, NumbaError, current_flags
-from numba_addrspace.analysis import sizes, typing_faults
+from numba_addrspace.analysis import atomics, sizes, typing_faults
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.misuse import misuses
 from numba_addrspace.analysis.program import Program
@@ -36,9 +36,8 @@ def _plain_faults(body: Body) -> Iterator[Finding]:
     """Yield the faults that are certain whether or not inference succeeds."""
     cc = getattr(current_flags(), "compute_capability", None)
     if cc is not None:
-        yield from sizes.bad_shapes(body, cc)
-        yield from sizes.large_tables(body, cc)
-    yield from typing_faults.bad_atomics(body, unit.current().typed)
+        yield from sizes.faults(body, cc, is_kernel=unit.current().is_kernel)
+    yield from atomics.bad_types(body, unit.current().typed)
 
 
 class _Watched:
@@ -130,7 +129,8 @@ def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> A
     is_kernel = unit.requested().is_kernel
     result = stock(pipeline, function)
     if (is_kernel or not unit.compiling()) and any(map(is_typed_form, result.library.modules)):
-        for found in misuses(Program(result.library.modules, is_kernel=is_kernel)):
+        program = Program(result.library.modules, is_kernel=is_kernel)
+        for found in misuses(program, getattr(pipeline.state.flags, "compute_capability", None)):
             unit.refuse(found)
     return result
 

@@ -191,6 +191,19 @@ def store_where_constant_meets_global(a, out):
     either[0] = 1  # here
 
 
+@device
+def clear_one(first, second, choice):
+    chosen = second
+    if choice:
+        chosen = first
+    chosen[0] = 0  # here
+
+
+@refused("`chosen`, which is a read-only GENERIC array, since it may be `first`")
+def store_where_two_arguments_meet(a, out):
+    clear_one(TABLE, out, a[0] > 0)  # here
+
+
 @refused("cannot store to `a`, which is a read-only GLOBAL array", READ_ONLY)
 def store_to_a_read_only_argument(a, out):
     a[0] = 1  # here
@@ -288,6 +301,37 @@ def atomic_with_a_float_index(a, out):
 def atomic_with_a_float_among_its_indices(a, out):
     tile = cuda.shared.array((2, 2), int32)
     cuda.atomic.max(tile, (0, cuda.threadIdx.x / 2), 1)  # here
+
+
+@refused(r"atomic.add on `out`, a GLOBAL array, with an index of type float64")
+def atomic_with_a_float_index_in_star_args(a, out):
+    operands = (out, 1.5, 1)
+    cuda.atomic.add(*operands)  # here
+
+
+@refused(r"atomic.add on `out`, a GLOBAL array, with an index of type float64")
+def atomic_with_a_float_index_in_some_star_args(a, out):
+    cuda.atomic.add(out, *(1.5, 1))  # here
+
+
+@device
+def tally(bins, index):
+    cuda.atomic.add(bins, index, 1)  # here
+
+
+@refused(r"atomic.add on `bins`, a GLOBAL array, with an index of type float64")
+def atomic_with_a_float_index_from_its_caller(a, out):
+    tally(out, cuda.threadIdx.x / 2)  # here
+
+
+@device
+def forwarded(*operands):
+    cuda.atomic.add(*operands)  # here
+
+
+@refused(r"atomic.add on `operands`, a SHARED array of int8")
+def atomic_with_a_bad_dtype_in_star_args(a, out):
+    forwarded(cuda.shared.array(2, int8), 0, 1)  # here
 
 
 @refused(r"atomic.cas on `out`, a GLOBAL array, with an index of type slice")
@@ -492,6 +536,22 @@ def index_of_a_reshaped_array(a, out):
     out[0] = TABLE.reshape((4, 2))[4, 0]  # here
 
 
+@refused(r"index 4 is outside axis 0 of `TABLE.reshape.* shape \(4, 2\)")
+def index_of_an_inferred_extent(a, out):
+    out[0] = TABLE.reshape(-1, 2)[4, 0]  # here
+
+
+@refused(r"index 2 is outside axis 1 of `GRID.transpose")
+def index_of_a_transpose(a, out):
+    out[0] = GRID.transpose()[0, 2]  # here
+
+
+@refused(r"index 4 is outside axis 0 of `row`")
+def index_of_each_row(a, out):
+    for row in GRID:
+        out[0] += row[4]  # here
+
+
 @device
 def item(vector, index):
     return vector[index]  # here
@@ -602,12 +662,21 @@ def code_for_any_dimension(a, out):
             out[1] = v[2]
     for _ in range(len(v) - 2):
         out[2] = v[2]
+    for _ in v[2:]:
+        out[2] = v[2]
     out[3] = v[: N / 2][0]
 
 
 @allowed("")
 def the_first_and_last_index_and_a_long_slice(a, out):
     out[0] = GRID[-2, 3] + GRID.T[3, 1] + GRID[:, 2:99][1, 1] + GRID[1][3]
+    out[1] = GRID.transpose()[3, 1] + GRID.reshape(len(a), -1)[0, 7] + GRID.reshape(-1)[7]
+
+
+@allowed("")
+def an_index_that_wraps_around(a, out):
+    out[0] = TABLE[(np.uint64(12345) * np.uint64(0x1E3779B97F4A7C15)) >> np.uint64(61)]
+    out[1] = TABLE[~np.uint32(0xFFFFFFF8)]
 
 
 @allowed("")
@@ -679,6 +748,19 @@ def an_index_that_only_numba_takes_for_a_float(a, out):
         index = (index[0] % 2, index[1] % 2)
     cuda.atomic.add(tile, index, 1)
     cuda.atomic.add(out, min(np.uint64(t), len(out) - 1), 1)
+
+
+@device
+def bin_of(x):
+    if x < 0:
+        return 0
+    return np.uint64(x)
+
+
+@allowed("")
+def a_mixed_index_that_crosses_calls(a, out):
+    tally(index=bin_of(a[0]), bins=out)
+    tally(out, divmod(np.uint64(a[0]), 16)[1])
 
 
 def test_a_callee_that_fails_is_compiled_no_more_often_than_in_stock(monkeypatch):

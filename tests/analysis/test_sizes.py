@@ -150,8 +150,16 @@ def test_a_huge_table_is_refused_before_it_is_spelled_out():
     def plain(a, out):
         out[0] = nas.const.array_like(huge)[int(a[0])]  # here
 
+    @cuda.jit(device=True)
+    def helper(i):
+        return huge[i]  # here
+
+    def indirect(a, out):
+        out[0] = helper(int(a[0]))  # here
+
     pattern = f"`huge`, a CONSTANT array, needs {2**30} bytes, .* is 65536"
     assert_refused(typed, pattern)
+    assert_refused(indirect, pattern)
     assert_refused(plain, pattern, typed=False)
 
 
@@ -162,3 +170,33 @@ def test_a_large_table_that_folds_away_is_allowed():
         out[0] = large.shape[0] + len(large) + large[5]
 
     assert ".const" not in nas.compile(kernel, TWO_ARRAYS).ptx
+
+
+LARGE = np.arange(17_000, dtype=np.float32)
+
+
+@cuda.jit(device=True)
+def look_up(i):
+    return LARGE[i]  # here
+
+
+@cuda.jit(device=True)
+def stage_large(i):
+    large = cuda.shared.array(60_000, float32)  # here
+    return large[i]
+
+
+@pytest.mark.parametrize(
+    ("helper", "pattern"),
+    [(look_up, "`LARGE`.* needs 68000 bytes"), (stage_large, "`large`.* needs 240000 bytes")],
+)
+def test_a_helpers_array_counts_only_if_its_call_does(helper, pattern):
+    def calling(largest):
+        def kernel(a, out):
+            if LARGE.size <= largest:
+                out[0] = helper(int(a[0]))  # here
+
+        return kernel
+
+    assert nas.compile(calling(16_384), TWO_ARRAYS, cc=(9, 0)).cubin
+    assert_refused(calling(20_000), pattern)
