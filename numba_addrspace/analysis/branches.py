@@ -17,9 +17,16 @@ Graph = dict[int, list[int]]  # the blocks that each block can jump to
 
 
 def counts(
-    body: Body, statement: Statement, is_guard: Callable[[Variable], bool] = lambda test: False
+    body: Body,
+    statement: Statement,
+    is_guard: Callable[[Variable], bool] = lambda test: False,
+    *,
+    past_loops: bool = False,
 ) -> bool:
-    """Tell whether `statement` lies neither in a dead branch nor on just one side of a guard."""
+    """Tell whether `statement` lies neither in a dead branch nor on just one side of a guard.
+
+    A loop whose test is a guard excuses what follows it too, unless we are to look `past_loops`.
+    """
     graph, guards = _graph(body), set()
     for label, block in body.func_ir.blocks.items():
         if isinstance(end := block.terminator, numba_ir.branch_types):
@@ -27,20 +34,40 @@ def counts(
                 graph[label] = [end.truebr if outcome else end.falsebr]
             elif is_guard(end.cond):
                 guards.add(label)
-    return min(graph) in _leading_to(body.labels[id(statement)], graph, guards)
+
+    own = body.labels[id(statement)]
+    dropped = _drops(body, statement, own) if isinstance(statement, numba_ir.assign_types) else None
+    if dropped and (own in guards or dropped.issuperset(graph[own])):
+        return False
+
+    # Work back from the statement to the blocks that can lead there, whichever way the guards go.
+    leading = {own}
+    while more := {
+        label
+        for label, targets in graph.items()
+        if label not in leading and (all if label in guards else any)(t in leading for t in targets)
+    } or (past_loops and _bound_for(leading, graph)):
+        leading |= more
+    return min(graph) in leading
 
 
-def _leading_to(goal: int, graph: Graph, guards: set[int]) -> set[int]:
-    """Return the blocks that can lead to `goal` whichever way the guards go, if loops end."""
-    leading, backward = {goal}, _reversed(graph)
-    exits = [label for label, targets in graph.items() if not targets]
-    while others := _reach(backward, leading) - leading:
-        bound_to = others - _reach(backward, exits, avoiding=leading)
-        free_to = {label for label in others - guards if not leading.isdisjoint(graph[label])}
-        if not (bound_to or free_to):
-            break
-        leading |= bound_to | free_to
-    return leading
+def _drops(body: Body, assignment: Statement, label: int) -> set[int]:
+    """Return the side of the next branch on which `assignment` is overwritten before it is read.
+
+    Numba gives a variable its value for one side ahead of the branch, and again on the other side.
+    """
+    graph, name = _graph(body), assignment.target.name
+    writing = {body.labels[id(statement)] for statement in body.assignments[name]}
+    reading = {body.labels[id(statement)] for statement in body.readers[name]}
+    is_copy = isinstance(assignment.value, numba_ir.var_types)
+    sides = graph[label] if is_copy and len(writing) > 1 and len(graph[label]) > 1 else []
+    return {side for side in sides if not _reach(graph, [side], writing - reading) & reading}
+
+
+def _bound_for(goals: set[int], graph: Graph) -> set[int]:
+    """Return the other blocks that have a way out of the function, but only through `goals`."""
+    backward, exits = _reversed(graph), [label for label, targets in graph.items() if not targets]
+    return _reach(backward, exits) - _reach(backward, exits, avoiding=goals) - goals
 
 
 def decided_by(body: Body, branch: Statement) -> set[int]:

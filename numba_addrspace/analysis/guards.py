@@ -1,6 +1,7 @@
 """The tests that excuse a statement, told by what they depend on anywhere in the program."""
 
 import functools
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
@@ -9,11 +10,13 @@ from numba import cuda, types
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis import branches
 from numba_addrspace.analysis.program import Procedure, Program, Site
-from numba_addrspace.analysis.statements import Variable, expression
+from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.analysis.uses import uses
 from numba_addrspace.device import is_in
+from numba_addrspace.types import AddressSpace, space_of
 
-Scalar = tuple[Procedure, str]  # a variable that holds no array
+Name = tuple[Procedure, str]  # of a variable
+Rule = Callable[[Site, set[Name]], Iterable[Name]]
 
 _OF_A_THREAD = (cuda.threadIdx, cuda.blockIdx, cuda.laneid, cuda.grid)
 
@@ -21,13 +24,15 @@ _OF_A_THREAD = (cuda.threadIdx, cuda.blockIdx, cuda.laneid, cuda.grid)
 class Guards:
     """A test that depends on `is_in` is a guard."""
 
+    _past_loops = False  # such a loop may be what rids a variable of its local array
+
     def __init__(self, program: Program) -> None:
         self.program = program
 
     def counts(self, site: Site) -> bool:
         """Tell whether `site` counts within its function."""
         is_guard = functools.partial(self._is_guard, site.function)
-        return branches.counts(site.function, site.statement, is_guard)
+        return branches.counts(site.function, site.statement, is_guard, past_loops=self._past_loops)
 
     def route(self, site: Site) -> list[Site] | None:
         """Return `site` and the calls that lead to it, or None if no way there counts."""
@@ -48,57 +53,58 @@ class Guards:
         return (function, test.name) in self._about_a_space
 
     @functools.cached_property
-    def _about_a_space(self) -> set[Scalar]:
+    def _about_a_space(self) -> set[Name]:
         asking = (
-            self.program.site_of(function, statement)
+            (function, statement.target.name)
             for function in self.program.functions
             for statement, called in function.calls
             if called is is_in
         )
-        return self._spread(asking, self._influence)
+        # Out of calls first, and then into them, lest one call of a helper speak for the others.
+        outward = self._spread(asking, self._affected, self._results)
+        return self._spread(outward, self._affected, self._parameters)
 
-    def _spread(
-        self, sources: Iterable[Site], onward: Callable[[Site, str], Iterable[Scalar]]
-    ) -> set[Scalar]:
-        """Return all that `sources` set, and all that `onward` says a reader of those sets."""
-        pending = [scalar for site in sources for scalar in self._set_by(site)]
-        found: set[Scalar] = set()
+    def _spread(self, sources: Iterable[Name], *rules: Rule) -> set[Name]:
+        """Return `sources` and all that the `rules` derive from the statements that read them."""
+        pending, found = list(sources), set[Name]()
         while pending:
-            if (scalar := pending.pop()) not in found:
-                found.add(scalar)
-                function, name = scalar
-                for statement in function.readers[name]:
-                    pending += onward(self.program.site_of(function, statement), name)
+            function, name = variable = pending.pop()
+            held = function.form.descriptor.typemap.get(name)
+            if variable not in found and not isinstance(held, types.Array | types.Record):
+                found.add(variable)
+                for statement, rule in itertools.product(function.readers[name], rules):
+                    pending += rule(self.program.site_of(function, statement), found)
         return found
 
-    def _set_by(self, site: Site) -> Iterator[Scalar]:
-        """Yield the target of an assignment, or those of the calls that a `return` ends."""
-        is_return = isinstance(site.statement, numba_ir.return_types)
-        for setter in self.program.callers[site.function] if is_return else [site]:
-            function, statement = setter.function, setter.statement
-            is_assignment = isinstance(statement, numba_ir.assign_types)
-            if is_assignment and not function.memory(statement.target):
-                yield function, statement.target.name
-
-    def _influence(self, site: Site, name: str) -> Iterator[Scalar]:
-        """Yield what reading `name` at `site` affects: as data, as an argument or as a test."""
+    def _affected(self, site: Site, found: set[Name]) -> Iterator[Name]:
+        """Yield the target of an assignment, or the variables that a branch chooses a value for."""
         function = site.function
-        yield from self._set_by(site)
+        yield from _target(site)
+        for statement in _decided(site):
+            for choice in _target(self.program.site_of(function, statement)):
+                if len(function.assignments[choice[1]]) > 1:
+                    yield choice
+
+    def _results(self, site: Site, found: set[Name]) -> Iterator[Name]:
+        """Yield the targets of the calls that this `return`, or one under this branch, ends."""
+        if any(isinstance(s, numba_ir.return_types) for s in [site.statement, *_decided(site)]):
+            for call in self.program.callers[site.function]:
+                yield from _target(call)
+
+    def _parameters(self, site: Site, found: set[Name]) -> Iterator[Name]:
+        """Yield each parameter for which this call passes one of `found`."""
         for callee in self.program.callees.get(site, []):
             for parameter in callee.parameters:
-                if any(given.name == name for given in site.passed_for(callee, parameter)):
+                if any(
+                    (site.function, v.name) in found for v in site.passed_for(callee, parameter)
+                ):
                     yield callee, parameter.target.name
-        if isinstance(site.statement, numba_ir.branch_types):
-            for label in branches.decided_by(function, site.statement):
-                block = function.func_ir.blocks[label]
-                assignments = block.find_insts(numba_ir.assign_types)
-                choices = [a for a in assignments if len(function.assignments[a.target.name]) > 1]
-                for choice in [*choices, block.terminator]:
-                    yield from self._set_by(self.program.site_of(function, choice))
 
 
 class IndexGuards(Guards):
     """So is one that may go the same way in every launch, as in code for any dimension."""
+
+    _past_loops = True
 
     def _is_guard(self, function: Procedure, test: Variable) -> bool:
         is_loop = expression(function.definition(test), "pair_second")
@@ -106,25 +112,64 @@ class IndexGuards(Guards):
         return may_be_fixed or super()._is_guard(function, test)
 
     @functools.cached_property
-    def _varying(self) -> set[Scalar]:
-        # Not through a tuple or an argument, where a value that varies mixes with fixed ones.
-        def onward(site: Site, name: str) -> Iterable[Scalar]:
-            return () if expression(site.statement, "build_tuple") else self._set_by(site)
+    def _varying(self) -> set[Name]:
+        sites = [s for s in self.program.sites() if isinstance(s.statement, numba_ir.assign_types)]
+        indices = (name for site in filter(_is_an_index, sites) for name in _target(site))
+        inputs = (name for site in filter(self._is_an_input, sites) for name in _target(site))
+        # An input is not followed into a helper, which may take it for its dimension.
+        by_thread = self._spread(indices, self._computed, self._always_passed)
+        return by_thread | self._spread(inputs, self._computed)
 
-        return self._spread(filter(self._varies, self.program.sites()), onward)
-
-    def _varies(self, site: Site) -> bool:
-        """Tell whether `site` gives a thread's index, an element or an argument of the kernel."""
+    def _is_an_input(self, site: Site) -> bool:
+        """Tell whether `site` gives an argument of the kernel, or an element of no table."""
         function, statement = site.function, site.statement
-        if not isinstance(statement, numba_ir.assign_types):
-            return False
         if isinstance(statement.value, numba_ir.arg_types):
-            return self.program.is_kernel and function is self.program.entry
-        if step := expression(statement, "iternext"):  # `zip` and `enumerate` give tuples
-            is_plain = not isinstance(function.type(step.value).yield_type, types.BaseTuple)
-            return is_plain and bool(uses(function, statement))
-        if expression(statement, "getattr") or not isinstance(statement.value, numba_ir.expr_types):
-            named = function.value(statement.target)
-            if any(named is index for index in _OF_A_THREAD):
-                return True
-        return bool(uses(function, statement))
+            is_kernel = self.program.is_kernel and function is self.program.entry
+            return is_kernel and not function.memory(statement.target)
+        step = expression(statement, "iternext")
+        if step and isinstance(function.type(step.value).yield_type, types.BaseTuple):
+            return False  # `enumerate` pairs the element with a count, which may be fixed
+        read = (function.memory(use.variable)[use.part] for use in uses(function, statement))
+        return any(space_of(memory) is not AddressSpace.CONSTANT for memory in read)
+
+    def _computed(self, site: Site, found: set[Name]) -> Iterator[Name]:
+        """Yield what `site` sets or returns to, but no tuple that has a fixed item too."""
+        function, statement = site.function, site.statement
+        if isinstance(statement, numba_ir.return_types):
+            yield from self._results(site, found)
+        elif isinstance(statement, numba_ir.assign_types) and not function.memory(statement.target):
+            built = expression(statement, "build_tuple")
+            if not built or all((function, item.name) in found for item in built.items):
+                yield from _target(site)
+
+    def _always_passed(self, site: Site, found: set[Name]) -> Iterator[Name]:
+        """Yield each parameter of this call for which every call passes only some of `found`."""
+        for callee in self.program.callees.get(site, []):
+            for parameter in callee.parameters:
+                calls = self.program.callers[callee]
+                passed = [
+                    {(c.function, v.name) for v in c.passed_for(callee, parameter)} for c in calls
+                ]
+                if all(names and names <= found for names in passed):
+                    yield callee, parameter.target.name
+
+
+def _target(site: Site) -> Iterator[Name]:
+    if isinstance(site.statement, numba_ir.assign_types):
+        yield site.function, site.statement.target.name
+
+
+def _decided(site: Site) -> Iterator[Statement]:
+    """Yield the statements on just one side of `site`, if it is a branch."""
+    if isinstance(site.statement, numba_ir.branch_types):
+        labels = branches.decided_by(site.function, site.statement)
+        yield from (s for s in site.function.statements if site.function.labels[id(s)] in labels)
+
+
+def _is_an_index(site: Site) -> bool:
+    """Tell whether `site` names one of the ways to ask which thread this is."""
+    node = site.statement.value
+    if isinstance(node, numba_ir.expr_types) and node.op != "getattr":
+        return False
+    named = site.function.value(site.statement.target)
+    return any(named is index for index in _OF_A_THREAD)

@@ -35,9 +35,8 @@ def misuses(program: Program, cc: tuple[int, int] | None) -> Iterator[Misuse]:
         yield from _index(index_guards, site)
         yield from _cast(guards, site)
         yield from _escape(guards, site)
-    for site, found in atomics.fractional_indices(program):
-        yield found.at(*places(guards.route(site) or [site]))
-    for site, found in sizes.oversized(program, cc) if cc else ():
+    oversized = sizes.oversized(program, cc) if cc else ()
+    for site, found in itertools.chain(atomics.fractional_indices(program), oversized):
         if route := guards.route(site):
             yield found.at(*places(route))
     yield from _generic_accesses(guards)

@@ -36,7 +36,8 @@ _DECLARATION = re.compile(
 )
 _MOST_NAMED = 4
 # A callee's array may be dead in the kernel. Up to this many times the limit, we wait and see.
-_CALLEE_SLACK = 16
+# More would make a refusal slow, since Numba spells a table out at about 6 s a megabyte.
+_CALLEE_SLACK = 8
 
 
 class _Static(NamedTuple):

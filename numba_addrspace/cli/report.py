@@ -122,6 +122,8 @@ def _save(reports: list[Report], arguments: argparse.Namespace) -> None:
 
 
 def _print(reports: list[Report], arguments: argparse.Namespace) -> None:
+    if sys.stdout is None:
+        raise CommandError("cannot write the report: standard output is closed")
     try:
         if arguments.json:
             data = {"typed" if r.typed else "stock": as_data(r) for r in reports}

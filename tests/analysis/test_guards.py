@@ -2,8 +2,9 @@
 
 import enum
 
+import numpy as np
 import pytest
-from numba import cuda, float32
+from numba import cuda, float32, int32
 from numba.cuda import grid as position
 
 import numba_addrspace as nas
@@ -73,6 +74,58 @@ def is_in_decides_something_else(a, out):
     add(mine, a[0] > 0)  # here
 
 
+@allowed("")
+def is_in_travels_with_its_array(a, out):
+    mine = cuda.local.array(2, float32)
+    job = (mine, nas.is_in(mine, nas.LOCAL))
+    add(*job)
+
+
+@allowed("")
+def is_in_in_a_kernel_that_never_ends(a, out):
+    mine = cuda.local.array(2, float32)
+    while True:
+        if not is_local(mine):
+            cuda.atomic.add(mine, 0, 1)
+
+
+@allowed("")
+def is_in_ends_a_loop(a, out):
+    total = cuda.local.array(2, float32)
+    while nas.is_in(total, nas.LOCAL):
+        total = out
+    cuda.atomic.add(total, 0, 1)
+
+
+@allowed("")
+def is_in_replaces_an_array(a, out):
+    total = cuda.local.array(2, float32) if a[0] else a
+    if nas.is_in(total, nas.LOCAL):
+        total = out
+    cuda.atomic.add(total, 0, 1)
+
+
+@refused("atomic on `total`")
+def an_element_replaces_an_array(a, out):
+    total = cuda.local.array(2, float32)
+    if a[0]:
+        total = out
+    cuda.atomic.add(total, 0, 1)  # here
+
+
+@device
+def share(total, parts):
+    return total // parts
+
+
+@refused("atomic on `mine`")
+def is_in_reaches_another_call_of_a_helper(a, out):
+    mine = cuda.local.array(2, float32)
+    out[0] = share(len(a), 1 + is_local(mine))
+    if cuda.grid(1) < share(len(out), len(a)):
+        cuda.atomic.add(mine, 0, 1)  # here
+
+
 class Mode(enum.Enum):
     PRIVATE, CONTENDED = 1, 2
 
@@ -120,6 +173,23 @@ def the_dimension_comes_in_a_tuple(points, out):
         dimension -= 1
 
 
+DIMENSIONS = np.array([2, 2])
+
+
+@device
+def z_if_any(v, dimension):
+    return v[2] if dimension == 3 else 0
+
+
+@allowed("", (float32[::1], int32))
+def the_dimension_is_in_a_table_or_passed_on(out, dimension):
+    v = cuda.local.array(2, float32)
+    out[0] = z_if_any(v, dimension)
+    for each in DIMENSIONS:
+        if each == 3:
+            out[1] = v[2]
+
+
 @refused(OVERRUN)
 def after_a_loop_that_is_the_same_in_every_launch(a, out):
     v, t, step = cuda.shared.array(2, float32), cuda.threadIdx.x, cuda.blockDim.x
@@ -133,12 +203,23 @@ def after_a_loop_that_is_the_same_in_every_launch(a, out):
 
 @device
 def thread():
-    return position(1)
+    return position(1), cuda.threadIdx.y
+
+
+@device
+def store_z(out, i, v):
+    if i < len(out):
+        out[i] = z(v)  # here
+
+
+@refused(OVERRUN)
+def under_a_thread_index_from_the_caller(a, out):
+    store_z(out, cuda.grid(1), cuda.local.array(2, float32))  # here
 
 
 @refused(OVERRUN)
 def under_a_thread_index_from_a_helper(a, out):
-    if thread() < len(out):
+    if thread()[0] < len(out):
         out[0] = z(cuda.local.array(2, float32))  # here
 
 
