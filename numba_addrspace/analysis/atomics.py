@@ -111,12 +111,8 @@ def _exact_sources(program: Program, site: Site) -> list[tuple[Procedure, Variab
     if call := expression(assignment, "call"):
         if function.function(call) in (abs, divmod, max, min):
             return [(function, operand) for operand in call.args]
-        return [
-            (callee, statement.value)
-            for callee in program.callees.get(site, [])
-            for statement in callee.statements
-            if isinstance(statement, numba_ir.return_types)
-        ]
+        callees = program.callees.get(site, [])
+        return [(callee, result) for callee in callees for result in callee.results]
     arithmetic = expression(assignment, "unary", "binop", "inplace_binop")
     item = expression(assignment, "getitem", "static_getitem", "exhaust_iter")
     is_exact = (

@@ -36,7 +36,7 @@ def counts(
                 guards.add(label)
 
     own = body.labels[id(statement)]
-    dropped = _drops(body, statement, own) if isinstance(statement, numba_ir.assign_types) else None
+    dropped = _drops(body, statement)
     if dropped and (own in guards or dropped.issuperset(graph[own])):
         return False
 
@@ -51,16 +51,20 @@ def counts(
     return min(graph) in leading
 
 
-def _drops(body: Body, assignment: Statement, label: int) -> set[int]:
-    """Return the side of the next branch on which `assignment` is overwritten before it is read.
+def _drops(body: Body, statement: Statement) -> set[int]:
+    """Return the side of the next branch on which a copy is overwritten before it is read.
 
     Numba gives a variable its value for one side ahead of the branch, and again on the other side.
     """
-    graph, name = _graph(body), assignment.target.name
-    writing = {body.labels[id(statement)] for statement in body.assignments[name]}
-    reading = {body.labels[id(statement)] for statement in body.readers[name]}
-    is_copy = isinstance(assignment.value, numba_ir.var_types)
-    sides = graph[label] if is_copy and len(writing) > 1 and len(graph[label]) > 1 else []
+    is_assignment = isinstance(statement, numba_ir.assign_types)
+    if not (is_assignment and isinstance(statement.value, numba_ir.var_types)):
+        return set()
+    graph, name = _graph(body), statement.target.name
+    sides = graph[body.labels[id(statement)]]
+    writing = {body.labels[id(writer)] for writer in body.assignments[name]}
+    if len(sides) < 2 or len(writing) < 2:
+        return set()
+    reading = {body.labels[id(reader)] for reader in body.readers[name]}
     return {side for side in sides if not _reach(graph, [side], writing - reading) & reading}
 
 

@@ -174,11 +174,10 @@ def _sources(program: Program, value: Value, site: Site) -> list[Value]:
     if site in value.calls:
         return []  # recursion adds nothing to what the outer call returns
     return [
-        Value(callee, statement.value, value.part, (site, *value.calls)[:_MAX_CALLS])
+        Value(callee, result, value.part, (site, *value.calls)[:_MAX_CALLS])
         for callee in program.callees.get(site, [])
-        for statement in callee.statements
-        if isinstance(statement, numba_ir.return_types)
-        and len(callee.memory(statement.value)) == count
+        for result in callee.results
+        if len(callee.memory(result)) == count
     ]
 
 

@@ -78,12 +78,12 @@ class Guards:
 
     def _affected(self, site: Site, found: set[Name]) -> Iterator[Name]:
         """Yield the target of an assignment, or the variables that a branch chooses a value for."""
-        function = site.function
         yield from _target(site)
         for statement in _decided(site):
-            for choice in _target(self.program.site_of(function, statement)):
-                if len(function.assignments[choice[1]]) > 1:
-                    yield choice
+            if isinstance(statement, numba_ir.assign_types):
+                name = statement.target.name
+                if len(site.function.assignments[name]) > 1:
+                    yield site.function, name
 
     def _results(self, site: Site, found: set[Name]) -> Iterator[Name]:
         """Yield the targets of the calls that this `return`, or one under this branch, ends."""

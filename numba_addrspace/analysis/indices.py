@@ -18,9 +18,9 @@ def overrun(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
         return None
     for axis, item in by_axis(known_index(body, index), len(shape)):
         extent = None if axis is None else shape[axis]
-        if extent is not None and isinstance(item, numbers.Integral):
-            if -extent <= int(item) < extent:
-                continue
+        if extent is None or not isinstance(item, numbers.Integral):
+            continue
+        if not -extent <= int(item) < extent:
             problem = (
                 f"index {item} is outside axis {axis} of {Misuse.ARRAY}, which is a "
                 f"{space_of(body.memory(array)[0]).name} array of shape "

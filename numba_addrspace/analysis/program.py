@@ -42,6 +42,11 @@ class Procedure(Body):
         assignments = (a for own in self.assignments.values() for a in own)
         return [a for a in assignments if isinstance(a.value, numba_ir.arg_types)]
 
+    @functools.cached_property
+    def results(self) -> list[Variable]:
+        """The variables that are returned."""
+        return [s.value for s in self.statements if isinstance(s, numba_ir.return_types)]
+
 
 class Site(NamedTuple):
     """A statement of a function. Numba's statements compare by content, and sites by identity."""
