@@ -3,12 +3,18 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numba import float32
 
 import numba_addrspace as nas
 
 TWO_ARRAYS = (float32[::1], float32[::1])
+OTHER_BUILDS = [{"debug": True, "opt": False}, {"lineinfo": True, "lto": False}]
+
+TABLE = np.arange(8, dtype=np.float32)
+GRID = TABLE.reshape(2, 4)
+POINTS = np.zeros(2, [("x", "f4"), ("v", "f4", (2,))])
 
 
 class Cases(dict):
@@ -20,6 +26,19 @@ class Cases(dict):
             return kernel
 
         return register
+
+    def each(self, check):
+        """Return a test that gives `check` each case so far."""
+
+        @pytest.mark.parametrize("name", self)
+        def test(name):
+            check(*self[name])
+
+        return test
+
+
+def assert_allowed(kernel, _pattern, signature):
+    assert nas.compile(kernel, signature).cubin.startswith(b"\x7fELF")
 
 
 def assert_refused(kernel, pattern, signature=TWO_ARRAYS, **options):

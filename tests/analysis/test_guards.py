@@ -3,12 +3,11 @@
 import enum
 
 import numpy as np
-import pytest
 from numba import cuda, float32, int32
 from numba.cuda import grid as position
 
 import numba_addrspace as nas
-from tests.analysis.refusals import Cases, assert_refused
+from tests.analysis.refusals import Cases, assert_allowed, assert_refused
 
 POINTS = (float32[:, ::1], float32[::1])
 OVERRUN = "index 2 is outside axis 0 of `v`"
@@ -231,12 +230,5 @@ def under_each_element(a, out):
             out[0] = v[2]  # here
 
 
-@pytest.mark.parametrize("name", refused)
-def test_refused(name):
-    assert_refused(*refused[name])
-
-
-@pytest.mark.parametrize("name", allowed)
-def test_allowed(name):
-    kernel, _, signature = allowed[name]
-    assert nas.compile(kernel, signature).cubin.startswith(b"\x7fELF")
+test_refused = refused.each(assert_refused)
+test_allowed = allowed.each(assert_allowed)

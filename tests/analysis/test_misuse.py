@@ -1,4 +1,4 @@
-"""Each kind of misuse by each route, and the lookalikes that are no misuse."""
+"""What an array's space forbids, by each route, and the lookalikes that are no misuse."""
 
 import pickle
 import sys
@@ -6,17 +6,23 @@ from collections import Counter, namedtuple
 
 import numpy as np
 import pytest
-from numba import cuda, float32, from_dtype, int8, int32, int64, types
+from numba import cuda, float32, from_dtype, types
 from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from numba_addrspace import _numba
-from tests.analysis.refusals import TWO_ARRAYS, Cases, assert_refused
+from tests.analysis.refusals import (
+    GRID,
+    OTHER_BUILDS,
+    POINTS,
+    TABLE,
+    TWO_ARRAYS,
+    Cases,
+    assert_allowed,
+    assert_refused,
+)
 
-TABLE = np.arange(8, dtype=np.float32)
-GRID = TABLE.reshape(2, 4)
 TABLES = (TABLE, TABLE + 1)
-POINTS = np.zeros(2, [("x", "f4"), ("v", "f4", (2,))])
 POINT = from_dtype(POINTS.dtype)
 THIS_MODULE = sys.modules[__name__]
 N = 4
@@ -292,53 +298,6 @@ def hint_where_shared_meets_global(a, out):
     out[0] = cuda.ldcs(either, 0)  # here
 
 
-@refused(r"atomic.add on `out`, a GLOBAL array, with an index of type float32")
-def atomic_with_a_float_index(a, out):
-    cuda.atomic.add(out, a[0], 1)  # here
-
-
-@refused(r"atomic.max on `tile`, a SHARED array, with an index of type .*float64")
-def atomic_with_a_float_among_its_indices(a, out):
-    tile = cuda.shared.array((2, 2), int32)
-    cuda.atomic.max(tile, (0, cuda.threadIdx.x / 2), 1)  # here
-
-
-@refused(r"atomic.add on `out`, a GLOBAL array, with an index of type float64")
-def atomic_with_a_float_index_in_star_args(a, out):
-    operands = (out, 1.5, 1)
-    cuda.atomic.add(*operands)  # here
-
-
-@refused(r"atomic.add on `out`, a GLOBAL array, with an index of type float64")
-def atomic_with_a_float_index_in_some_star_args(a, out):
-    cuda.atomic.add(out, *(1.5, 1))  # here
-
-
-@device
-def tally(bins, index):
-    cuda.atomic.add(bins, index, 1)  # here
-
-
-@refused(r"atomic.add on `bins`, a GLOBAL array, with an index of type float64")
-def atomic_with_a_float_index_from_its_caller(a, out):
-    tally(out, cuda.threadIdx.x / 2)  # here
-
-
-@device
-def forwarded(*operands):
-    cuda.atomic.add(*operands)  # here
-
-
-@refused(r"atomic.add on `operands`, a SHARED array of int8")
-def atomic_with_a_bad_dtype_in_star_args(a, out):
-    forwarded(cuda.shared.array(2, int8), 0, 1)  # here
-
-
-@refused(r"atomic.cas on `out`, a GLOBAL array, with an index of type slice")
-def atomic_with_a_slice(a, out):
-    cuda.atomic.cas(out, slice(0, 2), 0, 1)  # here
-
-
 # Signatures
 
 
@@ -476,123 +435,13 @@ def local_returned_as_generic(a, out):
     out[0] = returns_laundered(a)[0][0]  # here
 
 
-# Constant indices
+test_refused = refused.each(assert_refused)
 
 
-@refused(r"index 4 is outside axis 0 of `tile`, which is a SHARED array of shape \(4,\)")
-def index_past_the_end(a, out):
-    tile = cuda.shared.array(N, float32)
-    if cuda.grid(1) < len(a):
-        out[0] = tile[N]  # here
-
-
-@refused(r"index -5 is outside axis 1 of `mine`, which is a LOCAL array of shape \(2, 4\)")
-def index_before_the_start(a, out):
-    mine = cuda.local.array((2, N), float32)
-    mine[cuda.threadIdx.x, -N - 1] = 1  # here
-
-
-@refused(r"index 8 is outside axis 0 of `TABLE`, which is a CONSTANT")
-def index_by_the_length(a, out):
-    out[0] = TABLE[len(TABLE)]  # here
-
-
-@refused(r"index 4 is outside axis 1 of `GRID`")
-def index_after_an_ellipsis(a, out):
-    out[0] = GRID[..., GRID.shape[1]][0]  # here
-
-
-@refused(r"index 3 is outside axis 0 of `row`, .* shape \(3,\)")
-def index_of_a_view(a, out):
-    row = GRID[cuda.threadIdx.x, 1:]
-    out[0] = row[3]  # here
-
-
-@refused(r"index 2 is outside axis 0 of `POINTS\[...\].v`")
-def index_of_a_nested_array(a, out):
-    out[0] = POINTS[0].v[2]  # here
-
-
-@refused(r"index 2 is outside axis 1 of `tile`")
-def index_of_an_atomic(a, out):
-    tile = cuda.shared.array((2, 2), int32)
-    cuda.atomic.add(tile, (0, 2), 1)  # here
-
-
-@refused(r"index 4 is outside axis 0 of `GRID\[...\]`")
-def index_of_a_threads_row(a, out):
-    for i in range(len(a)):
-        out[i] = GRID[cuda.threadIdx.x][int32(4)]  # here
-
-
-@refused(r"index 8 is outside axis 0 of `GRID.flat`")
-def index_of_flat(a, out):
-    if a[0] > 0:
-        out[0] = GRID.flat[8]  # here
-
-
-@refused(r"index 4 is outside axis 0 of `TABLE.reshape")
-def index_of_a_reshaped_array(a, out):
-    out[0] = TABLE.reshape((4, 2))[4, 0]  # here
-
-
-@refused(r"index 4 is outside axis 0 of `TABLE.reshape.* shape \(4, 2\)")
-def index_of_an_inferred_extent(a, out):
-    out[0] = TABLE.reshape(-1, 2)[4, 0]  # here
-
-
-@refused(r"index 2 is outside axis 1 of `GRID.transpose")
-def index_of_a_transpose(a, out):
-    out[0] = GRID.transpose()[0, 2]  # here
-
-
-@refused(r"index 4 is outside axis 0 of `row`")
-def index_of_each_row(a, out):
-    for row in GRID:
-        out[0] += row[4]  # here
-
-
-@device
-def item(vector, index):
-    return vector[index]  # here
-
-
-@refused(r"index 2 is outside axis 0 of `vector`")
-def index_passed_to_a_callee(a, out):
-    out[0] = item(cuda.local.array(2, float32), 2)  # here
-
-
-@pytest.mark.parametrize("name", refused)
-def test_refused(name):
-    assert_refused(*refused[name])
-
-
-@pytest.mark.parametrize("build", [{"debug": True, "opt": False}, {"lineinfo": True, "lto": False}])
-@pytest.mark.parametrize(
-    "name", ["store_to_a_field", "local_returned_in_tuples", "index_of_a_view"]
-)
+@pytest.mark.parametrize("build", OTHER_BUILDS)
+@pytest.mark.parametrize("name", ["store_to_a_field", "local_returned_in_tuples"])
 def test_refused_in_every_build(name, build):
     assert_refused(*refused[name], **build)
-
-
-@pytest.mark.parametrize(
-    ("operation", "dtype", "supported"),
-    [
-        ("add", int8, "int32, int64, uint32, uint64, float32, float64"),
-        ("exch", types.float16, "int32, int64, uint32, uint64, float32, float64"),
-        ("xor", float32, "int32, int64, uint32, uint64"),
-        ("inc", int64, "uint32, uint64"),
-    ],
-)
-def test_an_unsupported_dtype_lists_the_supported_ones(operation, dtype, supported):
-    kernel = {
-        "add": lambda bins: cuda.atomic.add(bins, 0, 1),  # here
-        "exch": lambda bins: cuda.atomic.exch(bins, 0, 1),  # here
-        "xor": lambda bins: cuda.atomic.xor(bins, 0, 1),  # here
-        "inc": lambda bins: cuda.atomic.inc(bins, 0, 1),  # here
-    }[operation]
-    pattern = f"cuda.atomic.{operation} on `bins`, a GLOBAL array of {dtype}"
-    assert assert_refused(kernel, pattern, (dtype[::1],)).endswith(f"use one of {supported}.")
 
 
 def test_a_result_in_another_space_than_the_signature_says():
@@ -620,21 +469,6 @@ def test_an_error_stands_alone_and_pickles():
 # No misuse
 
 
-@device
-def norm(v, dimensions):
-    total = v[0] + v[1]
-    if len(v) > 2:
-        total += v[2]
-    if dimensions > 3:
-        total += v[3]
-    return total
-
-
-@allowed("")
-def an_index_that_the_shape_or_the_caller_rules_out(a, out):
-    out[0] = norm(cuda.local.array(2, float32), len(a))
-
-
 @allowed("")
 def a_branch_that_constants_rule_out(a, out):
     mine = cuda.local.array(N, float32)
@@ -643,49 +477,6 @@ def a_branch_that_constants_rule_out(a, out):
         mine[N] = 1
         bins = mine
     cuda.atomic.add(bins, 0, 1)
-
-
-@device
-def accumulate(total, atomic=False):
-    if atomic:
-        cuda.atomic.add(total, 0, 1)
-
-
-@allowed("")
-def code_for_any_dimension(a, out):
-    v = cuda.local.array((N, 2), float32)[1]
-    accumulate(v)
-    if len(v) > 2 or a.itemsize == 8 or out.shape[0] > 2:
-        out[0] = v[2]
-    for k in range(2):
-        if k == 2:
-            out[1] = v[2]
-    for _ in range(len(v) - 2):
-        out[2] = v[2]
-    for _ in v[2:]:
-        out[2] = v[2]
-    out[3] = v[: N / 2][0]
-
-
-@allowed("")
-def the_first_and_last_index_and_a_long_slice(a, out):
-    out[0] = GRID[-2, 3] + GRID.T[3, 1] + GRID[:, 2:99][1, 1] + GRID[1][3]
-    out[1] = GRID.transpose()[3, 1] + GRID.reshape(len(a), -1)[0, 7] + GRID.reshape(-1)[7]
-
-
-@allowed("")
-def an_index_that_wraps_around(a, out):
-    out[0] = TABLE[(np.uint64(12345) * np.uint64(0x1E3779B97F4A7C15)) >> np.uint64(61)]
-    out[1] = TABLE[~np.uint32(0xFFFFFFF8)]
-
-
-@allowed("")
-def a_shape_that_the_loop_changes(a, out):
-    row = cuda.shared.array(2, float32)
-    for i in range(len(a)):
-        if i:
-            out[i] = item(row, 5)
-        row = cuda.shared.array(8, float32)
 
 
 @device
@@ -740,29 +531,6 @@ def a_copy_of_a_constant_record(a, out):
     cuda.atomic.add(out, mine[0].x > 0, 1)
 
 
-@allowed("")
-def an_index_that_only_numba_takes_for_a_float(a, out):
-    tile, t = cuda.shared.array((2, 2), float32), cuda.threadIdx.x
-    index = (t, np.uint64(t))
-    if a[0]:
-        index = (index[0] % 2, index[1] % 2)
-    cuda.atomic.add(tile, index, 1)
-    cuda.atomic.add(out, min(np.uint64(t), len(out) - 1), 1)
-
-
-@device
-def bin_of(x):
-    if x < 0:
-        return 0
-    return np.uint64(x)
-
-
-@allowed("")
-def a_mixed_index_that_crosses_calls(a, out):
-    tally(index=bin_of(a[0]), bins=out)
-    tally(out, divmod(np.uint64(a[0]), 16)[1])
-
-
 def test_a_callee_that_fails_is_compiled_no_more_often_than_in_stock(monkeypatch):
     def calling(inner):
         return lambda a: inner(a)
@@ -793,6 +561,4 @@ def test_a_copy_of_a_table_is_writable(monkeypatch):
     assert nas.compile(kernel, TWO_ARRAYS).cubin
 
 
-@pytest.mark.parametrize("name", allowed)
-def test_allowed(name):
-    assert nas.compile(allowed[name][0], TWO_ARRAYS).cubin.startswith(b"\x7fELF")
+test_allowed = allowed.each(assert_allowed)
