@@ -14,7 +14,7 @@ from numba_addrspace.types import (
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.compiler import Compiled, compile, install, jit, report, uninstall
-    from numba_addrspace.device import cast, const, is_in, local, shared
+    from numba_addrspace.device import cast, const, is_in, local, shared, unroll
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.report import Report
 else:
@@ -65,4 +65,5 @@ __all__ = [
     "report",
     "shared",
     "uninstall",
+    "unroll",
 ]

@@ -21,6 +21,7 @@ SIMULATOR: bool = bool(cuda.config.ENABLE_CUDASIM)
 
 _IMPORTS = {
     # Typing
+    "AbstractTemplate": "numba.cuda.typing.templates:AbstractTemplate",
     "AllocatorTemplate": "numba.cuda.cudadecl:Cuda_array_decl",
     "CallableTemplate": "numba.cuda.typing.templates:CallableTemplate",
     "Conversion": "numba.core.typeconv:Conversion",
@@ -36,10 +37,12 @@ _IMPORTS = {
     "typing_registry": "numba.cuda.cudadecl:registry",
     # Numba IR
     "Rewrite": "numba.cuda.core.rewrites:Rewrite",
+    "control_flow": "numba.cuda.core.analysis:compute_cfg_from_blocks",
     "numba_ir": "numba.cuda.core.ir",
     "register_rewrite": "numba.cuda.core.rewrites:register_rewrite",
     # Lowering
     "ArrayModel": "numba.core.datamodel.models:ArrayModel",
+    "IntegerModel": "numba.core.datamodel.models:IntegerModel",
     "NoLoweringError": "numba.cuda.core.errors:NumbaNotImplementedError",
     "RecordModel": "numba.core.datamodel.models:RecordModel",
     "atomic_indices": "numba.cuda.api_util:normalize_indices",
@@ -150,10 +153,12 @@ resolve_function = Seam(_TYPING, "resolve_function_type", "self func args kws")
 resolve_getattr = Seam(_TYPING, "resolve_getattr", "self typ attr")
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
+resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
 inference_pass = Seam("numba.cuda.core.typed_passes:BaseTypeInference", "run_pass", "self state")
 build_constraints = Seam(_INFERENCE, "build_constraint", "self")
 propagate_types = Seam(_INFERENCE, "propagate", "self raise_errors")
 infer_call = Seam(_INFERENCE, "resolve_call", "self fnty pos_args kw_args")
+infer_constant = Seam(_INFERENCE, "typeof_const", "self inst target const")
 infer_global = Seam(_INFERENCE, "typeof_global", "self inst target gvar")
 type_setitem = Seam("numba.cuda.typing.arraydecl:SetItemBuffer", "generic", "self args kws")
 type_allocation = Seam("numba.cuda.cudadecl:Cuda_array_decl", "apply", "self args kws")
@@ -176,12 +181,17 @@ make_array = Seam(_ARRAYS, "make_array", "array_type")
 load_item = Seam(_ARRAYS, "load_item", "context builder arrayty ptr")
 store_item = Seam(_ARRAYS, "store_item", "context builder arrayty val ptr")
 ufunc_operand = Seam("numba.cuda.np.npyimpl", "_prepare_argument", "ctxt bld inp tyinp")
+wrap_index = Seam(_ARRAYS, "fix_integer_index", "context builder idxty idx size")
+address_item = Seam(
+    "numba.cuda.cgutils", "get_item_pointer2", "context builder data shape strides layout inds"
+)
 pointer_add = Seam("numba.cuda.cgutils", "pointer_add", "builder ptr offset return_type")
 read_special_register = Seam("numba.cuda.nvvmutils", "call_sreg", "builder name")
 allocate = Seam(
     "numba.cuda.cudaimpl", "_generic_array", "context builder shape dtype symbol_name addrspace"
 )
 begin_lowering = Seam("numba.cuda.lowering:CUDALower", "pre_lower", "self")
+lower_body = Seam("numba.cuda.lowering:CUDALower", "lower_function_body", "self")
 lower_expression = Seam("numba.cuda.lowering:CUDALower", "lower_expr", "self resty expr")
 store_variable = Seam("numba.cuda.lowering:CUDALower", "storevar", "self value name argidx")
 describe_variable = [

@@ -1,7 +1,9 @@
-"""Constant indices outside a static shape."""
+"""Constant indices that are outside a static shape, or negative where none may be."""
 
 import numbers
 from typing import Any
+
+from numba import types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
@@ -27,6 +29,18 @@ def overrun(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
                 f"{str(shape).replace('None', '?')}"
             )
             return array, Misuse(problem, f"use an index below {extent}, or a larger array")
+    return None
+
+
+def negative(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
+    """Return the array that `statement` indexes from its end, and the complaint."""
+    array, index = _indexing(body, statement)
+    if array is None or not isinstance(body.type(array), types.Array):
+        return None
+    for item in known_index(body, index) or ():
+        if isinstance(item, numbers.Integral) and int(item) < 0:
+            problem = f"index {item} of {Misuse.ARRAY} is negative, which wraparound=False forbids"
+            return array, Misuse(problem, "add the length to it")
     return None
 
 

@@ -80,7 +80,10 @@ def _located(
 
 
 def _index(guards: Guards, site: Site) -> Iterator[Misuse]:
-    if found := indices.overrun(site.function, site.statement):
+    found = indices.overrun(site.function, site.statement)
+    if not (found or site.function.form.wraparound):
+        found = indices.negative(site.function, site.statement)
+    if found:
         array, complaint = found
         yield from _located(guards, complaint, site, Value(site.function, array))
 

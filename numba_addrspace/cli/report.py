@@ -86,7 +86,7 @@ def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
             raise CommandError(problem) from None
         return code.report()
 
-    own = build(not is_decorated or mode.mode_of(kernel) is not mode.Mode.STOCK)
+    own = build(not is_decorated or mode.mode_of(kernel).typed)
     reports = [own]
     if arguments.compare:
         try:

@@ -2,7 +2,8 @@
 
 Types alone cannot tell the two forms of a function apart: one without array arguments may still
 allocate and swap shared buffers. So typed callers get a twin of its dispatcher, and what plain
-kernels get from the original never depends on which was compiled first.
+kernels get from the original never depends on which was compiled first. Callers with
+`wraparound=False` or `int32=True` get further twins.
 """
 
 import contextlib
@@ -16,11 +17,12 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import CUDADispatcher, current_flags
-from numba_addrspace.compiler.mode import OPTION, Mode, compile_in_mode
+from numba_addrspace.compiler.mode import OPTION, STOCK, TYPED, Mode, compile_in_mode
 from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.forms import is_numbas
 from numba_addrspace.types import erase, is_typed
 
-_TWIN = "_addrspace_twin"
+_TWINS = "_addrspace_twins"
 _FAMILY = "_addrspace_family"
 
 # A family is all that stock would compile as one dispatcher. It maps each stock signature to the
@@ -46,15 +48,23 @@ def callee(dispatcher: Any) -> Any:
     One with explicit signatures was compiled when it was decorated, with the globals of that
     moment, so it is linked as it is.
     """
-    is_typed_itself = dispatcher.targetoptions.get(OPTION, Mode.STOCK) is not Mode.STOCK
-    if not unit.current().typed or is_typed_itself or not dispatcher._can_compile:
+    caller, own = unit.current(), dispatcher.targetoptions.get(OPTION, STOCK)
+    if not caller.typed or not dispatcher._can_compile:
         return dispatcher
-    if _TWIN not in vars(dispatcher):
-        twin = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | {OPTION: Mode.TYPED})
+    # Numba's own Python is written for 64-bit integers and for indices that wrap around.
+    mode = TYPED if is_numbas(dispatcher.__code__.co_filename) else own.called_from(caller)
+    if mode == own:
+        return dispatcher
+    if mode not in (twins := _twins(dispatcher)):
+        twin = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | {OPTION: mode})
         twin._compiling_counter = dispatcher._compiling_counter  # how Numba spots recursion
         vars(twin)[_FAMILY] = _family(dispatcher)
-        vars(dispatcher)[_TWIN] = twin
-    return vars(dispatcher)[_TWIN]
+        twins[mode] = twin
+    return twins[mode]
+
+
+def _twins(dispatcher: Any) -> dict[Mode, Any]:
+    return vars(dispatcher).setdefault(_TWINS, {})
 
 
 def _family(dispatcher: Any) -> Family:
@@ -65,7 +75,7 @@ def _family(dispatcher: Any) -> Family:
 def _call_template(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: Any) -> Any:
     serving = callee(dispatcher)
     template, pysig, args, kws = stock(serving, args, kws)
-    if serving is not dispatcher:
+    if serving is _twins(dispatcher).get(TYPED):
         # Lend the result to the original, where users look for it, until stock needs the place.
         dispatcher.overloads.setdefault(tuple(args), serving.overloads[tuple(args)])
     if not any(is_typed(*case.args) for case in template.cases):
@@ -90,11 +100,11 @@ def _compile(
         with unit.request(mode.unit(symbols=symbols)):
             return stock(dispatcher, args, return_type)
 
-    twin = vars(dispatcher).get(_TWIN)
+    twin = _twins(dispatcher).get(TYPED)
     if twin and args in twin.overloads and dispatcher.overloads.get(args) is twin.overloads[args]:
         del dispatcher.overloads[args]
     if unit.compiling():  # `callee` has chosen, and any fallback is the kernel's
-        return attempt(dispatcher.targetoptions.get(OPTION, Mode.STOCK))
+        return attempt(dispatcher.targetoptions.get(OPTION, STOCK))
     return compile_in_mode(dispatcher, attempt)
 
 

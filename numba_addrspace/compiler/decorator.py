@@ -9,7 +9,7 @@ from numba import cuda
 
 from numba_addrspace._numba import CUDADispatcher, Kernel, NullCache, is_signature
 from numba_addrspace.compiler import target
-from numba_addrspace.compiler.mode import OPTION, Mode
+from numba_addrspace.compiler.mode import OPTION, TYPED
 from numba_addrspace.lowering import unit
 
 _POSITIONAL = [
@@ -17,7 +17,8 @@ _POSITIONAL = [
     for name, parameter in inspect.signature(cuda.jit).parameters.items()
     if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and name != "func_or_sig"
 ]
-_OPTIONS = {"strict", *_POSITIONAL, *inspect.signature(Kernel.__init__).parameters} - {
+_OURS = ("strict", "wraparound", "int32")
+_OPTIONS = {*_OURS, *_POSITIONAL, *inspect.signature(Kernel.__init__).parameters} - {
     "self",
     "py_func",
     "argtypes",
@@ -33,7 +34,8 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
 
     Given a dispatcher in place of a function, it returns a typed one with the same options and
     signatures, and leaves the original as it is. `strict=True` makes any generic access to an
-    array, here or in a callee, an `AddressSpaceError`.
+    array, here or in a callee, an `AddressSpaceError`. With `wraparound=False` no index may be
+    negative, and with `int32=True` arithmetic on 32-bit integers stays 32-bit, as in C.
     """
     if len(args) > len(_POSITIONAL) or any(name in options for name in _POSITIONAL[: len(args)]):
         raise TypeError(f"jit() takes {', '.join(_POSITIONAL)} by position, and each only once")
@@ -51,6 +53,9 @@ def check_options(caller: str, options: dict[str, Any]) -> None:
         raise TypeError(
             f"{caller}() has no option {unknown[0]!r}; it takes {', '.join(sorted(_OPTIONS))}"
         )
+    for name in _OURS:
+        if options.get(name, False) not in (True, False):
+            raise TypeError(f"{caller}() takes True or False for {name}, not {options[name]!r}")
 
 
 def unwrap(function: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -69,10 +74,11 @@ def unwrap(function: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]
 
 
 def typed_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Return `options` for `cuda.jit`, with `strict` turned into a mode."""
-    options = dict(options)
-    strict = options.pop("strict", options.get(OPTION) is Mode.STRICT)
-    return options | {OPTION: Mode.STRICT if strict and not _lenient.get() else Mode.TYPED}
+    """Return `options` for `cuda.jit`, with ours turned into a mode."""
+    given = {name: bool(options[name]) for name in _OURS if name in options}
+    mode = options.get(OPTION, TYPED)._replace(typed=True, **given)
+    theirs = {name: value for name, value in options.items() if name not in given}
+    return theirs | {OPTION: mode._replace(strict=False) if _lenient.get() else mode}
 
 
 def lenient() -> contextlib.AbstractContextManager[None]:

@@ -12,6 +12,7 @@ from numba_addrspace.analysis.statements import argument
 from numba_addrspace.compiler.captures import Constant
 from numba_addrspace.device import cast, const, is_in
 from numba_addrspace.device.allocation import space_allocated_by
+from numba_addrspace.device.builtins import builtin_of
 
 
 @register_rewrite("before-inference")
@@ -77,7 +78,13 @@ def _constant_parameters(function: object) -> list[tuple[int, str, Callable[[Any
         return [(0, "ndarray", _constant_array)]
     if space_allocated_by(function) is not None:
         return [(0, "shape", _shape), (2, "alignment", _integer)]
+    if builtin := builtin_of(function):
+        return [(builtin.position(name), name, _option) for name in builtin.constants]
     return []
+
+
+def _option(value: Any) -> int | str | None:
+    return value if type(value) is str else _integer(value)
 
 
 def _integer(value: Any) -> int | None:

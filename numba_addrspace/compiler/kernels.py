@@ -11,14 +11,14 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace._version import __version__
 from numba_addrspace.compiler.checks import check_totals
-from numba_addrspace.compiler.mode import OPTION, Mode, compile_in_mode
+from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import AddressSpace, Location, Misuse, Operation, erase, misuse, place
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import typed_parts
 
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
-_mode: ContextVar[Mode] = ContextVar("kernel_mode", default=Mode.STOCK)
+_mode: ContextVar[Mode] = ContextVar("kernel_mode", default=STOCK)
 
 _REBUILD = "_addrspace_rebuild"
 
@@ -78,7 +78,7 @@ def _cache_key(stock: Callable[..., tuple[Any, ...]], cache: Any, sig: Any, code
     key = stock(cache, sig, codegen)
     # Strings only: a process without this package may have to read the same index.
     mode = _mode.get()
-    return key if mode is Mode.STOCK else (*key, ("numba_addrspace", __version__, mode.value))
+    return (*key, ("numba_addrspace", __version__, str(mode))) if mode.typed else key
 
 
 def _check_parameters(

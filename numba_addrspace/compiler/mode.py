@@ -1,9 +1,8 @@
 """Which dispatchers compile typed."""
 
-import enum
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from numba_addrspace.lowering.unit import Unit
 from numba_addrspace.types import AddressSpaceError, AddressSpaceWarning
@@ -17,16 +16,31 @@ OPTION = "addrspace_mode"
 _installed = False
 
 
-class Mode(enum.Enum):
-    """How a dispatcher compiles. One from plain `cuda.jit` has no mode, and follows `install`."""
+class Mode(NamedTuple):
+    """How a dispatcher compiles. One from plain `cuda.jit` has no mode, and follows `install`.
 
-    STOCK = "stock"
-    TYPED = "typed"
-    STRICT = "strict"
+    An option that is None was not given: a device function takes its caller's.
+    """
+
+    typed: bool
+    strict: bool = False
+    wraparound: bool | None = None
+    int32: bool | None = None
 
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
-        return Unit(typed=self is not Mode.STOCK, strict=self is Mode.STRICT, **fields)
+        return Unit(self.typed, self.strict, self.wraparound is not False, bool(self.int32), **fields)
+
+    def called_from(self, caller: Unit) -> "Mode":
+        """Return the mode of a device function that the typed `caller` calls."""
+        return self._replace(
+            typed=True,
+            wraparound=False if self.wraparound is None and not caller.wraparound else self.wraparound,
+            int32=True if self.int32 is None and caller.int32 else self.int32,
+        )
+
+
+STOCK, TYPED = Mode(typed=False), Mode(typed=True)
 
 
 def install() -> None:
@@ -43,7 +57,7 @@ def uninstall() -> None:
 
 def mode_of(dispatcher: Any) -> Mode:
     """Return how `dispatcher` would compile now."""
-    return dispatcher.targetoptions.get(OPTION, Mode.TYPED if _installed else Mode.STOCK)
+    return dispatcher.targetoptions.get(OPTION, TYPED if _installed else STOCK)
 
 
 def compile_in_mode(dispatcher: Any, attempt: Callable[[Mode], T]) -> T:
@@ -52,13 +66,13 @@ def compile_in_mode(dispatcher: Any, attempt: Callable[[Mode], T]) -> T:
         return attempt(mode_of(dispatcher))
 
     try:
-        return attempt(Mode.TYPED)
+        return attempt(TYPED)
     except AddressSpaceError:
         raise
     except Exception as error:  # whatever it is, a program that ran without us must still run
         cause = f"{type(error).__name__}: {error}"
 
-    result = attempt(Mode.STOCK)
+    result = attempt(STOCK)
     code = dispatcher.py_func.__code__
     warnings.warn_explicit(
         f"{code.co_qualname} is compiled as stock, because its typed compile failed with {cause}",

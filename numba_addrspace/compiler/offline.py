@@ -9,7 +9,7 @@ from numba import cuda, types
 from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.decorator import check_options, typed_options, unwrap
-from numba_addrspace.compiler.mode import OPTION, Mode
+from numba_addrspace.compiler.mode import OPTION, STOCK
 from numba_addrspace.compiler.reports import report_on
 from numba_addrspace.inspection import disassemble
 from numba_addrspace.inspection.listing import ptx_of
@@ -76,7 +76,9 @@ def compile(
 
     if jit_options.get("strict") and not typed:
         raise TypeError("strict=True needs typed=True: stock has no spaces to be strict about")
-    options = typed_options(options) | {"cache": False} | ({} if typed else {OPTION: Mode.STOCK})
+    if not typed and (jit_options.get("int32") or not jit_options.get("wraparound", True)):
+        raise TypeError("wraparound=False and int32=True need typed=True: stock has neither")
+    options = typed_options(options) | {"cache": False} | ({} if typed else {OPTION: STOCK})
     options = cuda.jit(function, **options).targetoptions
     with target.targeting(cc):
         return Compiled(Kernel(function, tuple(argtypes), **options), cc)

@@ -2,5 +2,6 @@
 
 from numba_addrspace.device import const, local, shared
 from numba_addrspace.device.narrowing import cast, is_in
+from numba_addrspace.device.unrolling import unroll
 
-__all__ = ["cast", "const", "is_in", "local", "shared"]
+__all__ = ["cast", "const", "is_in", "local", "shared", "unroll"]

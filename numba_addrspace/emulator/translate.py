@@ -14,6 +14,7 @@ from numba_addrspace._numba import define_stock_atomics
 from numba_addrspace.emulator import meanings
 from numba_addrspace.emulator.meanings.host import WORD
 from numba_addrspace.lowering.aliases import merged_ir
+from numba_addrspace.lowering.assumptions import Assumption
 from numba_addrspace.lowering.forms import location_of, statement_of
 from numba_addrspace.lowering.linking import each_once
 from numba_addrspace.types import EmulationError, Location
@@ -100,6 +101,8 @@ class Translation:
                 return ""
             if callee.name not in self._defined and not _PORTABLE.fullmatch(callee.name):
                 return self._stand_in(instruction, callee.name, _describe(callee.name))
+        elif isinstance(instruction, Assumption):
+            return self._stand_in(instruction, opcode)
         elif opcode in _UNDEFINED_AT_EDGES and not _is_harmless(operands[-1]):
             return self._stand_in(instruction, opcode)
         elif opcode == "load" and getattr(instruction.type, "count", 0) > _MAX_RECORD_BYTES:

@@ -30,6 +30,7 @@ class Form:
     descriptor: Any  # Numba's: the symbol, and the type of each variable
     typed: bool
     strict: bool
+    wraparound: bool
     is_ours: bool  # stock would not have compiled it so
 
 
@@ -49,10 +50,20 @@ def statement_of(instruction: ir.Instruction) -> Any:
     return vars(instruction).get(_STATEMENT)
 
 
+def statement_being_lowered(builder: ir.IRBuilder) -> Any:
+    """Return the statement that `builder` is at."""
+    return vars(builder).get(_STATEMENT)
+
+
+def is_numbas(file: str) -> bool:
+    """Tell whether `file` is part of Numba's own Python."""
+    return file.startswith(_NUMBA)
+
+
 def location_of(statement: Any) -> Location | None:
     """Return the line of a statement, unless it lies in Numba's own Python, as in `a.sum()`."""
     loc = getattr(statement, "loc", None)
-    if not isinstance(loc, numba_ir.loc_types) or loc.filename.startswith(_NUMBA):
+    if not isinstance(loc, numba_ir.loc_types) or is_numbas(loc.filename):
         return None
     return Location(loc.filename, loc.line)
 
@@ -61,17 +72,15 @@ def location_of(statement: Any) -> Location | None:
 def _take_notes(stock: Callable[..., None], lower: Any) -> None:
     function, insert, lower_statement = unit.current(), lower.builder._insert, lower.lower_inst
     is_ours = function.typed or is_typed(*set(lower.fndesc.typemap.values()))
-    form = Form(lower.func_ir, lower.fndesc, function.typed, function.strict, is_ours)
+    form = Form(lower.func_ir, lower.fndesc, function.typed, function.strict, function.wraparound, is_ours)
     setattr(lower.module, _FORM, form)
-    current = None
 
     def note_and_lower(statement: Any) -> Any:
-        nonlocal current
-        current = statement
+        setattr(lower.builder, _STATEMENT, statement)
         return lower_statement(statement)
 
     def note_and_insert(instruction: ir.Instruction) -> None:
-        setattr(instruction, _STATEMENT, current)
+        setattr(instruction, _STATEMENT, statement_being_lowered(lower.builder))
         insert(instruction)
 
     lower.lower_inst, lower.builder._insert = note_and_lower, note_and_insert

@@ -1,4 +1,4 @@
-"""`for` loops over a `range`, in a form whose counter NVVM recognises.
+"""`for` loops over a `range`: a form whose counter NVVM recognises, and requests to unroll.
 
 Stock advances the counter only while the range lasts. That select hides the induction variable:
 NVVM cannot bound it, so every index made from it keeps its test for wraparound, and constant
@@ -12,7 +12,12 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace import _numba
+from numba_addrspace._numba import control_flow
 from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.forms import location_of, statement_being_lowered, statement_of
+from numba_addrspace.types import Misuse
+
+_REQUESTS = "_addrspace_unrolling"
 
 
 @_numba.lower_expression
@@ -36,3 +41,52 @@ def _lower_expression(
     result.first = context.cast(builder, value, iterator_type.yield_type, result_type.first_type)
     result.second = builder.icmp_signed(">", remaining, remaining.type(0))
     return result._getvalue()
+
+
+def unroll(latch: ir.Instruction, hint: str, *values: int) -> None:
+    """Give the loop that the branch `latch` closes one of LLVM's hints on unrolling."""
+    module = latch.module
+    advice = module.add_metadata([f"llvm.loop.unroll.{hint}", *map(ir.IntType(32), values)])
+    loop = ir.MDValue(module, (), name=str(len(module.metadata)))
+    loop.operands = (loop, advice)  # LLVM knows a loop by a node that lists itself
+    latch.set_metadata("llvm.loop", loop)
+
+
+def request_unrolling(builder: ir.IRBuilder, factor: int | None) -> None:
+    """Unroll the loops over the range that the current statement makes, once they are lowered."""
+    vars(builder).setdefault(_REQUESTS, []).append((statement_being_lowered(builder), factor))
+
+
+@_numba.lower_body
+def _unroll_as_requested(stock: Callable[..., ir.Block], lower: Any) -> ir.Block:
+    entry = stock(lower)
+    for statement, factor in vars(lower.builder).get(_REQUESTS, []):
+        every = control_flow(lower.blocks).loops().values()
+        loops = [loop for loop in every if _runs_over(lower, loop, statement)]
+        if not loops:
+            fix = "write `for i in nas.unroll(range(n))`"
+            found = Misuse("no `for` loop runs directly over this nas.unroll", fix)
+            unit.refuse(found.at(*filter(None, [location_of(statement)])))
+        for loop in loops:
+            first, *others = _latches(lower, loop)
+            unroll(first, *{None: ("enable",), 1: ("disable",)}.get(factor, ("count", factor)))
+            for latch in others:
+                latch.set_metadata("llvm.loop", first.metadata["llvm.loop"])
+    return entry
+
+
+def _runs_over(lower: Any, loop: Any, statement: Any) -> bool:
+    for node in lower.blocks[loop.header].find_exprs("iternext"):
+        try:
+            iterator = lower.func_ir.get_definition(node.value)
+            return lower.func_ir.get_definition(iterator.value) is statement.value
+        except (KeyError, AttributeError):  # it has several definitions, or is an argument
+            return False
+    return False
+
+
+def _latches(lower: Any, loop: Any) -> list[ir.Instruction]:
+    jumps = {id(lower.blocks[label].terminator) for label in loop.body}
+    branches = (block.terminator for block in lower.function.blocks if block.is_terminated)
+    header = lower.blkmap[loop.header]
+    return [b for b in branches if id(statement_of(b)) in jumps and header in b.operands]

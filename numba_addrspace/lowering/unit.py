@@ -27,6 +27,8 @@ class Unit:
     # Whether cuda.* allocations, captured arrays and callees are typed.
     typed: bool = False
     strict: bool = False
+    wraparound: bool = True
+    int32: bool = False
     is_kernel: bool = False
     # The shared-memory symbols that all forms of this device function use, and how many arrays of
     # each kind this one has allocated. See shared_symbols.py.

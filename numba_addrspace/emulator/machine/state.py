@@ -93,6 +93,7 @@ class Pause(enum.IntEnum):
     DEADLOCK = 10
     STEPS = 11
     STACK = 12
+    OVERFLOW = 13
 
 
 def _record(integers: str, **others: Any) -> np.dtype:

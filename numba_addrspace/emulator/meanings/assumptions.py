@@ -1,0 +1,75 @@
+"""The checks of what `wraparound=False` and `int32=True` take for granted."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+
+from numba_addrspace._numba import cgutils
+from numba_addrspace.emulator.machine.state import Pause
+from numba_addrspace.emulator.meanings.host import DOUBLE, WORD, Host, means
+from numba_addrspace.emulator.memory import machine
+
+_SPELLINGS = {
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "neg": "-({})",
+    "floordiv": "{} // {}",
+    "divmod": "divmod({}, {})",
+    "pow": "{} ** {}",
+    "lshift": "{} << {}",
+    "rshift": "{} >> {}",
+}
+_INT32 = range(-(2**31), 2**31)
+
+
+def _require(
+    host: Host, holds: ir.Value, check: Pause, problem: Callable[..., str], *operands: ir.Value
+) -> None:
+    def report(execution: Any, *values: int) -> None:
+        if machine["checks"] >> check & 1:
+            raise execution.error(check.name.lower(), problem(*values))
+
+    with cgutils.if_unlikely(host, host.not_(holds)):
+        host.python(report, *operands)
+
+
+def _within(host: Host, x: ir.Value, allowed: range) -> ir.Value:
+    return host.icmp_unsigned("<", host.sub(x, WORD(allowed.start)), WORD(len(allowed)))
+
+
+@means(r"assume\.nonnegative")
+def _nonnegative(host: Host, index: ir.Value) -> None:
+    problem = "the index {} is negative, and under wraparound=False does not count from the end"
+    _require(host, host.icmp_signed(">=", index, index.type(0)), Pause.BOUNDS, problem.format, index)
+
+
+@means(rf"assume\.fits\.(?P<dtype>u?int32)\.(?P<name>{'|'.join(_SPELLINGS)})")
+def _fits(host: Host, *operands: ir.Value, dtype: str, name: str) -> None:
+    def problem(*bits: int) -> str:
+        values = (getattr(ctypes, f"c_{dtype}")(x).value for x in bits)
+        return f"overflow: {_SPELLINGS[name].format(*values)} does not fit the {dtype} of int32=True"
+
+    extend = host.sext if dtype == "int32" else host.zext
+    wide = [extend(x, WORD) for x in operands]
+    _require(host, _is_defined(host, name, dtype, *wide), Pause.OVERFLOW, problem, *operands)
+
+
+def _is_defined(host: Host, name: str, dtype: str, *operands: ir.Value) -> ir.Value:
+    """Work in 64 bits, where nothing overflows."""
+    x, y = operands[0], operands[-1]
+    if name in ("lshift", "rshift"):
+        is_count = _within(host, y, range(32))
+        if name == "rshift" or dtype == "uint32":
+            return is_count
+        # A bit may be shifted into the sign, as for a mask of lanes.
+        shifted = host.shl(x, host.and_(y, WORD(31)))
+        return host.and_(is_count, _within(host, shifted, range(_INT32.start, 2**32)))
+    if name in ("floordiv", "divmod"):
+        return host.or_(host.icmp_signed("!=", y, WORD(-1)), _within(host, host.neg(x), _INT32))
+    if name == "pow":
+        power = host.named("pow", host.sitofp(x, DOUBLE), host.sitofp(y, DOUBLE))
+        return _within(host, host.named("llvm.fptosi.sat.i64.f64", power, result=WORD), _INT32)
+    return _within(host, getattr(host, name)(*operands), _INT32)

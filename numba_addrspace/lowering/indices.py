@@ -1,0 +1,67 @@
+"""From an index to an address, with or without the test for a negative one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace import _numba
+from numba_addrspace._numba import cgutils
+from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.assumptions import assume
+
+
+def item_pointer(
+    context: Any,
+    builder: ir.IRBuilder,
+    array_type: types.Array,
+    array: ir.Value,
+    index_type: types.Type,
+    index: ir.Value,
+) -> ir.Value:
+    """Return the generic address of the element at an integer, or at a tuple of them."""
+    if isinstance(index_type, types.BaseTuple):
+        items = list(zip(cgutils.unpack_tuple(builder, index, len(index_type)), index_type, strict=True))
+    else:
+        items = [(index, index_type)]
+    indices = [context.cast(builder, *item, types.intp) for item in items]
+    struct = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=True)
+
+
+@_numba.wrap_index
+def _wrap_index(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    index_type: types.Integer,
+    index: ir.Value,
+    size: ir.Value,
+) -> ir.Value:
+    if unit.current().wraparound or not index_type.signed:
+        return stock(context, builder, index_type, index, size)
+    index = context.cast(builder, index, index_type, types.intp)
+    assume(builder, "nonnegative", index)
+    return index
+
+
+@_numba.address_item
+def _address_item(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    data: ir.Value,
+    shape: Sequence[ir.Value],
+    strides: Sequence[ir.Value],
+    layout: str,
+    indices: Sequence[ir.Value],
+    wraparound: bool = False,
+    boundscheck: bool = False,
+) -> ir.Value:
+    """Atomics and cache hints come this way."""
+    if wraparound and not unit.current().wraparound:
+        wraparound = False
+        for index in indices:
+            assume(builder, "nonnegative", index)
+    return stock(context, builder, data, shape, strides, layout, indices, wraparound, boundscheck)
