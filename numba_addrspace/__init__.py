@@ -14,7 +14,7 @@ from numba_addrspace.types import (
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.compiler import Compiled, compile, install, jit, report, uninstall
-    from numba_addrspace.device import cast, const, is_in, local, shared, unroll
+    from numba_addrspace.device import aligned, atomic, cast, const, fence, is_in, load, local, shared, store, unroll
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.report import Report
 else:
@@ -54,7 +54,12 @@ __all__ = [
     "EmulationError",
     "Report",
     "__version__",
+    "aligned",
+    "atomic",
     "cast",
+    "fence",
+    "load",
+    "store",
     "compile",
     "const",
     "emulate",

@@ -30,6 +30,8 @@ _IMPORTS = {
     "ForceLiteralArg": "numba.cuda.core.errors:ForceLiteralArg",
     "NumbaError": "numba.core.errors:NumbaError",
     "TypingError": "numba.cuda.core.errors:TypingError",
+    "bfloat16": "numba.cuda.types:bfloat16",
+    "float16": "numba.cuda.types:float16",
     "is_signature": "numba.cuda.core.sigutils:is_signature",
     "normalize_signature": "numba.cuda.core.sigutils:normalize_signature",
     "parse_dtype": "numba.cuda.typing.npydecl:parse_dtype",
@@ -152,6 +154,7 @@ unify_pairs = Seam(_TYPING, "unify_pairs", "self first second")
 resolve_function = Seam(_TYPING, "resolve_function_type", "self func args kws")
 resolve_getattr = Seam(_TYPING, "resolve_getattr", "self typ attr")
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
+resolve_setitem = Seam(_TYPING, "resolve_setitem", "self target index value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
 inference_pass = Seam("numba.cuda.core.typed_passes:BaseTypeInference", "run_pass", "self state")

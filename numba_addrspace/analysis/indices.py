@@ -1,4 +1,4 @@
-"""Constant indices that are outside a static shape, or negative where none may be."""
+"""Constant indices that are outside a static shape, misaligned, or negative where none may be."""
 
 import numbers
 from typing import Any
@@ -8,9 +8,12 @@ from numba import types
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.shapes import by_axis, known_index, static_shape
-from numba_addrspace.analysis.statements import Statement, Variable, expression, index_of
+from numba_addrspace.analysis.statements import Statement, Variable, argument, expression, index_of
 from numba_addrspace.analysis.uses import is_indexed
+from numba_addrspace.device import load, store
+from numba_addrspace.device.builtins import builtin_of
 from numba_addrspace.types import Misuse, space_of
+from numba_addrspace.types.structure import parts
 
 
 def overrun(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
@@ -29,6 +32,28 @@ def overrun(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
                 f"{str(shape).replace('None', '?')}"
             )
             return array, Misuse(problem, f"use an index below {extent}, or a larger array")
+    return None
+
+
+def misplaced_vector(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
+    """Return the array in which a vector is sure to be misaligned or too long, and the complaint."""
+    call = expression(statement, "call")
+    if not call or body.function(call) not in (load, store):
+        return None
+    array, index = _indexing(body, statement)
+    moved = statement.target if body.function(call) is load else argument(call, 2, "value")
+    width = len(parts(body.type(moved))) if moved else 0
+    *_, start = (array and known_index(body, index)) or [None]
+    if width < 2 or not isinstance(start, numbers.Integral):
+        return None
+    *_, extent = static_shape(body, array) or [None]
+    if (first := int(start)) < 0 and extent is not None:
+        first += extent
+    subject = f"a vector of {width} elements cannot start at index {start} of {Misuse.ARRAY}"
+    if first >= 0 and first % width:
+        return array, Misuse(f"{subject}: it would be misaligned", f"start at a multiple of {width}")
+    if extent is not None and first + width > extent:
+        return array, Misuse(f"{subject}, whose last axis has {extent}", "use a narrower vector there")
     return None
 
 
@@ -52,4 +77,9 @@ def _indexing(body: Body, statement: Statement) -> tuple[Variable, Any]:
     call = expression(statement, "call")
     if call and len(call.args) > 1 and is_indexed(body.function(call)):
         return call.args[0], call.args[1]
+    if call and (builtin := builtin_of(body.function(call))):
+        names = list(builtin.signature.parameters)[:2]
+        given = [argument(call, position, name) for position, name in enumerate(names)]
+        if names[1:] in (["i"], ["idx"]) and None not in given:
+            return given[0], given[1]
     return None, None

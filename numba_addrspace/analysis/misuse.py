@@ -80,10 +80,9 @@ def _located(
 
 
 def _index(guards: Guards, site: Site) -> Iterator[Misuse]:
-    found = indices.overrun(site.function, site.statement)
-    if not (found or site.function.form.wraparound):
-        found = indices.negative(site.function, site.statement)
-    if found:
+    checks = [indices.overrun, indices.misplaced_vector]
+    checks += [] if site.function.form.wraparound else [indices.negative]
+    for found in filter(None, (check(site.function, site.statement) for check in checks)):
         array, complaint = found
         yield from _located(guards, complaint, site, Value(site.function, array))
 

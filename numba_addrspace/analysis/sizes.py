@@ -11,14 +11,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import cuda_target, numba_ir, parse_dtype
+from numba_addrspace._numba import numba_ir, parse_dtype
 from numba_addrspace.analysis import branches
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.statements import Statement, argument, expression
 from numba_addrspace.device.allocation import space_allocated_by
-from numba_addrspace.lowering.model import itemsize_of
+from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.lowering.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, CUDAArray, Location, Misuse
 from numba_addrspace.types.legality import limit
@@ -105,7 +105,7 @@ def _shape(
         parse_dtype(body.type(given)) if (given := argument(statement.value, 1, "dtype")) else None
     )
     nbytes = math.prod(extents) * (
-        1 if dtype is None else itemsize_of(cuda_target.target_context, dtype)
+        1 if dtype is None else itemsize(dtype)
     )
     if nbytes > slack * limit(space, cc) and branches.counts(body, statement):
         return _too_large(
@@ -197,4 +197,4 @@ def _is_in(array: types.Type | None, space: AddressSpace) -> bool:
 
 
 def _nbytes(array: CUDAArray) -> int:
-    return math.prod(array.shape or ()) * itemsize_of(cuda_target.target_context, array.dtype)
+    return math.prod(array.shape or ()) * itemsize(array.dtype)

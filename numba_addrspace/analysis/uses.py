@@ -10,6 +10,7 @@ from numba import types
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
+from numba_addrspace.device.builtins import Builtin, builtin_of
 from numba_addrspace.lowering import cache_hints
 from numba_addrspace.lowering.atomics import DTYPES
 from numba_addrspace.types import Operation
@@ -78,6 +79,8 @@ def _call(body: Body, call: Any) -> Iterator[Use]:
                 yield Use(
                     Operation.LOAD if position < function.nin else Operation.STORE, operand, part
                 )
+    elif builtin := builtin_of(function):
+        yield from _builtin(body, call, builtin)
     elif (array := argument(call, 0, "array") or call.vararg) is None:
         return
     elif is_atomic(function):
@@ -85,6 +88,16 @@ def _call(body: Body, call: Any) -> Iterator[Use]:
     elif is_indexed(function):
         yield Use(Operation.HINT, array)
         yield Use(Operation.STORE if function in cache_hints.STORES else Operation.LOAD, array)
+
+
+def _builtin(body: Body, call: Any, builtin: Builtin) -> Iterator[Use]:
+    positional = zip(builtin.signature.parameters, _positional(body, call), strict=False)
+    given = dict(positional) | {name: (variable, 0) for name, variable in call.kws}
+    stated = {name for name, (variable, _) in given.items() if body.type(variable) != types.none}
+    for operation, parameter, options in builtin.does:
+        variable, part = given.get(parameter, (None, None))
+        if part is not None and (not options or stated.intersection(options)):
+            yield Use(operation, variable, part)
 
 
 def _positional(body: Body, call: Any) -> Iterator[tuple[Variable, int | None]]:

@@ -5,6 +5,7 @@ are widened until it applies.
 """
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,9 +15,13 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import Conversion
 from numba_addrspace.compiler import recursion
 from numba_addrspace.compiler.extensions import first_answer
-from numba_addrspace.types import CUDARecord, erase, is_typed, place, space_of
+from numba_addrspace.lowering import unit
+from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
+from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed, place, space_of
 from numba_addrspace.types.array import Facts
-from numba_addrspace.types.structure import convert_parts, homogenize, unify_parts
+from numba_addrspace.types.structure import convert_parts, homogenize, parts, unify_parts
+
+_BASIC_INDICES = types.Integer | types.SliceType | types.EllipsisType
 
 
 @_numba.array_conversion
@@ -69,6 +74,32 @@ def _ravel(stock: Callable[..., Any], context: Any, function: Any, args: Any, kw
     if getattr(function, "typing_key", None) == "array.ravel" and function.this.layout == "C":
         return signature.replace(return_type=place(signature.return_type, space_of(function.this)))
     return signature
+
+
+@_numba.resolve_function
+def _views(stock: Callable[..., Any], context: Any, function: Any, args: Any, kws: Any) -> Any:
+    """Let `a[i]`, `a[:]` and `a[...]` keep what they can of a static shape and an alignment."""
+    signature, key = stock(context, function, args, kws), getattr(function, "typing_key", function)
+    if signature is None:
+        return None
+    if key is slice and unit.current().typed and all(t == types.none for t in args):
+        return signature.replace(return_type=WHOLE_AXIS)
+    is_view = key is operator.getitem and isinstance(signature.return_type, types.Array)
+    if is_view and isinstance(args[0], CUDAArray):
+        return signature.replace(return_type=view_type(*args, signature.return_type))
+    return signature
+
+
+@_numba.resolve_setitem
+def _assigned_view(
+    stock: Callable[..., Any], context: Any, array: types.Type, index: types.Type, value: types.Type
+) -> Any:
+    """Stock's signature forgets which slices of the index are `:`."""
+    signature = stock(context, array, index, value)
+    if signature is None or not isinstance(array, CUDAArray) or not isinstance(value, types.Array):
+        return signature
+    is_basic = all(isinstance(t, _BASIC_INDICES) for t in parts(index) or [index])
+    return signature.replace(args=(signature.args[0], index, signature.args[2])) if is_basic else signature
 
 
 @_numba.infer_call

@@ -1,5 +1,6 @@
 """Hands a record array's space to its elements, and theirs to their nested records and arrays."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -7,15 +8,27 @@ from typing import Any
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace.types import CUDAArray, CUDANestedArray, CUDARecord, is_typed, place, space_of
+from numba_addrspace.types import AddressSpace, CUDAArray, CUDANestedArray, CUDARecord, is_typed, space_of
+from numba_addrspace.types.alignment import WIDEST, element_alignment
+from numba_addrspace.types.structure import rebuild
 
 
-def _inside(owner: types.Type, item: types.Type) -> types.Type:
-    """Return the type of `item`, got by indexing `owner` or as one of its attributes."""
+def _inside(owner: types.Type, item: types.Type, field: object = None) -> types.Type:
+    """Return the type of `item`, got by indexing `owner` or as its `field`."""
     owner = getattr(owner, "array_type", owner)  # of `.flat`
+    space, holds_records = space_of(owner), isinstance(getattr(item, "dtype", None), types.Record)
     if isinstance(owner, CUDARecord) and isinstance(item, types.NestedArray):
-        return CUDANestedArray(item, owner.addrspace)
-    return place(item, space_of(owner)) if isinstance(item, types.Record) else item
+        return CUDANestedArray(item, space, aligned=owner.aligned or not holds_records)
+    if isinstance(item, CUDAArray) and holds_records and isinstance(field, str):
+        # A record that is aligned in itself may lie anywhere in a packed one.
+        is_packed = field in getattr(owner.dtype, "fields", ()) and not owner.dtype.aligned
+        return CUDAArray.of(item, aligned=False) if is_packed else item
+    if type(item) is not types.Record or space is AddressSpace.GENERIC:
+        return item
+    if isinstance(owner, CUDARecord):
+        offset = owner.offset(field) if field in owner.fields else 1
+        return CUDARecord(item, space, math.gcd(owner.alignment, offset, WIDEST))
+    return CUDARecord(item, space, math.gcd(element_alignment(owner), WIDEST))
 
 
 @_numba.resolve_function
@@ -24,7 +37,7 @@ def _index(stock: Callable[..., Any], context: Any, function: Any, args: Any, kw
     key = getattr(function, "typing_key", function)
     if signature is None or not (key is operator.getitem or key == "static_getitem"):
         return signature
-    item = _inside(signature.args[0], signature.return_type)
+    item = _inside(signature.args[0], signature.return_type, getattr(args[1], "literal_value", args[1]))
     return signature if item is signature.return_type else signature.replace(return_type=item)
 
 
@@ -32,7 +45,7 @@ def _index(stock: Callable[..., Any], context: Any, function: Any, args: Any, kw
 def _attribute(stock: Callable[..., Any], context: Any, owner: types.Type, name: str) -> Any:
     if name == "imag" and isinstance(owner, CUDAArray) and owner.dtype not in types.complex_domain:
         owner = owner.plain  # a fresh array of zeros, not a view
-    return _inside(owner, stock(context, owner, name))
+    return _inside(owner, stock(context, owner, name), name)
 
 
 @_numba.resolve_setattr
@@ -58,9 +71,9 @@ def _item_assignment(stock: Callable[..., Any], template: Any, args: Any, kws: A
 
 def _iteration(stock: Callable[..., types.Type], iterator: types.IteratorType) -> types.Type:
     item = stock(iterator)
-    if isinstance(iterator.array_type.dtype, types.Record):
-        return place(item, space_of(iterator.array_type))
-    return item
+    if isinstance(item, types.BaseTuple):  # of `np.ndenumerate`
+        return rebuild(item, [_inside(iterator, part) for part in item])
+    return _inside(iterator, item)
 
 
 for seam in _numba.array_iterator_yields:

@@ -1,7 +1,10 @@
 """What kernels call. All of it also works inside a plain `@cuda.jit`."""
 
-from numba_addrspace.device import const, local, shared
+from numba_addrspace.device import atomic, const, local, shared
+from numba_addrspace.device.access import load, store
+from numba_addrspace.device.aligning import aligned
 from numba_addrspace.device.narrowing import cast, is_in
+from numba_addrspace.device.ordering import fence
 from numba_addrspace.device.unrolling import unroll
 
-__all__ = ["cast", "const", "is_in", "local", "shared", "unroll"]
+__all__ = ["aligned", "atomic", "cast", "const", "fence", "is_in", "load", "local", "shared", "store", "unroll"]

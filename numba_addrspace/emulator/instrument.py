@@ -182,8 +182,10 @@ class Instrumentation:
     def _classify(self, result: str, opcode: str, first_operand: str) -> Access:
         is_plain = not first_operand.startswith(("atomic ", "volatile "))
         match opcode:
+            case "load" if is_plain:
+                return Access.RECORD if first_operand.startswith("[") else Access.LOAD
             case "load":
-                return Access.LOAD if is_plain else Access.POLL
+                return Access.OBSERVE if first_operand.startswith("atomic ") else Access.POLL
             case "store":
                 return Access.STORE if is_plain else Access.EXCHANGE
             case "cmpxchg":

@@ -4,7 +4,7 @@ Indexing, iteration, `.flat`, slice assignment and reductions all work out an ad
 and end in the same two functions. Taking over there leaves one set of indexing rules, stock's own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -12,9 +12,12 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import cgutils
-from numba_addrspace.lowering import unit
+from numba_addrspace.lowering import unit, vectors
+from numba_addrspace.lowering.forms import is_typed_form
 from numba_addrspace.lowering.model import in_space
+from numba_addrspace.lowering.words import write_record
 from numba_addrspace.types import CUDAArray
+from numba_addrspace.types.alignment import element_alignment, itemsize, natural_alignment
 from numba_addrspace.types.structure import unless_none
 
 
@@ -27,8 +30,11 @@ def _load_item(
     pointer: ir.Value,
 ) -> ir.Value:
     # To "load" a record is to point at it. Its fields are read in records.py.
-    if not isinstance(array_type.dtype, types.Record):
-        pointer = in_space(builder, array_type, pointer)
+    if isinstance(array_type.dtype, types.Record):
+        return stock(context, builder, array_type, pointer)
+    pointer = in_space(builder, array_type, pointer)
+    if _is_aligned_complex(array_type):
+        return vectors.load(context, builder, array_type.dtype, pointer, 1)[0]
     return stock(context, builder, array_type, pointer)
 
 
@@ -41,7 +47,35 @@ def _store_item(
     value: ir.Value,
     pointer: ir.Value,
 ) -> None:
-    stock(context, builder, array_type, value, in_space(builder, array_type, pointer))
+    pointer = in_space(builder, array_type, pointer)
+    if isinstance(array_type, CUDAArray) and isinstance(array_type.dtype, types.Record):
+        write_record(builder, value, pointer, element_alignment(array_type))
+    elif _is_aligned_complex(array_type):
+        vectors.store(context, builder, array_type.dtype, pointer, [value])
+    else:
+        stock(context, builder, array_type, value, pointer)
+
+
+def _is_aligned_complex(array_type: types.Buffer) -> bool:
+    is_complex = isinstance(array_type, CUDAArray) and isinstance(array_type.dtype, types.Complex)
+    return is_complex and element_alignment(array_type) >= itemsize(array_type.dtype)
+
+
+@_numba.allocate
+def _allocate(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    shape: Sequence[int],
+    dtype: types.Type,
+    *args: Any,
+    alignment: int | None = None,
+    **options: Any,
+) -> ir.Value:
+    """Stock aligns an array of records to one byte, whatever their fields need."""
+    if isinstance(dtype, types.Record) and dtype.aligned:
+        alignment = max(alignment or 1, natural_alignment(dtype)) if is_typed_form(builder.module) else alignment
+    return stock(context, builder, shape, dtype, *args, alignment=alignment, **options)
 
 
 @_numba.ufunc_operand

@@ -14,13 +14,11 @@ from numba import cuda, types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import hinted_element
-from numba_addrspace.lowering import primitives, unit
+from numba_addrspace.lowering import qualified, unit
 from numba_addrspace.types import is_typed
 
 LOADS = (cuda.ldca, cuda.ldcg, cuda.ldcs, cuda.ldlu, cuda.ldcv)
 STORES = (cuda.stcg, cuda.stcs, cuda.stwb, cuda.stwt)
-
-_REGISTERS = {8: "r", 16: "h", 32: "r", 64: "l"}  # PTX has none of one byte
 
 
 @_numba.lower_expression
@@ -37,8 +35,6 @@ def _lower_expression(
     context, builder, (array_type, index_type) = lower.context, lower.builder, signature.args
     array, index = lower.fold_call_args(function_type, signature, call.args, call.vararg, call.kws)
     pointer = hinted_element(context, builder, index_type, index, array_type, array)
-    bits = array_type.dtype.bitwidth
     kind = "volatile.global" if hint is cuda.ldcv else f"global.{hint.__name__.removeprefix('ld')}"
-    fields = {"kind": kind, "bits": bits, "register": _REGISTERS[bits]}
-    value = primitives.hinted_load(builder, pointer.type.pointee, pointer, **fields)
+    value = qualified.load(builder, pointer, kind)
     return context.cast(builder, value, signature.return_type, result_type)

@@ -29,7 +29,7 @@ def _cast_array(
 def _cast_record(
     context: Any, builder: ir.IRBuilder, source: CUDARecord, target: types.Record, value: ir.Value
 ) -> ir.Value:
-    return context.cast(builder, value, source.plain, target)
+    return context.cast(builder, value, source.plain, erase(target))
 
 
 @lowering_registry.lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)

@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils, lowering_registry
-from numba_addrspace.lowering.model import itemsize_of
+from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types import CUDAArray
 
 
@@ -16,5 +16,5 @@ def _captured_array(
     """Stock leaves a table's itemsize at zero, which makes `.view` raise."""
     value = context.get_constant_generic(builder, array_type.plain, captured)
     array = context.make_array(array_type)(context, builder, value)
-    array.itemsize = cgutils.intp_t(itemsize_of(context, array_type.dtype))
+    array.itemsize = cgutils.intp_t(itemsize(array_type.dtype))
     return array._getvalue()

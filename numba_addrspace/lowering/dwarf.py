@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace.lowering.model import itemsize_of
+from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types import AddressSpace, space_of
 from numba_addrspace.types.structure import parts
 
@@ -108,7 +108,7 @@ class Types:
     def _item_size(self, item: types.Type) -> int:
         if isinstance(item, types.NestedArray):
             return item.nitems * self._item_size(item.dtype)
-        return itemsize_of(self._context, item)
+        return itemsize(item)
 
 
 def is_opened(numba_type: types.Type) -> bool:

@@ -16,6 +16,7 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace._numba import ArrayModel, RecordModel, cgutils, register_model
 from numba_addrspace.types import AddressSpace, CUDAArray, CUDANestedArray, CUDARecord, space_of
+from numba_addrspace.types.alignment import itemsize
 
 register_model(CUDAArray)(ArrayModel)
 register_model(CUDANestedArray)(ArrayModel)
@@ -40,16 +41,11 @@ def in_space(builder: ir.IRBuilder, memory: types.Type, pointer: ir.Value) -> ir
     return builder.addrspacecast(pointer, placed)
 
 
-def packed_strides(shape: Sequence[int], itemsize: int, layout: str) -> list[int]:
-    """Return the strides in bytes of a contiguous array."""
+def packed_strides(shape: Sequence[int], size: int, layout: str) -> list[int]:
+    """Return the strides in bytes of a contiguous array whose elements have this `size`."""
     if layout == "F":
-        return packed_strides(shape[::-1], itemsize, "C")[::-1]
-    return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def itemsize_of(context: Any, dtype: types.Type) -> int:
-    """Return the size of one element in bytes."""
-    return context.get_abi_sizeof(context.get_data_type(dtype))
+        return packed_strides(shape[::-1], size, "C")[::-1]
+    return [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 @_numba.make_array
@@ -85,7 +81,6 @@ def _struct_proxy(stock: Callable[..., Any], array_type: CUDAArray) -> type:
 
             @property
             def strides(self) -> ir.Constant:
-                itemsize = itemsize_of(self._context, array_type.dtype)
-                return constants(packed_strides(extents, itemsize, array_type.layout))
+                return constants(packed_strides(extents, itemsize(array_type.dtype), array_type.layout))
 
     return StaticArray

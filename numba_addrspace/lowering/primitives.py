@@ -1,4 +1,4 @@
-"""Every intrinsic and piece of inline PTX that the package emits, with what it means on the host.
+"""The one way to emit an intrinsic or inline PTX, which also says what it means on the host.
 
 The decorator gives the form that a GPU gets, and the body builds what the emulator runs in its
 place. Loads, stores and atomics in a body are checked like any others, so a body says only what the
@@ -55,7 +55,9 @@ class Primitive:
         )
 
 
-def _primitive(form: str, constraints: str | None = None) -> Callable[[Meaning], Primitive]:
+def primitive(form: str, constraints: str | None = None) -> Callable[[Meaning], Primitive]:
+    """Declare the decorated function to be the meaning of `form`."""
+
     def declare(meaning: Meaning) -> Primitive:
         PRIMITIVES.append(Primitive(form, constraints, meaning))
         return PRIMITIVES[-1]
@@ -78,30 +80,24 @@ WINDOWS = {
 }
 
 
-@_primitive("{{ .reg .pred p; isspacep.{window} p, $1; selp.u32 $0, 1, 0, p; }}", "=r,l")
+@primitive("{{ .reg .pred p; isspacep.{window} p, $1; selp.u32 $0, 1, 0, p; }}", "=r,l")
 def isspacep(host: Host, pointer: ir.Value, *, window: str) -> ir.Value:
     (space,) = (space for space, name in WINDOWS.items() if name == window)
     actual = host.service("space_at", pointer)
     return host.icmp_unsigned("==", actual, actual.type(space.value))
 
 
-@_primitive("mov.b64 $0, $1;", "=l,l")
+@primitive("mov.b64 $0, $1;", "=l,l")
 def move(host: Host, pointer: ir.Value) -> ir.Value:
     return pointer
 
 
-@_primitive("ld.{kind}.b{bits} $0, [$1];", "={register},l,~{{memory}}")
-def hinted_load(host: Host, pointer: ir.Value, *, kind: str, bits: str) -> ir.Value:
-    placed = pointer.type.pointee.as_pointer(AddressSpace.GLOBAL.value)
-    return host.load(host.addrspacecast(pointer, placed))
-
-
-@_primitive("llvm.trap")
+@primitive("llvm.trap")
 def trap(host: Host) -> None:
     host.fail("trap", "the kernel traps, as it does when `cast` finds an array in another space")
 
 
-@_primitive("llvm.nvvm.atomic.load.{operation}.p{pointer_type}")
+@primitive("llvm.nvvm.atomic.load.{operation}.p{pointer_type}")
 def atomic_load(
     host: Host, pointer: ir.Value, value: ir.Value, *, operation: str, pointer_type: str
 ) -> ir.Value:

@@ -1,5 +1,6 @@
 """Loads and stores of records and their fields."""
 
+import math
 import operator
 from typing import Any
 
@@ -8,6 +9,7 @@ from numba import types
 
 from numba_addrspace._numba import cgutils, lowering_registry
 from numba_addrspace.lowering.model import in_space
+from numba_addrspace.lowering.words import read_record, write_record
 from numba_addrspace.types import CUDARecord, erase
 
 
@@ -21,7 +23,7 @@ def _get_field(
         stock = context.get_getattr(record_type.plain, name)
         return stock(context, builder, record_type.plain, record, name)
     field = _field_pointer(context, builder, record_type, record, name, field_type)
-    return context.unpack_value(builder, field_type, field, _alignment(record_type))
+    return context.unpack_value(builder, field_type, field, _alignment(record_type, name))
 
 
 @lowering_registry.lower_setattr_generic(CUDARecord)
@@ -42,7 +44,10 @@ def _set_field(context: Any, builder: ir.IRBuilder, sig: Any, args: Any, name: s
         value, value_type = _snapshot(builder, value_type, value), value_type.plain
     value = context.cast(builder, value, value_type, field_type)
     field = _field_pointer(context, builder, record_type, record, name, field_type)
-    context.pack_value(builder, field_type, value, field, align=_alignment(record_type))
+    if isinstance(field_type, types.Record):
+        write_record(builder, value, field, _alignment(record_type, name))
+    else:
+        context.pack_value(builder, field_type, value, field, align=_alignment(record_type, name))
 
 
 @lowering_registry.lower(operator.setitem, types.Array, types.Any, CUDARecord)
@@ -56,7 +61,8 @@ def _store_record(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> A
 
 def _snapshot(builder: ir.IRBuilder, record_type: CUDARecord, record: ir.Value) -> ir.Value:
     """Read a whole record through its space, into a slot that stock code can then copy from."""
-    return cgutils.alloca_once_value(builder, builder.load(in_space(builder, record_type, record)))
+    value = read_record(builder, in_space(builder, record_type, record), record_type.alignment)
+    return builder.bitcast(cgutils.alloca_once_value(builder, value), record.type)
 
 
 def _field_pointer(
@@ -73,5 +79,5 @@ def _field_pointer(
     return in_space(builder, record_type, field)
 
 
-def _alignment(record_type: CUDARecord) -> int | None:
-    return None if record_type.aligned else 1
+def _alignment(record_type: CUDARecord, name: str) -> int:
+    return math.gcd(record_type.alignment, record_type.offset(name))

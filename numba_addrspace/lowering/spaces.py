@@ -1,10 +1,12 @@
 """Run-time tests of where a generic pointer points."""
 
 from llvmlite import ir
+from numba import types
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering import primitives
-from numba_addrspace.types import AddressSpace
+from numba_addrspace.types import AddressSpace, Operation, space_of
+from numba_addrspace.types.legality import LEGAL
 
 
 def points_into(builder: ir.IRBuilder, pointer: ir.Value, space: AddressSpace) -> ir.Value:
@@ -37,3 +39,13 @@ def trap_unless(builder: ir.IRBuilder, condition: ir.Value) -> None:
     with cgutils.if_unlikely(builder, builder.not_(condition)):
         primitives.trap(builder, ir.VoidType())
         builder.unreachable()
+
+
+def allows(builder: ir.IRBuilder, operation: Operation, memory: types.Type) -> bool:
+    """Tell whether `operation` is legal in the space of `memory`, and if not, trap.
+
+    Such an operation is under a guard that rules it out, or else the program is refused later.
+    """
+    if not (is_legal := space_of(memory) in LEGAL[operation]):
+        trap_unless(builder, cgutils.false_bit)
+    return is_legal

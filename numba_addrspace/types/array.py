@@ -18,6 +18,7 @@ class Facts(NamedTuple):
     addrspace: AddressSpace = AddressSpace.GENERIC
     shape: tuple[int, ...] | None = None
     alignment: int | None = None
+    aligned_rows: bool = False
 
     @staticmethod
     def of(array_type: types.Array) -> Facts:
@@ -30,6 +31,7 @@ class Facts(NamedTuple):
             self.addrspace if self.addrspace == other.addrspace else AddressSpace.GENERIC,
             self.shape if self.shape == other.shape else None,
             min(self.alignment, other.alignment) if self.alignment and other.alignment else None,
+            self.aligned_rows and other.aligned_rows,
         )
 
     def imply(self, other: Facts) -> bool:
@@ -43,14 +45,17 @@ class Facts(NamedTuple):
             words.append(f"shape={self.shape}")
         if self.alignment is not None:
             words.append(f"alignment={self.alignment}")
+        if self.aligned_rows:
+            words.append("aligned_rows=True")
         return words
 
 
 class CUDAArray(types.Array):
     """An array type with an address space and, where known, a static shape and an alignment.
 
-    `alignment` is that of the first element, in bytes. The other parameters are those of
-    `numba.types.Array`, which stands for a generic array of which nothing more is known.
+    `alignment` is that of the first element, in bytes. With `aligned_rows`, each row along the last
+    axis is packed and has that alignment too. The other parameters are those of `numba.types.Array`,
+    which stands for a generic array of which nothing more is known.
     """
 
     def __init__(
@@ -64,12 +69,16 @@ class CUDAArray(types.Array):
         addrspace: AddressSpace | int = AddressSpace.GENERIC,
         shape: Iterable[int] | None = None,
         alignment: int | None = None,
+        aligned_rows: bool = False,
     ) -> None:
+        if aligned_rows and (alignment is None or not ndim):
+            raise ValueError("aligned_rows needs an alignment, and an array that has an axis")
         super().__init__(dtype, ndim, layout, readonly=readonly, aligned=aligned)
         self.facts = Facts(
             AddressSpace(addrspace),
             None if shape is None else _checked_shape(shape, self.ndim),
             None if alignment is None else _checked_alignment(alignment),
+            bool(aligned_rows),
         )
         self.name: str = f"{self.name.removesuffix(')')}, {', '.join(self.facts.describe())})"
 
@@ -92,6 +101,11 @@ class CUDAArray(types.Array):
     def alignment(self) -> int | None:
         """The alignment of the first element in bytes, if one is known."""
         return self.facts.alignment
+
+    @property
+    def aligned_rows(self) -> bool:
+        """Whether every row is packed, and aligned as the first is."""
+        return self.facts.aligned_rows
 
     @property
     def plain(self) -> types.Array:

@@ -17,6 +17,8 @@ class Operation(enum.Enum):
     STORE = "store to"
     ATOMIC = "use an atomic on"
     HINT = "use a cache hint on"
+    ORDER = "order an access to"
+    COLLECTIVE = "have a block share"
     ARGUMENT = "launch a kernel with"
 
 
@@ -25,6 +27,8 @@ LEGAL: dict[Operation, tuple[AddressSpace, ...]] = {
     Operation.STORE: (GENERIC, GLOBAL, SHARED, LOCAL),
     Operation.ATOMIC: (GENERIC, GLOBAL, SHARED),
     Operation.HINT: (GENERIC, GLOBAL),
+    Operation.ORDER: (GENERIC, GLOBAL, SHARED),
+    Operation.COLLECTIVE: (GENERIC, GLOBAL, SHARED, CONSTANT),
     Operation.ARGUMENT: (GENERIC, GLOBAL),
 }
 
@@ -34,6 +38,8 @@ _FIXES = {
     Operation.STORE: _MAKE_WRITABLE,
     Operation.ATOMIC: "use a GLOBAL or SHARED array; a LOCAL one is private, and needs no atomic",
     Operation.HINT: "index it plainly, since only GLOBAL memory takes hints",
+    Operation.ORDER: "leave out the order and the scope, since no other thread can write to it",
+    Operation.COLLECTIVE: "each thread has its own, so let each call nas.copy or nas.fill",
     Operation.ARGUMENT: "make the parameter GLOBAL or plain, and allocate inside the kernel",
 }
 

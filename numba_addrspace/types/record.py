@@ -7,6 +7,7 @@ from typing import Any
 from numba import types
 
 from numba_addrspace._numba import Conversion
+from numba_addrspace.types.alignment import natural_alignment
 from numba_addrspace.types.array import CUDAArray
 from numba_addrspace.types.space import AddressSpace, space_of
 
@@ -14,24 +15,35 @@ from numba_addrspace.types.space import AddressSpace, space_of
 class CUDARecord(types.Record):
     """An element of a record array.
 
-    Numba's record is a pointer into its array, not a copy, so the space has to travel with it.
+    Numba's record is a pointer into its array, not a copy, so the space and the alignment have to
+    travel with it.
     """
 
-    def __init__(self, plain: types.Record, addrspace: AddressSpace) -> None:
+    def __init__(self, plain: types.Record, addrspace: AddressSpace, alignment: int | None = None) -> None:
         fields = [(name, field._asdict()) for name, field in plain.fields.items()]
         super().__init__(fields, plain.size, plain.aligned)
         self.plain = plain
         self.addrspace = addrspace
         self.name = f"{plain.name} in {addrspace.name}"  # a record's name is its key
+        self.alignment = alignment or natural_alignment(plain)
+        if self.alignment != natural_alignment(plain):
+            self.name += f", alignment={alignment}"
 
     def unify(self, typingctx: Any, other: types.Type) -> types.Type | None:
-        """Return the generic record, since equal types never need unifying."""
+        """Return the record that keeps whatever both sides agree on."""
         if not isinstance(other, types.Record):
             return None
+        if self._is_like(other):
+            return min(self, other, key=lambda record: record.alignment)
         return typingctx.unify_pairs(self.plain, getattr(other, "plain", other))
 
+    def _is_like(self, other: types.Type) -> bool:
+        return space_of(other) is self.addrspace and getattr(other, "plain", None) == self.plain
+
     def can_convert_to(self, typingctx: Any, other: types.Type) -> Conversion | None:
-        """Rate a conversion, which can only forget the space."""
+        """Rate a conversion, which can only forget the space or some of the alignment."""
+        if self._is_like(other):
+            return Conversion.promote if other.alignment <= self.alignment else None
         if not isinstance(other, types.Record) or space_of(other) is not AddressSpace.GENERIC:
             return None
         if other == self.plain:
@@ -42,8 +54,8 @@ class CUDARecord(types.Record):
 class CUDANestedArray(CUDAArray):
     """An array that is a field of a `CUDARecord`. To stock numba-cuda, it is a `NestedArray`."""
 
-    def __init__(self, plain: types.NestedArray, addrspace: AddressSpace) -> None:
-        super().__init__(plain.dtype, plain.ndim, "C", addrspace=addrspace, shape=plain.shape)
+    def __init__(self, plain: types.NestedArray, addrspace: AddressSpace, aligned: bool = True) -> None:
+        super().__init__(plain.dtype, plain.ndim, "C", aligned=aligned, addrspace=addrspace, shape=plain.shape)
         self.name = f"nested{self.name}"
 
     @property

@@ -7,18 +7,20 @@ synchronisation, so an access from an earlier block needs no erasing.
 from numba_addrspace.emulator.machine.native import checking, native, pause, suspend
 from numba_addrspace.emulator.machine.state import ROUNDS, WARP, Access, Machine, Pause, State
 
-KINDS = ("a store", "a load", "an atomic", "a compare-and-swap")
+KINDS = ("a store", "a load", "an atomic", "a compare-and-swap or an ordered load")
 STORED, LOADED, UPDATED, SWAPPED = range(len(KINDS))
 
 # The kind that each access is remembered as, and the kinds that it races with. A compare-and-swap
 # may meet loads, because a loop around one starts with a load, and copes with a stale value.
 _RULES = {
     Access.LOAD: (LOADED, [STORED, UPDATED]),
+    Access.RECORD: (LOADED, [STORED, UPDATED]),
     Access.STORE: (STORED, [STORED, LOADED, UPDATED, SWAPPED]),
     Access.ATOMIC: (UPDATED, [STORED, LOADED]),
     Access.EXCHANGE: (UPDATED, [STORED, LOADED]),
     Access.POLL: (UPDATED, [STORED, LOADED]),
     Access.SWAP: (SWAPPED, [STORED]),
+    Access.OBSERVE: (SWAPPED, [STORED]),
 }
 _KIND = tuple(_RULES[access][0] for access in Access)
 _RIVALS = tuple(sum(1 << kind for kind in _RULES[access][1]) for access in Access)
@@ -73,8 +75,8 @@ def check_shared(
     written = 0
     for granule in range(first, stop):
         written += is_written(m, granule)
-    # Wider than its alignment, it is a record or a copy, and may well take in padding.
-    is_junk = written == 0 if size > align else written < stop - first
+    # Wider than its alignment, it is a struct or a copy, and may well take in padding too.
+    is_junk = written == 0 if access == Access.RECORD or size > align else written < stop - first
     reads = access != Access.STORE and access != Access.EXCHANGE
     if reads and is_junk and checking(m, Pause.UNWRITTEN):
         # Mostly a barrier is missing, and the writer is just behind. Give every warp a turn.

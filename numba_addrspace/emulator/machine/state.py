@@ -47,20 +47,20 @@ def region_of(pointer: int) -> int:
 
 class Access(enum.IntEnum):
     LOAD = 0
-    STORE = 1
-    ATOMIC = 2
-    EXCHANGE = 3  # an atomic that makes no use of the old value
-    POLL = 4  # the volatile load that starts an atomic which is really a loop
-    SWAP = 5  # a compare-and-swap
+    RECORD = 1  # the load of a whole record, which may take in padding that nothing has written
+    STORE = 2
+    ATOMIC = 3
+    EXCHANGE = 4  # an atomic that makes no use of the old value
+    POLL = 5  # the volatile load that starts an atomic which is really a loop
+    SWAP = 6  # a compare-and-swap
+    OBSERVE = 7  # a load with an order
 
 
 OPERATIONS = {
+    **dict.fromkeys(Access, Operation.ATOMIC),
     Access.LOAD: Operation.LOAD,
+    Access.RECORD: Operation.LOAD,
     Access.STORE: Operation.STORE,
-    Access.ATOMIC: Operation.ATOMIC,
-    Access.EXCHANGE: Operation.ATOMIC,
-    Access.POLL: Operation.ATOMIC,
-    Access.SWAP: Operation.ATOMIC,
 }
 
 

@@ -1,4 +1,4 @@
-"""Special registers, synchronisation, and accesses that name a cache."""
+"""Special registers and synchronisation."""
 
 from llvmlite import ir
 
@@ -6,7 +6,6 @@ from numba_addrspace._numba import cgutils
 from numba_addrspace.emulator.machine.scheduler import REGISTERS
 from numba_addrspace.emulator.machine.state import WARP
 from numba_addrspace.emulator.meanings.host import WORD, Host, means
-from numba_addrspace.types import AddressSpace
 
 _REGISTER = r"llvm\.nvvm\.read\.ptx\.sreg\."
 
@@ -51,11 +50,3 @@ def _any_thread(host: Host, predicate: ir.Value) -> ir.Value:
 @means(r"llvm\.nvvm\.barrier0\.and")
 def _all_threads(host: Host, predicate: ir.Value) -> ir.Value:
     return cgutils.is_null(host, host.service("barrier", cgutils.is_null(host, predicate)))
-
-
-@means(r"st\.global\.(cg|cs|wb|wt)\.b\d+ \[\$0\], \$1;")
-def _hinted_store(host: Host, pointer: ir.Value, value: ir.Value) -> ir.Value:
-    pointer = host.addrspacecast(
-        pointer, pointer.type.pointee.as_pointer(AddressSpace.GLOBAL.value)
-    )
-    return host.store(value, pointer)

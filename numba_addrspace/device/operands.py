@@ -1,0 +1,56 @@
+"""Checks of the arguments that several functions for kernels have in common."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numba import types
+
+from numba_addrspace._numba import cuda_target, current_flags
+from numba_addrspace.device.builtins import choice, refuse
+from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.qualified import SCOPES, Ordering
+from numba_addrspace.types import Misuse, Operation, misuse
+
+ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
+_OLDEST = (7, 5)
+
+
+def architecture() -> tuple[int, int]:
+    """Return the compute capability that is being compiled for."""
+    major, minor, *_ = getattr(current_flags(), "compute_capability", None) or _OLDEST
+    return major, minor
+
+
+def check_array(name: str, a: types.Type) -> None:
+    """Refuse anything but an array."""
+    if not isinstance(a, types.Array):
+        refuse(f"nas.{name} takes an array, not {a}", "pass an array, or a view such as `a[i:j]`")
+
+
+def check_element(name: str, a: Any, i: types.Type) -> None:
+    """Refuse anything but an array and an integer for each of its axes."""
+    check_array(name, a)
+    items = list(i) if isinstance(i, types.BaseTuple) else [i]
+    if len(items) != a.ndim or not all(isinstance(item, types.Integer) for item in items):
+        problem = f"nas.{name} cannot index the {a.ndim}-D array {Misuse.ARRAY} with {types.unliteral(i)}"
+        refuse(problem, "give an integer for each axis, in a tuple if there are several", a)
+
+
+def check_writable(a: types.Array) -> None:
+    """Refuse an array that may not be stored to."""
+    if found := misuse(Operation.STORE, a):
+        unit.refuse(found)
+
+
+def check_value(name: str, a: types.Array, value: types.Type) -> None:
+    """Refuse a value that does not convert to an element of `a`."""
+    if cuda_target.typing_context.can_convert(value, a.dtype) is None:
+        problem = f"nas.{name} cannot put {types.unliteral(value)} in {Misuse.ARRAY}, an array of {a.dtype}"
+        refuse(problem, f"give it a value of type {a.dtype}", a)
+
+
+def ordering(name: str, order: Any, scope: Any, orders: Sequence[str] = ORDERS) -> Ordering:
+    """Return `order`, which must be one of `orders`, with `scope`."""
+    choice(name, "order", order, orders)
+    choice(name, "scope", scope, list(SCOPES))
+    return Ordering(order, scope)

@@ -1,0 +1,93 @@
+"""What an array's type proves about its addresses, and about those of its rows and elements."""
+
+import math
+from collections.abc import Sequence
+
+from numba import types
+
+from numba_addrspace._numba import cuda_target
+from numba_addrspace.types.array import Facts, refine
+
+WIDEST = 16  # bytes that one instruction moves
+WHOLE_AXIS = types.SliceLiteral(slice(None))  # the type of `:` in a typed kernel
+
+
+def itemsize(dtype: types.Type) -> int:
+    """Return the size of one element in bytes."""
+    context = cuda_target.target_context
+    return context.get_abi_sizeof(context.get_data_type(dtype))
+
+
+def natural_alignment(dtype: types.Type) -> int:
+    """Return the alignment that an element has unless something says otherwise."""
+    if isinstance(dtype, types.NestedArray):
+        return natural_alignment(dtype.dtype)
+    if isinstance(dtype, types.Record):
+        fields = dtype.fields.values() if dtype.aligned else ()
+        return math.gcd(dtype.size, max((natural_alignment(f.type) for f in fields), default=1))
+    context = cuda_target.target_context
+    return context.get_abi_alignment(context.get_data_type(dtype))
+
+
+def start_alignment(array: types.Array) -> int:
+    """Return the alignment of the first element."""
+    return Facts.of(array).alignment or _least(array)
+
+
+def has_packed_rows(array: types.Array) -> bool:
+    """Tell whether neighbours along the last axis are neighbours in memory."""
+    return array.is_c_contig or Facts.of(array).aligned_rows
+
+
+def row_alignment(array: types.Array) -> int:
+    """Return the alignment of each element whose last index is 0."""
+    return _after_steps(array, range(array.ndim - 1))
+
+
+def element_alignment(array: types.Array) -> int:
+    """Return the alignment of every element."""
+    return _after_steps(array, range(array.ndim))
+
+
+def _least(array: types.Array) -> int:
+    return natural_alignment(array.dtype) if array.aligned else 1
+
+
+def _after_steps(array: types.Array, axes: Sequence[int]) -> int:
+    """Return the alignment that is left after any number of steps along `axes`."""
+    return math.gcd(start_alignment(array), *(_stride_factor(array, axis) for axis in axes))
+
+
+def _stride_factor(array: types.Array, axis: int) -> int:
+    """Return a number that divides the stride of `axis`; 0 if no step along it is ever taken."""
+    facts, size = Facts.of(array), itemsize(array.dtype)
+    if facts.shape is not None and facts.shape[axis] <= 1:
+        return 0
+    if facts.aligned_rows:
+        return size if axis == array.ndim - 1 else start_alignment(array)
+    if not array.is_contig:
+        return _least(array)
+    extents = facts.shape or ()
+    return size * math.prod(extents[axis + 1 :] if array.layout == "C" else extents[:axis])
+
+
+def view_type(array: types.Array, index: types.Type, view: types.Array) -> types.Array:
+    """Return `view`, stock's type for `array[index]`, with the facts that are still certain.
+
+    They are if the index holds only integers, `:` and `...`.
+    """
+    items = list(index) if isinstance(index, types.BaseTuple) else [index]
+    at = items.index(types.ellipsis) if types.ellipsis in items else len(items)
+    before, after = items[:at], items[at + 1 :]
+    items = before + [WHOLE_AXIS] * (array.ndim - len(before + after)) + after
+    fixed = [axis for axis, item in enumerate(items) if isinstance(item, types.Integer)]
+    if len(fixed) + items.count(WHOLE_AXIS) != len(items) or view.ndim != array.ndim - len(fixed):
+        return view
+
+    facts = Facts.of(array)
+    shape = facts.shape and tuple(n for axis, n in enumerate(facts.shape) if axis not in fixed)
+    alignment = _after_steps(array, fixed) if facts.alignment else None
+    if fixed and alignment == _least(array):
+        alignment = None  # it says nothing, and would only make more forms of a device function
+    rows = facts.aligned_rows and alignment is not None and array.ndim - 1 not in fixed
+    return refine(view, Facts(facts.addrspace, shape, alignment, rows))

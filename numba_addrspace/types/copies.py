@@ -1,0 +1,116 @@
+"""How one array is copied to another. It depends on their types and the architecture alone."""
+
+import enum
+import math
+from typing import NamedTuple
+
+from numba import types
+
+from numba_addrspace.types import alignment
+from numba_addrspace.types.alignment import WIDEST
+from numba_addrspace.types.array import Facts
+from numba_addrspace.types.errors import Misuse
+from numba_addrspace.types.space import AddressSpace, space_of
+
+METHODS = ("scalar", "vector", "async", "bulk")  # from the least preferred
+_SINCE = {"async": (8, 0), "bulk": (9, 0)}
+_NARROWEST_ASYNC = 4
+_ALIGN = "allocate with alignment=16, or narrow with nas.aligned(..., 16)"
+
+
+class CopyPlan(NamedTuple):
+    """A copy's `method`, and its `width`: the bytes that it moves at a time."""
+
+    method: str
+    width: int
+
+
+class Run(enum.Enum):
+    """The longest stretch that is packed in both arrays."""
+
+    WHOLE = enum.auto()
+    ROW = enum.auto()
+    ELEMENT = enum.auto()
+
+
+def run_of(*arrays: types.Array) -> Run:
+    """Return how far the bytes of all of `arrays` follow one another."""
+    same_rank = len({array.ndim for array in arrays}) == 1
+    if all(a.is_c_contig or (a.ndim == 1 and alignment.has_packed_rows(a)) for a in arrays):
+        return Run.WHOLE
+    if same_rank and all(array.is_f_contig for array in arrays):
+        return Run.WHOLE
+    return Run.ROW if same_rank and all(map(alignment.has_packed_rows, arrays)) else Run.ELEMENT
+
+
+def run_alignment(array: types.Array, run: Run) -> int:
+    """Return the alignment of the start of each run."""
+    return {
+        Run.WHOLE: alignment.start_alignment,
+        Run.ROW: alignment.row_alignment,
+        Run.ELEMENT: alignment.element_alignment,
+    }[run](array)
+
+
+def widest(run: Run, *arrays: types.Array) -> int:
+    """Return the most bytes of a run that one instruction can move in all of `arrays`."""
+    # A local array is meant to end up in registers, so it need not hold the other back.
+    bounding = [a for a in arrays if space_of(a) is not AddressSpace.LOCAL] or arrays
+    width = min(WIDEST, *(run_alignment(array, run) for array in bounding))
+    size = alignment.itemsize(arrays[0].dtype)
+    if run is Run.ELEMENT:
+        return math.gcd(width, size)
+    for shape in filter(None, (Facts.of(array).shape for array in arrays)):
+        nbytes = size * (math.prod(shape) if run is Run.WHOLE else shape[-1])
+        width = min(width, 1 << max(nbytes, size).bit_length() - 1)
+    return width
+
+
+def mismatch(dst: types.Array, src: types.Array) -> Misuse | None:
+    """Return what the types prove wrong with a copy, if anything."""
+    if dst.dtype != src.dtype:
+        problem = f"cannot copy an array of {src.dtype} into one of {dst.dtype}"
+        return Misuse(problem, "write `dst[...] = src`, which converts each element")
+    to, of = Facts.of(dst).shape, Facts.of(src).shape
+    if to is None or of is None or to == of or (len(to) != len(of) and math.prod(to) == math.prod(of)):
+        return None
+    problem = f"cannot copy an array of shape {of} into one of shape {to}"
+    return Misuse(problem, "slice, transpose or reshape one of them to the shape of the other")
+
+
+def plan(
+    dst: types.Array, src: types.Array, cc: tuple[int, int], asynchronous: bool, method: str | None
+) -> CopyPlan | Misuse:
+    """Return the best plan for a copy, or the one for `method`, or else what stands in its way."""
+    if found := mismatch(dst, src):
+        return found
+    run = run_of(dst, src)
+    scalar, width = widest(Run.ELEMENT, dst, src), widest(run, dst, src)
+
+    def obstacle(name: str) -> tuple[str, str] | None:
+        """Return why the method `name` cannot work, and the remedy."""
+        if name in _SINCE:
+            spaces = space_of(src), space_of(dst)
+            if not asynchronous:
+                return "it is asynchronous", "call nas.block.copy_async"
+            if spaces != (AddressSpace.GLOBAL, AddressSpace.SHARED):
+                actual = " to ".join(space.name for space in spaces)
+                return f"it goes from GLOBAL to SHARED memory, not {actual}", "leave the method out"
+            if cc < _SINCE[name]:
+                needs = "it needs sm_{}{}, not sm_{}{}".format(*_SINCE[name], *cc)
+                return needs, "leave the method out"
+        if name == "bulk" and run is not Run.WHOLE:
+            return "it needs two contiguous arrays", "copy each row, or leave the method out"
+        if name == "vector" and run is Run.ELEMENT and width < WIDEST:
+            fix = "if they are, say so with nas.aligned(..., 16, rows=True)"
+            return "the types do not prove that the rows of both arrays are packed", fix
+        least = {"vector": min(2 * scalar, WIDEST), "async": _NARROWEST_ASYNC, "bulk": WIDEST}
+        if width < least.get(name, 1):
+            fix = _ALIGN + (" and rows=True" if run is Run.ROW else "")
+            return f"it moves {least[name]} bytes or more, and the types allow {width}", fix
+        return None
+
+    chosen = method or next(name for name in reversed(METHODS) if not obstacle(name))
+    if reasons := obstacle(chosen):
+        return Misuse(f"cannot copy with method={chosen!r}: {reasons[0]}", reasons[1])
+    return CopyPlan(chosen, scalar if chosen == "scalar" else width)
