@@ -11,27 +11,61 @@ from numba_addrspace.types import (
     CUDAArray,
     EmulationError,
 )
+from numba_addrspace.types.copies import CopyPlan
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
-    from numba_addrspace.compiler import Compiled, compile, install, jit, report, uninstall
-    from numba_addrspace.device import aligned, atomic, cast, const, fence, is_in, load, local, shared, store, unroll
+    from numba_addrspace.compiler import (
+        Compiled,
+        compile,
+        install,
+        jit,
+        plan_copy,
+        report,
+        uninstall,
+    )
+    from numba_addrspace.device import (
+        aligned,
+        atomic,
+        block,
+        cast,
+        const,
+        copy,
+        fence,
+        fill,
+        is_in,
+        load,
+        local,
+        shared,
+        store,
+        unroll,
+    )
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.report import Report
 else:
     from numba_addrspace._simulator import (
         Compiled,
         Report,
+        aligned,
+        atomic,
+        block,
         cast,
         compile,
         const,
+        copy,
         emulate,
+        fence,
+        fill,
         install,
         is_in,
         jit,
+        load,
         local,
+        plan_copy,
         report,
         shared,
+        store,
         uninstall,
+        unroll,
     )
 
 GENERIC = AddressSpace.GENERIC
@@ -51,24 +85,29 @@ __all__ = [
     "AddressSpaceWarning",
     "CUDAArray",
     "Compiled",
+    "CopyPlan",
     "EmulationError",
     "Report",
     "__version__",
     "aligned",
     "atomic",
+    "block",
     "cast",
-    "fence",
-    "load",
-    "store",
     "compile",
     "const",
+    "copy",
     "emulate",
+    "fence",
+    "fill",
     "install",
     "is_in",
     "jit",
+    "load",
     "local",
+    "plan_copy",
     "report",
     "shared",
+    "store",
     "uninstall",
     "unroll",
 ]

@@ -47,6 +47,7 @@ _IMPORTS = {
     "IntegerModel": "numba.core.datamodel.models:IntegerModel",
     "NoLoweringError": "numba.cuda.core.errors:NumbaNotImplementedError",
     "RecordModel": "numba.core.datamodel.models:RecordModel",
+    "array_lowering": "numba.cuda.np.arrayobj",
     "atomic_indices": "numba.cuda.api_util:normalize_indices",
     "cgutils": "numba.cuda.cgutils",
     "cuda_target": "numba.cuda.descriptor:cuda_target",
@@ -54,6 +55,7 @@ _IMPORTS = {
     "impl_ret_borrowed": "numba.cuda.core.imputils:impl_ret_borrowed",
     "lowering_registry": "numba.cuda.cudaimpl:registry",
     "make_view": "numba.cuda.np.arrayobj:make_view",
+    "nvvm_utilities": "numba.cuda.nvvmutils",
     "register_model": "numba.core.datamodel.registry:register_default",
     "without_location": "numba.cuda.debuginfo:suspend_emission",
     # Dispatch and code generation
@@ -61,13 +63,14 @@ _IMPORTS = {
     "Kernel": "numba.cuda.dispatcher:_Kernel",
     "NullCache": "numba.cuda.core.caching:NullCache",
     "StockLinker": "numba.cuda.cudadrv.driver:_Linker",
+    "Stream": "numba.cuda.cudadrv.driver:Stream",
     "current_flags": "numba.core.targetconfig:ConfigStack.top_or_none",
+    "driver": "numba.cuda.cudadrv.driver",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",
     # Emulator
     "ArgumentHint": "numba.cuda.args:ArgHint",
     "In": "numba.cuda.args:In",
     "MemoryPointer": "numba.cuda.cudadrv.driver:MemoryPointer",
-    "Stream": "numba.cuda.cudadrv.driver:Stream",
     "c_helpers": "numba._helperlib:c_helpers",
     "device_pointer": "numba.cuda.cudadrv.driver:device_pointer",
     "host_pointer": "numba.cuda.cudadrv.driver:host_pointer",
@@ -183,6 +186,7 @@ find_lowering = Seam("numba.cuda.core.base:OverloadSelector", "_find", "self sig
 make_array = Seam(_ARRAYS, "make_array", "array_type")
 load_item = Seam(_ARRAYS, "load_item", "context builder arrayty ptr")
 store_item = Seam(_ARRAYS, "store_item", "context builder arrayty val ptr")
+assign_slice = Seam(_ARRAYS, "fancy_setslice", "context builder sig args index_types indices")
 ufunc_operand = Seam("numba.cuda.np.npyimpl", "_prepare_argument", "ctxt bld inp tyinp")
 wrap_index = Seam(_ARRAYS, "fix_integer_index", "context builder idxty idx size")
 address_item = Seam(
@@ -207,6 +211,7 @@ lower_recursive_call = Seam(
 
 # Dispatch and code generation
 run_pipeline = Seam("numba.cuda.compiler:CUDACompiler", "compile_extra", "self func")
+mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function")
 new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func")
 compile_kernel = Seam(_DISPATCHER, "compile", "self sig")
 compile_device_function = Seam(_DISPATCHER, "compile_device", "self args return_type")
@@ -215,6 +220,8 @@ get_overload = Seam(_DISPATCHER, "get_overload", "self sig")
 add_overload = Seam(_DISPATCHER, "add_overload", "self kernel argtypes")
 build_kernel = Seam("numba.cuda.dispatcher:_Kernel", "__init__", "self py_func argtypes")
 cache_key = Seam("numba.cuda.dispatcher:CUDACache", "_index_key", "self sig codegen")
+load_cached = Seam("numba.cuda.dispatcher:CUDACacheImpl", "rebuild", "self target_context payload")
+choose_block = Seam("numba.cuda.dispatcher:ForAll", "_compute_thread_per_block", "self dispatcher")
 current_device = Seam("numba.cuda.dispatcher", "get_current_device", "")
 library_target = Seam("numba.cuda.codegen:CUDACodeLibrary", "_ensure_cc", "self cc")
 link_cubin = Seam("numba.cuda.codegen:CUDACodeLibrary", "get_cubin", "self cc")
@@ -226,7 +233,6 @@ cache_target = Seam("numba.cuda.codegen:JITCUDACodegen", "magic_tuple", "self")
 # Launches and the driver. These are wrapped on first use, since they lie on a warm launch's path.
 launch = Seam("numba.cuda.dispatcher:_Kernel", "launch", "self args griddim blockdim")
 wrap_argument = Seam("numba.cuda.dispatcher", "wrap_arg", "value")
-choose_block = Seam("numba.cuda.dispatcher:ForAll", "_compute_thread_per_block", "self dispatcher")
 get_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "get_or_create_context", "self devnum")
 ensure_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "ensure_context", "self")
 transpose = Seam("numba.cuda.kernels.transpose", "transpose", "a")

@@ -41,6 +41,18 @@ def opcodes(code):
     return {access.opcode.partition(".")[0] for access in memory_instructions(sass_of(code))}
 
 
+def accesses(code):
+    """Return the opcodes, each with its bits unless they are 32: `LDS`, `LDG.128`, `STG.8`."""
+    return {
+        access.opcode.partition(".")[0] + (f".{8 * access.width}" if is_sized(access) else "")
+        for access in memory_instructions(sass_of(code))
+    }
+
+
+def is_sized(access):
+    return access.width != 4 and not access.opcode.startswith("UBLKCP")
+
+
 def instructions(code):
     """Return every instruction, without the symbol names that differ between compiles."""
     return re.findall(r"/\*[0-9a-f]{4}\*/\s+([A-Z@][^;`]*)", sass_of(code))
@@ -74,3 +86,15 @@ def python(*args, cwd=ROOT, timeout=200, under=(), **environment):
         timeout=timeout,
         check=False,
     )
+
+
+def assert_stops(launch, message, backend):
+    """Check that `launch()` stops with `message`. On a GPU, in a process of its own."""
+    if backend == "emulator":
+        with pytest.raises(nas.EmulationError, match=re.escape(message)) as error:
+            launch()
+        assert error.value.kind == "trap"
+        return
+    result = python("-c", f"import {launch.__module__} as tests; tests.{launch.__name__}()")
+    assert "CUDA_ERROR_ASSERT" in result.stderr
+    assert re.search(rf"\.py:\d+: .*{re.escape(message)}", result.stderr + result.stdout)

@@ -16,7 +16,7 @@ from numba import cuda, types
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import Variable, expression
-from numba_addrspace.device import aligned, cast, const
+from numba_addrspace.device import aligned, cast, const, shared
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.types import AddressSpace, space_of
 from numba_addrspace.types.structure import memory_in, parts, unless_none
@@ -93,7 +93,9 @@ def trace(
 def _fresh_space(function: Procedure, node: Any) -> AddressSpace | None:
     """Return the space of an allocation or of a captured array, typed or not."""
     if expression(node, "call"):
-        return space_allocated_by(function.function(node), typed_only=False)
+        if (called := function.function(node)) is shared.dynamic:
+            return AddressSpace.SHARED
+        return space_allocated_by(called, typed_only=False)
     if expression(node, "getattr") and isinstance(function.type(node.value), types.Module):
         captured = getattr(function.type(node.value).pymod, node.attr)
     elif isinstance(node, numba_ir.global_types + numba_ir.freevar_types):

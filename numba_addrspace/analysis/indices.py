@@ -36,7 +36,7 @@ def overrun(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
 
 
 def misplaced_vector(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
-    """Return the array in which a vector is sure to be misaligned or too long, and the complaint."""
+    """Return the array whose vector is sure to be misaligned or too long, and the complaint."""
     call = expression(statement, "call")
     if not call or body.function(call) not in (load, store):
         return None
@@ -51,9 +51,13 @@ def misplaced_vector(body: Body, statement: Statement) -> tuple[Variable, Misuse
         first += extent
     subject = f"a vector of {width} elements cannot start at index {start} of {Misuse.ARRAY}"
     if first >= 0 and first % width:
-        return array, Misuse(f"{subject}: it would be misaligned", f"start at a multiple of {width}")
+        return array, Misuse(
+            f"{subject}: it would be misaligned", f"start at a multiple of {width}"
+        )
     if extent is not None and first + width > extent:
-        return array, Misuse(f"{subject}, whose last axis has {extent}", "use a narrower vector there")
+        return array, Misuse(
+            f"{subject}, whose last axis has {extent}", "use a narrower vector there"
+        )
     return None
 
 

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from numba import types
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis import atomics, generic, indices, sizes
+from numba_addrspace.analysis import atomics, copies, generic, indices, sizes
 from numba_addrspace.analysis.accesses import accesses
+from numba_addrspace.analysis.dynamic import Arrangement
 from numba_addrspace.analysis.flow import Step, Value, steps, trace
 from numba_addrspace.analysis.guards import Guards, IndexGuards
 from numba_addrspace.analysis.program import Program, Site, places
@@ -36,7 +37,8 @@ def misuses(program: Program, cc: tuple[int, int] | None) -> Iterator[Misuse]:
         yield from _cast(guards, site)
         yield from _escape(guards, site)
     oversized = sizes.oversized(program, cc) if cc else ()
-    for site, found in itertools.chain(atomics.fractional_indices(program), oversized):
+    overlaps = Arrangement(program).faults()
+    for site, found in itertools.chain(atomics.fractional_indices(program), oversized, overlaps):
         if route := guards.route(site):
             yield found.at(*places(route))
     yield from _generic_accesses(guards)
@@ -80,7 +82,7 @@ def _located(
 
 
 def _index(guards: Guards, site: Site) -> Iterator[Misuse]:
-    checks = [indices.overrun, indices.misplaced_vector]
+    checks = [indices.overrun, indices.misplaced_vector, copies.mismatched]
     checks += [] if site.function.form.wraparound else [indices.negative]
     for found in filter(None, (check(site.function, site.statement) for check in checks)):
         array, complaint = found

@@ -43,13 +43,17 @@ def static_shape(body: Body, array: Variable, depth: int = _MAX_DEPTH) -> Shape 
     if source.op == "getattr":
         extents = _rearranged(whole, source.attr, _integers(body, call) if call else ())
     else:
-        pairs = by_axis(known_index(body, index_of(source)), len(whole))
-        extents = tuple(
-            1 if axis is None else _length(item, whole[axis])
-            for axis, item in pairs
-            if not (item is int or isinstance(item, numbers.Integral))
-        )
+        extents = indexed_shape(whole, known_index(body, index_of(source)))
     return extents if extents and len(extents) == getattr(held, "ndim", 1) else None
+
+
+def indexed_shape(whole: Shape, index: Index | None) -> Shape:
+    """Return the shape that `index` makes of `whole`, or an empty one."""
+    return tuple(
+        1 if axis is None else _length(item, whole[axis])
+        for axis, item in by_axis(index, len(whole))
+        if not (item is int or isinstance(item, numbers.Integral))
+    )
 
 
 def _rearranged(whole: Shape, method: str, given: Shape) -> Shape:

@@ -18,9 +18,9 @@ from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.statements import Statement, argument, expression
 from numba_addrspace.device.allocation import space_allocated_by
-from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.lowering.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, CUDAArray, Location, Misuse
+from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.legality import limit
 
 SHARED, CONSTANT, LOCAL = AddressSpace.SHARED, AddressSpace.CONSTANT, AddressSpace.LOCAL
@@ -87,7 +87,7 @@ def _shape(
         extents = tuple(item.literal_value for item in items)
     elif held is not None and all(isinstance(item, types.Integer) for item in items):
         fix = "build it from literals, globals or closure variables"
-        dynamic = ", or use a shape of 0 for dynamic shared memory" if space is SHARED else ""
+        dynamic = ", or use nas.shared.dynamic" if space is SHARED else ""
         return Misuse(f"the shape of {array} is not a constant", fix + dynamic)
     elif held is not None:
         return Misuse(f"the shape of {array} is {held}", "give it an integer or a tuple of them")
@@ -104,9 +104,7 @@ def _shape(
     dtype = (
         parse_dtype(body.type(given)) if (given := argument(statement.value, 1, "dtype")) else None
     )
-    nbytes = math.prod(extents) * (
-        1 if dtype is None else itemsize(dtype)
-    )
+    nbytes = math.prod(extents) * (1 if dtype is None else itemsize(dtype))
     if nbytes > slack * limit(space, cc) and branches.counts(body, statement):
         return _too_large(
             f"{array} {'needs at least' if dtype is None else 'needs'}", nbytes, space, cc

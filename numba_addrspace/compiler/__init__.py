@@ -12,10 +12,12 @@ from numba_addrspace.compiler import (
     kernels,
     record_typing,
     recursion,
+    streams,
 )
 from numba_addrspace.compiler.decorator import jit
 from numba_addrspace.compiler.mode import install, uninstall
 from numba_addrspace.compiler.offline import Compiled, compile
+from numba_addrspace.compiler.plans import plan_copy
 from numba_addrspace.compiler.reports import report
 
 __all__ = [
@@ -32,8 +34,10 @@ __all__ = [
     "integers",
     "jit",
     "kernels",
+    "plan_copy",
     "record_typing",
     "recursion",
     "report",
+    "streams",
     "uninstall",
 ]

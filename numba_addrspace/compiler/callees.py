@@ -3,7 +3,8 @@
 Types alone cannot tell the two forms of a function apart: one without array arguments may still
 allocate and swap shared buffers. So typed callers get a twin of its dispatcher, and what plain
 kernels get from the original never depends on which was compiled first. Callers with
-`wraparound=False` or `int32=True` get further twins.
+`wraparound=False` or `int32=True` get further twins, and so does each architecture after the first
+if the function's code depends on it.
 """
 
 import contextlib
@@ -19,11 +20,12 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import CUDADispatcher, current_flags
 from numba_addrspace.compiler.mode import OPTION, STOCK, TYPED, Mode, compile_in_mode
 from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.forms import is_numbas
+from numba_addrspace.lowering.forms import form_of, is_numbas
 from numba_addrspace.types import erase, is_typed
 
 _TWINS = "_addrspace_twins"
 _FAMILY = "_addrspace_family"
+_ARCHITECTURE = "_addrspace_architecture"
 
 # A family is all that stock would compile as one dispatcher. It maps each stock signature to the
 # shared-memory symbols of the forms that have it.
@@ -49,21 +51,27 @@ def callee(dispatcher: Any) -> Any:
     moment, so it is linked as it is.
     """
     caller, own = unit.current(), dispatcher.targetoptions.get(OPTION, STOCK)
-    if not caller.typed or not dispatcher._can_compile:
+    if not dispatcher._can_compile:
         return dispatcher
-    # Numba's own Python is written for 64-bit integers and for indices that wrap around.
-    mode = TYPED if is_numbas(dispatcher.__code__.co_filename) else own.called_from(caller)
-    if mode == own:
-        return dispatcher
-    if mode not in (twins := _twins(dispatcher)):
-        twin = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | {OPTION: mode})
+    if caller.typed:
+        # Numba's own Python is written for 64-bit integers and for indices that wrap around.
+        mode = TYPED if is_numbas(dispatcher.__code__.co_filename) else own.called_from(caller)
+        dispatcher = dispatcher if mode == own else _twin(dispatcher, mode, {OPTION: mode})
+    cc = getattr(current_flags(), "compute_capability", None)
+    is_for_another = cc and vars(dispatcher).get(_ARCHITECTURE, cc[:2]) != cc[:2]
+    return _twin(dispatcher, cc, {}) if is_for_another else dispatcher
+
+
+def _twin(dispatcher: Any, key: Hashable, options: dict[str, Any]) -> Any:
+    if key not in (twins := _twins(dispatcher)):
+        twin = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | options)
         twin._compiling_counter = dispatcher._compiling_counter  # how Numba spots recursion
         vars(twin)[_FAMILY] = _family(dispatcher)
-        twins[mode] = twin
-    return twins[mode]
+        twins[key] = twin
+    return twins[key]
 
 
-def _twins(dispatcher: Any) -> dict[Mode, Any]:
+def _twins(dispatcher: Any) -> dict[Hashable, Any]:
     return vars(dispatcher).setdefault(_TWINS, {})
 
 
@@ -75,7 +83,7 @@ def _family(dispatcher: Any) -> Family:
 def _call_template(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: Any) -> Any:
     serving = callee(dispatcher)
     template, pysig, args, kws = stock(serving, args, kws)
-    if serving is _twins(dispatcher).get(TYPED):
+    if serving is _twins(dispatcher).get(TYPED, False):
         # Lend the result to the original, where users look for it, until stock needs the place.
         dispatcher.overloads.setdefault(tuple(args), serving.overloads[tuple(args)])
     if not any(is_typed(*case.args) for case in template.cases):
@@ -98,7 +106,11 @@ def _compile(
     def attempt(mode: Mode) -> Any:
         symbols = _family(dispatcher).setdefault(tuple(map(erase, args)), {})
         with unit.request(mode.unit(symbols=symbols)):
-            return stock(dispatcher, args, return_type)
+            result = stock(dispatcher, args, return_type)
+        for form in filter(None, map(form_of, result.library.modules)):
+            if form.architecture:
+                vars(dispatcher).setdefault(_ARCHITECTURE, form.architecture)
+        return result
 
     twin = _twins(dispatcher).get(TYPED)
     if twin and args in twin.overloads and dispatcher.overloads.get(args) is twin.overloads[args]:

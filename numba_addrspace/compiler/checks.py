@@ -135,11 +135,7 @@ def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> A
     return result
 
 
-def check_totals(kernel: Any) -> None:
+def check_totals(library: Any) -> None:
     """Refuse a kernel whose static arrays do not fit together."""
-    library = kernel.library
-    if any(map(is_typed_form, library.modules)):
-        for found in sizes.excess(
-            library.modules, library.get_asm_str(), library._ensure_cc(None)[:2]
-        ):
-            unit.refuse(found)
+    for found in sizes.excess(library.modules, library.get_asm_str(), library._ensure_cc(None)[:2]):
+        unit.refuse(found)

@@ -10,7 +10,7 @@ from numba_addrspace._numba import Rewrite, numba_ir, register_rewrite
 from numba_addrspace.analysis.constants import evaluate
 from numba_addrspace.analysis.statements import argument
 from numba_addrspace.compiler.captures import Constant
-from numba_addrspace.device import cast, const, is_in
+from numba_addrspace.device import cast, const, is_in, shared
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.device.builtins import builtin_of
 
@@ -78,6 +78,8 @@ def _constant_parameters(function: object) -> list[tuple[int, str, Callable[[Any
         return [(0, "ndarray", _constant_array)]
     if space_allocated_by(function) is not None:
         return [(0, "shape", _shape), (2, "alignment", _integer)]
+    if function is shared.dynamic:
+        return [(0, "shape", _shape)]
     if builtin := builtin_of(function):
         return [(builtin.position(name), name, _option) for name in builtin.constants]
     return []

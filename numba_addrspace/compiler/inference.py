@@ -16,8 +16,8 @@ from numba_addrspace._numba import Conversion
 from numba_addrspace.compiler import recursion
 from numba_addrspace.compiler.extensions import first_answer
 from numba_addrspace.lowering import unit
-from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
 from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed, place, space_of
+from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import convert_parts, homogenize, parts, unify_parts
 
@@ -86,7 +86,7 @@ def _views(stock: Callable[..., Any], context: Any, function: Any, args: Any, kw
         return signature.replace(return_type=WHOLE_AXIS)
     is_view = key is operator.getitem and isinstance(signature.return_type, types.Array)
     if is_view and isinstance(args[0], CUDAArray):
-        return signature.replace(return_type=view_type(*args, signature.return_type))
+        return signature.replace(return_type=view_type(args[0], args[1], signature.return_type))
     return signature
 
 
@@ -99,7 +99,11 @@ def _assigned_view(
     if signature is None or not isinstance(array, CUDAArray) or not isinstance(value, types.Array):
         return signature
     is_basic = all(isinstance(t, _BASIC_INDICES) for t in parts(index) or [index])
-    return signature.replace(args=(signature.args[0], index, signature.args[2])) if is_basic else signature
+    return (
+        signature.replace(args=(signature.args[0], index, signature.args[2]))
+        if is_basic
+        else signature
+    )
 
 
 @_numba.infer_call

@@ -1,4 +1,4 @@
-"""Typed kernels. Arguments become GLOBAL inside the compile, so a launch runs none of our code."""
+"""Typed kernels. Arguments become GLOBAL inside the compile, so a launch does no typing of ours."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -10,11 +10,16 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace._version import __version__
+from numba_addrspace.analysis.dynamic import Arrangement
+from numba_addrspace.analysis.program import Program
 from numba_addrspace.compiler.checks import check_totals
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
+from numba_addrspace.compiler.promises import Promise, makes_promises
+from numba_addrspace.compiler.typed_kernel import Needs, TypedKernel
 from numba_addrspace.lowering import unit
-from numba_addrspace.types import AddressSpace, Location, Misuse, Operation, erase, misuse, place
-from numba_addrspace.types.array import Facts
+from numba_addrspace.lowering.forms import is_typed_form
+from numba_addrspace.lowering.relocation import relocate, relocation_of
+from numba_addrspace.types import AddressSpace, Location, Operation, erase, misuse, place
 from numba_addrspace.types.structure import typed_parts
 
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
@@ -39,7 +44,7 @@ def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
         return kernel
 
     argtypes = normalize_signature(sig)[0]
-    _check_parameters(dispatcher.py_func, argtypes, _unchecked_promise)
+    _check_distinct(dispatcher, argtypes)
     return compile_in_mode(dispatcher, attempt)
 
 
@@ -52,15 +57,29 @@ def _build(
     *args: Any,
     **options: Any,
 ) -> None:
-    _check_parameters(py_func, argtypes, functools.partial(misuse, Operation.ARGUMENT))
+    _check_parameters(py_func, argtypes)
     function = options.pop(OPTION, _mode.get()).unit(is_kernel=True)
     inside = tuple(place(t, AddressSpace.GLOBAL) for t in argtypes) if function.typed else argtypes
     with unit.request(function):
         stock(kernel, py_func, inside, *args, **options)
-    check_totals(kernel)
     # Launches, their extensions and the disk cache go on seeing stock types.
     kernel.argtypes = tuple(map(erase, argtypes))
     kernel.signature = kernel.signature.replace(args=tuple(map(erase, kernel.signature.args)))
+    if any(map(is_typed_form, kernel.library.modules)):
+        check_totals(kernel.library)
+        relocate(kernel.library)
+        TypedKernel.adopt(kernel, _needs(kernel, argtypes))
+
+
+def _needs(kernel: Any, argtypes: Sequence[types.Type]) -> Needs:
+    program = Program(kernel.library.modules, is_kernel=True)
+    parameters = zip(program.entry.func_ir.arg_names, argtypes, strict=True)
+    return Needs(
+        name=kernel.py_func.__qualname__,
+        dynamic_bytes=Arrangement(program).known_bytes(),
+        moved_bytes=relocation_of(kernel.library).nbytes,
+        parameters=tuple(Promise.of(*parameter) for parameter in parameters),
+    )
 
 
 @_numba.add_overload
@@ -81,21 +100,20 @@ def _cache_key(stock: Callable[..., tuple[Any, ...]], cache: Any, sig: Any, code
     return (*key, ("numba_addrspace", __version__, str(mode))) if mode.typed else key
 
 
-def _check_parameters(
-    py_func: Any, argtypes: Sequence[types.Type], check: Callable[[types.Type], Misuse | None]
-) -> None:
+def _check_parameters(py_func: Any, argtypes: Sequence[types.Type]) -> None:
     code = py_func.__code__
     for name, argtype in zip(code.co_varnames, argtypes, strict=False):
-        for found in filter(None, map(check, typed_parts(argtype))):
-            raise found.named(name).at(Location(code.co_filename, code.co_firstlineno)).error()
+        for part in typed_parts(argtype):
+            if found := misuse(Operation.ARGUMENT, part):
+                raise found.named(name).at(Location(code.co_filename, code.co_firstlineno)).error()
 
 
-def _unchecked_promise(argument: types.Type) -> Misuse | None:
-    facts = Facts.of(argument)
-    if facts.shape is None and facts.alignment is None:
-        return None
-    problem = (
-        f"cannot launch a kernel with {Misuse.ARRAY} as {argument}: "
-        "a launch does not check an argument's static shape or alignment"
-    )
-    return Misuse(problem, "leave them out of the signature")
+def _check_distinct(dispatcher: Any, argtypes: Sequence[types.Type]) -> None:
+    plain = tuple(map(erase, argtypes))
+    for other in dispatcher.overloads:
+        is_rival = other != tuple(argtypes) and tuple(map(erase, other)) == plain
+        if is_rival and any(map(makes_promises, (*other, *argtypes))):
+            raise TypeError(
+                f"two signatures of {dispatcher.py_func.__name__} differ only in shape or "
+                "alignment, which a launch checks but does not choose by: make two kernels"
+            )

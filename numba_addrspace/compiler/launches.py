@@ -34,6 +34,11 @@ def intercept(handler: Handler) -> contextlib.AbstractContextManager[None]:
     return unit.setting(_handler, handler)
 
 
+def is_intercepted() -> bool:
+    """Tell whether this thread's launches go elsewhere than to the driver."""
+    return _handler.get() is not None
+
+
 @functools.cache
 def _hook_launches() -> None:
     """Done on first use, so that a program which intercepts nothing pays nothing."""

@@ -29,13 +29,17 @@ class Mode(NamedTuple):
 
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
-        return Unit(self.typed, self.strict, self.wraparound is not False, bool(self.int32), **fields)
+        return Unit(
+            self.typed, self.strict, self.wraparound is not False, bool(self.int32), **fields
+        )
 
     def called_from(self, caller: Unit) -> "Mode":
         """Return the mode of a device function that the typed `caller` calls."""
         return self._replace(
             typed=True,
-            wraparound=False if self.wraparound is None and not caller.wraparound else self.wraparound,
+            wraparound=False
+            if self.wraparound is None and not caller.wraparound
+            else self.wraparound,
             int32=True if self.int32 is None and caller.int32 else self.int32,
         )
 

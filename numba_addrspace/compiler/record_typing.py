@@ -8,7 +8,14 @@ from typing import Any
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace.types import AddressSpace, CUDAArray, CUDANestedArray, CUDARecord, is_typed, space_of
+from numba_addrspace.types import (
+    AddressSpace,
+    CUDAArray,
+    CUDANestedArray,
+    CUDARecord,
+    is_typed,
+    space_of,
+)
 from numba_addrspace.types.alignment import WIDEST, element_alignment
 from numba_addrspace.types.structure import rebuild
 
@@ -37,7 +44,9 @@ def _index(stock: Callable[..., Any], context: Any, function: Any, args: Any, kw
     key = getattr(function, "typing_key", function)
     if signature is None or not (key is operator.getitem or key == "static_getitem"):
         return signature
-    item = _inside(signature.args[0], signature.return_type, getattr(args[1], "literal_value", args[1]))
+    item = _inside(
+        signature.args[0], signature.return_type, getattr(args[1], "literal_value", args[1])
+    )
     return signature if item is signature.return_type else signature.replace(return_type=item)
 
 

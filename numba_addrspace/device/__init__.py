@@ -1,10 +1,28 @@
 """What kernels call. All of it also works inside a plain `@cuda.jit`."""
 
-from numba_addrspace.device import atomic, const, local, shared
+from numba_addrspace.device import atomic, block, collectives, const, dynamic, local, shared
 from numba_addrspace.device.access import load, store
 from numba_addrspace.device.aligning import aligned
+from numba_addrspace.device.copying import copy, fill
 from numba_addrspace.device.narrowing import cast, is_in
 from numba_addrspace.device.ordering import fence
 from numba_addrspace.device.unrolling import unroll
 
-__all__ = ["aligned", "atomic", "cast", "const", "fence", "is_in", "load", "local", "shared", "store", "unroll"]
+__all__ = [
+    "aligned",
+    "atomic",
+    "block",
+    "cast",
+    "collectives",
+    "const",
+    "copy",
+    "dynamic",
+    "fence",
+    "fill",
+    "is_in",
+    "load",
+    "local",
+    "shared",
+    "store",
+    "unroll",
+]

@@ -1,7 +1,5 @@
 """Loads and stores that say more than indexing can: a width, a cache, or an order and a scope."""
 
-import numbers
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -15,7 +13,7 @@ from numba_addrspace.lowering import qualified, vectors
 from numba_addrspace.lowering.indices import item_pointer
 from numba_addrspace.lowering.model import in_space
 from numba_addrspace.lowering.spaces import allows
-from numba_addrspace.types import AddressSpace, Misuse, Operation, alignment, place, space_of
+from numba_addrspace.types import AddressSpace, Misuse, Operation, alignment, place
 from numba_addrspace.types.array import Facts
 
 _OPTIONS = "width cache order scope"
@@ -126,7 +124,9 @@ class _Access:
             in_global = place(types.Array(self._array.dtype, 1, "C"), AddressSpace.GLOBAL)
             return in_space(builder, in_global, item), f"global.{self._cache}"
         pointer = in_space(builder, self._array, item)
-        return pointer, self._ordering.begin(builder, self._strongest, pointer) if self._ordering else ""
+        return pointer, self._ordering.begin(
+            builder, self._strongest, pointer
+        ) if self._ordering else ""
 
 
 def _check_width(name: str, a: Any, width: Any) -> None:
@@ -146,11 +146,11 @@ def _check_width(name: str, a: Any, width: Any) -> None:
         problem = f"{subject} neighbours in memory, and {Misuse.ARRAY} may be strided"
         refuse(problem, f"pass a C-contiguous array, or narrow it with {narrow}", a)
     known = alignment.row_alignment(a) if width > 1 else alignment.element_alignment(a)
-    if known < nbytes:
-        if alignment.start_alignment(a) < nbytes:
-            problem = f"{subject} {Misuse.ARRAY} aligned to {nbytes}, and its type proves only {known}"
-            fix = f"narrow it with {narrow}, or allocate it or declare it with alignment={nbytes}"
-        else:
-            problem = f"{subject} each row of {Misuse.ARRAY} aligned to {nbytes}, and its type proves only {known}"
-            fix = f"pad the rows to a multiple of {nbytes} bytes" if Facts.of(a).shape else f"narrow it with {narrow}"
-        refuse(problem, fix, a)
+    if known >= nbytes:
+        return
+    what, fix = f"each row of {Misuse.ARRAY}", f"narrow it with {narrow}"
+    if alignment.start_alignment(a) < nbytes:
+        what, fix = Misuse.ARRAY, f"{fix}, or allocate it or declare it with alignment={nbytes}"
+    elif Facts.of(a).shape:
+        fix = f"pad the rows to a multiple of {nbytes} bytes"
+    refuse(f"{subject} {what} aligned to {nbytes}, and its type proves only {known}", fix, a)

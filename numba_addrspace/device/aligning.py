@@ -31,7 +31,9 @@ def _aligned(a: Any, nbytes: Any, checked: types.Type, rows: Any) -> tuple[types
     check_array("aligned", a)
     choice("aligned", "rows", rows, [False, True])
     if type(nbytes) is not int or not 0 < nbytes <= _MOST or nbytes.bit_count() != 1:
-        refuse(f"nas.aligned cannot align to {nbytes!r} bytes", f"give a power of two up to {_MOST}")
+        refuse(
+            f"nas.aligned cannot align to {nbytes!r} bytes", f"give a power of two up to {_MOST}"
+        )
     if not (is_absent(checked) or isinstance(checked, types.Boolean)):
         refuse(f"nas.aligned is given {checked} for checked", "give True or False")
 
@@ -40,7 +42,9 @@ def _aligned(a: Any, nbytes: Any, checked: types.Type, rows: Any) -> tuple[types
     strongest = max(nbytes, alignment.natural_alignment(a.dtype) if a.aligned else 1)
     result = a if is_known else CUDAArray.of(a, alignment=strongest, aligned_rows=rows)
 
-    def emit(context: Any, builder: ir.IRBuilder, value: ir.Value, is_checked: ir.Value) -> ir.Value:
+    def emit(
+        context: Any, builder: ir.IRBuilder, value: ir.Value, is_checked: ir.Value
+    ) -> ir.Value:
         if not is_known and getattr(checked, "literal_value", True):
             array = context.make_array(a)(context, builder, value)
             skipped = cgutils.is_null(builder, array.nitems)  # its pointer may be anything
@@ -62,7 +66,9 @@ def _holds(builder: ir.IRBuilder, array: Any, itemsize: int, nbytes: int, rows: 
         # The stride of an axis of one element may be anything.
         harmless = [0] * (len(extents) - 1) + [itemsize]
         *outer, inner = (
-            builder.select(builder.icmp_signed(">", extent, extent.type(1)), stride, stride.type(otherwise))
+            builder.select(
+                builder.icmp_signed(">", extent, extent.type(1)), stride, stride.type(otherwise)
+            )
             for extent, stride, otherwise in zip(extents, strides, harmless, strict=True)
         )
         offsets, is_packed = offsets + outer, builder.icmp_signed("==", inner, inner.type(itemsize))

@@ -5,7 +5,22 @@ from typing import Any
 from numba_addrspace.device.host import kernel_only as _kernel_only
 from numba_addrspace.device.ordering import atomic as _atomic
 
-__all__ = ['add', 'and_', 'cas', 'compare_and_swap', 'dec', 'exch', 'inc', 'max', 'min', 'nanmax', 'nanmin', 'or_', 'sub', 'xor']
+__all__ = [
+    "add",
+    "and_",
+    "cas",
+    "compare_and_swap",
+    "dec",
+    "exch",
+    "inc",
+    "max",
+    "min",
+    "nanmax",
+    "nanmin",
+    "or_",
+    "sub",
+    "xor",
+]
 
 
 @_atomic
@@ -81,12 +96,16 @@ def nanmin(ary: Any, idx: Any, val: Any, *, order: str = "relaxed", scope: str =
 
 
 @_atomic
-def cas(ary: Any, idx: Any, old: Any, val: Any, *, order: str = "relaxed", scope: str = "device") -> Any:
+def cas(
+    ary: Any, idx: Any, old: Any, val: Any, *, order: str = "relaxed", scope: str = "device"
+) -> Any:
     """Replace `ary[idx]` with `val` if it has the bits of `old`."""
     _kernel_only("atomic.cas")
 
 
 @_atomic
-def compare_and_swap(ary: Any, old: Any, val: Any, *, order: str = "relaxed", scope: str = "device") -> Any:
+def compare_and_swap(
+    ary: Any, old: Any, val: Any, *, order: str = "relaxed", scope: str = "device"
+) -> Any:
     """Do `cas` on the first element of a 1-D array."""
     _kernel_only("atomic.compare_and_swap")

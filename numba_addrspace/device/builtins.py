@@ -50,11 +50,10 @@ class Builtin:
     def _constant(self, parameter: str, given: types.Type) -> Any:
         if isinstance(given, types.Literal | types.NoneType):
             return getattr(given, "literal_value", None)
-        if isinstance(given, types.Omitted):
-            return given.value
-        # Numba asks first with literals stripped, and then with them.
-        fix = "give it a literal, a global or a closure variable"
-        refuse(f"{self.name}: {parameter} must be a constant, not a variable of type {given}", fix)
+        if not isinstance(given, types.Omitted):
+            problem = f"{self.name}: {parameter} must be a constant, not a variable of type {given}"
+            refuse(problem, "give it a literal, a global or a closure variable")
+        return given.value
 
     def bind(self, args: Sequence[types.Type], kws: dict[str, types.Type]) -> list[types.Type]:
         """Return a type for each parameter."""
@@ -88,10 +87,12 @@ def defines(
     positional = inspect.Signature([p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in bare])
 
     def declare(definition: Definition) -> Definition:
-        builtin = Builtin(f"nas.{name}", inspect.Signature(bare), definition, constants.split(), does)
+        builtin = Builtin(
+            f"nas.{name}", inspect.Signature(bare), definition, constants.split(), does
+        )
 
         class Template(AbstractTemplate):
-            key = staticmethod(function)
+            key, prefer_literal = staticmethod(function), True
 
             def generic(self, args: Any, kws: Any) -> Any:
                 bound = builtin.bind(args, kws)

@@ -16,8 +16,9 @@ _OLDEST = (7, 5)
 
 
 def architecture() -> tuple[int, int]:
-    """Return the compute capability that is being compiled for."""
+    """Return the compute capability that is being compiled for, and tie the function to it."""
     major, minor, *_ = getattr(current_flags(), "compute_capability", None) or _OLDEST
+    unit.current().architecture = major, minor
     return major, minor
 
 
@@ -32,7 +33,9 @@ def check_element(name: str, a: Any, i: types.Type) -> None:
     check_array(name, a)
     items = list(i) if isinstance(i, types.BaseTuple) else [i]
     if len(items) != a.ndim or not all(isinstance(item, types.Integer) for item in items):
-        problem = f"nas.{name} cannot index the {a.ndim}-D array {Misuse.ARRAY} with {types.unliteral(i)}"
+        problem = (
+            f"nas.{name} cannot index the {a.ndim}-D array {Misuse.ARRAY} with {types.unliteral(i)}"
+        )
         refuse(problem, "give an integer for each axis, in a tuple if there are several", a)
 
 
@@ -45,7 +48,8 @@ def check_writable(a: types.Array) -> None:
 def check_value(name: str, a: types.Array, value: types.Type) -> None:
     """Refuse a value that does not convert to an element of `a`."""
     if cuda_target.typing_context.can_convert(value, a.dtype) is None:
-        problem = f"nas.{name} cannot put {types.unliteral(value)} in {Misuse.ARRAY}, an array of {a.dtype}"
+        value = types.unliteral(value)
+        problem = f"nas.{name} cannot put {value} in {Misuse.ARRAY}, an array of {a.dtype}"
         refuse(problem, f"give it a value of type {a.dtype}", a)
 
 

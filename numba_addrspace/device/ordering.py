@@ -53,7 +53,9 @@ def atomic(function: Function) -> Function:
             item = item_pointer(context, builder, ary, array, idx or types.intp, index)
             cell = atomics.Cell(builder, ary.dtype, in_space(builder, ary, item), ordering)
             pairs = zip(given, values.values(), strict=True)
-            return atomics.OPERATIONS[stock](cell, *(context.cast(builder, *p, ary.dtype) for p in pairs))
+            return atomics.OPERATIONS[stock](
+                cell, *(context.cast(builder, *p, ary.dtype) for p in pairs)
+            )
 
         return ary.dtype, emit
 
@@ -61,10 +63,12 @@ def atomic(function: Function) -> Function:
 
 
 def _check_dtype(name: str, stock: Any, array: types.Array) -> None:
-    cc, halves = operands.architecture(), _HALVES_SINCE if stock is cuda.atomic.add else {}
-    subject = f"cannot use nas.{name} on {Misuse.ARRAY}, a {space_of(array).name} array of {array.dtype}"
+    halves = _HALVES_SINCE if stock is cuda.atomic.add else {}
+    subject = (
+        f"cannot use nas.{name} on {Misuse.ARRAY}, a {space_of(array).name} array of {array.dtype}"
+    )
     if array.dtype not in (dtypes := (*atomics.DTYPES[stock], *halves)):
         refuse(subject, f"use one of {', '.join(map(str, dtypes))}", array)
-    if cc < (since := halves.get(array.dtype, cc)):
+    if (since := halves.get(array.dtype)) and (cc := operands.architecture()) < since:
         problem = "{}: that needs sm_{}{}, not sm_{}{}".format(subject, *since, *cc)
         refuse(problem, "accumulate in float32", array)

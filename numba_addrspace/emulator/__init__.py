@@ -13,7 +13,7 @@ from numba_addrspace.lowering import unit
 if TYPE_CHECKING:
     from numba_addrspace.emulator.run import Run
 
-CHECKS = ("space", "bounds", "alignment", "unwritten", "race", "barrier", "overflow")
+CHECKS = ("space", "bounds", "alignment", "unwritten", "race", "barrier", "overflow", "overlap")
 
 
 @contextlib.contextmanager

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from numba_addrspace.compiler import target
 from numba_addrspace.compiler.launches import Launch
+from numba_addrspace.compiler.typed_kernel import TypedKernel
 from numba_addrspace.emulator import faults
 from numba_addrspace.emulator.arguments import flatten_arguments
 from numba_addrspace.emulator.machine.native import (
@@ -22,7 +24,6 @@ from numba_addrspace.emulator.machine.native import (
 )
 from numba_addrspace.emulator.machine.state import (
     LOCAL_REGIONS,
-    MAX_SHARED_BYTES,
     MAX_THREADS,
     OPERATIONS,
     Access,
@@ -45,7 +46,7 @@ from numba_addrspace.emulator.program import Program
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.registers import RANGES
 from numba_addrspace.types import AddressSpace, EmulationError, Location
-from numba_addrspace.types.legality import LEGAL
+from numba_addrspace.types.legality import LEGAL, STATIC_SHARED_BYTES, limit
 
 HEAP_BYTES = 8 << 20  # a GPU's default
 LOCAL_BYTES = 512 << 10
@@ -100,7 +101,7 @@ class Execution:
         program.arguments[:] = self._words
         machine["grid"], machine["block"], machine["steps"] = launch.grid, launch.block, 0
         machine["shared"], machine["granule"] = self._shared.ctypes.data, program.granule
-        machine["dynamic_bytes"] = launch.shared_bytes
+        machine["shared_bytes"], machine["dynamic_bytes"] = self._shared.size, launch.shared_bytes
         machine["legal"] = [
             sum(1 << space for space in LEGAL[OPERATIONS[access]]) for access in Access
         ]
@@ -212,8 +213,13 @@ def _check_configuration(launch: Launch, program: Program) -> None:
     }
     threads = min(program.max_threads or MAX_THREADS, MAX_THREADS)
     sizes["the threads in a block"] = (math.prod(launch.block), range(1, threads + 1))
-    dynamic = range(MAX_SHARED_BYTES - program.static_bytes + 1)
-    sizes["the bytes of dynamic shared memory"] = (launch.shared_bytes, dynamic)
+    static, most = program.static_bytes, limit(AddressSpace.SHARED, target.choose(None))
+    if isinstance(launch.kernel, TypedKernel):
+        launch.kernel.check_room(static, launch.shared_bytes, most)
+    else:  # stock never opts in
+        sizes["the bytes of static shared memory"] = (static, range(most + 1))
+        most = max(static, STATIC_SHARED_BYTES)
+    sizes["the bytes of dynamic shared memory"] = (launch.shared_bytes, range(most - static + 1))
     for name, (size, allowed) in sizes.items():
         if not isinstance(size, numbers.Integral) or int(size) not in allowed:
             problem = f"{name} must be from {allowed[0]} to {allowed[-1]}, not {size}"

@@ -34,6 +34,8 @@ def explain(execution: Any, pause: Pause) -> tuple[str, str]:
             )
         case Pause.STACK:
             return "stack", "the thread has run out of local memory, or its calls go too deep"
+        case Pause.IN_FLIGHT:
+            return "race", _bad_access(execution, pause, *details)
     return pause.name.lower(), _bad_access(execution, pause, *details)
 
 
@@ -112,6 +114,9 @@ def _bad_access(
             return f"misaligned: {what}, where the address is no multiple of {align}"
         case Pause.UNWRITTEN:
             return f"nothing has written what this reads: {what}"
+        case Pause.IN_FLIGHT:
+            start = _line(execution, machine["flights"][granule]["line"])
+            return f"race: {what}, where no wait has covered the asynchronous copy on {start}"
     trace = machine["traces"][granule, kind, which]
     other = f"thread {execution.thread_index(trace['thread'])} on {_line(execution, trace['line'])}"
     return f"race: {what}, with no barrier since {KINDS[kind]} by {other}"

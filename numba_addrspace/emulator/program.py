@@ -12,7 +12,7 @@ from numba_addrspace.compiler.kernels import with_modules
 from numba_addrspace.emulator import jit
 from numba_addrspace.emulator.instrument import Instrumentation
 from numba_addrspace.emulator.machine.native import SERVICES
-from numba_addrspace.emulator.machine.state import MAX_LINES, MAX_SHARED_BYTES, pointer_to
+from numba_addrspace.emulator.machine.state import MAX_LINES, pointer_to
 from numba_addrspace.emulator.memory import STATIC_REGIONS, aligned_bytes
 from numba_addrspace.emulator.translate import Translation
 from numba_addrspace.lowering.aliases import TABLE
@@ -88,7 +88,6 @@ class Program:
     def _check_limits(self) -> None:
         tables = [v.size for v in self.variables.values() if v.name.startswith(TABLE)]
         needs = {
-            "bytes of static shared memory": (self.static_bytes, MAX_SHARED_BYTES),
             "bytes of constant memory": (sum(tables), CONSTANT_BYTES),
             "arrays and strings": (len(self.variables), len(STATIC_REGIONS)),
             "lines": (len(self.lines), MAX_LINES),

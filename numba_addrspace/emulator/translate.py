@@ -90,7 +90,7 @@ class Translation:
         return line
 
     def _instruction(self, instruction: ir.Instruction) -> str:
-        opcode, operands = instruction.opname, instruction.operands
+        opcode = instruction.opname
         if isinstance(instruction, ir.CallInstr):
             callee = instruction.callee
             if isinstance(callee, ir.InlineAsm):
@@ -101,9 +101,7 @@ class Translation:
                 return ""
             if callee.name not in self._defined and not _PORTABLE.fullmatch(callee.name):
                 return self._stand_in(instruction, callee.name, _describe(callee.name))
-        elif isinstance(instruction, Assumption):
-            return self._stand_in(instruction, opcode)
-        elif opcode in _UNDEFINED_AT_EDGES and not _is_harmless(operands[-1]):
+        elif isinstance(instruction, Assumption) or _may_be_undefined(instruction):
             return self._stand_in(instruction, opcode)
         elif opcode == "load" and getattr(instruction.type, "count", 0) > _MAX_RECORD_BYTES:
             limit = f"a record of more than {_MAX_RECORD_BYTES} bytes"
@@ -147,14 +145,13 @@ def _has_fixed_size(instruction: ir.Instruction) -> bool:
     return instruction.opname == "alloca" and constant
 
 
-def _is_harmless(operand: ir.Value) -> bool:
-    """Tell whether this is plainly a good divisor or shift."""
-    value = getattr(operand, "constant", None)
-    return (
-        type(value) is int
-        and isinstance(operand.type, ir.IntType)
-        and 0 < value < operand.type.width
-    )
+def _may_be_undefined(instruction: ir.Instruction) -> bool:
+    """A division or a shift by a small positive constant never is."""
+    if instruction.opname not in _UNDEFINED_AT_EDGES:
+        return False
+    operand = instruction.operands[-1]
+    value, width = getattr(operand, "constant", None), getattr(operand.type, "width", 0)
+    return not (type(value) is int and 0 < value < width)
 
 
 def _describe(callee: str) -> str:

@@ -6,7 +6,7 @@ from numba_addrspace.inspection.instruction import MemoryInstruction
 from numba_addrspace.lowering.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, Location
 
-_OPS = {"ld": "load", "ldu": "load", "st": "store", "atom": "atomic", "red": "atomic"}
+_OPS = {"ld": "load", "ldu": "load", "st": "store", "atom": "atomic", "red": "atomic", "cp": "load"}
 _SPACES = {name: space for space, name in WINDOWS.items()}
 
 # Inline PTX can put several statements on a line, inside braces.
@@ -49,6 +49,11 @@ def memory_instructions(ptx: str) -> list[MemoryInstruction]:
 
 def _parse(opcode: str, operands: str, lines: tuple[Location, ...]) -> MemoryInstruction | None:
     base, *words = (word.partition("::")[0] for word in opcode.split("."))
+    if base == "cp" and "global" in words:  # the report has it as a load, as it has LDGSTS
+        width = 16 if "bulk" in words else int(operands.split(",")[2], 0)
+        return MemoryInstruction(
+            opcode, operands.strip(), "load", AddressSpace.GLOBAL, width, lines
+        )
     size, vector = _TYPE.search(opcode), _VECTOR.search(opcode)
     if "param" in words or size is None:
         return None

@@ -11,7 +11,19 @@ from numba_addrspace.inspection import page
 from numba_addrspace.inspection.layout import Column, Layout
 from numba_addrspace.inspection.listing import Access, Listing, in_ptx, in_sass
 from numba_addrspace.inspection.resources import resources
+from numba_addrspace.lowering.forms import location_of
+from numba_addrspace.lowering.relocation import relocation_of
 from numba_addrspace.types import AddressSpace
+
+
+@dataclasses.dataclass(frozen=True)
+class Copy:
+    """How a line copies an array: by which `method`, and how many bytes at a time."""
+
+    file: str
+    line: int
+    method: str
+    width: int
 
 
 class Report:
@@ -34,7 +46,9 @@ class Report:
         with targeting():
             self.cc: tuple[int, int] = tuple(kernel.library._ensure_cc(None)[:2])
             self.accesses = self._listing.accesses(in_sass)
-            self._resources = used = resources(kernel.library)
+            used = resources(kernel.library)
+        moved = relocation_of(source.library).nbytes
+        self._resources = used = used._replace(shared_bytes=used.shared_bytes + moved)
         self.registers, self.shared_bytes = used.registers, used.shared_bytes
         self.local_bytes = used.local_bytes
         self.spill_store_bytes = used.spill_store_bytes
@@ -44,6 +58,13 @@ class Report:
     def generic(self) -> tuple[Access, ...]:
         """Those of `accesses` that are generic."""
         return tuple(access for access in self.accesses if access.space is AddressSpace.GENERIC)
+
+    @property
+    def copies(self) -> tuple[Copy, ...]:
+        """The plan of each call to copy an array, and of each assignment of one to a slice."""
+        notes = (note for f in self._listing.program.functions for note in f.form.copies)
+        found = (Copy(*place, *plan) for at, plan in notes if (place := location_of(at)))
+        return tuple(dict.fromkeys(found))
 
     @functools.cached_property
     def ptx(self) -> tuple[Access, ...]:
@@ -83,6 +104,7 @@ def as_data(report: Report) -> dict[str, Any]:
         name: [dataclasses.asdict(a) | {"space": a.space.name} for a in getattr(report, name)]
         for name in ("accesses", "generic", "ptx")
     }
+    lists["copies"] = list(map(dataclasses.asdict, report.copies))
     return {name: getattr(report, name) for name in names} | report._resources._asdict() | lists
 
 

@@ -14,7 +14,7 @@ from numba_addrspace.types import AddressSpace, Location
 _OPCODES = {
     AddressSpace.GENERIC: {"load": "LD", "store": "ST", "atomic": "ATOM"},
     # Before sm_90, the reduction on global memory is spelled RED.
-    AddressSpace.GLOBAL: {"load": "LDG LDGSTS", "store": "STG", "atomic": "ATOMG REDG RED"},
+    AddressSpace.GLOBAL: {"load": "LDG LDGSTS UBLKCP", "store": "STG", "atomic": "ATOMG REDG RED"},
     AddressSpace.SHARED: {"load": "LDS LDSM", "store": "STS STSM", "atomic": "ATOMS"},
     AddressSpace.LOCAL: {"load": "LDL", "store": "STL"},
     AddressSpace.CONSTANT: {"load": "LDC ULDC LDCU"},
@@ -89,5 +89,7 @@ def memory_instructions(sass: str) -> list[MemoryInstruction]:
 def _width(opcode: str) -> int:
     if opcode.startswith(("LDSM", "STSM")):  # a register for each matrix
         return 4 * int(opcode[-1] if opcode.endswith((".2", ".4")) else 1)
+    if opcode.startswith("UBLKCP"):  # it moves any multiple of this
+        return 16
     size = _WIDTH.search(opcode)
     return int(size["bits"]) * int(size["count"] or 1) // 8 if size else 4

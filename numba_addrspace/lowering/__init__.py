@@ -3,6 +3,7 @@
 from numba_addrspace.lowering import (
     access,
     atomics,
+    bulk,
     cache_hints,
     casts,
     constants,
@@ -16,12 +17,14 @@ from numba_addrspace.lowering import (
     records,
     registers,
     shared_symbols,
+    slices,
     views,
 )
 
 __all__ = [
     "access",
     "atomics",
+    "bulk",
     "cache_hints",
     "casts",
     "constants",
@@ -35,5 +38,6 @@ __all__ = [
     "records",
     "registers",
     "shared_symbols",
+    "slices",
     "views",
 ]

@@ -73,8 +73,8 @@ def _allocate(
     **options: Any,
 ) -> ir.Value:
     """Stock aligns an array of records to one byte, whatever their fields need."""
-    if isinstance(dtype, types.Record) and dtype.aligned:
-        alignment = max(alignment or 1, natural_alignment(dtype)) if is_typed_form(builder.module) else alignment
+    if isinstance(dtype, types.Record) and is_typed_form(builder.module):
+        alignment = max(alignment or 1, natural_alignment(dtype))
     return stock(context, builder, shape, dtype, *args, alignment=alignment, **options)
 
 

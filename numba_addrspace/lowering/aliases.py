@@ -13,24 +13,40 @@ from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
+from numba_addrspace._numba import cgutils
+from numba_addrspace.lowering import bulk
+from numba_addrspace.lowering.relocation import Relocation
 from numba_addrspace.types import AddressSpace
 
 TABLE = "_cudapy_cmem"
 _DYNAMIC = "_cudapy_smem_dynamic"
+_SIZE = "mov.u32 $0, %dynamic_smem_size;"
+_NOTHING = Relocation()
 
 
-def merged_ir(modules: Sequence[ir.Module], text_of: Callable[[ir.Module], str] = str) -> list[str]:
+def merged_ir(
+    modules: Sequence[ir.Module],
+    text_of: Callable[[ir.Module], str] = str,
+    moved: Relocation = _NOTHING,
+) -> list[str]:
     """Return the text of each module, with the same name for the same memory in all."""
     dynamic = [v for module in modules for v in _variables(module) if _is_dynamic(v)]
-    alignment = max((variable.align or 1 for variable in dynamic), default=1)
-    return [_merge(module, text_of(module), alignment) for module in modules]
+    alignment = max([moved.alignment, *(variable.align or 1 for variable in dynamic)])
+    texts = (
+        _merge(module, bulk.settled(modules, module, text_of(module)), alignment, moved)
+        for module in modules
+    )
+    less_moved = f"{_SIZE} sub.u32 $0, $0, {moved.nbytes};"
+    return [text.replace(_SIZE, less_moved) if moved.nbytes else text for text in texts]
 
 
-def _merge(module: ir.Module, text: str, dynamic_alignment: int) -> str:
-    symbols = ir.Module()
+def _merge(module: ir.Module, text: str, dynamic_alignment: int, moved: Relocation) -> str:
+    symbols, offsets = ir.Module(), dict(moved.offsets)
     for variable in _variables(module):
-        if _is_dynamic(variable):
+        if _is_dynamic(variable) or variable.name in offsets:
             symbol = _dynamic_memory(symbols, dynamic_alignment)
+            if offset := offsets.get(variable.name, moved.nbytes):
+                symbol = _past(symbol, offset)
         elif variable.name.startswith(TABLE):
             symbol = _table(symbols, variable)
         else:
@@ -38,6 +54,13 @@ def _merge(module: ir.Module, text: str, dynamic_alignment: int) -> str:
         stand_in = symbol.bitcast(variable.type).get_reference()
         text = text.replace(str(variable), "").replace(variable.get_reference(), stand_in)
     return "\n".join([text, *map(str, symbols.global_values)])
+
+
+def _past(symbol: ir.GlobalVariable, offset: int) -> ir.Constant:
+    """llvmlite's own `gep` of a constant forgets the address space."""
+    address = symbol.gep([cgutils.int32_t(0), cgutils.int32_t(offset)])
+    address.type = cgutils.int8_t.as_pointer(symbol.addrspace)
+    return address
 
 
 def _variables(module: ir.Module) -> list[ir.GlobalVariable]:

@@ -45,21 +45,29 @@ class Cell:
         kind = "f" if isinstance(self.dtype, types.Float) else "u"
         if operation in ("max", "min") and self.dtype.signed:
             kind = "s"
-        return self._emit(operation, _HALVES.get(self.dtype, f"{kind}{self.dtype.bitwidth}"), *operands)
+        return self._emit(
+            operation, _HALVES.get(self.dtype, f"{kind}{self.dtype.bitwidth}"), *operands
+        )
 
     def _emit(self, operation: str, ptx_type: str, *operands: ir.Value) -> ir.Value:
         """Prefer LLVM's form, which NVVM can combine across a warp, wherever there is one."""
         builder, held = self.builder, operands[0].type
         pointer = pointing_at(builder, self.pointer, held)
         if self.ordering != _PLAIN or self.dtype in _HALVES:
-            qualifiers = f"{self.ordering.begin(builder, 'acq_rel', pointer)}.{operation}.{ptx_type}"
+            qualifiers = (
+                f"{self.ordering.begin(builder, 'acq_rel', pointer)}.{operation}.{ptx_type}"
+            )
             return qualified.atom(builder, pointer, qualifiers, *operands)
         if operation == "cas":
-            return builder.extract_value(builder.cmpxchg(pointer, *operands, "monotonic", "monotonic"), 0)
+            return builder.extract_value(
+                builder.cmpxchg(pointer, *operands, "monotonic", "monotonic"), 0
+            )
         if operation in ("inc", "dec") or ptx_type.startswith("f"):  # libNVVM has no `atomicrmw`
             name = f"{operation}.{ptx_type.removeprefix('u')}"
             pointer_type = f"{pointer.type.addrspace}{held.intrinsic_name}"
-            return atomic_load(builder, held, pointer, *operands, operation=name, pointer_type=pointer_type)
+            return atomic_load(
+                builder, held, pointer, *operands, operation=name, pointer_type=pointer_type
+            )
         unsigned = "u" * (operation in ("max", "min") and ptx_type.startswith("u"))
         name = "xchg" if operation == "exch" else unsigned + operation
         return builder.atomic_rmw(name, pointer, *operands, "monotonic")
@@ -73,7 +81,9 @@ class Cell:
         builder, bits = self.builder, ir.IntType(self.dtype.bitwidth)
         first = _VolatileLoad.emit(builder, pointing_at(builder, self.pointer, bits))
         entry = builder.block
-        test, attempt, done = map(builder.append_basic_block, ("cas.test", "cas.attempt", "cas.done"))
+        test, attempt, done = map(
+            builder.append_basic_block, ("cas.test", "cas.attempt", "cas.done")
+        )
         builder.branch(test)
 
         builder.position_at_end(test)
@@ -81,7 +91,9 @@ class Cell:
         old = builder.bitcast(expected, self.pointer.type.pointee)
         changes = needed(old)
         # It takes the swap to order other accesses, even if it puts back what was there.
-        builder.cbranch(changes if self.ordering.order == "relaxed" else cgutils.true_bit, attempt, done)
+        builder.cbranch(
+            changes if self.ordering.order == "relaxed" else cgutils.true_bit, attempt, done
+        )
 
         builder.position_at_end(attempt)
         new = builder.bitcast(builder.select(changes, replacement(old), old), bits)
@@ -121,7 +133,9 @@ def _sub(cell: Cell, value: ir.Value) -> ir.Value:
     if cell.dtype == types.float32:  # the native add flushes subnormals, which stock's sub keeps
         return cell.update(lambda old: builder.fsub(old, value))
     is_float = cell.dtype == types.float64
-    return cell.native("add", builder.fsub(value.type(-0.0), value) if is_float else builder.neg(value))
+    return cell.native(
+        "add", builder.fsub(value.type(-0.0), value) if is_float else builder.neg(value)
+    )
 
 
 def _inc(cell: Cell, limit: ir.Value) -> ir.Value:
@@ -209,7 +223,9 @@ def _lowering(atomic: Atomic) -> Callable[..., ir.Value]:
         item = cgutils.get_item_pointer(
             context, builder, array_type, array, indices, wraparound=True
         )
-        return atomic(Cell(builder, array_type.dtype, in_space(builder, array_type, item)), *args[2:])
+        return atomic(
+            Cell(builder, array_type.dtype, in_space(builder, array_type, item)), *args[2:]
+        )
 
     return lower
 

@@ -5,8 +5,8 @@ from typing import Any
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils, lowering_registry
-from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types import CUDAArray
+from numba_addrspace.types.alignment import itemsize
 
 
 @lowering_registry.lower_constant(CUDAArray)

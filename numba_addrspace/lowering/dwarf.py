@@ -10,8 +10,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types import AddressSpace, space_of
+from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.structure import parts
 
 # As LLVM's NVPTX back end numbers them; numba-cuda's enum differs. Constant memory has class

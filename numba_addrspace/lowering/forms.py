@@ -5,7 +5,7 @@ without it long before a kernel is reported on or emulated. These notes never re
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import Location, is_typed
+from numba_addrspace.types.copies import CopyPlan
 
 _FORM, _STATEMENT = "_addrspace_form", "_addrspace_statement"
 _NUMBA = tuple(f"{Path(package.__file__).parent}/" for package in (numba, cuda))
@@ -28,10 +29,13 @@ class Form:
 
     func_ir: Any
     descriptor: Any  # Numba's: the symbol, and the type of each variable
+    library: Any
     typed: bool
     strict: bool
     wraparound: bool
+    architecture: tuple[int, int] | None  # the only one that it is good for
     is_ours: bool  # stock would not have compiled it so
+    copies: list[tuple[Any, CopyPlan]] = field(default_factory=list)  # each with its statement
 
 
 def form_of(module: ir.Module | None) -> Form | None:
@@ -55,6 +59,12 @@ def statement_being_lowered(builder: ir.IRBuilder) -> Any:
     return vars(builder).get(_STATEMENT)
 
 
+def note_copy(builder: ir.IRBuilder, plan: CopyPlan) -> None:
+    """Record how the statement that `builder` is at makes a copy."""
+    if form := form_of(builder.module):
+        form.copies.append((statement_being_lowered(builder), plan))
+
+
 def is_numbas(file: str) -> bool:
     """Tell whether `file` is part of Numba's own Python."""
     return file.startswith(_NUMBA)
@@ -72,7 +82,8 @@ def location_of(statement: Any) -> Location | None:
 def _take_notes(stock: Callable[..., None], lower: Any) -> None:
     function, insert, lower_statement = unit.current(), lower.builder._insert, lower.lower_inst
     is_ours = function.typed or is_typed(*set(lower.fndesc.typemap.values()))
-    form = Form(lower.func_ir, lower.fndesc, function.typed, function.strict, function.wraparound, is_ours)
+    options = function.typed, function.strict, function.wraparound, function.architecture
+    form = Form(lower.func_ir, lower.fndesc, lower.library, *options, is_ours)
     setattr(lower.module, _FORM, form)
 
     def note_and_lower(statement: Any) -> Any:

@@ -22,7 +22,9 @@ def item_pointer(
 ) -> ir.Value:
     """Return the generic address of the element at an integer, or at a tuple of them."""
     if isinstance(index_type, types.BaseTuple):
-        items = list(zip(cgutils.unpack_tuple(builder, index, len(index_type)), index_type, strict=True))
+        items = list(
+            zip(cgutils.unpack_tuple(builder, index, len(index_type)), index_type, strict=True)
+        )
     else:
         items = [(index, index_type)]
     indices = [context.cast(builder, *item, types.intp) for item in items]

@@ -26,7 +26,7 @@ _MAY_OVERFLOW = {
 def _lower_expression(
     stock: Callable[..., ir.Value], lower: Any, result_type: types.Type, expression: Any
 ) -> ir.Value:
-    signature = lower.fndesc.calltypes.get(expression) if unit.current().int32 else None
+    signature: Any = lower.fndesc.calltypes.get(expression) if unit.current().int32 else None
     if signature is None or expression.op not in ("unary", "binop", "inplace_binop", "call"):
         return stock(lower, result_type, expression)
     function, variables = _operation(lower, expression)
@@ -34,13 +34,19 @@ def _lower_expression(
 
     def operands() -> list[ir.Value]:
         pairs = zip(variables, signature.args, strict=True)
-        return [context.cast(builder, lower.loadvar(v.name), lower.typeof(v.name), t) for v, t in pairs]
+        return [
+            context.cast(builder, lower.loadvar(v.name), lower.typeof(v.name), t) for v, t in pairs
+        ]
 
     if function is range and signature.args[:2] == (types.int32,) * 2 and variables:
         start, stop = operands()[:2]
         assume(builder, "fits.int32.sub", stop, start)  # from which its length is worked out
     narrow = operand_type(function, signature.args)
-    if not variables or narrow is None or narrow != getattr(signature.return_type, "dtype", signature.return_type):
+    if (
+        not variables
+        or narrow is None
+        or narrow != getattr(signature.return_type, "dtype", signature.return_type)
+    ):
         return stock(lower, result_type, expression)
 
     values = operands()
@@ -48,7 +54,11 @@ def _lower_expression(
     if name in _MAY_OVERFLOW[narrow]:
         assume(builder, f"fits.{narrow}.{name}", *values)
     if function is operator.neg:  # stock's lacks the flag that says that it cannot overflow
-        function, signature, values = operator.sub, narrow(narrow, narrow), [values[0].type(0), *values]
+        function, signature, values = (
+            operator.sub,
+            narrow(narrow, narrow),
+            [values[0].type(0), *values],
+        )
     result = context.get_function(function, signature)(builder, values)
     return context.cast(builder, result, signature.return_type, result_type)
 

@@ -8,6 +8,7 @@ from llvmlite import ir
 from numba_addrspace import _numba
 from numba_addrspace.lowering.aliases import merged_ir
 from numba_addrspace.lowering.forms import is_typed_form
+from numba_addrspace.lowering.relocation import relocation_of
 
 
 @_numba.linked_ir
@@ -26,7 +27,7 @@ def texts(library: Any, text_of: Callable[[ir.Module], str] = str) -> list[str]:
         # A debug build keeps every function, but also the bytes of a weak shared buffer that
         # a later, strong one replaces. Typed forms have the weak ones.
         linked.sort(key=is_typed_form)
-    return merged_ir([own, *linked], text_of)
+    return merged_ir([own, *linked], text_of, relocation_of(library))
 
 
 def is_debug_build(library: Any) -> bool:

@@ -81,6 +81,8 @@ def _struct_proxy(stock: Callable[..., Any], array_type: CUDAArray) -> type:
 
             @property
             def strides(self) -> ir.Constant:
-                return constants(packed_strides(extents, itemsize(array_type.dtype), array_type.layout))
+                return constants(
+                    packed_strides(extents, itemsize(array_type.dtype), array_type.layout)
+                )
 
     return StaticArray

@@ -15,7 +15,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_addrspace._numba import cgutils
+from numba_addrspace._numba import cgutils, nvvm_utilities
 from numba_addrspace.types import AddressSpace
 
 # An `ir.IRBuilder` that also reaches the emulator's services: `emulator.meanings.host.Host`.
@@ -70,6 +70,18 @@ def declare_variable(builder: ir.IRBuilder, slot: ir.Value, *metadata: ir.DIValu
     signature = ir.FunctionType(ir.VoidType(), [ir.MetaDataType()] * 3)
     declare = cgutils.get_or_insert_function(builder.module, signature, "llvm.dbg.declare")
     builder.call(declare, [slot, *metadata])
+
+
+def special_register(builder: ir.IRBuilder, name: str) -> ir.Value:
+    """Read a thread's or a block's index or size, as stock does. The emulator knows them all."""
+    return nvvm_utilities.call_sreg(builder, name)
+
+
+def helper(module: ir.Module, name: str) -> ir.IRBuilder:
+    """Begin a private function that takes and returns nothing."""
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), []), name)
+    function.linkage = "internal"
+    return ir.IRBuilder(function.append_basic_block())
 
 
 WINDOWS = {

@@ -42,10 +42,18 @@ def fence(builder: ir.IRBuilder, ordering: Ordering) -> None:
     _fence(builder, ir.VoidType(), qualifiers=f"{strength}.{SCOPES[ordering.scope]}")
 
 
+def fence_proxy(builder: ir.IRBuilder) -> None:
+    """Order the ordinary accesses so far before the bulk copies to come."""
+    _fence(builder, ir.VoidType(), qualifiers="proxy.async")
+
+
 def load(builder: ir.IRBuilder, pointer: ir.Value, qualifiers: str) -> ir.Value:
     """Load an integer of up to 128 bits, or a float."""
     # What nothing writes need not keep its place among the stores.
-    fields = {"qualifiers": qualifiers, "clobber": "" if qualifiers.endswith(".nc") else ",~{memory}"}
+    fields = {
+        "qualifiers": qualifiers,
+        "clobber": "" if qualifiers.endswith(".nc") else ",~{memory}",
+    }
     if (wanted := pointer.type.pointee) == _I128:
         pair = _load_pair(builder, _PAIR, pointer, **fields)
         return _joined(builder, builder.extract_value(pair, 0), builder.extract_value(pair, 1))
@@ -56,13 +64,17 @@ def load(builder: ir.IRBuilder, pointer: ir.Value, qualifiers: str) -> ir.Value:
 def store(builder: ir.IRBuilder, pointer: ir.Value, value: ir.Value, qualifiers: str) -> None:
     """Store an integer of up to 128 bits."""
     if value.type == _I128:
-        _store_pair(builder, ir.VoidType(), pointer, *_halves(builder, value), qualifiers=qualifiers)
+        _store_pair(
+            builder, ir.VoidType(), pointer, *_halves(builder, value), qualifiers=qualifiers
+        )
     else:
         fields = {"bits": value.type.width, "register": _REGISTERS[str(value.type)]}
         _store(builder, ir.VoidType(), pointer, value, qualifiers=qualifiers, **fields)
 
 
-def atom(builder: ir.IRBuilder, pointer: ir.Value, qualifiers: str, *operands: ir.Value) -> ir.Value:
+def atom(
+    builder: ir.IRBuilder, pointer: ir.Value, qualifiers: str, *operands: ir.Value
+) -> ir.Value:
     """Do an atomic whose operation and type end its `qualifiers`, and return the old value."""
     held, form = operands[0].type, _atom if len(operands) == 1 else _compare_and_swap
     fields = {"qualifiers": qualifiers, "register": _REGISTERS[str(held)]}
@@ -92,14 +104,18 @@ def _enter(host: Host, pointer: ir.Value, qualifiers: str) -> tuple[ir.Value, bo
 
 @primitive("fence.{qualifiers};", "~{{memory}}")
 def _fence(host: Host, *, qualifiers: str) -> None:
-    if not qualifiers.startswith(("proxy", "mbarrier")):  # which order no thread after another
+    if not qualifiers.startswith("proxy"):  # which orders no thread after another
         host.service("fence")
 
 
 @primitive("ld.{qualifiers}.b{bits} $0, [$1];", "={register},l{clobber}")
 def _load(host: Host, pointer: ir.Value, *, qualifiers: str, bits: str) -> ir.Value:
     (pointer, is_atomic), nbytes = _enter(host, pointer, qualifiers), int(bits) // 8
-    return host.load_atomic(pointer, "monotonic", nbytes) if is_atomic else host.load(pointer, align=nbytes)
+    return (
+        host.load_atomic(pointer, "monotonic", nbytes)
+        if is_atomic
+        else host.load(pointer, align=nbytes)
+    )
 
 
 @primitive("st.{qualifiers}.b{bits} [$0], $1;", "l,{register},~{{memory}}")
@@ -138,10 +154,14 @@ def _atom(host: Host, pointer: ir.Value, value: ir.Value, *, qualifiers: str) ->
         return old
     renamed = {"exch": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap", "uadd": "add"}
     prefix = dtype[0] if dtype[0] in "uf" and operation in ("add", "max", "min") else ""
-    return host.atomic_rmw(renamed.get(prefix + operation, prefix + operation), pointer, value, "monotonic")
+    return host.atomic_rmw(
+        renamed.get(prefix + operation, prefix + operation), pointer, value, "monotonic"
+    )
 
 
 @primitive("atom.{qualifiers} $0, [$1], $2, $3;", "={register},l,{register},{register},~{{memory}}")
-def _compare_and_swap(host: Host, pointer: ir.Value, *operands: ir.Value, qualifiers: str) -> ir.Value:
+def _compare_and_swap(
+    host: Host, pointer: ir.Value, *operands: ir.Value, qualifiers: str
+) -> ir.Value:
     pointer, _ = _enter(host, pointer, qualifiers)
     return host.extract_value(host.cmpxchg(pointer, *operands, "monotonic", "monotonic"), 0)

@@ -30,6 +30,7 @@ class Unit:
     wraparound: bool = True
     int32: bool = False
     is_kernel: bool = False
+    architecture: tuple[int, int] | None = None  # set once the code depends on it
     # The shared-memory symbols that all forms of this device function use, and how many arrays of
     # each kind this one has allocated. See shared_symbols.py.
     symbols: dict[Hashable, Any] | None = None

@@ -23,7 +23,9 @@ def load(
     """Return the `count` elements at `pointer`."""
     lanes, nbytes = _lanes(context, dtype, count), count * itemsize(dtype)
     if qualifiers:
-        bits = qualified.load(builder, pointing_at(builder, pointer, ir.IntType(8 * nbytes)), qualifiers)
+        bits = qualified.load(
+            builder, pointing_at(builder, pointer, ir.IntType(8 * nbytes)), qualifiers
+        )
     else:
         bits = builder.load(pointing_at(builder, pointer, _in_memory(lanes, nbytes)), align=nbytes)
     vector = builder.bitcast(bits, lanes)

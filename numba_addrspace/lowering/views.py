@@ -8,8 +8,8 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import cgutils, impl_ret_borrowed, lowering_registry, make_view
-from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types import CUDAArray, erase
+from numba_addrspace.types.alignment import itemsize
 
 _ZERO, _ONE = cgutils.intp_t(0), cgutils.intp_t(1)
 
@@ -50,9 +50,7 @@ def _reshape(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Val
     ]
     shape = _complete_shape(context, builder, requested, array.nitems)
     size = cgutils.intp_t(itemsize(array_type.dtype))
-    strides = [
-        functools.reduce(builder.mul, shape[axis + 1 :], size) for axis in range(len(shape))
-    ]
+    strides = [functools.reduce(builder.mul, shape[axis + 1 :], size) for axis in range(len(shape))]
     view = make_view(
         context, builder, array_type, array, sig.return_type, array.data, shape, strides
     )

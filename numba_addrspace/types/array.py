@@ -54,8 +54,8 @@ class CUDAArray(types.Array):
     """An array type with an address space and, where known, a static shape and an alignment.
 
     `alignment` is that of the first element, in bytes. With `aligned_rows`, each row along the last
-    axis is packed and has that alignment too. The other parameters are those of `numba.types.Array`,
-    which stands for a generic array of which nothing more is known.
+    axis is packed and has that alignment too. The other parameters are those of
+    `numba.types.Array`, which stands for a generic array of which nothing more is known.
     """
 
     def __init__(

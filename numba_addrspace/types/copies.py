@@ -13,8 +13,9 @@ from numba_addrspace.types.errors import Misuse
 from numba_addrspace.types.space import AddressSpace, space_of
 
 METHODS = ("scalar", "vector", "async", "bulk")  # from the least preferred
-_SINCE = {"async": (8, 0), "bulk": (9, 0)}
-_NARROWEST_ASYNC = 4
+SINCE = {"async": (8, 0), "bulk": (9, 0)}
+NARROWEST_ASYNC = 4
+MAX_GROUPS = 8  # of asynchronous copies, that can be waited for one by one
 _ALIGN = "allocate with alignment=16, or narrow with nas.aligned(..., 16)"
 
 
@@ -41,6 +42,11 @@ def run_of(*arrays: types.Array) -> Run:
     if same_rank and all(array.is_f_contig for array in arrays):
         return Run.WHOLE
     return Run.ROW if same_rank and all(map(alignment.has_packed_rows, arrays)) else Run.ELEMENT
+
+
+def is_flat(array: types.Array) -> bool:
+    """Tell whether one stride leads from each element to the next in C order."""
+    return array.is_c_contig or array.ndim <= 1
 
 
 def run_alignment(array: types.Array, run: Run) -> int:
@@ -71,8 +77,18 @@ def mismatch(dst: types.Array, src: types.Array) -> Misuse | None:
     if dst.dtype != src.dtype:
         problem = f"cannot copy an array of {src.dtype} into one of {dst.dtype}"
         return Misuse(problem, "write `dst[...] = src`, which converts each element")
+    if dst.ndim != src.ndim and not (is_flat(dst) or is_flat(src)):
+        problem = (
+            f"cannot copy a {src.ndim}-D array into a {dst.ndim}-D one, if neither is C-contiguous"
+        )
+        return Misuse(problem, "index or slice them to the same shape")
     to, of = Facts.of(dst).shape, Facts.of(src).shape
-    if to is None or of is None or to == of or (len(to) != len(of) and math.prod(to) == math.prod(of)):
+    if (
+        to is None
+        or of is None
+        or to == of
+        or (len(to) != len(of) and math.prod(to) == math.prod(of))
+    ):
         return None
     problem = f"cannot copy an array of shape {of} into one of shape {to}"
     return Misuse(problem, "slice, transpose or reshape one of them to the shape of the other")
@@ -89,22 +105,22 @@ def plan(
 
     def obstacle(name: str) -> tuple[str, str] | None:
         """Return why the method `name` cannot work, and the remedy."""
-        if name in _SINCE:
+        if name in SINCE:
             spaces = space_of(src), space_of(dst)
             if not asynchronous:
                 return "it is asynchronous", "call nas.block.copy_async"
             if spaces != (AddressSpace.GLOBAL, AddressSpace.SHARED):
                 actual = " to ".join(space.name for space in spaces)
                 return f"it goes from GLOBAL to SHARED memory, not {actual}", "leave the method out"
-            if cc < _SINCE[name]:
-                needs = "it needs sm_{}{}, not sm_{}{}".format(*_SINCE[name], *cc)
+            if cc < SINCE[name]:
+                needs = "it needs sm_{}{}, not sm_{}{}".format(*SINCE[name], *cc)
                 return needs, "leave the method out"
         if name == "bulk" and run is not Run.WHOLE:
             return "it needs two contiguous arrays", "copy each row, or leave the method out"
         if name == "vector" and run is Run.ELEMENT and width < WIDEST:
             fix = "if they are, say so with nas.aligned(..., 16, rows=True)"
             return "the types do not prove that the rows of both arrays are packed", fix
-        least = {"vector": min(2 * scalar, WIDEST), "async": _NARROWEST_ASYNC, "bulk": WIDEST}
+        least = {"vector": min(2 * scalar, WIDEST), "async": NARROWEST_ASYNC, "bulk": WIDEST}
         if width < least.get(name, 1):
             fix = _ALIGN + (" and rows=True" if run is Run.ROW else "")
             return f"it moves {least[name]} bytes or more, and the types allow {width}", fix

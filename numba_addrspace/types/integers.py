@@ -47,7 +47,9 @@ _SIGN_KEEPING = [*_and_in_place("floordiv mod pow"), divmod, pow, min, max]
 def operand_type(function: object, operands: Sequence[types.Type]) -> types.Integer | None:
     """Return the 32-bit type in which `function` works on `operands`, or None for stock's rule."""
     is_integer = [isinstance(t, types.Integer) for t in operands]
-    if not any(is_integer) or not all(isinstance(t, types.Integer | types.Boolean) for t in operands):
+    if not any(is_integer) or not all(
+        isinstance(t, types.Integer | types.Boolean) for t in operands
+    ):
         return None
 
     def is_among(functions: list[Any]) -> bool:

@@ -45,15 +45,18 @@ _FIXES = {
 
 _KIB = 1024
 CONSTANT_BYTES, LOCAL_BYTES = 64 * _KIB, 512 * _KIB
-# By major version. From sm_90 on, a kernel is built for its own architecture alone, and ptxas then
-# allows as much static shared memory as a block can have.
-_SHARED_BYTES = {9: 227 * _KIB, 10: 227 * _KIB, 11: 227 * _KIB, 12: 99 * _KIB}
+STATIC_SHARED_BYTES = (
+    48 * _KIB
+)  # all that ptxas allows before sm_90, and a launch unless it opts in
+MOST_SHARED_BYTES = 227 * _KIB
+_SHARED_KIB = {(7, 0): 96, (7, 2): 96, (7, 5): 64, (8, 0): 163, (8, 7): 163}
+_SHARED_KIB_BY_MAJOR = {8: 99, 9: 227, 10: 227, 11: 227, 12: 99}
 
 
 def limit(space: AddressSpace, cc: tuple[int, int]) -> int:
-    """Return the most bytes of static arrays that a kernel can have in `space`."""
+    """Return the most bytes of arrays that a kernel can have in `space`."""
     if space is SHARED:
-        return _SHARED_BYTES.get(cc[0], 48 * _KIB)
+        return _SHARED_KIB.get(cc, _SHARED_KIB_BY_MAJOR.get(cc[0], 48)) * _KIB
     return {CONSTANT: CONSTANT_BYTES, LOCAL: LOCAL_BYTES}[space]
 
 

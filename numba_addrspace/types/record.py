@@ -19,7 +19,9 @@ class CUDARecord(types.Record):
     travel with it.
     """
 
-    def __init__(self, plain: types.Record, addrspace: AddressSpace, alignment: int | None = None) -> None:
+    def __init__(
+        self, plain: types.Record, addrspace: AddressSpace, alignment: int | None = None
+    ) -> None:
         fields = [(name, field._asdict()) for name, field in plain.fields.items()]
         super().__init__(fields, plain.size, plain.aligned)
         self.plain = plain
@@ -54,8 +56,12 @@ class CUDARecord(types.Record):
 class CUDANestedArray(CUDAArray):
     """An array that is a field of a `CUDARecord`. To stock numba-cuda, it is a `NestedArray`."""
 
-    def __init__(self, plain: types.NestedArray, addrspace: AddressSpace, aligned: bool = True) -> None:
-        super().__init__(plain.dtype, plain.ndim, "C", aligned=aligned, addrspace=addrspace, shape=plain.shape)
+    def __init__(
+        self, plain: types.NestedArray, addrspace: AddressSpace, aligned: bool = True
+    ) -> None:
+        super().__init__(
+            plain.dtype, plain.ndim, "C", aligned=aligned, addrspace=addrspace, shape=plain.shape
+        )
         self.name = f"nested{self.name}"
 
     @property

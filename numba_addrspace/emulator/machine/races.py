@@ -66,6 +66,14 @@ def is_written(m: Machine, granule: int) -> bool:
 
 
 @native
+def refuse_flights(m: Machine, granule: int) -> None:
+    flight = m.flights[granule]
+    if flight.time >= max(m.block_began, m.threads[flight.thread].landed):
+        m.threads[m.current].details[6] = granule
+        pause(m, Pause.IN_FLIGHT)
+
+
+@native
 def check_shared(
     m: Machine, offset: int, size: int, align: int, access: int, unchanged: bool
 ) -> None:
@@ -75,6 +83,8 @@ def check_shared(
     written = 0
     for granule in range(first, stop):
         written += is_written(m, granule)
+        if rivals:
+            refuse_flights(m, granule)
     # Wider than its alignment, it is a struct or a copy, and may well take in padding too.
     is_junk = written == 0 if access == Access.RECORD or size > align else written < stop - first
     reads = access != Access.STORE and access != Access.EXCHANGE

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace.types import Operation
+from numba_addrspace.types.copies import MAX_GROUPS
+from numba_addrspace.types.legality import MOST_SHARED_BYTES
 
 WARP = 32
 MAX_THREADS = 1024
-MAX_SHARED_BYTES = 48 * 1024
 MAX_LINES = 1 << 16
 
 # A kernel never holds a host address. Its pointers name a region, and point near the middle of the
@@ -94,6 +95,8 @@ class Pause(enum.IntEnum):
     STEPS = 11
     STACK = 12
     OVERFLOW = 13
+    IN_FLIGHT = 14
+    OVERLAP = 15
 
 
 def _record(integers: str, **others: Any) -> np.dtype:
@@ -106,7 +109,8 @@ def _record(integers: str, **others: Any) -> np.dtype:
 REGION = _record("start size host space line")
 THREAD = _record(
     "state line instance context restart stack_end"
-    " locals arena arena_top arena_end mask value published acquired",
+    " locals arena arena_top arena_end mask value published acquired groups landed",
+    commits=(np.int64, MAX_GROUPS),  # the times of its last groups. Copies before `landed` have.
     index=(np.int64, 3),
     details=(np.int64, 9),  # for Python, when the machine pauses
     known=(np.int64, WARP),  # until when each lane's accesses are ordered before ours
@@ -126,7 +130,7 @@ MACHINE = _record(
     f"version_{hashlib.sha256(_SOURCES).hexdigest()[:16]}"
     # Kernels write these two: where the running thread is, and in which calls and iterations.
     " line instance"
-    " checks max_steps thread_count dynamic_bytes shared granule"
+    " checks max_steps thread_count dynamic_bytes shared shared_bytes granule"
     " current steps quantum resumes host_context paused_context scheduler_context"
     " now block_began barrier_passed votes request_count pause",
     legal=(np.int64, len(Access)),  # for each access, a bit for each space that allows it
@@ -136,7 +140,8 @@ MACHINE = _record(
     posted=(np.int64, MAX_THREADS),  # each thread's operand, in its latest warp collective
     threads=(THREAD, MAX_THREADS),
     regions=(REGION, REGIONS),
-    traces=(TRACE, (MAX_SHARED_BYTES, 4, 2)),
+    traces=(TRACE, (MOST_SHARED_BYTES, 4, 2)),
+    flights=(TRACE, MOST_SHARED_BYTES),  # the last asynchronous copy to each granule
     requests=(REQUEST, REQUESTS),
     request_slots=(np.int32, 4 * REQUESTS),
     banks=(np.int32, (WARP, WARP + 1)),

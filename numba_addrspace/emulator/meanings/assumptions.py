@@ -1,4 +1,4 @@
-"""The checks of what `wraparound=False` and `int32=True` take for granted."""
+"""The checks of what copies, `wraparound=False` and `int32=True` take for granted."""
 
 import ctypes
 from collections.abc import Callable
@@ -43,14 +43,26 @@ def _within(host: Host, x: ir.Value, allowed: range) -> ir.Value:
 @means(r"assume\.nonnegative")
 def _nonnegative(host: Host, index: ir.Value) -> None:
     problem = "the index {} is negative, and under wraparound=False does not count from the end"
-    _require(host, host.icmp_signed(">=", index, index.type(0)), Pause.BOUNDS, problem.format, index)
+    _require(
+        host, host.icmp_signed(">=", index, index.type(0)), Pause.BOUNDS, problem.format, index
+    )
+
+
+@means(r"assume\.apart")
+def _apart(host: Host, dst: ir.Value, src: ir.Value, nbytes: ir.Value) -> None:
+    problem = "the arrays of this copy overlap: they have {} bytes, and start {} apart"
+    gap = host.sub(host.ptrtoint(dst, WORD), host.ptrtoint(src, WORD))
+    gap = host.select(cgutils.is_neg_int(host, gap), host.neg(gap), gap)
+    _require(host, host.icmp_signed(">=", gap, nbytes), Pause.OVERLAP, problem.format, nbytes, gap)
 
 
 @means(rf"assume\.fits\.(?P<dtype>u?int32)\.(?P<name>{'|'.join(_SPELLINGS)})")
 def _fits(host: Host, *operands: ir.Value, dtype: str, name: str) -> None:
     def problem(*bits: int) -> str:
         values = (getattr(ctypes, f"c_{dtype}")(x).value for x in bits)
-        return f"overflow: {_SPELLINGS[name].format(*values)} does not fit the {dtype} of int32=True"
+        return (
+            f"overflow: {_SPELLINGS[name].format(*values)} does not fit the {dtype} of int32=True"
+        )
 
     extend = host.sext if dtype == "int32" else host.zext
     wide = [extend(x, WORD) for x in operands]

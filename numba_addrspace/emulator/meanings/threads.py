@@ -27,7 +27,6 @@ for pattern, service in _SERVICES.items():
     means(pattern)(lambda host, *operands, name=service: host.service(name, *operands))
 
 means(rf"{_REGISTER}warpsize")(lambda host: WORD(WARP))
-means(r"llvm\.nvvm\.barrier0")(lambda host: host.service("barrier", 0))
 means(r"nanosleep\.u32 \$0;")(lambda host, nanoseconds: None)
 means("unreachable")(lambda host: host.fail("trap", "the kernel reaches unreachable code"))
 

@@ -1,0 +1,96 @@
+"""The public API under `NUMBA_ENABLE_CUDASIM=1`, where kernels are untyped Python."""
+
+import inspect
+from typing import Any, NoReturn
+
+from numba import cuda
+
+from numba_addrspace._numba import SimulatedKernel
+from numba_addrspace._simulator.memory import cast, const, is_in, local, shared
+from numba_addrspace._simulator.operations import (
+    aligned,
+    atomic,
+    block,
+    copy,
+    fence,
+    fill,
+    load,
+    store,
+    unroll,
+)
+
+__all__ = [
+    "Compiled",
+    "Report",
+    "aligned",
+    "atomic",
+    "block",
+    "cast",
+    "compile",
+    "const",
+    "copy",
+    "emulate",
+    "fence",
+    "fill",
+    "install",
+    "is_in",
+    "jit",
+    "load",
+    "local",
+    "plan_copy",
+    "report",
+    "shared",
+    "store",
+    "uninstall",
+    "unroll",
+]
+
+
+def jit(func_or_sig: Any = None, device: bool = False, *args: Any, **options: Any) -> Any:
+    """The simulator's `cuda.jit`."""
+    # It has no use for other options, and trips over some that the real one takes.
+    known = {name: options[name] for name in ("debug", "fastmath") if name in options}
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, SimulatedKernel):
+            return function
+        return cuda.jit(device=device, link=options.get("link") or None, **known)(function)
+
+    is_function = inspect.isfunction(func_or_sig) or isinstance(func_or_sig, SimulatedKernel)
+    return decorate(func_or_sig) if is_function else decorate
+
+
+def install() -> None:
+    """There is nothing to type."""
+
+
+def uninstall() -> None:
+    """There is nothing to undo."""
+
+
+class Compiled:
+    """For annotations: `compile` never returns one here."""
+
+
+def compile(*args: Any, **kwargs: Any) -> NoReturn:
+    """Refuse, since the simulator replaces the compiler."""
+    raise NotImplementedError("compile needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
+class Report:
+    """For annotations: `report` never returns one here."""
+
+
+def report(*args: Any, **kwargs: Any) -> NoReturn:
+    """Refuse, since there is no machine code to report on."""
+    raise NotImplementedError("report needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
+def emulate(**options: Any) -> NoReturn:
+    """Refuse, since there is no lowered code to run."""
+    raise NotImplementedError("emulate needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
+def plan_copy(*args: Any, **kwargs: Any) -> NoReturn:
+    """Refuse, since a plan depends on the compiler's layout of types."""
+    raise NotImplementedError("plan_copy needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")

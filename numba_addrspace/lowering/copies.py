@@ -1,0 +1,143 @@
+"""Copies and fills. Both cut memory into the widest words that the types allow, and a tail."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace._numba import array_lowering, cgutils
+from numba_addrspace.lowering import bulk, pipeline, vectors
+from numba_addrspace.lowering.assumptions import assume
+from numba_addrspace.lowering.forms import note_copy
+from numba_addrspace.lowering.stops import stop_unless
+from numba_addrspace.lowering.team import Team
+from numba_addrspace.lowering.walks import View, packed, walk
+from numba_addrspace.lowering.words import word
+from numba_addrspace.types.alignment import WIDEST, itemsize
+from numba_addrspace.types.array import Facts
+from numba_addrspace.types.copies import (
+    NARROWEST_ASYNC,
+    CopyPlan,
+    Run,
+    is_flat,
+    run_alignment,
+    run_of,
+    widest,
+)
+
+_I64 = cgutils.intp_t
+
+
+def conform(builder: ir.IRBuilder, name: str, dst: View, src: View) -> tuple[View, View]:
+    """Return the two views with the same extents. The kernel stops if they cannot have them."""
+    if len(dst.extents) == len(src.extents):
+        problem = f"nas.{name}: the shapes of the arrays differ"
+        stop_unless(builder, same_extents(builder, dst, src), problem)
+        extents = (dst if Facts.of(dst.type).shape else src).extents  # constants, if there are any
+        return dst._replace(extents=extents), src._replace(extents=extents)
+
+    is_equal = builder.icmp_signed("==", dst.size(builder), src.size(builder))
+    stop_unless(builder, is_equal, f"nas.{name}: the sizes of the arrays differ")
+    if is_flat(dst.type) and (Facts.of(src.type).shape or not is_flat(src.type)):
+        return _reshaped(builder, dst, src.extents), src
+    return dst, _reshaped(builder, src, dst.extents)
+
+
+def same_extents(builder: ir.IRBuilder, dst: View, src: View) -> ir.Value:
+    """Return whether two views of one rank have one shape."""
+    tests = (
+        builder.icmp_signed("==", *pair) for pair in zip(dst.extents, src.extents, strict=True)
+    )
+    return functools.reduce(builder.and_, tests, cgutils.true_bit)
+
+
+def _reshaped(builder: ir.IRBuilder, flat: View, extents: Sequence[ir.Value]) -> View:
+    step = flat.strides[-1] if flat.strides else _I64(0)
+    return flat._replace(extents=extents, strides=packed(builder, extents, step))
+
+
+def copy(builder: ir.IRBuilder, dst: View, src: View, plan: CopyPlan, team: Team | None) -> None:
+    """Copy between views that have the same extents, and do not overlap."""
+    note_copy(builder, plan)
+    run = run_of(dst.type, src.type)
+    if run is Run.WHOLE:
+        nbytes = builder.mul(dst.size(builder), _I64(itemsize(dst.type.dtype)))
+        assume(builder, "apart", dst.data, src.data, nbytes)
+
+    for width, (to, of) in _pieces(builder, [dst, src], run, plan.width):
+        if plan.method == "bulk" and width == plan.width:
+            bulk.copy(builder, to, of)
+        elif plan.method in ("async", "bulk") and width >= NARROWEST_ASYNC:
+            pipeline.copy(builder, to, of, width, team)
+        else:
+            _move(builder, to, of, run, width, team)
+
+
+def _move(
+    builder: ir.IRBuilder, dst: View, src: View, run: Run, width: int, team: Team | None
+) -> None:
+    # An array of one word tells the emulator that part of it may be a record's padding.
+    moved = (
+        ir.ArrayType(word(width), 1) if isinstance(dst.type.dtype, types.Record) else word(width)
+    )
+    dst_alignment, src_alignment = (min(width, run_alignment(v.type, run)) for v in (dst, src))
+
+    def load(_: ir.Value, source: ir.Value) -> ir.Value:
+        return builder.load(src.placed(builder, source, moved), align=src_alignment)
+
+    def store(target: ir.Value, _: ir.Value, value: ir.Value) -> None:
+        builder.store(value, dst.placed(builder, target, moved), align=dst_alignment)
+
+    walk(builder, [dst, src], store, fetch=load, batch=4 if width == WIDEST else 8, team=team)
+
+
+def fill(
+    context: Any, builder: ir.IRBuilder, dst: View, value: ir.Value, team: Team | None
+) -> None:
+    """Store `value`, which has the type of an element, in each."""
+    dtype, run = dst.type.dtype, run_of(dst.type)
+    size, most = itemsize(dtype), widest(run, dst.type)
+    element = context.get_data_type(dtype).as_pointer()
+
+    def store_element(target: ir.Value) -> None:
+        array_lowering.store_item(
+            context, builder, dst.type, value, builder.bitcast(target, element)
+        )
+
+    def store_word(target: ir.Value) -> None:
+        pattern = builder.bitcast(
+            vectors.pack(context, builder, dtype, [value] * (most // size)), word(most)
+        )
+        builder.store(pattern, dst.placed(builder, target, pattern.type), align=most)
+
+    if most <= size or not vectors.has_lanes(dtype):
+        most = size
+    for width, views in _pieces(builder, [dst], run, most):
+        walk(builder, views, store_element if width == size else store_word, team=team)
+
+
+def _pieces(
+    builder: ir.IRBuilder, views: Sequence[View], run: Run, width: int
+) -> Iterator[tuple[int, list[View]]]:
+    """Yield a width, and `views` as grids of such words: the runs' bodies, then their tails."""
+    extents, size = views[0].extents, itemsize(views[0].type.dtype)
+    outer = {Run.WHOLE: 0, Run.ROW: len(extents) - 1, Run.ELEMENT: len(extents)}[run]
+    nbytes = functools.reduce(builder.mul, extents[outer:], _I64(size))
+
+    def cut(start: ir.Value, stop: ir.Value, step: int) -> tuple[int, list[View]]:
+        if run is Run.ELEMENT and step == size:
+            return step, list(views)
+        grid = [*extents[:outer], builder.udiv(builder.sub(stop, start), _I64(step))]
+        return step, [
+            View(v.type, v.at(builder, start), grid, [*v.strides[:outer], _I64(step)])
+            for v in views
+        ]
+
+    body = builder.sub(nbytes, builder.urem(nbytes, _I64(width)))
+    yield cut(_I64(0), body, width)
+    shapes = filter(None, (Facts.of(view.type).shape for view in views))
+    if size % width and not any(size * math.prod(shape[outer:]) % width == 0 for shape in shapes):
+        yield cut(body, nbytes, math.gcd(size, width))

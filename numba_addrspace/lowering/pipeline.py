@@ -1,0 +1,58 @@
+"""Copies from global to shared memory that run behind the threads, in groups."""
+
+from llvmlite import ir
+
+from numba_addrspace._numba import cgutils
+from numba_addrspace.lowering import bulk
+from numba_addrspace.lowering.primitives import Host, primitive
+from numba_addrspace.lowering.team import Team, synchronise
+from numba_addrspace.lowering.walks import View, walk
+from numba_addrspace.types.alignment import WIDEST
+from numba_addrspace.types.copies import SINCE
+
+_VOID = ir.VoidType()
+
+
+def copy(builder: ir.IRBuilder, dst: View, src: View, width: int, team: Team | None) -> None:
+    """Start to copy a grid of words."""
+    cache = "cg" if width == WIDEST else "ca"  # only the widest can go past L1
+
+    def start(target: ir.Value, source: ir.Value) -> None:
+        pointers = (
+            view.placed(builder, p, cgutils.int8_t) for view, p in ((dst, target), (src, source))
+        )
+        _copy(builder, _VOID, *pointers, cache=cache, width=width)
+
+    walk(builder, [dst, src], start, team=team)
+
+
+def commit(builder: ir.IRBuilder, cc: tuple[int, int]) -> None:
+    """Make a group of the copies since the last commit."""
+    if cc >= SINCE["async"]:
+        _commit(builder, _VOID)
+    if cc >= SINCE["bulk"]:
+        bulk.commit(builder)
+
+
+def wait(builder: ir.IRBuilder, cc: tuple[int, int], pending: int) -> None:
+    """Wait until the whole block can see all groups but the last `pending`."""
+    if cc >= SINCE["async"]:
+        _wait(builder, _VOID, pending=pending)
+    if cc >= SINCE["bulk"]:
+        bulk.wait(builder, pending)
+    synchronise(builder)
+
+
+@primitive("cp.async.{cache}.shared.global [$0], [$1], {width};", "l,l,~{{memory}}")
+def _copy(host: Host, target: ir.Value, source: ir.Value, *, cache: str, width: str) -> None:
+    host.service("copy_async", target, source, int(width), int(width))
+
+
+@primitive("cp.async.commit_group;", "~{{memory}}")
+def _commit(host: Host) -> None:
+    host.service("commit_copies")
+
+
+@primitive("cp.async.wait_group {pending};", "~{{memory}}")
+def _wait(host: Host, *, pending: str) -> None:
+    host.service("wait_for_copies", int(pending))

@@ -1,0 +1,212 @@
+"""`dst[index] = src`, where `src` is an array.
+
+Stock copies the source to the heap in case the two overlap, and so does not link without NRT. Here
+overlapping arrays are walked in an order that reads each element before it is overwritten.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace import _numba
+from numba_addrspace._numba import array_lowering, cgutils
+from numba_addrspace.lowering import copies, unit
+from numba_addrspace.lowering.forms import note_copy
+from numba_addrspace.lowering.stops import stop_unless
+from numba_addrspace.lowering.walks import View, fits_registers, packed, walk
+from numba_addrspace.types import AddressSpace, CUDAArray, is_typed, space_of
+from numba_addrspace.types.alignment import itemsize
+from numba_addrspace.types.copies import CopyPlan, Run, plan, widest
+
+_I64 = cgutils.intp_t
+_ZERO, _ONE = _I64(0), _I64(1)
+_BASIC = types.Integer | types.SliceType | types.EllipsisType | types.NoneType
+_ANY_GPU = (0, 0)  # a thread's copy is the same on all
+
+
+@_numba.assign_slice
+def _assign_slice(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    sig: Any,
+    args: Sequence[ir.Value],
+    index_types: Sequence[types.Type],
+    indices: Sequence[ir.Value],
+) -> ir.Value:
+    whole_type, index_type, src_type = sig.args
+    by_stock = functools.partial(stock, context, builder, sig, args, index_types, indices)
+    is_basic = isinstance(src_type, types.Array) and all(isinstance(t, _BASIC) for t in index_types)
+    if not (is_basic and (unit.current().typed or is_typed(whole_type, src_type))):
+        return by_stock()
+
+    whole = context.make_array(whole_type)(context, builder, args[0])
+    data, *grid = array_lowering.basic_indexing(
+        context, builder, whole_type, whole, index_types, indices
+    )
+    indexing = context.typing_context.resolve_function_type(
+        operator.getitem, (whole_type, index_type), {}
+    )
+    dst = View(indexing.return_type, builder.bitcast(data, cgutils.voidptr_t), *grid)
+    src = View.of(context, builder, src_type, args[2])
+
+    spaces = {space_of(whole_type), space_of(src_type)}
+    if len(spaces) == 2 and AddressSpace.GENERIC not in spaces:
+        _assign_apart(context, builder, dst, src)
+    elif fits_registers(whole_type):  # where comparing addresses would force it into memory
+        staged = _temporary(context, builder, dst, math.prod(whole_type.shape))
+        _assign_apart(context, builder, staged, src)
+        _assign_apart(context, builder, dst, staged)
+    else:
+        with builder.if_else(_are_apart(builder, dst, src), likely=True) as (apart, overlapping):
+            with apart:
+                _assign_apart(context, builder, dst, src)
+            with overlapping:
+                by_stock() if context.enable_nrt else _assign_in_place(context, builder, dst, src)
+    return context.get_dummy_value()
+
+
+def _temporary(context: Any, builder: ir.IRBuilder, like: View, capacity: int) -> View:
+    dtype, size = like.type.dtype, itemsize(like.type.dtype)
+    held = CUDAArray(dtype, like.type.ndim, "C", addrspace=AddressSpace.LOCAL, alignment=16)
+    memory = cgutils.alloca_once(builder, ir.ArrayType(context.get_data_type(dtype), capacity))
+    memory.align = held.alignment
+    strides = packed(builder, like.extents, _I64(size))
+    return View(
+        CUDAArray.of(held, shape=getattr(like.type, "shape", None)),
+        builder.bitcast(memory, cgutils.voidptr_t),
+        like.extents,
+        strides,
+    )
+
+
+def _assign_apart(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> None:
+    same_rank = dst.type.ndim == src.type.ndim
+    chosen = plan(dst.type, src.type, _ANY_GPU, asynchronous=False, method=None)
+    if not (same_rank and isinstance(chosen, CopyPlan) and chosen.method == "vector"):
+        note_copy(builder, CopyPlan("scalar", widest(Run.ELEMENT, dst.type)))
+        return _by_element(context, builder, dst, _broadcast(builder, src, dst.extents), batch=4)
+
+    with builder.if_else(copies.same_extents(builder, dst, src), likely=True) as (same, stretched):
+        with same:
+            copies.copy(builder, *copies.conform(builder, "copy", dst, src), chosen, team=None)
+        with stretched:
+            return _by_element(context, builder, dst, _broadcast(builder, src, dst.extents))
+
+
+def _by_element(context: Any, builder: ir.IRBuilder, dst: View, src: View, batch: int = 1) -> None:
+    def element(view: View, address: ir.Value) -> ir.Value:
+        return builder.bitcast(address, context.get_data_type(view.type.dtype).as_pointer())
+
+    def load(_: ir.Value, source: ir.Value) -> ir.Value:
+        return array_lowering.load_item(context, builder, src.type, element(src, source))
+
+    def store(target: ir.Value, source: ir.Value, value: ir.Value | None = None) -> None:
+        value = context.cast(builder, value or load(target, source), src.type.dtype, dst.type.dtype)
+        array_lowering.store_item(context, builder, dst.type, value, element(dst, target))
+
+    if isinstance(src.type.dtype, types.Record):  # which is read only as it is stored
+        walk(builder, [dst, src], store)
+    else:
+        walk(builder, [dst, src], store, fetch=load, batch=batch)
+
+
+def _broadcast(builder: ir.IRBuilder, src: View, extents: Sequence[ir.Value]) -> View:
+    """Return `src` stretched to `extents`. The kernel stops where NumPy would raise."""
+    rank = max(len(extents), len(src.extents))
+
+    def padded(values: Sequence[ir.Value], filler: ir.Value) -> list[ir.Value]:
+        return [filler] * (rank - len(values)) + list(values)
+
+    fits, strides = cgutils.true_bit, []
+    axes = padded(extents, _ONE), padded(src.extents, _ONE), padded(src.strides, _ZERO)
+    for wanted, extent, stride in zip(*axes, strict=True):
+        is_single = builder.icmp_signed("==", extent, _ONE)
+        fits = builder.and_(fits, builder.or_(is_single, builder.icmp_signed("==", extent, wanted)))
+        strides.append(builder.select(is_single, _ZERO, stride))
+    stop_unless(builder, fits, "cannot assign an array to a slice that it does not broadcast to")
+    return src._replace(extents=extents, strides=strides[rank - len(extents) :])
+
+
+def _bounds(
+    builder: ir.IRBuilder, start: ir.Value, extents: Sequence[ir.Value], strides: Sequence[ir.Value]
+) -> tuple[ir.Value, ir.Value]:
+    """Return the least and the most that `start + index * strides` comes to in a grid."""
+    least = most = start
+    for extent, stride in zip(extents, strides, strict=True):
+        reach = builder.mul(builder.sub(extent, _ONE), stride)
+        is_back = builder.icmp_signed("<", reach, _ZERO)
+        least = builder.add(least, builder.select(is_back, reach, _ZERO))
+        most = builder.add(most, builder.select(is_back, _ZERO, reach))
+    return least, most
+
+
+def _are_apart(builder: ir.IRBuilder, dst: View, src: View) -> ir.Value:
+    ends = []
+    for view in (dst, src):
+        first, last = _bounds(
+            builder, builder.ptrtoint(view.data, _I64), view.extents, view.strides
+        )
+        ends.append((first, builder.add(last, _I64(itemsize(view.type.dtype)))))
+    tests = [builder.icmp_unsigned("<=", a[1], b[0]) for a, b in (ends, ends[::-1])]
+    return functools.reduce(builder.or_, tests, cgutils.is_null(builder, dst.size(builder)))
+
+
+def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> None:
+    """Walk `dst` upwards if no element's source lies below it, and downwards if none lies above."""
+    views = [dst, _broadcast(builder, src, dst.extents)]
+    views = _flipped(builder, views, [builder.icmp_signed("<", s, _ZERO) for s in dst.strides])
+    is_ascending = _ascends(builder, views[0])
+    dst, src = views = [_transposed_unless(builder, is_ascending, view) for view in views]
+
+    gap = builder.sub(*(builder.ptrtoint(view.data, _I64) for view in (src, dst)))
+    drifts = [builder.sub(*pair) for pair in zip(src.strides, dst.strides, strict=True)]
+    least, most = _bounds(builder, gap, dst.extents, drifts)
+    upwards = builder.icmp_signed(">=", least, _ZERO)
+    downwards = builder.icmp_signed(
+        "<=", most, _I64(itemsize(dst.type.dtype) - itemsize(src.type.dtype))
+    )
+    problem = (
+        "cannot assign an array to a slice that it overlaps in this way: copy it elsewhere first"
+    )
+    stop_unless(
+        builder, builder.and_(_ascends(builder, dst), builder.or_(upwards, downwards)), problem
+    )
+    dst, src = _flipped(builder, views, [builder.not_(upwards)] * len(drifts))
+    _by_element(context, builder, dst, src)
+
+
+def _flipped(builder: ir.IRBuilder, views: Sequence[View], axes: Sequence[ir.Value]) -> list[View]:
+    """Return `views`, each reversed along the axes for which a condition holds."""
+    results = []
+    for view in views:
+        start, strides = _ZERO, []
+        for is_flipped, extent, stride in zip(axes, view.extents, view.strides, strict=True):
+            reach = builder.mul(builder.sub(extent, _ONE), stride)
+            start = builder.add(start, builder.select(is_flipped, reach, _ZERO))
+            strides.append(builder.select(is_flipped, builder.neg(stride), stride))
+        results.append(view._replace(data=view.at(builder, start), strides=strides))
+    return results
+
+
+def _transposed_unless(builder: ir.IRBuilder, condition: ir.Value, view: View) -> View:
+    extents, strides = (
+        [builder.select(condition, *pair) for pair in zip(values, values[::-1], strict=True)]
+        for values in (view.extents, view.strides)
+    )
+    return view._replace(extents=extents, strides=strides)
+
+
+def _ascends(builder: ir.IRBuilder, view: View) -> ir.Value:
+    """Return whether each element, in C order, lies wholly above the one before."""
+    holds, span = cgutils.true_bit, _I64(itemsize(view.type.dtype))
+    for extent, stride in zip(view.extents[::-1], view.strides[::-1], strict=True):
+        is_single = builder.icmp_signed("==", extent, _ONE)
+        holds = builder.and_(holds, builder.or_(is_single, builder.icmp_signed(">=", stride, span)))
+        span = builder.add(span, builder.mul(builder.sub(extent, _ONE), stride))
+    return holds

@@ -1,0 +1,138 @@
+"""`dst[...] = src` gives NumPy's result, or stops."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numba import cuda, float32, int32
+
+import numba_addrspace as nas
+from tests.analysis.refusals import Cases, assert_refused
+from tests.support import BUILDS, accesses, assert_stops, build, launches
+
+POINT = np.dtype([("x", "f4"), ("n", "i2")], align=True)
+
+
+def assignments(a, out, tile, own, points):
+    tile[...] = a[...]
+    own[:] = tile[1, ::-1]
+    out[0] = tile
+    out[1, :, :] = own  # along the rows
+    out[2] = a[:, 2:3]  # along the columns
+    out[3, 1] = a[None, None, 3]
+    out[3, ::2, 1::2] = tile.T[:2, :2]
+    out[4, :0] = a[:0]
+    own[1:] = own[:-1]
+    own[:] = own[::-1]
+    out[4, 2] = own
+    points[:2] = points[1:]
+
+
+@launches
+@pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
+def test_broadcasting_and_conversion_between_spaces(options):
+    assign = cuda.jit(assignments, device=True, **options)
+
+    @nas.jit(**options)
+    def kernel(a, out, points):
+        assign(a, out, cuda.shared.array((4, 4), int32, 16), cuda.local.array(4, int32), points)
+
+    a, points = np.arange(16, dtype=np.int32).reshape(4, 4), np.arange(3).astype(POINT)
+    out, expected, moved = np.zeros((5, 4, 4)), np.zeros((5, 4, 4)), points.copy()
+    assignments(a, expected, np.empty_like(a), np.empty_like(a[0]), moved)
+    kernel[1, 1](a, out, points)
+    np.testing.assert_array_equal(out, expected)
+    np.testing.assert_array_equal(points, moved)
+
+
+@nas.jit
+def assign_within(a, d, s):
+    a[d[0] : d[1] : d[2], d[3] : d[4] : d[5]] = a[s[0] : s[1] : s[2], s[3] : s[4] : s[5]]
+
+
+CUTS = [(0, 3, 1), (1, 4, 1), (3, 6, 1), (0, 6, 2), (1, 6, 2), (4, 1, -1), (5, 2, -1)]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_overlap_gives_numpys_result_or_stops(order):
+    """Any shift must work. The rest may stop, and then must have written nothing."""
+    rng, stopped = np.random.default_rng(0), 0
+    everything = list(itertools.product(CUTS, CUTS, [*CUTS, (2, 3, 1)], CUTS))
+    with nas.emulate():
+        for chosen in rng.permutation(len(everything))[:400]:
+            cuts, a = everything[chosen], np.arange(36).reshape(6, 6).copy(order)
+            expected, on_device, slices = a.copy(), cuda.to_device(a), [slice(*c) for c in cuts]
+            try:
+                assign_within[1, 1](on_device, cuts[0] + cuts[1], cuts[2] + cuts[3])
+                expected[*slices[:2]] = a[*slices[2:]]
+            except nas.EmulationError as error:
+                assert "overlaps in this way" in str(error)  # noqa: PT017
+                assert [s.step for s in slices[:2]] != [s.step for s in slices[2:]] or cuts[2] == (
+                    2,
+                    3,
+                    1,
+                )
+                stopped += 1
+            np.testing.assert_array_equal(on_device.copy_to_host(), expected)
+    assert 0 < stopped < 300
+
+
+@launches
+def test_shifts_in_both_directions():
+    for d, s in itertools.permutations([(0, 5, 1) * 2, (1, 6, 1) * 2, (0, 5, 1, 1, 6, 1)], 2):
+        expected = (a := np.arange(36).reshape(6, 6)).copy()
+        expected[slice(*d[:3]), slice(*d[3:])] = a[slice(*s[:3]), slice(*s[3:])]
+        assign_within[1, 1](a, d, s)
+        np.testing.assert_array_equal(a, expected)
+
+
+def reversal():
+    assign_within[1, 1](np.zeros((6, 6), np.int64), (0, 6, 1) * 2, (5, -7, -1) * 2)
+
+
+def misfit():
+    assign_within[1, 1](np.zeros((6, 6), np.int64), (0, 3, 1) * 2, (4, 6, 1) * 2)
+
+
+@pytest.mark.parametrize(
+    ("launch", "message"),
+    [(reversal, "overlaps in this way: copy it elsewhere"), (misfit, "does not broadcast")],
+)
+def test_what_cannot_be_done_stops_the_kernel(launch, message, backend):
+    assert_stops(launch, message, backend)
+
+
+def test_it_is_a_vector_copy_that_needs_no_nrt():
+    def kernel(a, out):
+        tile, own = cuda.shared.array((32, 4), float32, 16), cuda.local.array(4, float32)
+        t = cuda.threadIdx.x
+        tile[t, :] = a[t]
+        cuda.syncthreads()
+        own[...] = tile[31 - t]
+        own[:] = own[::-1]
+        out[t] = own[:]
+
+    rows = nas.CUDAArray(float32, 2, "C", shape=(32, 4), alignment=16)
+    code = nas.compile(kernel, (rows, rows), cc=(9, 0))
+    assert accesses(code) == {"LDG.128", "STS.128", "LDS.128", "STG.128"}
+    assert "NRT" not in code.llvm
+
+
+def test_a_plain_kernel_is_left_to_stock():
+    def kernel(a, out):
+        out[:] = a
+
+    with pytest.raises(Exception, match="NRT"):
+        build(kernel, (np.zeros(2), np.zeros(2)), typed=False)
+
+
+refused = Cases()
+
+
+@refused(r"cannot copy an array of shape \(3, 4\) into `dst`, where the shape is \(4, 3\)")
+def transposed_shape(a, out):
+    dst, src = cuda.shared.array((4, 3), float32), cuda.shared.array((3, 4), float32)
+    dst[...] = src[...]  # here
+
+
+test_refusals = refused.each(assert_refused)
