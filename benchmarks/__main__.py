@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from numba import cuda
 
-from benchmarks import overhead, speed
+from benchmarks import bandwidth, overhead, speed
 
 if not cuda.is_available():
     sys.exit("The benchmarks need an NVIDIA GPU and its driver.")
@@ -13,5 +13,7 @@ if not cuda.is_available():
 toolkit = ".".join(map(str, cuda.runtime.get_version()))
 print(f"{cuda.get_current_device().name}, CUDA {toolkit}, numba-cuda {version('numba-cuda')}\n")
 speed.main()
+print()
+bandwidth.main()
 print()
 overhead.main()

@@ -1,4 +1,4 @@
-"""Kernel time: stock, typed and CUDA C++."""
+"""Kernel time: stock, typed, typed with `wraparound=False` and `int32=True`, and CUDA C++."""
 
 import functools
 import statistics
@@ -54,12 +54,13 @@ def measure(workload, launchers):
 
 
 def main():
-    launchers = [python_launcher(cuda.jit), python_launcher(nas.jit), cpp_launcher()]
-    print("| kernel | stock, ms | typed, ms | CUDA C++, ms | stock / typed | typed / C++ |")
-    print("|---|--:|--:|--:|--:|--:|")
+    jits = [cuda.jit, nas.jit, nas.jit(wraparound=False, int32=True)]
+    launchers = [*map(python_launcher, jits), cpp_launcher()]
+    print("| kernel | stock, ms | typed, ms | with the options, ms | CUDA C++, ms ", end="")
+    print("| stock / typed | stock / options | options / C++ |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for build in WORKLOADS:
-        stock, typed, cpp = measure(build(np.random.default_rng(0)), launchers)
-        print(
-            f"| `{build.__name__}` | {stock:.3f} | {typed:.3f} | {cpp:.3f} "
-            f"| {stock / typed:.2f} | {typed / cpp:.2f} |"
-        )
+        stock, typed, options, cpp = times = measure(build(np.random.default_rng(0)), launchers)
+        cells = [f"{ms:.3f}" for ms in times]
+        cells += [f"{ratio:.2f}" for ratio in (stock / typed, stock / options, options / cpp)]
+        print(f"| `{build.__name__}` | {' | '.join(cells)} |")

@@ -46,6 +46,7 @@ _IMPORTS = {
     "ArrayModel": "numba.core.datamodel.models:ArrayModel",
     "IntegerModel": "numba.core.datamodel.models:IntegerModel",
     "NoLoweringError": "numba.cuda.core.errors:NumbaNotImplementedError",
+    "OpaqueModel": "numba.core.datamodel.models:OpaqueModel",
     "RecordModel": "numba.core.datamodel.models:RecordModel",
     "array_lowering": "numba.cuda.np.arrayobj",
     "atomic_indices": "numba.cuda.api_util:normalize_indices",
@@ -157,7 +158,6 @@ unify_pairs = Seam(_TYPING, "unify_pairs", "self first second")
 resolve_function = Seam(_TYPING, "resolve_function_type", "self func args kws")
 resolve_getattr = Seam(_TYPING, "resolve_getattr", "self typ attr")
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
-resolve_setitem = Seam(_TYPING, "resolve_setitem", "self target index value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
 inference_pass = Seam("numba.cuda.core.typed_passes:BaseTypeInference", "run_pass", "self state")

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace._numba import typeof
@@ -98,3 +99,8 @@ def assert_stops(launch, message, backend):
     result = python("-c", f"import {launch.__module__} as tests; tests.{launch.__name__}()")
     assert "CUDA_ERROR_ASSERT" in result.stderr
     assert re.search(rf"\.py:\d+: .*{re.escape(message)}", result.stderr + result.stdout)
+
+
+def skip_if_older(cc):
+    if cuda.is_available() and cuda.get_current_device().compute_capability < cc:
+        pytest.skip("needs a newer GPU")

@@ -13,9 +13,10 @@ SIZES = {"heat": 3, "gemm": 256, "block_sort": 3, "saxpy": 1024, "tiled_matmul":
 
 @launches
 @pytest.mark.parametrize("make", WORKLOADS)
-def test_workload_matches_numpy(make):
+@pytest.mark.parametrize("options", [{}, {"wraparound": False, "int32": True}], ids=["", "options"])
+def test_workload_matches_numpy(make, options):
     work = make(np.random.default_rng(0), SIZES[make.__name__])
     out = np.full(work.expected.shape, -1, work.inputs[0].dtype)
     args, expected = (*work.inputs, out, *work.scalars), {len(work.inputs): work.expected}
     rtol = 2e-5 if out.dtype.kind == "f" else 0
-    Case(work.kernel, (work.grid, work.block), args, expected, rtol).check(nas.jit)
+    Case(work.kernel, (work.grid, work.block), args, expected, rtol).check(nas.jit(**options))

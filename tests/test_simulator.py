@@ -28,6 +28,35 @@ def test_allocators_and_narrowing():
     assert output == "True\n"
 
 
+def test_vectors_copies_and_atomics():
+    output = simulate("""
+        import numpy as np
+        import numba_addrspace as nas
+        from numba import cuda, float32
+
+        @nas.jit(int32=True, wraparound=False)
+        def kernel(a, out):
+            first = nas.shared.dynamic((2, 4), float32)
+            second = nas.shared.dynamic(4, float32, after=first)
+            nas.block.fill(second, 1)
+            nas.block.copy_async(first, nas.aligned(a, 16))
+            nas.block.commit()
+            nas.block.wait()
+            for i in nas.unroll(range(2)):
+                nas.atomic.add(second, i, val=1, order="release")
+            nas.fence()
+            cuda.syncthreads()
+            nas.block.copy(out[0], second)
+            nas.store(out, (1, 0), nas.load(first, (1, 0), 4), cache="l2")
+            nas.copy(out[2], first[0])
+            nas.fill(out[3, ::2], 9)
+
+        kernel[1, 3](np.arange(8, dtype=np.float32), out := np.zeros((4, 4), int))
+        print(out.tolist())
+    """)
+    assert output == "[[4, 4, 1, 1], [4, 5, 6, 7], [0, 1, 2, 3], [9, 0, 9, 0]]\n"
+
+
 def test_refusals():
     output = simulate("""
         import numpy as np

@@ -19,9 +19,7 @@ from numba_addrspace.lowering import unit
 from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed, place, space_of
 from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
 from numba_addrspace.types.array import Facts
-from numba_addrspace.types.structure import convert_parts, homogenize, parts, unify_parts
-
-_BASIC_INDICES = types.Integer | types.SliceType | types.EllipsisType
+from numba_addrspace.types.structure import convert_parts, homogenize, unify_parts
 
 
 @_numba.array_conversion
@@ -88,22 +86,6 @@ def _views(stock: Callable[..., Any], context: Any, function: Any, args: Any, kw
     if is_view and isinstance(args[0], CUDAArray):
         return signature.replace(return_type=view_type(args[0], args[1], signature.return_type))
     return signature
-
-
-@_numba.resolve_setitem
-def _assigned_view(
-    stock: Callable[..., Any], context: Any, array: types.Type, index: types.Type, value: types.Type
-) -> Any:
-    """Stock's signature forgets which slices of the index are `:`."""
-    signature = stock(context, array, index, value)
-    if signature is None or not isinstance(array, CUDAArray) or not isinstance(value, types.Array):
-        return signature
-    is_basic = all(isinstance(t, _BASIC_INDICES) for t in parts(index) or [index])
-    return (
-        signature.replace(args=(signature.args[0], index, signature.args[2]))
-        if is_basic
-        else signature
-    )
 
 
 @_numba.infer_call

@@ -100,10 +100,10 @@ class _Access:
         caches = qualified.LOAD_CACHES if name == "load" else qualified.STORE_CACHES
         choice(name, "cache", cache, [None, *caches])
         self._array, self._index, self._cache = a, i, caches.get(cache)
-        self._strongest = "acquire" if name == "load" else "release"
+        self._reads = name == "load"
         self._ordering = None
         if (order, scope) != (None, None):
-            orders = ("relaxed", self._strongest, "seq_cst")
+            orders = ("relaxed", "acquire" if self._reads else "release", "seq_cst")
             self._ordering = operands.ordering(name, order or "relaxed", scope or "device", orders)
         if self._ordering and cache:
             problem = f"nas.{name} cannot take a cache together with an order or a scope"
@@ -124,9 +124,9 @@ class _Access:
             in_global = place(types.Array(self._array.dtype, 1, "C"), AddressSpace.GLOBAL)
             return in_space(builder, in_global, item), f"global.{self._cache}"
         pointer = in_space(builder, self._array, item)
-        return pointer, self._ordering.begin(
-            builder, self._strongest, pointer
-        ) if self._ordering else ""
+        if self._ordering:
+            return pointer, self._ordering.begin(builder, pointer, reads=self._reads)
+        return pointer, ""
 
 
 def _check_width(name: str, a: Any, width: Any) -> None:

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple, NoReturn
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import AbstractTemplate, lowering_registry, typing_registry
+from numba_addrspace._numba import (
+    AbstractTemplate,
+    OpaqueModel,
+    lowering_registry,
+    register_model,
+    typing_registry,
+)
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.structure import unless_none
@@ -67,6 +73,18 @@ class Builtin:
         ]
 
 
+class _Function(types.Function):
+    """Stock's types each call twice, with literals and without, and may report either failure."""
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        return self.templates[0](context).apply(args, kws)
+
+    def get_impl_key(self, sig: Any) -> Any:
+        return self.typing_key
+
+
+register_model(_Function)(OpaqueModel)
+
 _BUILTINS: dict[Any, Builtin] = {}
 
 
@@ -92,7 +110,7 @@ def defines(
         )
 
         class Template(AbstractTemplate):
-            key, prefer_literal = staticmethod(function), True
+            key = staticmethod(function)
 
             def generic(self, args: Any, kws: Any) -> Any:
                 bound = builtin.bind(args, kws)
@@ -105,7 +123,7 @@ def defines(
             result = builtin.define(sig.args)[1](context, builder, *values)
             return context.get_dummy_value() if result is None else result
 
-        typing_registry.register_global(function, types.Function(Template))
+        typing_registry.register_global(function, _Function(Template))
         _BUILTINS[function] = builtin
         return definition
 

@@ -47,8 +47,9 @@ def _dynamic(shape: types.Type, dtype: types.Type, after: Any) -> tuple[types.Ty
 
         array = context.make_array(result.plain)(context, builder)
         data = builder.bitcast(memory.at(builder, offset), array.data.type)
+        strides = packed(builder, lengths, size)
         context.populate_array(
-            array, data, lengths, packed(builder, lengths, size), size, meminfo=None
+            array, data=data, shape=lengths, strides=strides, itemsize=size, meminfo=None
         )
         return array._getvalue()
 

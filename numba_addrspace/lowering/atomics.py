@@ -55,7 +55,7 @@ class Cell:
         pointer = pointing_at(builder, self.pointer, held)
         if self.ordering != _PLAIN or self.dtype in _HALVES:
             qualifiers = (
-                f"{self.ordering.begin(builder, 'acq_rel', pointer)}.{operation}.{ptx_type}"
+                f"{self.ordering.begin(builder, pointer, reads=True)}.{operation}.{ptx_type}"
             )
             return qualified.atom(builder, pointer, qualifiers, *operands)
         if operation == "cas":

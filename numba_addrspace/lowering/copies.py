@@ -15,7 +15,8 @@ from numba_addrspace.lowering.forms import note_copy
 from numba_addrspace.lowering.stops import stop_unless
 from numba_addrspace.lowering.team import Team
 from numba_addrspace.lowering.walks import View, packed, walk
-from numba_addrspace.lowering.words import word
+from numba_addrspace.lowering.words import join, pointing_at, split, word
+from numba_addrspace.types import AddressSpace, space_of
 from numba_addrspace.types.alignment import WIDEST, itemsize
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.copies import (
@@ -79,19 +80,36 @@ def copy(builder: ir.IRBuilder, dst: View, src: View, plan: CopyPlan, team: Team
 def _move(
     builder: ir.IRBuilder, dst: View, src: View, run: Run, width: int, team: Team | None
 ) -> None:
-    # An array of one word tells the emulator that part of it may be a record's padding.
-    moved = (
-        ir.ArrayType(word(width), 1) if isinstance(dst.type.dtype, types.Record) else word(width)
-    )
-    dst_alignment, src_alignment = (min(width, run_alignment(v.type, run)) for v in (dst, src))
-
     def load(_: ir.Value, source: ir.Value) -> ir.Value:
-        return builder.load(src.placed(builder, source, moved), align=src_alignment)
+        parts = [builder.load(p, align=n) for p, n in _lanes(builder, src, source, run, width)]
+        is_boxed = isinstance(parts[0].type, ir.ArrayType)
+        return builder.extract_value(parts[0], 0) if is_boxed else join(builder, parts)
 
     def store(target: ir.Value, _: ir.Value, value: ir.Value) -> None:
-        builder.store(value, dst.placed(builder, target, moved), align=dst_alignment)
+        lanes = _lanes(builder, dst, target, run, width)
+        held = lanes[0][0].type.pointee
+        parts = split(builder, value, held.element if isinstance(held, ir.ArrayType) else held)
+        for (pointer, alignment), part in zip(lanes, parts, strict=True):
+            builder.store(part, pointing_at(builder, pointer, part.type), align=alignment)
 
     walk(builder, [dst, src], store, fetch=load, batch=4 if width == WIDEST else 8, team=team)
+
+
+def _lanes(
+    builder: ir.IRBuilder, view: View, address: ir.Value, run: Run, width: int
+) -> list[tuple[ir.Value, int]]:
+    """Return a pointer to each access that makes up a word, and its alignment."""
+    dtype, alignment = view.type.dtype, min(width, run_alignment(view.type, run))
+    if space_of(view.type) is AddressSpace.LOCAL:
+        # NVVM keeps it in registers only if no access is a vector that spans several elements.
+        size = math.gcd(width, itemsize(dtype), 8)
+        starts = range(0, width, size)
+        pointers = (builder.gep(address, [_I64(start)]) for start in starts)
+        placed = (view.placed(builder, pointer, ir.IntType(8 * size)) for pointer in pointers)
+        return [(p, math.gcd(alignment, start)) for p, start in zip(placed, starts, strict=True)]
+    # An array of one word tells the emulator that part of it may be a record's padding.
+    moved = ir.ArrayType(word(width), 1) if isinstance(dtype, types.Record) else word(width)
+    return [(view.placed(builder, address, moved), alignment)]
 
 
 def fill(
@@ -108,12 +126,10 @@ def fill(
         )
 
     def store_word(target: ir.Value) -> None:
-        pattern = builder.bitcast(
-            vectors.pack(context, builder, dtype, [value] * (most // size)), word(most)
-        )
+        pattern = vectors.pack(context, builder, dtype, [value] * (most // size))
         builder.store(pattern, dst.placed(builder, target, pattern.type), align=most)
 
-    if most <= size or not vectors.has_lanes(dtype):
+    if most <= size or not vectors.has_lanes(dtype) or space_of(dst.type) is AddressSpace.LOCAL:
         most = size
     for width, views in _pieces(builder, [dst], run, most):
         walk(builder, views, store_element if width == size else store_word, team=team)

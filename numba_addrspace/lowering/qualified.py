@@ -8,7 +8,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from numba_addrspace.lowering.primitives import WINDOWS, Host, primitive
-from numba_addrspace.lowering.words import pointing_at
+from numba_addrspace.lowering.words import pointing_at, size_of
 from numba_addrspace.types import AddressSpace
 
 SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
@@ -27,11 +27,11 @@ class Ordering(NamedTuple):
     order: str = "relaxed"
     scope: str = "device"
 
-    def begin(self, builder: ir.IRBuilder, strongest: str, pointer: ir.Value) -> str:
-        """Return the qualifiers of an access. `seq_cst` is a fence and then its `strongest`."""
+    def begin(self, builder: ir.IRBuilder, pointer: ir.Value, *, reads: bool) -> str:
+        """Return the qualifiers of an access. `seq_cst` is a fence, then any read acquires."""
         if self.order == "seq_cst":
             fence(builder, self)
-        order = strongest if self.order == "seq_cst" else self.order
+        order = self.order if self.order != "seq_cst" else "acquire" if reads else "relaxed"
         window = WINDOWS.get(AddressSpace(pointer.type.addrspace))
         return ".".join(filter(None, [order, SCOPES[self.scope], window]))
 
@@ -57,7 +57,7 @@ def load(builder: ir.IRBuilder, pointer: ir.Value, qualifiers: str) -> ir.Value:
     if (wanted := pointer.type.pointee) == _I128:
         pair = _load_pair(builder, _PAIR, pointer, **fields)
         return _joined(builder, builder.extract_value(pair, 0), builder.extract_value(pair, 1))
-    bits = {"float": 32, "double": 64}.get(str(wanted)) or wanted.width
+    bits = 8 * size_of(wanted)
     return _load(builder, wanted, pointer, bits=bits, register=_REGISTERS[str(wanted)], **fields)
 
 

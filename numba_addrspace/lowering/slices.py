@@ -14,9 +14,9 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace._numba import array_lowering, cgutils
+from numba_addrspace._numba import array_lowering, cgutils, numba_ir
 from numba_addrspace.lowering import copies, unit
-from numba_addrspace.lowering.forms import note_copy
+from numba_addrspace.lowering.forms import form_of, note_copy, statement_being_lowered
 from numba_addrspace.lowering.stops import stop_unless
 from numba_addrspace.lowering.walks import View, fits_registers, packed, walk
 from numba_addrspace.types import AddressSpace, CUDAArray, is_typed, space_of
@@ -49,10 +49,8 @@ def _assign_slice(
     data, *grid = array_lowering.basic_indexing(
         context, builder, whole_type, whole, index_types, indices
     )
-    indexing = context.typing_context.resolve_function_type(
-        operator.getitem, (whole_type, index_type), {}
-    )
-    dst = View(indexing.return_type, builder.bitcast(data, cgutils.voidptr_t), *grid)
+    view_type = _view_type(context, builder, whole_type, index_type)
+    dst = View(view_type, builder.bitcast(data, cgutils.voidptr_t), *grid)
     src = View.of(context, builder, src_type, args[2])
 
     spaces = {space_of(whole_type), space_of(src_type)}
@@ -69,6 +67,18 @@ def _assign_slice(
             with overlapping:
                 by_stock() if context.enable_nrt else _assign_in_place(context, builder, dst, src)
     return context.get_dummy_value()
+
+
+def _view_type(context: Any, builder: ir.IRBuilder, whole: types.Array, index: types.Type) -> Any:
+    """The statement knows which slices of its index are `:`. Stock's signature forgets."""
+    statement, form = statement_being_lowered(builder), form_of(builder.module)
+    if form and isinstance(statement, numba_ir.setitem_types + numba_ir.staticsetitem_types):
+        written, typemap = getattr(statement, "index_var", statement.index), form.descriptor.typemap
+        if written is not None and typemap[statement.target.name] == whole:
+            index = typemap[written.name]
+    return context.typing_context.resolve_function_type(
+        operator.getitem, (whole, index), {}
+    ).return_type
 
 
 def _temporary(context: Any, builder: ir.IRBuilder, like: View, capacity: int) -> View:

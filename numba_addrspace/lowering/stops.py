@@ -1,5 +1,6 @@
 """Stopping a kernel with a message, as `assert` does in CUDA C++."""
 
+import hashlib
 from typing import Any
 
 from llvmlite import ir
@@ -35,9 +36,11 @@ def stop_unless(builder: ir.IRBuilder, condition: ir.Value, problem: str) -> Non
 
 def _text(builder: ir.IRBuilder, text: str) -> ir.Value:
     """Global memory holds it, since constant memory is scarce."""
-    contents = cgutils.make_bytearray(text.encode(errors="replace") + b"\0")
-    variable = cgutils.add_global_variable(
-        builder.module, contents.type, "_addrspace_text", AddressSpace.GLOBAL.value
-    )
-    variable.linkage, variable.global_constant, variable.initializer = "internal", True, contents
-    return builder.addrspacecast(variable, cgutils.voidptr_t)
+    encoded = text.encode(errors="replace") + b"\0"
+    name = f"_addrspace_text_{hashlib.sha256(encoded).hexdigest()[:16]}"
+    if name not in builder.module.globals:
+        contents = cgutils.make_bytearray(encoded)
+        variable = ir.GlobalVariable(builder.module, contents.type, name, AddressSpace.GLOBAL.value)
+        variable.linkage, variable.global_constant = "internal", True
+        variable.initializer = contents
+    return builder.addrspacecast(builder.module.globals[name], cgutils.voidptr_t)

@@ -8,7 +8,7 @@ from numba import types
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering import qualified
-from numba_addrspace.lowering.words import pointing_at, word
+from numba_addrspace.lowering.words import join, pointing_at, size_of, split, word
 from numba_addrspace.types.alignment import itemsize
 
 
@@ -21,15 +21,14 @@ def load(
     qualifiers: str = "",
 ) -> list[ir.Value]:
     """Return the `count` elements at `pointer`."""
-    lanes, nbytes = _lanes(context, dtype, count), count * itemsize(dtype)
-    if qualifiers:
-        bits = qualified.load(
-            builder, pointing_at(builder, pointer, ir.IntType(8 * nbytes)), qualifiers
-        )
-    else:
-        bits = builder.load(pointing_at(builder, pointer, _in_memory(lanes, nbytes)), align=nbytes)
-    vector = builder.bitcast(bits, lanes)
-    parts = [builder.extract_element(vector, cgutils.int32_t(n)) for n in range(lanes.count)]
+    lane, nbytes = _lane(context, dtype), count * itemsize(dtype)
+    pointer = pointing_at(builder, pointer, _moved(lane, nbytes, qualifiers))
+    bits = (
+        qualified.load(builder, pointer, qualifiers)
+        if qualifiers
+        else builder.load(pointer, align=nbytes)
+    )
+    parts = split(builder, bits, lane)
     if isinstance(dtype, types.Complex):
         parts = [cgutils.pack_struct(builder, parts[n : n + 2]) for n in range(0, len(parts), 2)]
     return [context.get_data_as_value(builder, dtype, part) for part in parts]
@@ -44,9 +43,10 @@ def store(
     qualifiers: str = "",
 ) -> None:
     """Store `elements` at `pointer`."""
-    vector, nbytes = pack(context, builder, dtype, elements), len(elements) * itemsize(dtype)
-    moved = ir.IntType(8 * nbytes) if qualifiers else _in_memory(vector.type, nbytes)
-    pointer, bits = pointing_at(builder, pointer, moved), builder.bitcast(vector, moved)
+    nbytes = len(elements) * itemsize(dtype)
+    moved = _moved(_lane(context, dtype), nbytes, qualifiers)
+    bits = builder.bitcast(pack(context, builder, dtype, elements), moved)
+    pointer = pointing_at(builder, pointer, moved)
     if qualifiers:
         qualified.store(builder, pointer, bits, qualifiers)
     else:
@@ -56,14 +56,11 @@ def store(
 def pack(
     context: Any, builder: ir.IRBuilder, dtype: types.Type, elements: Sequence[ir.Value]
 ) -> ir.Value:
-    """Return `elements` as one vector, with the bits that they have in memory."""
+    """Return `elements` as one word, with the bits that they have in memory."""
     parts = [context.get_value_as_data(builder, dtype, element) for element in elements]
     if isinstance(dtype, types.Complex):
         parts = [builder.extract_value(number, half) for number in parts for half in range(2)]
-    vector = _lanes(context, dtype, len(elements))(ir.Undefined)
-    for lane, part in enumerate(parts):
-        vector = builder.insert_element(vector, part, cgutils.int32_t(lane))
-    return vector
+    return join(builder, parts)
 
 
 def has_lanes(dtype: types.Type) -> bool:
@@ -71,13 +68,15 @@ def has_lanes(dtype: types.Type) -> bool:
     return isinstance(dtype, types.Number | types.Boolean | types.NPDatetime | types.NPTimedelta)
 
 
-def _lanes(context: Any, dtype: types.Type, count: int) -> ir.VectorType:
-    if isinstance(dtype, types.Complex):
-        return ir.VectorType(context.get_data_type(dtype.underlying_float), 2 * count)
-    return ir.VectorType(context.get_data_type(dtype), count)
+def _lane(context: Any, dtype: types.Type) -> ir.Type:
+    return context.get_data_type(
+        dtype.underlying_float if isinstance(dtype, types.Complex) else dtype
+    )
 
 
-def _in_memory(lanes: ir.VectorType, nbytes: int) -> ir.Type:
-    if lanes.count == 1:
-        return lanes.element
-    return lanes if nbytes >= 4 * lanes.count else word(nbytes)
+def _moved(lane: ir.Type, nbytes: int, qualifiers: str) -> ir.Type:
+    """Return the type that the instruction moves."""
+    if qualifiers:
+        return ir.IntType(8 * nbytes)
+    count = nbytes // size_of(lane)
+    return lane if count == 1 else word(nbytes) if size_of(lane) < 4 else ir.VectorType(lane, count)

@@ -27,6 +27,15 @@ def _is(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
     return _as_stock(context, builder, operator.is_, sig, args)
 
 
+@lowering_registry.lower(operator.getitem, types.Array, types.EllipsisType)
+def _all_of(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
+    """Stock types `a[...]`, but can lower it only as `a[...,]`."""
+    index_type = types.Tuple([types.ellipsis])
+    index = context.make_tuple(builder, index_type, [args[1]])
+    as_tuple = context.get_function(operator.getitem, sig.return_type(sig.args[0], index_type))
+    return as_tuple(builder, (args[0], index))
+
+
 @lowering_registry.lower_getattr(CUDAArray, "imag")
 def _imag(context: Any, builder: ir.IRBuilder, array_type: CUDAArray, array: ir.Value) -> ir.Value:
     """For real elements this allocates zeros, which stock can do only for a plain type."""

@@ -1,21 +1,62 @@
 """Memory as words of up to 16 bytes, each of which moves in one instruction."""
 
+import functools
 import math
+from collections.abc import Sequence
 
 from llvmlite import ir
 
 from numba_addrspace.types.alignment import WIDEST
 
+_I32 = ir.IntType(32)
+
 
 def word(nbytes: int) -> ir.Type:
     """Return the type of a word. NVVM would split a vector of lanes narrower than 32 bits."""
-    return ir.IntType(8 * nbytes) if nbytes <= 4 else ir.VectorType(ir.IntType(32), nbytes // 4)
+    return ir.IntType(8 * nbytes) if nbytes <= 4 else ir.VectorType(_I32, nbytes // 4)
 
 
 def words(nbytes: int, alignment: int) -> ir.ArrayType:
     """Return the type of a record, as the widest words that `alignment` allows."""
     width = math.gcd(nbytes, alignment, WIDEST)
     return ir.ArrayType(word(width), nbytes // width)
+
+
+def join(builder: ir.IRBuilder, parts: Sequence[ir.Value]) -> ir.Value:
+    """Return the word in which `parts`, all of one type, lie side by side."""
+    nbytes = len(parts) * (size := size_of(parts[0].type))
+    if len(parts) == 1:
+        return builder.bitcast(parts[0], word(nbytes))
+    if size < 4:
+        lane, count = word(min(nbytes, 4)), min(nbytes, 4) // size
+        wide = (builder.zext(part, lane) for part in parts)
+        shifted = [builder.shl(part, lane(n % count * 8 * size)) for n, part in enumerate(wide)]
+        groups = (shifted[n : n + count] for n in range(0, len(parts), count))
+        return join(builder, [functools.reduce(builder.or_, group) for group in groups])
+    vector = ir.VectorType(parts[0].type, len(parts))(ir.Undefined)
+    for n, part in enumerate(parts):
+        vector = builder.insert_element(vector, part, _I32(n))
+    return builder.bitcast(vector, word(nbytes))
+
+
+def split(builder: ir.IRBuilder, bits: ir.Value, part: ir.Type) -> list[ir.Value]:
+    """Undo `join`, into values of the type `part`."""
+    count = (nbytes := size_of(bits.type)) // (size := size_of(part))
+    if count == 1:
+        return [builder.bitcast(bits, part)]
+    if size < 4:
+        lanes = split(builder, bits, word(min(nbytes, 4)))
+        shifts = range(0, 8 * min(nbytes, 4), 8 * size)
+        return [builder.trunc(builder.lshr(x, x.type(n)), part) for x in lanes for n in shifts]
+    vector = builder.bitcast(bits, ir.VectorType(part, count))
+    return [builder.extract_element(vector, _I32(n)) for n in range(count)]
+
+
+def size_of(held: ir.Type) -> int:
+    """Return the bytes in a number or a vector."""
+    if isinstance(held, ir.VectorType):
+        return held.count * size_of(held.element)
+    return {"float": 4, "double": 8}.get(str(held)) or held.width // 8
 
 
 def pointing_at(builder: ir.IRBuilder, pointer: ir.Value, pointee: ir.Type) -> ir.Value:

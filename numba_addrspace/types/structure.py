@@ -105,13 +105,14 @@ def erase(numba_type: types.Type) -> types.Type:
 
 
 def place(numba_type: types.Type, space: AddressSpace) -> types.Type:
-    """Return `numba_type` with each plain array and record that it holds put in `space`.
+    """Return `numba_type` with each generic array and record that it holds put in `space`.
 
     Subclasses are left alone: they have lowerings of their own, which ours must not replace.
     """
     if space is AddressSpace.GENERIC:
         return numba_type
-    if type(numba_type) is types.Array:
+    is_generic = isinstance(numba_type, CUDAArray) and numba_type.addrspace is AddressSpace.GENERIC
+    if type(numba_type) is types.Array or is_generic:
         return CUDAArray.of(numba_type, addrspace=space)
     if type(numba_type) is types.Record:
         return CUDARecord(numba_type, space)

@@ -6,7 +6,7 @@ from numba import cuda, float32, uint8
 
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
-from tests.support import BUILDS, accesses, build, launches, shared_bytes
+from tests.support import BUILDS, accesses, build, launches, shared_bytes, skip_if_older
 
 TILE = 256
 DATA = np.arange(21 * TILE, dtype=np.float32).reshape(-1, TILE)
@@ -34,11 +34,6 @@ def reverse_rows(method):
             cuda.syncthreads()
 
     return kernel
-
-
-def skip_if_older(cc):
-    if cuda.is_available() and cuda.get_current_device().compute_capability < cc:
-        pytest.skip("needs a newer GPU")
 
 
 @launches
@@ -95,7 +90,6 @@ def test_a_kernel_may_end_with_a_copy_in_flight():
         ((9, 0), None, {"UBLKCP"}),
         ((10, 0), None, {"UBLKCP"}),
     ],
-    ids=str,
 )
 def test_the_instruction_follows_the_architecture(cc, method, fetches):
     code = build(reverse_rows(method), (DATA, DATA[None]), cc=cc)
@@ -121,7 +115,8 @@ def test_a_device_function_is_compiled_for_each_architecture():
         fetch(tile, a)
 
     def kernel(a):
-        outer(tile := cuda.shared.array(TILE, float32, 16), a)
+        tile = cuda.shared.array(TILE, float32, 16)
+        outer(tile, a)
         a[0] = tile[1]
 
     methods = [

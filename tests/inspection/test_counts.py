@@ -3,6 +3,7 @@
 import ast
 import json
 import linecache
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -60,6 +61,8 @@ KERNELS = {
     "many_spaces": (lambda: (many_spaces()[0], (FLOATS, FLOATS[0])),),
     "histogram.py": (of_example, "histogram.py:histogram", INTS[0], INTS[0]),
     "prefix_sum.py": (of_example, "prefix_sum.py:prefix_sums", INTS),
+    "transpose.py": (of_example, "transpose.py:transpose", FLOATS, FLOATS),
+    "vector_copy.py": (of_example, "vector_copy.py:copy", FLOATS[0], FLOATS[0]),
     "debugging.py": (of_example, "debugging.py:blend_columns", FLOATS[0], FLOATS[0]),
 }
 
@@ -84,7 +87,7 @@ def stores_on(file, line):
     """Tell whether the Python of a line could store to an array."""
     tree = ast.parse("".join(linecache.getlines(file)))
     nodes = (n for n in ast.walk(tree) if isinstance(n, ast.Subscript | ast.Attribute))
-    return ".fill(" in linecache.getline(file, line) or any(
+    return re.search(r"\.(fill|copy)\(", linecache.getline(file, line)) or any(
         isinstance(n.ctx, ast.Store) and n.lineno <= line <= n.end_lineno for n in nodes
     )
 

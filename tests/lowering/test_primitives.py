@@ -8,6 +8,7 @@ import pytest
 from numba import cuda, float32, uint32
 
 import numba_addrspace as nas
+from numba_addrspace.compiler import target
 from numba_addrspace.lowering.primitives import PRIMITIVES
 from tests.support import ROOT, build
 
@@ -27,7 +28,7 @@ def test_only_the_table_emits_intrinsics_or_ptx():
     assert [path.name for path in paths if emitters_in(path.read_text())] == ["primitives.py"]
 
 
-def uses_them_all(a, counts, traps):
+def asks_for_spaces(a, counts, traps):
     either = a if traps else cuda.shared.array(2, float32)
     tile = nas.cast(either, nas.SHARED)
     tile[0] = nas.is_in(either, nas.SHARED) + 10 * nas.is_in(either, nas.GLOBAL)
@@ -37,13 +38,27 @@ def uses_them_all(a, counts, traps):
     a[0] = tile[0] + cuda.ldcv(a, 1)
 
 
-def test_every_primitive_runs_in_the_emulator():
-    a, counts = np.zeros(2, np.float32), np.uint32([5, 0])
-    code = build(uses_them_all, (a, counts, False)).llvm
+def moves_data(a):
+    a, tile = nas.aligned(a, 16), cuda.shared.array((2, 4), float32, 16)
+    nas.block.copy_async(tile[0], nas.aligned(a[:4], 16), method="bulk")
+    nas.block.copy_async(tile[1], a[4:], method="async")
+    nas.block.wait()
+    nas.store(a, 0, nas.load(tile, (1, 0), 4, order="seq_cst"), cache="l2")
+    nas.store(a, 4, nas.atomic.add(tile, (0, 1), 1, scope="block"), cache="l2")
+    nas.atomic.cas(a, 5, 5, tile[0, 1], scope="block")
+
+
+def test_every_primitive_runs_in_the_emulator(monkeypatch):
+    monkeypatch.setattr(target, "choose", lambda cc: (9, 0))
+    a, counts, line = np.zeros(2, np.float32), np.uint32([5, 0]), np.arange(8, dtype=np.float32)
+    code = build(asks_for_spaces, (a, counts, False)).llvm + build(moves_data, (line,)).llvm
     assert [p.form for p in PRIMITIVES if not re.search(p.pattern, code)] == []
 
     with nas.emulate():
-        (kernel := nas.jit(uses_them_all))[1, 1](a, counts, False)
+        (kernel := nas.jit(asks_for_spaces))[1, 1](a, counts, False)
         with pytest.raises(nas.EmulationError, match="traps"):
             kernel[1, 1](a, counts, True)
-    assert (a[0], counts.tolist()) == (3, [0, 5])
+        (kernel := nas.jit(moves_data))[1, 1](line)
+        with pytest.raises(nas.EmulationError, match="shapes of the arrays differ"):
+            kernel[1, 1](line[:7])
+    assert (a[0], counts.tolist(), line.tolist()) == (3, [0, 5], [4, 5, 6, 7, 1, 2, 6, 7])

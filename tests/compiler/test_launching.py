@@ -1,0 +1,119 @@
+"""Promises in a signature, and other libraries' streams."""
+
+import weakref
+
+import numpy as np
+import pytest
+from numba import cuda, float32, types
+
+import numba_addrspace as nas
+from numba_addrspace.compiler import launches as hook
+from tests.support import accesses, launches
+
+ALIGNED = nas.CUDAArray(float32, 1, "C", alignment=16)
+ROWS = nas.CUDAArray(float32, 2, "A", alignment=16, aligned_rows=True)
+SQUARE = nas.CUDAArray(float32, 2, "C", shape=(2, 2))
+
+
+def gather(a, pair):
+    rows, square = pair
+    if len(a):
+        nas.store(a, 0, nas.load(rows, (len(rows) - 1, 0), 4))
+    square[1, 1] = square.size
+
+
+@launches
+def test_a_launch_checks_what_the_signature_promises():
+    kernel = nas.jit((ALIGNED, types.Tuple([ROWS, SQUARE])))(gather)[1, 1]
+    line = cuda.to_device(np.zeros(12, np.float32))
+    grid = cuda.to_device(np.arange(48, dtype=np.float32).reshape(4, 12))
+    square = np.zeros((2, 2), np.float32)
+
+    kernel(line[4:], (grid[1::2, 4:9], square))
+    assert (line.copy_to_host()[4:8].tolist(), square[1, 1]) == ([40, 41, 42, 43], 4)
+    kernel(line[1:1], (grid, square))
+    breaches = {
+        "`a` is aligned to 16 bytes, and it starts 4 past": (line[1:], (grid, square)),
+        r"`pair\[0\]` is aligned to 16 bytes": (line, (grid[:, 2:], square)),
+        r"`pair\[0\]` has packed rows .* strides are \(48, 8\)": (line, (grid[:, ::2], square)),
+        r"has packed rows .* strides are \(24, 4\)": (line, (grid.reshape(8, 6), square)),
+        r"`pair\[1\]` has the shape \(2, 2\), and it has \(4, 12\)": (line, (grid, grid)),
+    }
+    for pattern, args in breaches.items():
+        with pytest.raises(ValueError, match=f"cannot launch gather: .*{pattern}"):
+            kernel(*args)
+
+
+def test_a_promise_makes_vectors_and_needs_no_test_inside():
+    code = nas.compile(gather, (ALIGNED, types.Tuple([ROWS, SQUARE])), cc=(9, 0))
+    assert accesses(code) == {"LDG.128", "STG.128", "STG"}
+    assert "assertfail" not in code.ptx
+
+
+def test_signatures_cannot_differ_in_promises_alone(dispatch):
+    with pytest.raises(TypeError, match="differ only in shape or alignment"):
+        nas.jit([(ALIGNED,), (float32[::1],)])(lambda a: None)
+
+
+class Foreign:
+    __hash__ = None
+
+    def __init__(self, answer):
+        self.answer = answer
+
+    def __cuda_stream__(self):
+        return self.answer
+
+
+def add_one(a):
+    a[cuda.grid(1)] += 1
+
+
+def test_the_launch_gets_the_handle_and_keeps_the_stream_alive():
+    kernel, seen, stream = nas.jit(add_one), [], Foreign((0, 1234))
+    with nas.emulate(), hook.intercept(seen.append):
+        kernel[1, 1, stream](np.zeros(1))
+        stream.answer = (0, 99)
+        kernel.forall(1, stream=stream)(np.zeros(1))
+        configured, alive = kernel[1, 1, stream], weakref.ref(stream)
+    assert [int(launch.stream.handle) for launch in seen] == [1234, 99]
+    del stream
+    assert alive()
+    del configured
+    assert not alive()
+
+
+@pytest.mark.parametrize("answer", [(1, 5), (0, "5"), (0, -1), 5], ids=str)
+def test_a_bad_answer_is_refused(answer):
+    with pytest.raises(TypeError, match="Foreign.__cuda_stream__ must give version 0 and a handle"):  # noqa: RUF043
+        nas.jit(add_one)[1, 1, Foreign(answer)]
+
+
+def test_a_plain_kernel_is_left_to_stock():
+    with pytest.raises(TypeError):
+        cuda.jit(add_one)[1, 1, Foreign((0, 1))]
+
+
+@nas.jit
+def slowly_add_one(a):
+    for _ in range(200):
+        cuda.nanosleep(1_000_000)
+    a[0] += 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_the_kernel_runs_on_that_stream(library):
+    module = pytest.importorskip(library)
+    stream = module.cuda.Stream(**{"non_blocking": True} if library == "cupy" else {})
+    a = cuda.to_device(np.zeros(1))
+    slowly_add_one[1, 1](a)
+    cuda.synchronize()
+
+    slowly_add_one[1, 1, stream](a)
+    assert not (stream.done if library == "cupy" else stream.query())
+    stream.synchronize()
+    assert a[0] == 2
+    slowly_add_one[1, 1, stream](host := np.zeros(1))
+    stream.synchronize()
+    assert host[0] == 1

@@ -1,0 +1,227 @@
+"""`nas.shared.dynamic`, and shared memory past 48 KiB."""
+
+import numpy as np
+import pytest
+from numba import cuda, float32, float64, int16, uint8
+
+import numba_addrspace as nas
+from numba_addrspace.lowering import relocation
+from numba_addrspace.types.legality import limit
+from tests.analysis.refusals import Cases, assert_refused
+from tests.support import BUILDS, accesses, assert_stops, build, launches, python, shared_bytes
+
+KIB_48 = 48 * 1024
+
+
+@pytest.fixture
+def most(backend):
+    device = cuda.get_current_device()
+    by_table = limit(nas.SHARED, device.compute_capability)
+    assert backend == "emulator" or by_table == device.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+    return by_table
+
+
+@cuda.jit(device=True)
+def behind(previous, n):
+    return (nas.shared.dynamic((n, 4), float32, after=previous),)
+
+
+def carve(out, n):
+    flags = nas.shared.dynamic(n, uint8)
+    (rows,) = behind(flags, n)
+    (more,) = behind(rows, 2)
+    cube = nas.shared.dynamic((1 + 1, 3, 5), int16, more)
+    nas.block.fill(flags, 1)
+    nas.block.fill(rows, 2)
+    nas.block.fill(more, 3)
+    nas.block.fill(cube, 4)
+    out[0], out[1], out[2], out[3] = flags.sum(), rows.sum(), more.sum(), cube.sum()
+    out[4] = nas.load(more, (1, 0), 4)[3]
+
+
+@launches
+@pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
+def test_dynamic_arrays_are_aligned_and_apart(options):
+    kernel = nas.jit(carve, strict=not options.get("debug"), **options)
+    for n in [0, 1, 17, 5000]:
+        needed = n + -n % 16 + 16 * n + 32 + 60
+        kernel[1, 32, 0, needed](out := np.zeros(5), n)
+        assert out.tolist() == [n, 8 * n, 24, 120, 3]
+
+
+def one_byte_short():
+    nas.jit(carve)[1, 32, 0, 16 + 16 + 32 + 59](np.zeros(5), 1)
+
+
+def negative_extent():
+    nas.jit(carve)[1, 32, 0, 4096](np.zeros(5), -1)
+
+
+@pytest.mark.parametrize("launch", [one_byte_short, negative_extent])
+def test_an_array_that_does_not_fit_stops_the_kernel(launch, backend):
+    assert_stops(launch, "the array does not fit the shared memory of this launch", backend)
+
+
+def constant_shapes(out):
+    first = nas.shared.dynamic(3, uint8)
+    second = nas.shared.dynamic((128, 64), float64, after=first)
+    nas.block.fill(first, 1)
+    nas.block.fill(second, 2)
+    out[0] = first[2] + second[127, 63] + second[0, 0]
+
+
+@launches
+@pytest.mark.parametrize("jit", [nas.jit, cuda.jit])
+def test_constant_shapes_need_no_size_at_launch(jit):
+    kernel, out = jit(constant_shapes), cuda.to_device(np.zeros(1))
+    kernel[1, 64](out)
+    assert out[0] == 5
+    out[0] = 0
+    kernel.forall(1)(out)
+    assert out[0] == 5
+
+
+def test_dynamic_arrays_are_typed():
+    assert {"STS.128", "LDS.64"} <= accesses(code := build(constant_shapes, (np.zeros(1),)))
+    assert code.report().generic == ()
+
+
+@cuda.jit(device=True)
+def exercise(memory, out):
+    nas.block.fill(memory, 1)
+    if cuda.threadIdx.x == 0:
+        out[0] = memory[len(memory) - 1] * len(memory)
+
+
+def with_static(nbytes):
+    def kernel(out):
+        exercise(nas.shared.array(nbytes, uint8, 16), out)
+
+    return kernel
+
+
+def test_static_memory_up_to_the_limit(most):
+    for nbytes in [KIB_48, KIB_48 + 1, most]:
+        nas.jit(with_static(nbytes))[2, 128](out := np.zeros(1))
+        assert out[0] == nbytes
+    with pytest.raises(nas.AddressSpaceError, match=f"{most + 1} bytes, and the limit .* {most}"):
+        nas.jit(with_static(most + 1))[2, 128](out)
+
+
+@pytest.mark.parametrize("static", [0, 1024])
+def test_dynamic_memory_up_to_the_limit(most, static):
+    @nas.jit
+    def kernel(out):
+        if static:
+            exercise(cuda.shared.array(max(static, 1), uint8), out)
+        exercise(cuda.shared.array(0, uint8, 16), out)
+
+    for nbytes in [KIB_48, KIB_48 + 1, most, 2048]:
+        kernel[2, 128, 0, nbytes - static](out := np.zeros(1))
+        assert out[0] == nbytes - static
+    with pytest.raises(ValueError, match=f"wants {most + 1} bytes of shared .* is {most}"):
+        kernel[2, 128, 0, most + 1 - static](out)
+
+
+@cuda.jit(device=True)
+def middling():
+    return (cuda.shared.array(5000, float32),)
+
+
+def three_sizes(out):
+    small, large = cuda.shared.array(10, uint8), cuda.shared.array((100, 50), float64, 128)
+    dynamic = cuda.shared.array(0, uint8)
+    nas.block.fill(small, 1)
+    nas.block.fill(middling()[0], 2)
+    nas.block.fill(large, 3)
+    nas.block.fill(dynamic, 4)
+    out[0], out[1], out[2], out[3] = small.sum(), middling()[0].sum(), large.sum(), dynamic.sum()
+
+
+@pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
+def test_before_sm_90_the_largest_static_arrays_become_dynamic(options):
+    code = build(three_sizes, (np.zeros(4),), cc=(8, 0), **options)
+    assert 20_010 <= shared_bytes(code) <= 20_096
+    assert code._kernel.needs.moved_bytes == 40_064
+    assert code.report().shared_bytes == shared_bytes(code) + 40_064
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
+def test_arrays_that_have_moved_stay_apart(options, monkeypatch):
+    monkeypatch.setattr(relocation, "NATIVE_SINCE", (99, 0))
+    kernel = nas.jit(three_sizes, **options)
+    for dynamic in [0, 7]:
+        kernel[3, 64, 0, dynamic](out := np.zeros(4))
+        assert out.tolist() == [10, 10_000, 15_000, 4 * dynamic]
+    assert kernel.overloads[kernel.signatures[0]].needs.moved_bytes == 40_064
+
+
+CACHED = """
+import contextlib, numpy as np, numba_addrspace as nas
+from numba import cuda, float64
+
+@nas.jit((nas.CUDAArray(float64, 1, "C", shape=(1,)),), cache=True)
+def kernel(out):
+    tile = nas.shared.dynamic(8000, float64)
+    tile[7999] = 5
+    out[0] = tile[7999]
+
+with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
+    kernel[1, 1](out := np.zeros(1))
+    print(out[0], sum(kernel.stats.cache_hits.values()))
+    kernel[1, 1](np.zeros(2))
+"""
+
+
+def test_a_kernel_from_the_disk_cache_knows_its_needs(tmp_path):
+    (script := tmp_path / "cached.py").write_text(CACHED)
+    for hits in range(2):
+        result = python(script)
+        assert result.stdout == f"5.0 {hits}\n", result.stderr
+        assert "promises that `out` has the shape (1,)" in result.stderr
+
+
+refused = Cases()
+
+
+@refused("`second` would overlap `first` in dynamic shared memory")
+def both_at_the_start(a, out):
+    first = nas.shared.dynamic(len(a), float32)
+    second = nas.shared.dynamic(len(a), float32)  # here
+    out[0] = first[0] + second[0]
+
+
+@refused("`third` would overlap `second` in dynamic shared memory")
+def both_after_one(a, out):
+    first = nas.shared.dynamic(8, float32)
+    second = nas.shared.dynamic(8, float32, after=first)
+    third = nas.shared.dynamic(8, float32, after=first)  # here
+    out[0] = second[0] + third[0]
+
+
+@refused("cannot place `second` after `first`, which is not dynamic")
+def after_static(a, out):
+    first = cuda.shared.array(8, float32, 16)
+    second = nas.shared.dynamic(8, float32, after=first)  # here
+    out[0] = second[0]
+
+
+@refused("cannot place `second` after part of `first`")
+def after_a_row(a, out):
+    first = nas.shared.dynamic((8, 4), float32)
+    second = nas.shared.dynamic(8, float32, after=first[0])  # here
+    out[0] = second[0]
+
+
+@refused("cannot place an array after `a`")
+def after_global(a, out):
+    out[0] = nas.shared.dynamic(8, float32, after=a)[0]  # here
+
+
+@refused(r"cannot make a shape of \(float32\)")
+def float_shape(a, out):
+    out[0] = nas.shared.dynamic(a[0], float32)[0]  # here
+
+
+test_refusals = refused.each(assert_refused)
