@@ -82,7 +82,7 @@ def _store(
         if access.is_allowed(builder):
             items = cgutils.unpack_tuple(builder, held, len(given)) if is_tuple else [held]
             pairs = zip(items, given, strict=True)
-            elements = [context.cast(builder, *pair, a.dtype) for pair in pairs]
+            elements = [operands.as_element(context, builder, item, t, a) for item, t in pairs]
             pointer, qualifiers = access.begin(context, builder, array, index)
             vectors.store(context, builder, a.dtype, pointer, elements, qualifiers)
 

@@ -70,7 +70,10 @@ def define_fill(
     operands.check_value(name, dst, value)
 
     def emit(context: Any, builder: ir.IRBuilder, array: ir.Value, given: ir.Value) -> None:
-        team, element = _team(builder, name, dst), context.cast(builder, given, value, dst.dtype)
+        team, element = (
+            _team(builder, name, dst),
+            operands.as_element(context, builder, given, value, dst),
+        )
         copies.fill(context, builder, View.of(context, builder, dst, array), element, team)
         if sync:
             synchronise(builder)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import cuda_target, current_flags
@@ -51,6 +52,14 @@ def check_value(name: str, a: types.Array, value: types.Type) -> None:
         value = types.unliteral(value)
         problem = f"nas.{name} cannot put {value} in {Misuse.ARRAY}, an array of {a.dtype}"
         refuse(problem, f"give it a value of type {a.dtype}", a)
+
+
+def as_element(
+    context: Any, builder: ir.IRBuilder, value: ir.Value, given: types.Type, a: types.Array
+) -> ir.Value:
+    """Convert a value to the dtype of `a`. Stock makes 0 of a small literal as bfloat16."""
+    plain = types.unliteral(given)
+    return context.cast(builder, context.cast(builder, value, given, plain), plain, a.dtype)
 
 
 def ordering(name: str, order: Any, scope: Any, orders: Sequence[str] = ORDERS) -> Ordering:

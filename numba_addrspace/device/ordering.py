@@ -53,9 +53,8 @@ def atomic(function: Function) -> Function:
             item = item_pointer(context, builder, ary, array, idx or types.intp, index)
             cell = atomics.Cell(builder, ary.dtype, in_space(builder, ary, item), ordering)
             pairs = zip(given, values.values(), strict=True)
-            return atomics.OPERATIONS[stock](
-                cell, *(context.cast(builder, *p, ary.dtype) for p in pairs)
-            )
+            elements = (operands.as_element(context, builder, value, t, ary) for value, t in pairs)
+            return atomics.OPERATIONS[stock](cell, *elements)
 
         return ary.dtype, emit
 

@@ -1,23 +1,26 @@
 """What an array's type proves about its addresses, and about those of its rows and elements."""
 
+import functools
 import math
 from collections.abc import Sequence
 
 from numba import types
 
-from numba_addrspace._numba import cuda_target
+from numba_addrspace import _numba
 from numba_addrspace.types.array import Facts, refine
 
 WIDEST = 16  # bytes that one instruction moves
 WHOLE_AXIS = types.SliceLiteral(slice(None))  # the type of `:` in a typed kernel
 
 
+@functools.cache
 def itemsize(dtype: types.Type) -> int:
     """Return the size of one element in bytes."""
-    context = cuda_target.target_context
+    context = _numba.cuda_target.target_context  # looked up late, since the simulator has none
     return context.get_abi_sizeof(context.get_data_type(dtype))
 
 
+@functools.cache
 def natural_alignment(dtype: types.Type) -> int:
     """Return the alignment that an element has unless something says otherwise."""
     if isinstance(dtype, types.NestedArray):
@@ -25,7 +28,9 @@ def natural_alignment(dtype: types.Type) -> int:
     if isinstance(dtype, types.Record):
         fields = dtype.fields.values() if dtype.aligned else ()
         return math.gcd(dtype.size, max((natural_alignment(f.type) for f in fields), default=1))
-    context = cuda_target.target_context
+    if _numba.SIMULATOR:  # where a signature may still name a record's space
+        return 1
+    context = _numba.cuda_target.target_context
     return context.get_abi_alignment(context.get_data_type(dtype))
 
 
