@@ -40,7 +40,7 @@ def relocate(library: Any) -> None:
     shared = [v for v in variables if getattr(v, "addrspace", None) == AddressSpace.SHARED]
     live = {v.name: v for v in shared if _size(v) and v.name.replace(".", "_$_") in used}
     staying, moving = sorted(live.values(), key=_size), []
-    while sum(_size(v) + -_size(v) % max(v.align, WIDEST) for v in staying) > STATIC_SHARED_BYTES:
+    while _most_bytes(staying) > STATIC_SHARED_BYTES:
         moving.append(staying.pop())
     if not moving:
         return
@@ -55,6 +55,12 @@ def relocate(library: Any) -> None:
     library._llvm_strs = None
     library._ptx_cache.clear()
     library.get_asm_str()
+
+
+def _most_bytes(variables: list[ir.GlobalVariable]) -> int:
+    """Return the room that `variables` take with their padding, in whichever order is worst."""
+    alignment = max([WIDEST, *(v.align for v in variables)])
+    return sum(_size(v) + -_size(v) % alignment for v in variables)
 
 
 def _size(variable: ir.GlobalVariable) -> int:

@@ -6,7 +6,7 @@ import numba_addrspace as nas
 from tests.analysis.refusals import TWO_ARRAYS, assert_refused
 
 KIB = 1024
-SHARED_LIMITS = {(8, 0): 48 * KIB, (9, 0): 227 * KIB, (10, 0): 227 * KIB, (12, 0): 99 * KIB}
+SHARED_LIMITS = {(8, 0): 163 * KIB, (9, 0): 227 * KIB, (10, 0): 227 * KIB, (12, 0): 99 * KIB}
 
 
 def allocating(allocator, shape, dtype=uint8):
@@ -52,7 +52,7 @@ def test_a_shape_that_is_not_constant():
 
 
 @pytest.mark.parametrize(("cc", "limit"), SHARED_LIMITS.items(), ids=str)
-def test_the_shared_limit_is_the_assemblers(cc, limit):
+def test_the_shared_limit_is_the_architectures(cc, limit):
     assert nas.compile(allocating(nas.shared.array, limit), TWO_ARRAYS, cc=cc).cubin
     over = allocating(nas.shared.array, limit + 1)
     assert_refused(over, f"needs {limit + 1} bytes, .* sm_{cc[0]}{cc[1]} is {limit}", cc=cc)
@@ -97,13 +97,13 @@ def sharing(size, used=True):
 @pytest.mark.parametrize("build", [{}, {"debug": True, "opt": False}], ids=["lto", "debug"])
 def test_shared_arrays_are_summed_over_the_kernel(build):
     pattern = (
-        r"SHARED arrays `tile` \(29156 bytes, line \d+\), `stage` \(20000 bytes, line \d+\) "
-        "together need 49156 bytes, and the limit for a block on sm_80 is 49152"
+        r"SHARED arrays `tile` \(146916 bytes, line \d+\), `stage` \(20000 bytes, line \d+\) "
+        "together need 166916 bytes, and the limit for a block on sm_80 is 166912"
     )
-    assert_refused(sharing(7289), pattern, cc=(8, 0), **build)
+    assert_refused(sharing(36_729), pattern, cc=(8, 0), **build)
 
 
-@pytest.mark.parametrize("kernel", [sharing(7288), sharing(12_000, used=False)])
+@pytest.mark.parametrize("kernel", [sharing(36_728), sharing(40_000, used=False)])
 def test_an_array_counts_once_and_only_if_it_is_used(kernel):
     assert nas.compile(kernel, TWO_ARRAYS, cc=(8, 0)).cubin
 

@@ -81,6 +81,33 @@ def test_constant_shapes_need_no_size_at_launch(jit):
     assert out[0] == 5
 
 
+@cuda.jit(device=True)
+def row_behind(previous):
+    return (nas.shared.dynamic(4, float32, after=previous),)
+
+
+@cuda.jit(device=True)
+def doubled(previous, x):
+    (scratch,) = row_behind(previous)
+    scratch[3] = x
+    return 2 * scratch[3]
+
+
+@launches
+def test_sizes_are_known_through_helpers_and_static_shapes():
+    @nas.jit
+    def kernel(out):
+        model = cuda.local.array((3, 5), float32)
+        first = nas.shared.dynamic(model.shape, uint8)
+        (second,) = row_behind(first)
+        (third,) = row_behind(second)
+        first[2, 4], second[0], third[0] = 1, 2, 3
+        out[0] = doubled(third, 4) + doubled(third, 5) + first[2, 4] + second[0] + third[0]
+
+    kernel[1, 1](out := np.zeros(1))
+    assert (out[0], kernel.overloads[kernel.signatures[0]].needs.dynamic_bytes) == (24, 64)
+
+
 def test_dynamic_arrays_are_typed():
     assert {"STS.128", "LDS.64"} <= accesses(code := build(constant_shapes, (np.zeros(1),)))
     assert code.report().generic == ()
@@ -144,6 +171,15 @@ def test_before_sm_90_the_largest_static_arrays_become_dynamic(options):
     assert 20_010 <= shared_bytes(code) <= 20_096
     assert code._kernel.needs.moved_bytes == 40_064
     assert code.report().shared_bytes == shared_bytes(code) + 40_064
+
+
+def test_padding_counts_towards_the_48_kib():
+    def kernel(out):
+        exercise(cuda.shared.array(16, uint8), out)
+        exercise(cuda.shared.array(24_560, uint8, 1024), out)
+        exercise(cuda.shared.array(24_568, uint8, 1024), out)
+
+    assert build(kernel, (np.zeros(1),), cc=(8, 0)).cubin
 
 
 @pytest.mark.gpu
@@ -212,6 +248,37 @@ def after_a_row(a, out):
     first = nas.shared.dynamic((8, 4), float32)
     second = nas.shared.dynamic(8, float32, after=first[0])  # here
     out[0] = second[0]
+
+
+@refused("cannot place `second` after part of `first`")
+def after_a_slice(a, out):
+    first = nas.shared.dynamic(8, float32)
+    second = nas.shared.dynamic(8, float32, after=nas.aligned(first[:4], 16))  # here
+    out[0] = second[0]
+
+
+@refused("cannot place `third` after an array that varies")
+def after_either(a, out):
+    first = nas.shared.dynamic(8, float32)
+    second = nas.shared.dynamic(8, float32, after=first)
+    third = nas.shared.dynamic(8, float32, after=first if a[0] else second)  # here
+    out[0] = third[0]
+
+
+@refused("cannot place `last` after an array that varies")
+def in_a_loop(a, out):
+    last = nas.shared.dynamic(8, float32)
+    for _ in a:
+        last = nas.shared.dynamic(8, float32, after=last)  # here
+    out[0] = last[0]
+
+
+@refused("`third` would overlap `second` in dynamic shared memory")
+def one_helper_twice(a, out):
+    first = nas.shared.dynamic(8, float32)
+    second = row_behind(first)
+    third = row_behind(first)  # here
+    out[0] = second[0][0] + third[0][0]
 
 
 @refused("cannot place an array after `a`")
