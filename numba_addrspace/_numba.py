@@ -160,6 +160,11 @@ resolve_getattr = Seam(_TYPING, "resolve_getattr", "self typ attr")
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
+inline_call = Seam(
+    "numba.cuda.core.untyped_passes:InlineInlinables",
+    "_do_work",
+    "self state work_list block i expr",
+)
 inference_pass = Seam("numba.cuda.core.typed_passes:BaseTypeInference", "run_pass", "self state")
 build_constraints = Seam(_INFERENCE, "build_constraint", "self")
 propagate_types = Seam(_INFERENCE, "propagate", "self raise_errors")

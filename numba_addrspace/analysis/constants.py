@@ -54,6 +54,14 @@ def evaluate(
         return UNKNOWN
 
 
+def sole_definition(func_ir: Any, variable: Any) -> Any:
+    """Return a variable's one right-hand side before type inference, or None."""
+    try:
+        return func_ir.get_definition(variable)
+    except KeyError:  # it has none, or several
+        return None
+
+
 def _wrapped(value: Any, held: types.Type | None) -> Any:
     if type(value) is not int or not isinstance(held, types.Integer):
         return value

@@ -8,6 +8,7 @@ if the function's code depends on it.
 """
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import CUDADispatcher, current_flags
+from numba_addrspace.analysis.constants import evaluate, sole_definition
 from numba_addrspace.compiler.mode import OPTION, STOCK, TYPED, Mode, compile_in_mode
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import form_of, is_numbas
@@ -89,6 +91,27 @@ def _call_template(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: A
     if not any(is_typed(*case.args) for case in template.cases):
         args = tuple(map(erase, args))  # so that signatures rank exactly as in stock
     return template, pysig, args, kws
+
+
+@_numba.inline_call
+def _inline(
+    stock: Callable[..., bool],
+    inliner: Any,
+    state: Any,
+    work: Any,
+    block: Any,
+    i: int,
+    call: Any,
+    *args: Any,
+) -> bool:
+    """Inlined source takes its caller's options, so a function that states others is called."""
+    called = evaluate(call.func, functools.partial(sole_definition, state.func_ir))
+    if isinstance(called, CUDADispatcher):
+        caller = unit.current()
+        own = called.targetoptions.get(OPTION, STOCK).called_from(caller).unit()
+        if (own.wraparound, own.int32) != (caller.wraparound, caller.int32):
+            return False
+    return stock(inliner, state, work, block, i, call, *args)
 
 
 @_numba.get_overload

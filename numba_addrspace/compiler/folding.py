@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace._numba import Rewrite, numba_ir, register_rewrite
-from numba_addrspace.analysis.constants import evaluate
+from numba_addrspace.analysis.constants import evaluate, sole_definition
 from numba_addrspace.analysis.statements import argument
 from numba_addrspace.compiler.captures import Constant
 from numba_addrspace.device import cast, const, is_in, shared
@@ -49,10 +49,7 @@ class _FoldArguments(Rewrite):
         return evaluate(variable, self._definition)
 
     def _definition(self, variable: Any) -> Any:
-        try:
-            return self.func_ir.get_definition(variable)
-        except KeyError:  # it has none, or several
-            return None
+        return sole_definition(self.func_ir, variable)
 
     def _define(self, value: Any, before: Any, name: str = "table") -> Any:
         """Insert a statement that gives a new variable the constant `value`."""
@@ -86,7 +83,7 @@ def _constant_parameters(function: object) -> list[tuple[int, str, Callable[[Any
 
 
 def _option(value: Any) -> int | str | None:
-    return value if type(value) is str else _integer(value)
+    return value if type(value) in (str, bool) else _integer(value)
 
 
 def _integer(value: Any) -> int | None:

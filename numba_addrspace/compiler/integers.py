@@ -1,14 +1,16 @@
 """The rules of `int32=True`, hooked into type inference."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from numba import types
 
 from numba_addrspace import _numba
+from numba_addrspace.compiler.extensions import first_answer
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import location_of
-from numba_addrspace.types.integers import narrowed, operand_type
+from numba_addrspace.types.integers import narrowed, operand_type, widened
 
 
 def _applies(inferer: Any) -> bool:
@@ -52,9 +54,16 @@ def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any
 def _operation(
     stock: Callable[..., Any], inferer: Any, function: Any, args: Sequence[types.Type], kws: Any
 ) -> Any:
-    signature = stock(inferer, function, args, kws)
-    if signature is None or not _applies(inferer):
-        return signature
+    if not _applies(inferer):
+        return stock(inferer, function, args, kws)
+    # Some calls take integers of one width alone, as does a loop over the tuple `(0, len(a))`.
+    calls = [(tuple(args), kws)]
+    wide = tuple(map(widened, args)), {name: widened(t) for name, t in kws.items()}
+    if wide not in calls and not isinstance(function, types.Dispatcher | types.RecursiveCall):
+        calls.append(wide)
+    signature = first_answer(functools.partial(stock, inferer, function, *call) for call in calls)
+    if signature is None:
+        return None
     key = getattr(function, "typing_key", None)
     if (narrow := operand_type(key, args)) is None:
         return signature

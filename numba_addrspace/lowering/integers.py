@@ -41,6 +41,8 @@ def _lower_expression(
     if function is range and signature.args[:2] == (types.int32,) * 2 and variables:
         start, stop = operands()[:2]
         assume(builder, "fits.int32.sub", stop, start)  # from which its length is worked out
+    if function is abs and signature.args == (types.int32,) and variables:
+        assume(builder, "fits.int32.abs", *operands())
     narrow = operand_type(function, signature.args)
     if (
         not variables

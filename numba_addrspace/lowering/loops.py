@@ -61,13 +61,13 @@ def request_unrolling(builder: ir.IRBuilder, factor: int | None) -> None:
 def _unroll_as_requested(stock: Callable[..., ir.Block], lower: Any) -> ir.Block:
     entry = stock(lower)
     for statement, factor in vars(lower.builder).get(_REQUESTS, []):
-        every = control_flow(lower.blocks).loops().values()
-        loops = [loop for loop in every if _runs_over(lower, loop, statement)]
-        if not loops:
+        headers = [n for n, block in lower.blocks.items() if _runs_over(lower, block, statement)]
+        if not headers:
             fix = "write `for i in nas.unroll(range(n))`"
             found = Misuse("no `for` loop runs directly over this nas.unroll", fix)
             unit.refuse(found.at(*filter(None, [location_of(statement)])))
-        for loop in loops:
+        loops = control_flow(lower.blocks).loops()  # a `for` that always breaks is none of them
+        for loop in filter(None, map(loops.get, headers)):
             first, *others = _latches(lower, loop)
             unroll(first, *{None: ("enable",), 1: ("disable",)}.get(factor, ("count", factor)))
             for latch in others:
@@ -75,8 +75,8 @@ def _unroll_as_requested(stock: Callable[..., ir.Block], lower: Any) -> ir.Block
     return entry
 
 
-def _runs_over(lower: Any, loop: Any, statement: Any) -> bool:
-    for node in lower.blocks[loop.header].find_exprs("iternext"):
+def _runs_over(lower: Any, block: Any, statement: Any) -> bool:
+    for node in block.find_exprs("iternext"):
         try:
             iterator = lower.func_ir.get_definition(node.value)
             return lower.func_ir.get_definition(iterator.value) is statement.value

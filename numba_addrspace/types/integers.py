@@ -32,6 +32,15 @@ def narrowed(stock_type: types.Type, value: Any) -> types.Type:
     return Int32Literal(value) if isinstance(stock_type, types.Literal) else types.int32
 
 
+def widened(numba_type: types.Type) -> types.Type:
+    """Return the type with each `int32` in it as 64 bits, which stock may have made it."""
+    if isinstance(numba_type, Int32Literal):
+        return types.IntegerLiteral(numba_type.literal_value)
+    if isinstance(numba_type, types.BaseTuple):
+        return rebuild(numba_type, list(map(widened, numba_type)))
+    return types.int64 if numba_type == types.int32 else numba_type
+
+
 def _and_in_place(names: str) -> list[Any]:
     functions = (f"__{prefix}{name}__" for name in names.split() for prefix in ("", "i"))
     return [getattr(operator, function) for function in functions]

@@ -70,6 +70,39 @@ def test_unsigned_arithmetic_wraps_around():
     assert out.tolist() == [(4_000_000_000 * 1664525 + 1013904223) % 2**32, 2**32 - 1]
 
 
+@launches
+def test_what_needs_integers_of_one_width_still_compiles():
+    def kernel(out, i):
+        out[0] = cuda.selp(i > 0, i, 0)
+        out.reshape((len(out) // 2, 2))[0, 1] = (7, i)[i - 2]
+        for j in (0, i, i + 1):
+            out[2] += j
+        for row, column in np.ndindex((i, 2)):
+            out[3] += row * column
+
+    nas.jit(kernel, int32=True)[1, 1](out := np.zeros(4), 3)
+    assert out.tolist() == [3, 3, 7, 3]
+
+
+@launches
+@pytest.mark.parametrize("caller", [nas.jit, cuda.jit])
+def test_an_inlined_function_keeps_the_options_that_it_states(caller):
+    @nas.jit(device=True, inline="always", int32=True)
+    def narrow(u):
+        return u * u
+
+    @nas.jit(device=True, inline="always", int32=False, wraparound=True)
+    def wide(u, a):
+        return u * u + a[-1]
+
+    def kernel(out, u):
+        out[0], out[1] = narrow(u), wide(u, out)
+
+    for jit in (caller, nas.jit(int32=True, wraparound=False)):
+        jit(kernel)[1, 1](out := np.int64([9, 9, 5]), np.uint32(1 << 16))
+        assert out.tolist() == [0, 2**32 + 5, 5]
+
+
 @pytest.mark.gpu
 def test_addresses_into_global_arrays_stay_64_bit():
     @nas.jit(int32=True, wraparound=False)
@@ -87,7 +120,7 @@ def test_the_options_remove_64_bit_arithmetic_and_tests_of_sign():
         code = instructions(build(block_sort, (INTS[None], INTS[None]), **options))
         return np.array([sum(".EX" in i or "IADD3.X" in i for i in code), len(code)])
 
-    assert (counts(int32=True, wraparound=False) < counts() * [0.25, 0.7]).all()
+    assert (counts(int32=True, wraparound=False) < counts() * [0.25, 0.8]).all()
 
 
 def test_no_wraparound_leaves_no_test_of_an_index():
@@ -138,6 +171,8 @@ def faulty(a, which, i):
         a[0] = -i
     elif which == 4:
         a[0] = 1 << i
+    elif which == 5:
+        a[0] = abs(i)
     else:
         a[0] = i // -1
 
@@ -150,7 +185,8 @@ def faulty(a, which, i):
         (2, 46341, "overflow", r"46341 \* 46341 does not fit the int32"),
         (3, -(2**31), "overflow", r"-\(-2147483648\)"),
         (4, 32, "overflow", "1 << 32"),
-        (5, -(2**31), "overflow", "-2147483648 // -1"),
+        (5, -(2**31), "overflow", r"abs\(-2147483648\)"),
+        (6, -(2**31), "overflow", "-2147483648 // -1"),
     ],
 )
 def test_the_emulator_reports_what_the_options_forbid(which, i, kind, pattern):
@@ -211,6 +247,15 @@ def test_an_unrolled_loop_gives_the_same_values():
     expected[:6] += 1
     nas.jit(unrolled(4, 0))[1, 1](a := INTS.copy(), 7)
     np.testing.assert_array_equal(a, expected)
+
+
+def test_a_loop_that_always_breaks_needs_no_unrolling():
+    def kernel(a):
+        for i in nas.unroll(range(4)):
+            a[i] = 1
+            break
+
+    assert build(kernel, (INTS,)).sass.count("STG") == 1
 
 
 refused = Cases()

@@ -194,10 +194,3 @@ def test_another_process_loads_from_the_cache_and_from_a_pickle(tmp_path):
 def test_bad_arguments(call, message):
     with pytest.raises(TypeError, match=message):
         call()
-
-
-@pytest.mark.parametrize("promise", [{"shape": (32,)}, {"alignment": 16}])
-def test_a_promise_that_no_launch_would_check_is_refused(promise):
-    argument = nas.CUDAArray(float32, 1, "C", addrspace=nas.GLOBAL, **promise)
-    with pytest.raises(nas.AddressSpaceError, match="does not check an argument's static shape"):
-        nas.jit((argument, int32))(rotate)

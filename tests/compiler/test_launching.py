@@ -114,6 +114,7 @@ def test_the_kernel_runs_on_that_stream(library):
     assert not (stream.done if library == "cupy" else stream.query())
     stream.synchronize()
     assert a[0] == 2
-    slowly_add_one[1, 1, stream](host := np.zeros(1))
-    stream.synchronize()
-    assert host[0] == 1
+    with stream if library == "cupy" else module.cuda.stream(stream):
+        own = module.zeros(1, **{} if library == "cupy" else {"device": "cuda"})
+        slowly_add_one[1, 1, stream](own)
+        assert (own + 1).item() == 2
