@@ -36,7 +36,7 @@ def histogram(values, totals):
 
 
 if __name__ == "__main__":
-    report = nas.compile(histogram, (int32[::1], int32[::1]), cc=(9, 0)).report()
+    report = nas.compile(histogram, (int32[::1], int32[::1])).report()
     print("Atomics:", *sorted({a.space.name for a in report.accesses if a.op == "atomic"}))
 
     with contextlib.nullcontext() if cuda.is_available() else nas.emulate():

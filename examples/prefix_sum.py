@@ -26,13 +26,13 @@ def prefix_sums(rows):
 
 
 if __name__ == "__main__":
-    for typed in (False, True):
-        report = nas.compile(prefix_sums, (int32[:, ::1],), cc=(9, 0), typed=typed).report()
-        print(f"typed={typed}: {len(report.generic)} generic accesses of {len(report.accesses)}")
-
     with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
         rows = np.random.default_rng(0).integers(100, size=(1024, THREADS), dtype=np.int32)
         on_device = cuda.to_device(rows)
         prefix_sums[len(rows), THREADS](on_device)
         np.testing.assert_array_equal(on_device.copy_to_host(), rows.cumsum(axis=1))
     print("The result matches NumPy.")
+
+    for typed in (False, True):
+        report = nas.compile(prefix_sums, (int32[:, ::1],), cc=(9, 0), typed=typed).report()
+        print(f"typed={typed}: {len(report.generic)} generic accesses of {len(report.accesses)}")

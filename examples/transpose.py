@@ -13,17 +13,18 @@ THREADS, TILE = 256, 64
 @nas.jit
 def transpose(dst, src):
     padded = cuda.shared.array((TILE, TILE + 1), float32)  # so that a column is in all the banks
-    y, x = cuda.blockIdx.y * TILE, cuda.blockIdx.x * TILE
+    y, x = cuda.blockIdx.x * TILE, cuda.blockIdx.y * TILE
     part = src[y : y + TILE, x : x + TILE]  # at an edge, it is smaller
     tile = padded[: part.shape[0], : part.shape[1]]
 
-    nas.block.copy(tile, part)  # it ends with a barrier
+    nas.block.copy_async(tile, part)  # all its loads are in flight at once
+    nas.block.wait()  # it ends with a barrier
     nas.block.copy(dst[x : x + TILE, y : y + TILE], tile.T, sync=False)
 
 
 def launch(dst, src):
     rows, columns = src.shape
-    transpose[(-(-columns // TILE), -(-rows // TILE)), THREADS](dst, src)
+    transpose[(-(-rows // TILE), -(-columns // TILE)), THREADS](dst, src)
 
 
 if __name__ == "__main__":

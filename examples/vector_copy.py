@@ -7,7 +7,7 @@ from numba import cuda, float32
 
 import numba_addrspace as nas
 
-THREADS, TILE = 256, 1024
+THREADS, TILE = 256, 4096
 
 
 @nas.jit

@@ -23,7 +23,7 @@ EXAMPLES = sorted(path.name for path in ROOT.glob("examples/*.py"))
 def test_example_shows_its_point_and_matches_numpy(name, hardware):
     result = python(ROOT / "examples" / name, **hardware)
     assert result.returncode == 0, result.stderr
-    assert re.match(OUTPUT[name], result.stdout)
+    assert re.search(OUTPUT[name], result.stdout)
     assert "matches NumPy" in result.stdout
 
 

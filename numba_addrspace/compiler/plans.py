@@ -27,7 +27,13 @@ def plan_copy(
             )
     if method not in (None, *METHODS):
         raise ValueError(f"method must be None or one of {METHODS}, not {method!r}")
-    chosen = misuse(Operation.STORE, dst) or plan(dst, src, target.choose(cc), asynchronous, method)
+    uses = [(Operation.STORE, dst, "dst")]
+    if asynchronous:
+        uses += [(Operation.COLLECTIVE, dst, "dst"), (Operation.COLLECTIVE, src, "src")]
+    for operation, array, name in uses:
+        if found := misuse(operation, array):
+            raise found.named(name).error()
+    chosen = plan(dst, src, target.choose(cc), asynchronous, method)
     if isinstance(chosen, Misuse):
-        raise chosen.named("dst").error()
+        raise chosen.error()
     return chosen

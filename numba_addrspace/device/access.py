@@ -150,7 +150,9 @@ def _check_width(name: str, a: Any, width: Any) -> None:
         return
     what, fix = f"each row of {Misuse.ARRAY}", f"narrow it with {narrow}"
     if alignment.start_alignment(a) < nbytes:
-        what, fix = Misuse.ARRAY, f"{fix}, or allocate it or declare it with alignment={nbytes}"
+        what = Misuse.ARRAY
+        fix += f", or allocate it or declare it with alignment={nbytes}"
+        fix += ", which a slice or a reshape forgets"
     elif Facts.of(a).shape:
         fix = f"pad the rows to a multiple of {nbytes} bytes"
     refuse(f"{subject} {what} aligned to {nbytes}, and its type proves only {known}", fix, a)

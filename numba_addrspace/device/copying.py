@@ -9,6 +9,7 @@ from numba_addrspace.device import operands
 from numba_addrspace.device.builtins import Does, Emitter, choice, defines
 from numba_addrspace.device.host import kernel_only
 from numba_addrspace.lowering import copies, unit
+from numba_addrspace.lowering.assumptions import assume
 from numba_addrspace.lowering.spaces import allows
 from numba_addrspace.lowering.team import Team, synchronise
 from numba_addrspace.lowering.walks import View
@@ -53,8 +54,8 @@ def define_copy(
         unit.refuse(chosen)
 
     def emit(context: Any, builder: ir.IRBuilder, *arrays: ir.Value) -> None:
-        team = _team(builder, name, dst, src)
-        views = (View.of(context, builder, *pair) for pair in zip((dst, src), arrays, strict=True))
+        views = [View.of(context, builder, *pair) for pair in zip((dst, src), arrays, strict=True)]
+        team = _team(builder, name, *views)
         copies.copy(builder, *copies.conform(builder, name, *views), chosen, team)
         if sync:
             synchronise(builder)
@@ -70,11 +71,9 @@ def define_fill(
     operands.check_value(name, dst, value)
 
     def emit(context: Any, builder: ir.IRBuilder, array: ir.Value, given: ir.Value) -> None:
-        team, element = (
-            _team(builder, name, dst),
-            operands.as_element(context, builder, given, value, dst),
-        )
-        copies.fill(context, builder, View.of(context, builder, dst, array), element, team)
+        view = View.of(context, builder, dst, array)
+        element = operands.as_element(context, builder, given, value, dst)
+        copies.fill(context, builder, view, element, _team(builder, name, view))
         if sync:
             synchronise(builder)
 
@@ -88,7 +87,11 @@ def _check(name: str, sync: Any, dst: Any, *sources: Any) -> None:
     choice(name, "sync", sync, [True, False])
 
 
-def _team(builder: ir.IRBuilder, name: str, *arrays: types.Array) -> Team | None:
-    if name.startswith("block.") and all(allows(builder, Operation.COLLECTIVE, a) for a in arrays):
-        return Team.of_block(builder)
-    return None
+def _team(builder: ir.IRBuilder, name: str, *views: View) -> Team | None:
+    if not name.startswith("block."):
+        return None
+    if not all(allows(builder, Operation.COLLECTIVE, view.type) for view in views):
+        return None
+    for view in views:
+        assume(builder, "uniform", view.data, *view.extents, *view.strides)
+    return Team.of_block(builder)

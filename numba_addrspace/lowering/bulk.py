@@ -25,9 +25,7 @@ from numba_addrspace.types.alignment import WIDEST
 from numba_addrspace.types.copies import MAX_GROUPS
 
 _VOID, _I8, _I32, _I64 = ir.VoidType(), cgutils.int8_t, cgutils.int32_t, cgutils.intp_t
-_RING, _FLAG, _OPEN, _CLOSE = (
-    f"_addrspace_ring{part}" for part in ("", "_flag", "_open", "_close")
-)
+RING, _FLAG, _OPEN, _CLOSE = (f"_addrspace_ring{part}" for part in ("", "_flag", "_open", "_close"))
 _LAYOUT = ir.LiteralStructType([ir.ArrayType(_I64, MAX_GROUPS), _I32, _I32])
 
 
@@ -36,7 +34,7 @@ class _Ring:
 
     def __init__(self, builder: ir.IRBuilder) -> None:
         self._builder = builder
-        self._ring = _variable(builder.module, _RING, _LAYOUT(ir.Undefined), AddressSpace.SHARED)
+        self._ring = _variable(builder.module, RING, _LAYOUT(ir.Undefined), AddressSpace.SHARED)
         self._ring.linkage, self._ring.align = "linkonce_odr", 8
         self.committed, self.landed = (builder.gep(self._ring, [_I32(0), _I32(n)]) for n in (1, 2))
 
@@ -115,9 +113,9 @@ def wait(builder: ir.IRBuilder, pending: int) -> None:
 
 def settled(modules: Sequence[ir.Module], module: ir.Module, text: str) -> str:
     """Return the `text` of one of a kernel's `modules`, with the flag set or the ring gone."""
-    if _RING not in module.globals:
+    if RING not in module.globals:
         return text
-    ring, flag = module.globals[_RING], module.globals.get(_FLAG)
+    ring, flag = module.globals[RING], module.globals.get(_FLAG)
     if _OPEN not in modules[0].globals:
         return text.replace(str(ring), "").replace(ring.get_reference(), "null")
     return text.replace(str(flag), str(flag).replace("i8 0", "i8 1")) if flag else text

@@ -14,10 +14,10 @@ from numba_addrspace.lowering.assumptions import assume
 from numba_addrspace.lowering.forms import note_copy
 from numba_addrspace.lowering.stops import stop_unless
 from numba_addrspace.lowering.team import Team
-from numba_addrspace.lowering.walks import View, packed, walk
+from numba_addrspace.lowering.walks import BATCH, View, packed, walk
 from numba_addrspace.lowering.words import join, pointing_at, split, word
 from numba_addrspace.types import AddressSpace, space_of
-from numba_addrspace.types.alignment import WIDEST, itemsize
+from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.copies import (
     NARROWEST_ASYNC,
@@ -74,11 +74,11 @@ def copy(builder: ir.IRBuilder, dst: View, src: View, plan: CopyPlan, team: Team
         elif plan.method in ("async", "bulk") and width >= NARROWEST_ASYNC:
             pipeline.copy(builder, to, of, width, team)
         else:
-            _move(builder, to, of, run, width, team)
+            _move(builder, to, of, run, width, team, batch=BATCH if width == plan.width else 1)
 
 
 def _move(
-    builder: ir.IRBuilder, dst: View, src: View, run: Run, width: int, team: Team | None
+    builder: ir.IRBuilder, dst: View, src: View, run: Run, width: int, team: Team | None, batch: int
 ) -> None:
     def load(_: ir.Value, source: ir.Value) -> ir.Value:
         parts = [builder.load(p, align=n) for p, n in _lanes(builder, src, source, run, width)]
@@ -92,7 +92,7 @@ def _move(
         for (pointer, alignment), part in zip(lanes, parts, strict=True):
             builder.store(part, pointing_at(builder, pointer, part.type), align=alignment)
 
-    walk(builder, [dst, src], store, fetch=load, batch=4 if width == WIDEST else 8, team=team)
+    walk(builder, [dst, src], store, fetch=load, batch=batch, team=team)
 
 
 def _lanes(

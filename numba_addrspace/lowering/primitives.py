@@ -50,7 +50,7 @@ class Primitive:
     def pattern(self) -> str:
         """A regular expression for the form, with a named group for each field."""
         return "".join(
-            re.escape(literal) + (rf"(?P<{field}>[\w.]+)" if field else "")
+            re.escape(literal) + (rf"(?P<{field}>[\w.:]+)" if field else "")
             for literal, field, _, _ in string.Formatter().parse(self.form)
         )
 

@@ -43,8 +43,12 @@ def fence(builder: ir.IRBuilder, ordering: Ordering) -> None:
 
 
 def fence_proxy(builder: ir.IRBuilder) -> None:
-    """Order the ordinary accesses so far before the bulk copies to come."""
-    _fence(builder, ir.VoidType(), qualifiers="proxy.async")
+    """Order the ordinary accesses so far before the bulk copies to come.
+
+    One fence for all spaces would also wait until the whole GPU can see this thread's stores.
+    """
+    for space in ("shared::cta", "global"):
+        _fence(builder, ir.VoidType(), qualifiers=f"proxy.async.{space}")
 
 
 def load(builder: ir.IRBuilder, pointer: ir.Value, qualifiers: str) -> ir.Value:

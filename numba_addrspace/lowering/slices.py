@@ -18,7 +18,7 @@ from numba_addrspace._numba import array_lowering, cgutils, numba_ir
 from numba_addrspace.lowering import copies, unit
 from numba_addrspace.lowering.forms import form_of, note_copy, statement_being_lowered
 from numba_addrspace.lowering.stops import stop_unless
-from numba_addrspace.lowering.walks import View, fits_registers, packed, walk
+from numba_addrspace.lowering.walks import BATCH, View, fits_registers, packed, walk
 from numba_addrspace.types import AddressSpace, CUDAArray, is_typed, space_of
 from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.copies import CopyPlan, Run, plan, widest
@@ -100,7 +100,7 @@ def _assign_apart(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> 
     chosen = plan(dst.type, src.type, _ANY_GPU, asynchronous=False, method=None)
     if not (same_rank and isinstance(chosen, CopyPlan) and chosen.method == "vector"):
         note_copy(builder, CopyPlan("scalar", widest(Run.ELEMENT, dst.type)))
-        return _by_element(context, builder, dst, _broadcast(builder, src, dst.extents), batch=4)
+        return _by_element(context, builder, dst, _broadcast(builder, src, dst.extents), BATCH)
 
     with builder.if_else(copies.same_extents(builder, dst, src), likely=True) as (same, stretched):
         with same:
@@ -168,7 +168,11 @@ def _are_apart(builder: ir.IRBuilder, dst: View, src: View) -> ir.Value:
 
 
 def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> None:
-    """Walk `dst` upwards if no element's source lies below it, and downwards if none lies above."""
+    """Walk `dst` upwards if no element's source lies below it, and downwards if none lies above.
+
+    That refuses some views that only interleave. A test of each element would not, but it costs
+    the kernel 12 to 40 more registers, whether or not it ever runs.
+    """
     views = [dst, _broadcast(builder, src, dst.extents)]
     views = _flipped(builder, views, [builder.icmp_signed("<", s, _ZERO) for s in dst.strides])
     is_ascending = _ascends(builder, views[0])
@@ -182,7 +186,7 @@ def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) 
         "<=", most, _I64(itemsize(dst.type.dtype) - itemsize(src.type.dtype))
     )
     problem = (
-        "cannot assign an array to a slice that it overlaps in this way: copy it elsewhere first"
+        "cannot assign an array to a slice that it may overlap in this way: copy it elsewhere first"
     )
     stop_unless(
         builder, builder.and_(_ascends(builder, dst), builder.or_(upwards, downwards)), problem

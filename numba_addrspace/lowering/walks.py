@@ -22,7 +22,8 @@ from numba_addrspace.types.array import Facts
 
 _I32, _I64 = cgutils.int32_t, cgutils.intp_t
 _ABOVE_ANY_BLOCK = 2048
-_MOST_IN_REGISTERS = 1024  # bytes
+_REGISTERS = 256  # of 4 bytes, each of which holds one element at most
+BATCH = 4  # loads in flight for a thread. With 8, a block of 1,024 can run out of registers.
 
 
 class View(NamedTuple):
@@ -69,7 +70,7 @@ def fits_registers(array_type: types.Array) -> bool:
     shape = Facts.of(array_type).shape
     if shape is None or space_of(array_type) is not AddressSpace.LOCAL:
         return False
-    return math.prod(shape) * itemsize(array_type.dtype) <= _MOST_IN_REGISTERS
+    return math.prod(shape) * max(itemsize(array_type.dtype), 4) <= 4 * _REGISTERS
 
 
 def walk(
@@ -85,6 +86,7 @@ def walk(
 
     It is also given what `fetch` has returned for them. All of a `batch` are fetched before any is
     finished, so that their loads are in flight together: NVVM will not move one past a store.
+    They are finished last first, or ptxas would pair each load with its store again.
     """
     integer = _I32 if any(_offset_type(view) == _I32 for view in views) else _I64
     count = builder.trunc(views[0].size(builder), integer)
@@ -105,7 +107,7 @@ def walk(
             fetched.append((is_live, addresses + values))
             item, position = builder.add(item, step), odometer.advance(position)
             is_live = builder.icmp_signed("<", item, count)
-        for condition, operands in fetched:
+        for condition, operands in reversed(fetched):
             _where(builder, condition, finish, operands)
 
         for phi, initial, following in zip(phis, start, [item, *position], strict=True):
@@ -114,8 +116,7 @@ def walk(
         latch = builder.cbranch(is_live, header, done := builder.append_basic_block("walked"))
         # Only constant indices keep a local array in registers.
         in_registers = any(fits_registers(view.type) for view in views)
-        if in_registers or batch > 1 or team:
-            loops.unroll(latch, "full" if in_registers else "runtime.disable")
+        loops.unroll(latch, "full" if in_registers else "runtime.disable")
         builder.position_at_end(done)
 
 

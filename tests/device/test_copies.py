@@ -1,5 +1,7 @@
 """`nas.copy`, `nas.fill` and their block forms."""
 
+import re
+
 import numpy as np
 import pytest
 from numba import cuda, float32, float64, from_dtype, uint8
@@ -91,6 +93,18 @@ def test_views_of_any_strides_and_any_block():
             kernel[1, block](dst, src, by_thread)
             expected[0][::-1, 1::2], expected[1][:, 1::2] = src[:, :, ::-1], src
             np.testing.assert_array_equal([dst, by_thread], expected)
+
+
+def test_a_strided_copy_has_its_loads_in_flight_together_and_fits_any_block():
+    def kernel(dst, src):
+        tile = cuda.shared.array((8, 8, 9), float32)[: len(src), : src.shape[1], : src.shape[2]]
+        nas.block.copy(tile, src)
+        nas.block.copy(dst[::-1, 1::2], src, sync=not TABLE.size)
+
+    code = nas.compile(kernel, (float32[:, :, :], float32[:, :, :]), cc=(9, 0))
+    order = re.findall(r"\b(?:LDG|STS|STG|BAR)\b", code.sass)
+    assert order == ["LDG"] * 4 + ["STS"] * 4 + ["BAR"] + ["LDG"] * 4 + ["STG"] * 4
+    assert code.report().registers <= 65536 // 1024
 
 
 @nas.jit

@@ -112,9 +112,10 @@ def test_adding_16_bit_floats(half, dtype):
         cuda.syncthreads()
         nas.block.copy(a[0], tile)
 
-    a, old = np.full((2, 4), 3, dtype), np.zeros(1, np.float32)
+    a, old = cuda.to_device(np.full((2, 4), 3, dtype)), np.zeros(1, np.float32)
     kernel[1, 96](a, old)
-    assert (a.astype(float).tolist(), old[0]) == ([[19, 19, 19, 3], [67, 67, 67, 6]], 3)
+    assert a.copy_to_host().astype(float).tolist() == [[19, 19, 19, 3], [67, 67, 67, 6]]
+    assert old[0] == 3
 
 
 @pytest.mark.parametrize(

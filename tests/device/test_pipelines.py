@@ -149,6 +149,21 @@ def test_the_emulator_sees_a_read_before_its_wait(method):
             assert error.value.kind == "race"
 
 
+def test_a_bulk_copy_does_not_wait_for_the_whole_gpu_to_see_its_threads_stores():
+    sass = build(reverse_rows("bulk"), (DATA, DATA[None])).sass
+    assert "FENCE.VIEW.ASYNC.G" in sass
+    assert "MEMBAR.ALL.GPU" not in sass
+
+
+def test_an_error_owns_up_to_the_shared_memory_that_bulk_copies_take():
+    def kernel(a):
+        everything = cuda.shared.array(227 * 256, float32, 16)
+        nas.block.copy_async(everything, nas.aligned(a, 16))
+
+    with pytest.raises(nas.AddressSpaceError, match="'async', since bulk copies take 72 bytes"):
+        build(kernel, (DATA[0],))
+
+
 refused = Cases()
 
 

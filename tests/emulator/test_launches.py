@@ -303,8 +303,7 @@ def test_arrays_do_not_cross_between_the_gpu_and_the_emulator():
         (((1, 65536), 1), "gridDim.y must be from 1 to 65535"),
         ((1, (1, 1, 65)), "blockDim.z must be from 1 to 64"),
         ((1, (16, 17)), "the threads in a block must be from 1 to 256, not 272"),
-        ((1, 32, 0, 48 * 1024), "dynamic shared memory must be from 0 to 48896, not 49152"),
-        ((1, 32, 0, 1.5), "dynamic shared memory must be from 0 to 48896, not 1.5"),
+        ((1, 32, 0, 1.5), r"dynamic shared memory must be from 0 to \d+, not 1.5"),
         ((1, 32, 0, -1), "dynamic shared memory must be from 0"),
     ],
 )
@@ -312,6 +311,11 @@ def test_a_launch_that_a_gpu_refuses(config, message):
     with nas.emulate(), pytest.raises(nas.EmulationError, match=message) as caught:
         check_launch(nas.jit(rotate, launch_bounds=256)[config])
     assert caught.value.kind == "launch"
+
+
+def test_a_plain_kernel_does_not_opt_in_to_more_shared_memory():
+    with nas.emulate(), pytest.raises(nas.EmulationError, match="from 0 to 48896, not 49152"):
+        check_launch(cuda.jit(rotate)[1, 32, 0, 48 * 1024])
 
 
 def test_a_kernel_past_a_limit():

@@ -432,6 +432,36 @@ def lane_outside_its_mask(bad):
     return kernel
 
 
+@twins("barrier", 0, 1, "the threads of the block give this call different arrays", A)
+def block_copy_of_different_arrays(bad):
+    def kernel(a, out):
+        start = cuda.grid(1) if bad else cuda.blockIdx.x * N
+        nas.block.copy(out[start : start + N], a[start : start + N])  # fails
+
+    return kernel
+
+
+@twins("overlap", 0, 0, "this copy overlap: they have 8 bytes, and start 4 apart", A)
+def copy_onto_itself(bad):
+    def kernel(a, out):
+        own = cuda.local.array(4, int32)
+        nas.fill(own, a[cuda.grid(1)])
+        nas.copy(own[:2], own[1:3] if bad else own[2:])  # fails
+        out[cuda.grid(1)] = own[0]
+
+    return kernel
+
+
+@twins("overflow", 1, 0, r"64 \* 33554432 does not fit the int32", A, nas.jit(int32=True))
+def product_past_32_bits(bad):
+    scale = 2**25 if bad else 2**24
+
+    def kernel(a, out):
+        out[cuda.grid(1)] = a[cuda.grid(1)] * scale // scale  # fails
+
+    return kernel
+
+
 @twins("deadlock", 0, 0, r"0xffffffff get here: thread \(16, 0, 0\) waits at a barrier", A)
 def mask_names_absent_lanes(bad):
     def kernel(a, out):

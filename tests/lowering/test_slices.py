@@ -66,7 +66,7 @@ def test_an_overlap_gives_numpys_result_or_stops(order):
                 assign_within[1, 1](on_device, cuts[0] + cuts[1], cuts[2] + cuts[3])
                 expected[*slices[:2]] = a[*slices[2:]]
             except nas.EmulationError as error:
-                assert "overlaps in this way" in str(error)  # noqa: PT017
+                assert "may overlap in this way" in str(error)  # noqa: PT017
                 assert [s.step for s in slices[:2]] != [s.step for s in slices[2:]] or cuts[2] == (
                     2,
                     3,
@@ -96,7 +96,7 @@ def misfit():
 
 @pytest.mark.parametrize(
     ("launch", "message"),
-    [(reversal, "overlaps in this way: copy it elsewhere"), (misfit, "does not broadcast")],
+    [(reversal, "may overlap in this way: copy it elsewhere"), (misfit, "does not broadcast")],
 )
 def test_what_cannot_be_done_stops_the_kernel(launch, message, backend):
     assert_stops(launch, message, backend)

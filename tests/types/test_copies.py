@@ -4,6 +4,7 @@ import pytest
 from numba import complex128, float32, types, uint8
 
 import numba_addrspace as nas
+from numba_addrspace.types import space_of
 from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
 
 
@@ -48,8 +49,10 @@ def test_the_choice(dst, src, at_once, sm_80, sm_90):
     def chosen(**options):
         return "{} {}".format(*nas.plan_copy(dst, src, **options))
 
-    assert chosen(cc=(9, 0)) == chosen(cc=(7, 5), asynchronous=True) == at_once
-    assert [chosen(cc=cc, asynchronous=True) for cc in [(8, 0), (9, 0)]] == [sm_80, sm_90]
+    assert chosen(cc=(9, 0)) == at_once
+    if nas.LOCAL not in (space_of(dst), space_of(src)):  # which a block's copies refuse
+        found = [chosen(cc=cc, asynchronous=True) for cc in [(7, 5), (8, 0), (9, 0)]]
+        assert found == [at_once, sm_80, sm_90]
 
 
 @pytest.mark.parametrize(
@@ -87,3 +90,8 @@ def test_bad_arguments():
 def test_a_view_keeps_what_is_certain(columns, index, shape, alignment):
     view = view_type(square(columns), types.Tuple(index), array(nas.SHARED))
     assert (view.shape, view.alignment) == (shape, alignment)
+
+
+def test_a_block_cannot_be_asked_about_a_local_array():
+    with pytest.raises(nas.AddressSpaceError, match=r"`dst`.* LOCAL"):
+        nas.plan_copy(nas.LOCAL(float32[::1]), nas.GLOBAL(float32[::1]), asynchronous=True)

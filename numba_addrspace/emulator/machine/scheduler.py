@@ -65,7 +65,7 @@ def run_block(m: Machine) -> None:
         thread = m.threads[number]
         thread.state, thread.line = State.READY.value, _UNSTARTED
         thread.locals, thread.arena_top = 1, thread.arena
-        thread.groups = thread.landed = 0
+        thread.groups = thread.landed = thread.agreements = 0
     while True:
         ran = False
         for first in range(0, m.thread_count, WARP):

@@ -109,7 +109,8 @@ def _record(integers: str, **others: Any) -> np.dtype:
 REGION = _record("start size host space line")
 THREAD = _record(
     "state line instance context restart stack_end"
-    " locals arena arena_top arena_end mask value published acquired groups landed",
+    " locals arena arena_top arena_end mask value published acquired groups landed"
+    " agreements",
     commits=(np.int64, MAX_GROUPS),  # the times of its last groups. Copies before `landed` have.
     index=(np.int64, 3),
     details=(np.int64, 9),  # for Python, when the machine pauses
@@ -120,6 +121,9 @@ THREAD = _record(
 TRACE = np.dtype([("time", np.int64), ("thread", np.int32), ("line", np.int32)], align=True)
 # What the lanes of a warp ask of shared memory in one instruction.
 REQUEST = _record("key slot line access width pieces lanes", offsets=(np.int32, WARP))
+# What the first thread to make its `number`th claim of agreement had. Older ones go unchecked.
+AGREEMENT = _record("time number digest")
+AGREEMENTS = 4096
 TALLY = _record("requests conflicts ways")
 
 # Numba's disk cache notices a change to a function's own file or to its signature. Every function
@@ -142,6 +146,7 @@ MACHINE = _record(
     regions=(REGION, REGIONS),
     traces=(TRACE, (MOST_SHARED_BYTES, 4, 2)),
     flights=(TRACE, MOST_SHARED_BYTES),  # the last asynchronous copy to each granule
+    agreements=(AGREEMENT, AGREEMENTS),
     requests=(REQUEST, REQUESTS),
     request_slots=(np.int32, 4 * REQUESTS),
     banks=(np.int32, (WARP, WARP + 1)),

@@ -1,7 +1,7 @@
 """Barriers, fences and warp collectives: how a thread waits, and when it may go on."""
 
 from numba_addrspace.emulator.machine.native import checking, native, pause, service, suspend
-from numba_addrspace.emulator.machine.state import WARP, Machine, Pause, State
+from numba_addrspace.emulator.machine.state import AGREEMENTS, WARP, Machine, Pause, State
 
 SHUFFLE_INDEX, SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_XOR = range(4)
 VOTE_ALL, VOTE_ANY, VOTE_EQUAL, VOTE_BALLOT = range(4)
@@ -188,3 +188,14 @@ def match_any(m: Machine, mask: int, value: int) -> int:
 def match_all(m: Machine, mask: int, value: int) -> int:
     lanes = meet(m, State.AT_MATCH, mask, value)
     return lanes | 1 << PREDICATE_BIT if lanes_with(m, lanes, value) == lanes else 0
+
+
+@service
+def agree(m: Machine, digest: int) -> int:
+    """Tell whether the block's other threads have had this `digest`, at the same call of this."""
+    number = m.threads[m.current].agreements
+    m.threads[m.current].agreements += 1
+    first = m.agreements[number % AGREEMENTS]
+    if first.time != m.block_began or first.number < number:
+        first.time, first.number, first.digest = m.block_began, number, digest
+    return first.number > number or first.digest == digest

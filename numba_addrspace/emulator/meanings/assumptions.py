@@ -16,6 +16,7 @@ _SPELLINGS = {
     "sub": "{} - {}",
     "mul": "{} * {}",
     "neg": "-({})",
+    "abs": "abs({})",
     "floordiv": "{} // {}",
     "divmod": "divmod({}, {})",
     "pow": "{} ** {}",
@@ -23,6 +24,7 @@ _SPELLINGS = {
     "rshift": "{} >> {}",
 }
 _INT32 = range(-(2**31), 2**31)
+_MIXER = WORD(0x5851F42D4C957F2D)  # any large odd number
 
 
 def _require(
@@ -56,6 +58,16 @@ def _apart(host: Host, dst: ir.Value, src: ir.Value, nbytes: ir.Value) -> None:
     _require(host, host.icmp_signed(">=", gap, nbytes), Pause.OVERLAP, problem.format, nbytes, gap)
 
 
+@means(r"assume\.uniform")
+def _uniform(host: Host, data: ir.Value, *grid: ir.Value) -> None:
+    problem = "the threads of the block give this call different arrays, or some have skipped one"
+    digest = host.ptrtoint(data, WORD)
+    for value in grid:
+        digest = host.add(host.mul(digest, _MIXER), value)
+    holds = cgutils.is_not_null(host, host.service("agree", digest))
+    _require(host, holds, Pause.BARRIER, problem.format)
+
+
 @means(rf"assume\.fits\.(?P<dtype>u?int32)\.(?P<name>{'|'.join(_SPELLINGS)})")
 def _fits(host: Host, *operands: ir.Value, dtype: str, name: str) -> None:
     def problem(*bits: int) -> str:
@@ -81,6 +93,8 @@ def _is_defined(host: Host, name: str, dtype: str, *operands: ir.Value) -> ir.Va
         return host.and_(is_count, _within(host, shifted, range(_INT32.start, 2**32)))
     if name in ("floordiv", "divmod"):
         return host.or_(host.icmp_signed("!=", y, WORD(-1)), _within(host, host.neg(x), _INT32))
+    if name == "abs":
+        return _within(host, host.neg(x), _INT32)
     if name == "pow":
         power = host.named("pow", host.sitofp(x, DOUBLE), host.sitofp(y, DOUBLE))
         return _within(host, host.named("llvm.fptosi.sat.i64.f64", power, result=WORD), _INT32)
