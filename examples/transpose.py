@@ -17,8 +17,7 @@ def transpose(dst, src):
     part = src[y : y + TILE, x : x + TILE]  # at an edge, it is smaller
     tile = padded[: part.shape[0], : part.shape[1]]
 
-    nas.block.copy_async(tile, part)  # all its loads are in flight at once
-    nas.block.wait()  # it ends with a barrier
+    nas.block.copy(tile, part)  # it ends with a barrier
     nas.block.copy(dst[x : x + TILE, y : y + TILE], tile.T, sync=False)
 
 

@@ -102,8 +102,8 @@ def test_adding_16_bit_floats(half, dtype):
     skip_if_older((9, 0) if half is bfloat16 else (7, 0))
 
     @nas.jit
-    def kernel(a, old):
-        tile, t = cuda.shared.array(2, uint32).view(half), cuda.threadIdx.x
+    def kernel(bits, old):  # numba-cuda cannot copy bfloat16 from the host
+        a, tile, t = bits.view(half), cuda.shared.array(2, uint32).view(half), cuda.threadIdx.x
         nas.block.copy(tile, a[0])
         nas.atomic.add(tile, t % 3, float32(0.5))
         before = nas.atomic.add(a, (1, t % 3), 2, order="acq_rel")
@@ -112,9 +112,9 @@ def test_adding_16_bit_floats(half, dtype):
         cuda.syncthreads()
         nas.block.copy(a[0], tile)
 
-    a, old = cuda.to_device(np.full((2, 4), 3, dtype)), np.zeros(1, np.float32)
-    kernel[1, 96](a, old)
-    assert a.copy_to_host().astype(float).tolist() == [[19, 19, 19, 3], [67, 67, 67, 6]]
+    a, old = np.full((2, 4), 3, dtype), np.zeros(1, np.float32)
+    kernel[1, 96](a.view(np.uint16), old)
+    assert a.astype(float).tolist() == [[19, 19, 19, 3], [67, 67, 67, 6]]
     assert old[0] == 3
 
 
