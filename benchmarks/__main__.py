@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from numba import cuda
 
-from benchmarks import bandwidth, overhead, speed
+from benchmarks import bandwidth, overhead, pipelines, speed
 
 if not cuda.is_available():
     sys.exit("The benchmarks need an NVIDIA GPU and its driver.")
@@ -15,5 +15,7 @@ print(f"{cuda.get_current_device().name}, CUDA {toolkit}, numba-cuda {version('n
 speed.main()
 print()
 bandwidth.main()
+print()
+pipelines.main()
 print()
 overhead.main()

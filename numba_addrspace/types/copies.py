@@ -16,6 +16,7 @@ METHODS = ("scalar", "vector", "async", "bulk")  # from the least preferred
 SINCE = {"async": (8, 0), "bulk": (9, 0)}
 NARROWEST_ASYNC = 4
 MAX_GROUPS = 8  # of asynchronous copies, that can be waited for one by one
+_BULK_PAYS_FROM = 16 * 1024  # bytes. Below that, the block waits on its first thread's bookkeeping.
 _ALIGN = "allocate with alignment=16, or narrow with nas.aligned(..., 16)"
 
 
@@ -126,7 +127,10 @@ def plan(
             return f"it moves {least[name]} bytes or more, and the types allow {width}", fix
         return None
 
-    chosen = method or next(name for name in reversed(METHODS) if not obstacle(name))
+    shape = Facts.of(dst).shape or Facts.of(src).shape or (0,)
+    is_large = math.prod(shape) * alignment.itemsize(dst.dtype) >= _BULK_PAYS_FROM
+    worthwhile = (name for name in reversed(METHODS) if is_large or name != "bulk")
+    chosen = method or next(name for name in worthwhile if not obstacle(name))
     if reasons := obstacle(chosen):
         return Misuse(f"cannot copy with method={chosen!r}: {reasons[0]}", reasons[1])
     return CopyPlan(chosen, scalar if chosen == "scalar" else width)

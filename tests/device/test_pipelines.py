@@ -39,7 +39,7 @@ def reverse_rows(method):
 @launches
 @pytest.mark.parametrize(
     ("method", "build"),
-    [("vector", "lto"), ("async", "lto"), ("bulk", "lto"), (None, "no-lto"), (None, "debug")],
+    [("vector", "lto"), ("async", "lto"), (None, "debug"), *(("bulk", build) for build in BUILDS)],
 )
 def test_a_pipeline_of_three_stages(method, build):
     skip_if_older({"async": (8, 0), "bulk": (9, 0)}.get(method, (0, 0)))
@@ -50,12 +50,15 @@ def test_a_pipeline_of_three_stages(method, build):
 
 @launches
 def test_more_groups_than_can_be_told_apart_and_mixed_methods():
+    skip_if_older((9, 0))
+
     @nas.jit
     def kernel(a, out, n):
         rows = cuda.shared.array((21, TILE), uint8, 16)
         nas.block.fill(rows, 0)
         for row in range(20):
-            nas.block.copy_async(nas.aligned(rows[row, :n], 16), nas.aligned(a[row, :n], 16))
+            dst, src = nas.aligned(rows[row, :n], 16), nas.aligned(a[row, :n], 16)
+            nas.block.copy_async(dst, src, method="bulk")
             nas.block.commit()
         nas.block.copy_async(nas.aligned(rows[20, :n], 4), nas.aligned(a[20, :n], 4))
         nas.block.wait()
@@ -69,12 +72,14 @@ def test_more_groups_than_can_be_told_apart_and_mixed_methods():
 
 @launches
 def test_a_kernel_may_end_with_a_copy_in_flight():
+    skip_if_older((9, 0))
+
     @nas.jit
     def kernel(a, out):
         tile = cuda.shared.array((2, TILE), float32, 16)
         nas.block.fill(tile, cuda.blockIdx.x)
         nas.block.copy(out[cuda.blockIdx.x], tile[0])
-        nas.block.copy_async(tile[0], nas.aligned(a[1], 16))
+        nas.block.copy_async(tile[0], nas.aligned(a[1], 16), method="bulk")
 
     out = np.zeros((300, TILE), np.float32)
     kernel[len(out), 32](DATA, out)
@@ -86,9 +91,9 @@ def test_a_kernel_may_end_with_a_copy_in_flight():
     [
         ((7, 5), None, {"LDG.128", "STS.128"}),
         ((8, 0), None, {"LDGSTS.128"}),
-        ((9, 0), "async", {"LDGSTS.128"}),
-        ((9, 0), None, {"UBLKCP"}),
-        ((10, 0), None, {"UBLKCP"}),
+        ((9, 0), None, {"LDGSTS.128"}),
+        ((9, 0), "bulk", {"UBLKCP"}),
+        ((10, 0), "bulk", {"UBLKCP"}),
     ],
 )
 def test_the_instruction_follows_the_architecture(cc, method, fetches):
@@ -115,7 +120,7 @@ def test_a_device_function_is_compiled_for_each_architecture():
         fetch(tile, a)
 
     def kernel(a):
-        tile = cuda.shared.array(TILE, float32, 16)
+        tile = cuda.shared.array(4096, float32, 16)
         outer(tile, a)
         a[0] = tile[1]
 
