@@ -8,7 +8,6 @@ if the function's code depends on it.
 """
 
 import contextlib
-import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
@@ -104,11 +103,15 @@ def _inline(
     call: Any,
     *args: Any,
 ) -> bool:
-    """Inlined source takes its caller's options, so a function that states others is called."""
-    called = evaluate(call.func, functools.partial(sole_definition, state.func_ir))
-    if isinstance(called, CUDADispatcher):
-        caller = unit.current()
-        own = called.targetoptions.get(OPTION, STOCK).called_from(caller).unit()
+    """Inlined source takes its caller's options, so a function that has others is called."""
+
+    def lookup(variable: Any) -> Any:
+        node = sole_definition(state.func_ir, variable)
+        return node if getattr(node, "op", "getattr") == "getattr" else None
+
+    if isinstance(called := evaluate(call.func, lookup), CUDADispatcher):
+        caller, mode = unit.current(), called.targetoptions.get(OPTION, STOCK)
+        own = (mode.called_from(caller) if called._can_compile else mode).unit()
         if (own.wraparound, own.int32) != (caller.wraparound, caller.int32):
             return False
     return stock(inliner, state, work, block, i, call, *args)

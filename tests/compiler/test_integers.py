@@ -95,12 +95,16 @@ def test_an_inlined_function_keeps_the_options_that_it_states(caller):
     def wide(u, a):
         return u * u + a[-1]
 
+    @nas.jit("uint64(uint32)", device=True, inline="always")
+    def compiled(u):
+        return u * u
+
     def kernel(out, u):
-        out[0], out[1] = narrow(u), wide(u, out)
+        out[0], out[1], out[2] = narrow(u), wide(u, out), compiled(u)
 
     for jit in (caller, nas.jit(int32=True, wraparound=False)):
         jit(kernel)[1, 1](out := np.int64([9, 9, 5]), np.uint32(1 << 16))
-        assert out.tolist() == [0, 2**32 + 5, 5]
+        assert out.tolist() == [0, 2**32 + 5, 2**32]
 
 
 @pytest.mark.gpu

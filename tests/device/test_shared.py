@@ -108,6 +108,48 @@ def test_sizes_are_known_through_helpers_and_static_shapes():
     assert (out[0], kernel.overloads[kernel.signatures[0]].needs.dynamic_bytes) == (24, 64)
 
 
+@cuda.jit(device=True)
+def bumped(a, previous):
+    scratch = nas.shared.dynamic(4, float32, after=previous)
+    scratch[0] = 1
+    a[0] += scratch[0]
+    return a
+
+
+@launches
+def test_a_helpers_scratch_and_a_dead_branch_overlap_nothing():
+    @nas.jit
+    def kernel(out):
+        if 2 * KIB_48 < 100:
+            first = nas.shared.dynamic(100_000, float32)
+        else:
+            first = nas.shared.dynamic(4, float32)
+        first[0] = 5
+        out[0] = bumped(bumped(first, first), first)[0]
+
+    kernel[1, 1](out := np.zeros(1))
+    assert out[0] == 7
+
+
+def test_scratch_is_not_shared_with_a_nested_call():
+    def stage(inner):
+        @cuda.jit(device=True)
+        def step(x):
+            scratch = nas.shared.dynamic(4, float32)
+            scratch[0] = x
+            return inner(x + 1) + scratch[0]
+
+        return step
+
+    both = stage(stage(abs))
+
+    def kernel(out):
+        out[0] = both(1.0)
+
+    with pytest.raises(nas.AddressSpaceError, match="`scratch` would overlap `scratch`"):
+        build(kernel, (np.zeros(1),))
+
+
 def test_dynamic_arrays_are_typed():
     assert {"STS.128", "LDS.64"} <= accesses(code := build(constant_shapes, (np.zeros(1),)))
     assert code.report().generic == ()
@@ -263,6 +305,19 @@ def after_either(a, out):
     second = nas.shared.dynamic(8, float32, after=first)
     third = nas.shared.dynamic(8, float32, after=first if a[0] else second)  # here
     out[0] = third[0]
+
+
+@refused("cannot place `second` after an array that varies")
+def after_maybe(a, out):
+    first = nas.shared.dynamic(8, float32)
+    second = nas.shared.dynamic(8, float32, after=first if a[0] else None)  # here
+    out[0] = second[0]
+
+
+@refused(r"cannot take \*args")
+def spread(a, out):
+    arguments = (4, float32)
+    out[0] = nas.shared.dynamic(*arguments)[0]  # here
 
 
 @refused("cannot place `last` after an array that varies")
