@@ -92,7 +92,10 @@ def stores_on(file, line):
     )
 
 
-TYPED = [(name, cc, True) for name in KERNELS for cc in [(8, 0), (9, 0), (10, 0)]]
+# Each case starts nvdisasm twice, which takes a second. So the kernels share out sm_80 and sm_100.
+TYPED = [
+    (name, cc, True) for n, name in enumerate(KERNELS) for cc in [(9, 0), [(8, 0), (10, 0)][n % 2]]
+]
 STOCK = [(name, (9, 0), False) for name in [*SIZES, "demo", "radix_sort", "half_fir", "n_body"]]
 
 
