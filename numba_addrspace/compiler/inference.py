@@ -13,12 +13,13 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import Conversion
-from numba_addrspace.compiler import recursion
+from numba_addrspace.compiler import integers, recursion
 from numba_addrspace.compiler.extensions import first_answer
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed, place, space_of
 from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
 from numba_addrspace.types.array import Facts
+from numba_addrspace.types.integers import widened
 from numba_addrspace.types.structure import convert_parts, homogenize, unify_parts
 
 
@@ -95,22 +96,31 @@ def _infer_call(
     if isinstance(function, types.RecursiveCall):
         return recursion.resolve(stock, inferer, function, args, kws)
 
-    calls = _widenings(inferer.context, function, tuple(args), kws)
+    calls = _widenings(inferer, function, tuple(args), kws)
     return first_answer(functools.partial(stock, inferer, function, *call) for call in calls)
 
 
 def _widenings(
-    context: Any, function: Any, args: tuple[types.Type, ...], kws: dict[str, types.Type]
+    inferer: Any, function: Any, args: tuple[types.Type, ...], kws: dict[str, types.Type]
 ) -> Iterator[tuple[tuple[types.Type, ...], dict[str, types.Type]]]:
-    """Yield arguments as written, then with each tuple of one type, then as stock sees them."""
-    yield (last := (args, kws))
+    """Yield arguments as written, then with each tuple of one type, then as stock sees them.
+
+    Under `int32=True` all three follow again with 64-bit integers. Some calls take one width
+    alone, as does a loop over the tuple `(0, len(a))`.
+    """
+    tried = [(args, kws)]
+    yield args, kws
     if isinstance(function, types.Dispatcher):
         return  # the calls inside it are widened one by one
-    widenings: list[Callable[[types.Type], types.Type]] = [lambda t: homogenize(context, t), erase]
+    uniform = functools.partial(homogenize, inferer.context)
+    widenings: list[Callable[[types.Type], types.Type]] = [uniform, erase]
+    if integers.applies_to(inferer):
+        widenings += [widened, lambda t: uniform(widened(t)), lambda t: erase(widened(t))]
     for widen in widenings:
         call = (tuple(map(widen, args)), {name: widen(t) for name, t in kws.items()})
-        if call != last:
-            yield (last := call)
+        if call not in tried:
+            tried.append(call)
+            yield call
 
 
 def _is_overloaded_method(function: types.Type | None) -> bool:

@@ -1,20 +1,18 @@
 """The rules of `int32=True`, hooked into type inference."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace.compiler.extensions import first_answer
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import location_of
-from numba_addrspace.types.integers import narrowed, operand_type, widened
+from numba_addrspace.types.integers import narrowed, operand_type
 
 
-def _applies(inferer: Any) -> bool:
-    """An overload of Numba's that is inlined has its types inferred within its caller's unit."""
+def applies_to(inferer: Any) -> bool:
+    """Tell whether these rules hold. Numba's inlined overloads are inferred in a user's unit."""
     return unit.current().int32 and location_of(inferer.func_ir) is not None
 
 
@@ -31,7 +29,7 @@ def _global(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, na
 
 
 def _narrow(inferer: Any, target: Any, value: Any) -> None:
-    if _applies(inferer):
+    if applies_to(inferer):
         variable = inferer.typevars[target.name]
         variable.type = narrowed(variable.type, value)
 
@@ -54,16 +52,9 @@ def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any
 def _operation(
     stock: Callable[..., Any], inferer: Any, function: Any, args: Sequence[types.Type], kws: Any
 ) -> Any:
-    if not _applies(inferer):
-        return stock(inferer, function, args, kws)
-    # Some calls take integers of one width alone, as does a loop over the tuple `(0, len(a))`.
-    calls = [(tuple(args), kws)]
-    wide = tuple(map(widened, args)), {name: widened(t) for name, t in kws.items()}
-    if wide not in calls and not isinstance(function, types.Dispatcher | types.RecursiveCall):
-        calls.append(wide)
-    signature = first_answer(functools.partial(stock, inferer, function, *call) for call in calls)
-    if signature is None:
-        return None
+    signature = stock(inferer, function, args, kws)
+    if signature is None or not applies_to(inferer):
+        return signature
     key = getattr(function, "typing_key", None)
     if (narrow := operand_type(key, args)) is None:
         return signature
