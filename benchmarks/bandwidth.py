@@ -1,15 +1,13 @@
 """The copy and the transpose of examples/, against cudaMemcpy on 1 GiB."""
 
 import functools
-import statistics
 
 import numpy as np
 from cuda.bindings import driver
 from numba import cuda
 
-from benchmarks.speed import ROUNDS
+from benchmarks.speed import in_turn
 from examples import transpose, vector_copy
-from numba_addrspace.inspection import median_ms
 
 SIDE = 16384
 
@@ -30,11 +28,10 @@ def main():
     }
     outputs = [cuda.to_device(np.zeros(given.shape, np.float32)) for _, given, _ in cases.values()]
     runs = [functools.partial(f, out, given) for (f, given, _), out in zip(cases.values(), outputs)]
-    rounds = [[median_ms(run) for run in runs] for _ in range(ROUNDS)]
+    times = in_turn(runs)
     for (*_, expected), out in zip(cases.values(), outputs):
         assert np.array_equal(out.copy_to_host(), expected)
 
-    times = [statistics.median(each) for each in zip(*rounds)]
     print("| 1 GiB of float32 | ms | GB/s, read and written | of cudaMemcpy |")
     print("|---|--:|--:|--:|")
     for name, ms in zip(cases, times):

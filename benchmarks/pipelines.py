@@ -1,14 +1,12 @@
 """The methods of `nas.block.copy_async`, in a pipeline that works on each tile of 1 GiB."""
 
 import functools
-import statistics
 
 import numpy as np
 from numba import cuda, int32, uint32
 
 import numba_addrspace as nas
-from benchmarks.speed import ROUNDS
-from numba_addrspace.inspection import median_ms
+from benchmarks.speed import in_turn
 
 METHODS = ("vector", "async", "bulk")
 THREADS, STAGES, SQUARINGS = 256, 3, 20
@@ -59,6 +57,6 @@ def main():
             functools.partial(pipeline(method, 256 * kib)[blocks, THREADS], tiles, out)
             for method, out in zip(METHODS, outputs)
         ]
-        rounds = [[median_ms(run) for run in runs] for _ in range(ROUNDS)]
+        times = in_turn(runs)
         assert all(out.copy_to_host().sum(dtype=np.uint32) == expected for out in outputs)
-        print(f"| {kib} |", *(f"{statistics.median(times):.3f} |" for times in zip(*rounds)))
+        print(f"| {kib} |", *(f"{ms:.3f} |" for ms in times))

@@ -37,8 +37,13 @@ def python_launcher(jit):
     return launcher
 
 
+def in_turn(runs):
+    """Return the time of each run. They take turns, so that a drift in clocks touches all alike."""
+    rounds = [[median_ms(run) for run in runs] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
 def measure(workload, launchers):
-    """Return each launcher's time. They take turns, so that a drift in clocks touches all alike."""
     inputs = [cuda.to_device(a) for a in workload.inputs]
     dtype = workload.inputs[0].dtype
     outputs = [cuda.to_device(np.full(workload.expected.shape, -1, dtype)) for _ in launchers]
@@ -46,11 +51,11 @@ def measure(workload, launchers):
         launcher(workload, (*inputs, out, *workload.scalars))
         for launcher, out in zip(launchers, outputs)
     ]
-    rounds = [[median_ms(run) for run in launches] for _ in range(ROUNDS)]
+    times = in_turn(launches)
     for out in outputs:
         tolerance = 2e-5 if dtype.kind == "f" else 0
         np.testing.assert_allclose(out.copy_to_host(), workload.expected, rtol=tolerance)
-    return [statistics.median(times) for times in zip(*rounds)]
+    return times
 
 
 def main():
