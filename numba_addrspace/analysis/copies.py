@@ -1,7 +1,7 @@
 """Copies and slice assignments between shapes that are known, and do not go together."""
 
 import itertools
-import math
+from collections.abc import Callable
 
 from numba import types
 
@@ -11,14 +11,16 @@ from numba_addrspace.analysis.shapes import Shape, indexed_shape, known_index, s
 from numba_addrspace.analysis.statements import Statement, Variable, argument, expression, index_of
 from numba_addrspace.device import block, copy
 from numba_addrspace.types import Misuse
+from numba_addrspace.types.copies import RESHAPE, may_pair_off
 
 
 def mismatched(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
     """Return the array that `statement` is sure to fill from the wrong shape, and the complaint."""
     call = expression(statement, "call")
+    fits: Callable[[Shape, Shape], bool]
     if call and any(body.function(call) is f for f in (copy, block.copy, block.copy_async)):
         dst, src = argument(call, 0, "dst"), argument(call, 1, "src")
-        to, fits = dst and static_shape(body, dst), _copies
+        to, fits = dst and static_shape(body, dst), may_pair_off
     elif isinstance(statement, numba_ir.setitem_types + numba_ir.staticsetitem_types):
         dst, src = statement.target, statement.value
         if not (
@@ -32,14 +34,7 @@ def mismatched(body: Body, statement: Statement) -> tuple[Variable, Misuse] | No
     if not (to and src and (of := static_shape(body, src))) or fits(to, of):
         return None
     problem = f"cannot copy an array of shape {of} into {Misuse.ARRAY}, where the shape is {to}"
-    fix = "slice, transpose or reshape one of them to the shape of the other"
-    return dst, Misuse(problem.replace("None", "?"), fix)
-
-
-def _copies(to: Shape, of: Shape) -> bool:
-    if len(to) == len(of):
-        return all(None in pair or pair[0] == pair[1] for pair in zip(to, of, strict=True))
-    return None in to + of or math.prod(n or 0 for n in to) == math.prod(n or 0 for n in of)
+    return dst, Misuse(problem.replace("None", "?"), RESHAPE)
 
 
 def _broadcasts(to: Shape, of: Shape) -> bool:

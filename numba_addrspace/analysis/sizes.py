@@ -23,6 +23,7 @@ from numba_addrspace.lowering.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, CUDAArray, Location, Misuse
 from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.legality import limit
+from numba_addrspace.types.structure import as_items
 
 SHARED, CONSTANT, LOCAL = AddressSpace.SHARED, AddressSpace.CONSTANT, AddressSpace.LOCAL
 _OWNERS = {SHARED: "a block on sm_{}{}", CONSTANT: "a kernel", LOCAL: "a thread"}
@@ -83,7 +84,7 @@ def _shape(
     variable = argument(statement.value, 0, "shape")
     array = f"{Misuse.ARRAY}, a {space.name} array,"
     held, value = body.type(variable), body.value(variable)
-    items = held if isinstance(held, types.BaseTuple) else [held]
+    items = as_items(held)
     if held is not None and all(isinstance(item, types.IntegerLiteral) for item in items):
         extents = tuple(item.literal_value for item in items)
     elif held is not None and all(isinstance(item, types.Integer) for item in items):

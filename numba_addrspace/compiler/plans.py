@@ -33,7 +33,8 @@ def plan_copy(
     for operation, array, name in uses:
         if found := misuse(operation, array):
             raise found.named(name).error()
-    chosen = plan(dst, src, target.choose(cc), asynchronous, method)
+    cc = target.choose(cc)
+    chosen = plan(dst, src, method, cc if asynchronous else None)
     if isinstance(chosen, Misuse):
         raise chosen.error()
     return chosen

@@ -39,7 +39,7 @@ def _aligned(a: Any, nbytes: Any, checked: types.Type, rows: Any) -> tuple[types
 
     known, rows = Facts.of(a), rows and a.ndim > 0
     is_known = (known.alignment or 0) >= nbytes and (known.aligned_rows or not rows)
-    strongest = max(nbytes, alignment.natural_alignment(a.dtype) if a.aligned else 1)
+    strongest = max(nbytes, alignment.least_alignment(a))
     result = a if is_known else CUDAArray.of(a, alignment=strongest, aligned_rows=rows)
 
     def emit(

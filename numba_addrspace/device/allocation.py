@@ -16,6 +16,7 @@ from numba_addrspace._numba import (
 )
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import AddressSpace, CUDAArray
+from numba_addrspace.types.structure import as_items
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,7 +77,7 @@ def _type_allocation(stock: Callable[..., Any], template: Any, args: Any, kws: A
         return signature
 
     shape, _, *alignment = signature.args
-    extents = [e.literal_value for e in (shape if isinstance(shape, types.BaseTuple) else [shape])]
+    extents = [e.literal_value for e in as_items(shape)]
     # Stock's lowering takes an empty shape for dynamic memory, and refuses a bad alignment.
     static = len(extents) == signature.return_type.ndim and min(extents, default=1) > 0
     nbytes = getattr(alignment[0], "literal_value", 0) if alignment else 0

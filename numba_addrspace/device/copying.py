@@ -46,10 +46,7 @@ def define_copy(
     """Define the copy that users know as `name`."""
     _check(name, sync, dst, src)
     choice(name, "method", method, [None, *METHODS])
-    asynchronous = name.endswith("_async")
-    chosen = plan(
-        dst, src, operands.architecture() if asynchronous else (0, 0), asynchronous, method
-    )
+    chosen = plan(dst, src, method, operands.architecture() if name.endswith("_async") else None)
     if isinstance(chosen, Misuse):
         unit.refuse(chosen)
 

@@ -8,10 +8,12 @@ from numba import cuda, types
 from numba_addrspace._numba import cgutils, parse_dtype
 from numba_addrspace.device import shared
 from numba_addrspace.device.builtins import Emitter, defines, is_absent, refuse
+from numba_addrspace.lowering.indices import as_integers
 from numba_addrspace.lowering.stops import stop_unless
 from numba_addrspace.lowering.walks import View, packed
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
 from numba_addrspace.types.alignment import WIDEST, itemsize, start_alignment
+from numba_addrspace.types.structure import as_items
 
 _I64 = cgutils.intp_t
 _TOO_MANY = _I64(1 << 24)  # bytes, for any GPU
@@ -20,8 +22,7 @@ _BYTES = types.Array(types.uint8, 1, "C")
 
 @defines(shared.dynamic, "shared.dynamic")
 def _dynamic(shape: types.Type, dtype: types.Type, after: Any) -> tuple[types.Type, Emitter]:
-    extents = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
-    result = _array_type(extents, dtype)
+    result = _array_type(as_items(shape), dtype)
     if not is_absent(after) and not _could_be_dynamic(after):
         problem = f"nas.shared.dynamic cannot place an array after {Misuse.ARRAY}, which is {after}"
         refuse(problem, "give it the whole of an array from nas.shared.dynamic", after)
@@ -29,15 +30,7 @@ def _dynamic(shape: types.Type, dtype: types.Type, after: Any) -> tuple[types.Ty
     def emit(
         context: Any, builder: ir.IRBuilder, given: ir.Value, _: ir.Value, previous: ir.Value
     ) -> ir.Value:
-        is_tuple = isinstance(shape, types.BaseTuple)
-        items = zip(
-            cgutils.unpack_tuple(builder, given) if is_tuple else [given], extents, strict=True
-        )
-        lengths, size = (
-            [context.cast(builder, *item, types.intp) for item in items],
-            _I64(itemsize(result.dtype)),
-        )
-
+        lengths, size = as_integers(context, builder, shape, given), _I64(itemsize(result.dtype))
         memory, offset = _all_of_it(context, builder), _I64(0)
         if not is_absent(after):
             offset = _offset_after(builder, memory, View.of(context, builder, after, previous))

@@ -11,6 +11,7 @@ from numba_addrspace.device.builtins import choice, refuse
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.qualified import SCOPES, Ordering
 from numba_addrspace.types import Misuse, Operation, misuse
+from numba_addrspace.types.structure import as_items
 
 ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
 _OLDEST = (7, 5)
@@ -32,7 +33,7 @@ def check_array(name: str, a: types.Type) -> None:
 def check_element(name: str, a: Any, i: types.Type) -> None:
     """Refuse anything but an array and an integer for each of its axes."""
     check_array(name, a)
-    items = list(i) if isinstance(i, types.BaseTuple) else [i]
+    items = as_items(i)
     if len(items) != a.ndim or not all(isinstance(item, types.Integer) for item in items):
         problem = (
             f"nas.{name} cannot index the {a.ndim}-D array {Misuse.ARRAY} with {types.unliteral(i)}"

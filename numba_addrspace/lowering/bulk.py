@@ -60,11 +60,8 @@ class _Ring:
         test, poll, done = (
             builder.append_basic_block(f"ring.{n}") for n in ("test", "poll", "done")
         )
-        committed, first, entry = (
-            builder.load(self.committed),
-            builder.load(self.landed),
-            builder.block,
-        )
+        committed, first = builder.load(self.committed), builder.load(self.landed)
+        entry = builder.block
         builder.branch(test)
 
         builder.position_at_end(test)

@@ -12,6 +12,16 @@ from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.assumptions import assume
 
 
+def as_integers(
+    context: Any, builder: ir.IRBuilder, held: types.Type, value: ir.Value
+) -> list[ir.Value]:
+    """Return an integer, or each in a tuple, as 64 bits."""
+    if not isinstance(held, types.BaseTuple):
+        return [context.cast(builder, value, held, types.intp)]
+    items = zip(cgutils.unpack_tuple(builder, value, len(held)), held, strict=True)
+    return [context.cast(builder, *item, types.intp) for item in items]
+
+
 def item_pointer(
     context: Any,
     builder: ir.IRBuilder,
@@ -21,13 +31,7 @@ def item_pointer(
     index: ir.Value,
 ) -> ir.Value:
     """Return the generic address of the element at an integer, or at a tuple of them."""
-    if isinstance(index_type, types.BaseTuple):
-        items = list(
-            zip(cgutils.unpack_tuple(builder, index, len(index_type)), index_type, strict=True)
-        )
-    else:
-        items = [(index, index_type)]
-    indices = [context.cast(builder, *item, types.intp) for item in items]
+    indices = as_integers(context, builder, index_type, index)
     struct = context.make_array(array_type)(context, builder, array)
     return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=True)
 

@@ -56,11 +56,8 @@ def _lower_expression(
     if name in _MAY_OVERFLOW[narrow]:
         assume(builder, f"fits.{narrow}.{name}", *values)
     if function is operator.neg:  # stock's lacks the flag that says that it cannot overflow
-        function, signature, values = (
-            operator.sub,
-            narrow(narrow, narrow),
-            [values[0].type(0), *values],
-        )
+        function, signature = operator.sub, narrow(narrow, narrow)
+        values = [values[0].type(0), *values]
     result = context.get_function(function, signature)(builder, values)
     return context.cast(builder, result, signature.return_type, result_type)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from numba_addrspace.lowering.primitives import WINDOWS, Host, primitive
-from numba_addrspace.lowering.words import pointing_at, size_of
+from numba_addrspace.lowering.words import size_of
 from numba_addrspace.types import AddressSpace
 
 SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
@@ -82,7 +82,7 @@ def atom(
     """Do an atomic whose operation and type end its `qualifiers`, and return the old value."""
     held, form = operands[0].type, _atom if len(operands) == 1 else _compare_and_swap
     fields = {"qualifiers": qualifiers, "register": _REGISTERS[str(held)]}
-    return form(builder, held, pointing_at(builder, pointer, held), *operands, **fields)
+    return form(builder, held, pointer, *operands, **fields)
 
 
 def _halves(builder: ir.IRBuilder, whole: ir.Value) -> list[ir.Value]:

@@ -26,7 +26,6 @@ from numba_addrspace.types.copies import CopyPlan, Run, plan, widest
 _I64 = cgutils.intp_t
 _ZERO, _ONE = _I64(0), _I64(1)
 _BASIC = types.Integer | types.SliceType | types.EllipsisType | types.NoneType
-_ANY_GPU = (0, 0)  # a thread's copy is the same on all
 
 
 @_numba.assign_slice
@@ -97,7 +96,7 @@ def _temporary(context: Any, builder: ir.IRBuilder, like: View, capacity: int) -
 
 def _assign_apart(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> None:
     same_rank = dst.type.ndim == src.type.ndim
-    chosen = plan(dst.type, src.type, _ANY_GPU, asynchronous=False, method=None)
+    chosen = plan(dst.type, src.type)
     if not (same_rank and isinstance(chosen, CopyPlan) and chosen.method == "vector"):
         note_copy(builder, CopyPlan("scalar", widest(Run.ELEMENT, dst.type)))
         return _by_element(context, builder, dst, _broadcast(builder, src, dst.extents), BATCH)

@@ -8,6 +8,8 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import cgutils, impl_ret_borrowed, lowering_registry, make_view
+from numba_addrspace.lowering.indices import as_integers
+from numba_addrspace.lowering.walks import packed
 from numba_addrspace.types import CUDAArray, erase
 from numba_addrspace.types.alignment import itemsize
 
@@ -51,15 +53,9 @@ def _reshape(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Val
         return _as_stock(context, builder, "array.reshape", sig, args)
 
     array = context.make_array(array_type)(context, builder, args[0])
-    requested = [
-        context.cast(builder, extent, extent_type, types.intp)
-        for extent, extent_type in zip(
-            cgutils.unpack_tuple(builder, args[1]), shape_type, strict=True
-        )
-    ]
+    requested = as_integers(context, builder, shape_type, args[1])
     shape = _complete_shape(context, builder, requested, array.nitems)
-    size = cgutils.intp_t(itemsize(array_type.dtype))
-    strides = [functools.reduce(builder.mul, shape[axis + 1 :], size) for axis in range(len(shape))]
+    strides = packed(builder, shape, cgutils.intp_t(itemsize(array_type.dtype)))
     view = make_view(
         context, builder, array_type, array, sig.return_type, array.data, shape, strides
     )

@@ -36,7 +36,7 @@ def natural_alignment(dtype: types.Type) -> int:
 
 def start_alignment(array: types.Array) -> int:
     """Return the alignment of the first element."""
-    return Facts.of(array).alignment or _least(array)
+    return Facts.of(array).alignment or least_alignment(array)
 
 
 def has_packed_rows(array: types.Array) -> bool:
@@ -54,7 +54,8 @@ def element_alignment(array: types.Array) -> int:
     return _after_steps(array, range(array.ndim))
 
 
-def _least(array: types.Array) -> int:
+def least_alignment(array: types.Array) -> int:
+    """Return the alignment that stock's type alone gives each element."""
     return natural_alignment(array.dtype) if array.aligned else 1
 
 
@@ -71,7 +72,7 @@ def _stride_factor(array: types.Array, axis: int) -> int:
     if facts.aligned_rows:
         return size if axis == array.ndim - 1 else start_alignment(array)
     if not array.is_contig:
-        return _least(array)
+        return least_alignment(array)
     extents = facts.shape or ()
     return size * math.prod(extents[axis + 1 :] if array.layout == "C" else extents[:axis])
 
@@ -92,7 +93,7 @@ def view_type(array: types.Array, index: types.Type, view: types.Array) -> types
     facts = Facts.of(array)
     shape = facts.shape and tuple(n for axis, n in enumerate(facts.shape) if axis not in fixed)
     alignment = _after_steps(array, fixed) if facts.alignment else None
-    if fixed and alignment == _least(array):
+    if fixed and alignment == least_alignment(array):
         alignment = None  # it says nothing, and would only make more forms of a device function
     rows = facts.aligned_rows and alignment is not None and array.ndim - 1 not in fixed
     return refine(view, Facts(facts.addrspace, shape, alignment, rows))

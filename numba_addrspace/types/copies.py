@@ -2,6 +2,7 @@
 
 import enum
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from numba import types
@@ -17,6 +18,7 @@ SINCE = {"async": (8, 0), "bulk": (9, 0)}
 NARROWEST_ASYNC = 4
 MAX_GROUPS = 8  # of asynchronous copies, that can be waited for one by one
 _BULK_PAYS_FROM = 16 * 1024  # bytes. Below that, the block waits on its first thread's bookkeeping.
+RESHAPE = "slice, transpose or reshape one of them to the shape of the other"
 _ALIGN = "allocate with alignment=16, or narrow with nas.aligned(..., 16)"
 
 
@@ -73,6 +75,13 @@ def widest(run: Run, *arrays: types.Array) -> int:
     return width
 
 
+def may_pair_off(to: Sequence[int | None], of: Sequence[int | None]) -> bool:
+    """Tell whether a copy can go between these shapes, in which None is an unknown extent."""
+    if len(to) == len(of):
+        return all(None in pair or pair[0] == pair[1] for pair in zip(to, of, strict=True))
+    return None in (*to, *of) or math.prod(n or 0 for n in to) == math.prod(n or 0 for n in of)
+
+
 def mismatch(dst: types.Array, src: types.Array) -> Misuse | None:
     """Return what the types prove wrong with a copy, if anything."""
     if dst.dtype != src.dtype:
@@ -84,21 +93,22 @@ def mismatch(dst: types.Array, src: types.Array) -> Misuse | None:
         )
         return Misuse(problem, "index or slice them to the same shape")
     to, of = Facts.of(dst).shape, Facts.of(src).shape
-    if (
-        to is None
-        or of is None
-        or to == of
-        or (len(to) != len(of) and math.prod(to) == math.prod(of))
-    ):
+    if to is None or of is None or may_pair_off(to, of):
         return None
     problem = f"cannot copy an array of shape {of} into one of shape {to}"
-    return Misuse(problem, "slice, transpose or reshape one of them to the shape of the other")
+    return Misuse(problem, RESHAPE)
 
 
 def plan(
-    dst: types.Array, src: types.Array, cc: tuple[int, int], asynchronous: bool, method: str | None
+    dst: types.Array,
+    src: types.Array,
+    method: str | None = None,
+    async_on: tuple[int, int] | None = None,
 ) -> CopyPlan | Misuse:
-    """Return the best plan for a copy, or the one for `method`, or else what stands in its way."""
+    """Return the best plan for a copy, or the one for `method`, or else what stands in its way.
+
+    `async_on` is the architecture, if the copy may be asynchronous. No other depends on it.
+    """
     if found := mismatch(dst, src):
         return found
     run = run_of(dst, src)
@@ -108,13 +118,13 @@ def plan(
         """Return why the method `name` cannot work, and the remedy."""
         if name in SINCE:
             spaces = space_of(src), space_of(dst)
-            if not asynchronous:
+            if async_on is None:
                 return "it is asynchronous", "call nas.block.copy_async"
             if spaces != (AddressSpace.GLOBAL, AddressSpace.SHARED):
                 actual = " to ".join(space.name for space in spaces)
                 return f"it goes from GLOBAL to SHARED memory, not {actual}", "leave the method out"
-            if cc < SINCE[name]:
-                needs = "it needs sm_{}{}, not sm_{}{}".format(*SINCE[name], *cc)
+            if async_on < SINCE[name]:
+                needs = "it needs sm_{}{}, not sm_{}{}".format(*SINCE[name], *async_on)
                 return needs, "leave the method out"
         if name == "bulk" and run is not Run.WHOLE:
             return "it needs two contiguous arrays", "copy each row, or leave the method out"

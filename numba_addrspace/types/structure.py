@@ -62,6 +62,11 @@ def parts(holder: types.Type) -> Sequence[types.Type]:
     return entry.parts(holder) if entry else ()
 
 
+def as_items(numba_type: types.Type) -> list[types.Type]:
+    """Return the items of a shape or an index, which may be a tuple or a lone item."""
+    return list(numba_type) if isinstance(numba_type, types.BaseTuple) else [numba_type]
+
+
 def rebuild(holder: types.Type, new_parts: Sequence[types.Type]) -> types.Type:
     """Return `holder` made of `new_parts`."""
     if list(new_parts) == list(parts(holder)):
