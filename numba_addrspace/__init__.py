@@ -35,9 +35,11 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
         is_in,
         load,
         local,
+        prefetch,
         shared,
         store,
         unroll,
+        warp,
     )
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.report import Report
@@ -61,11 +63,13 @@ else:
         load,
         local,
         plan_copy,
+        prefetch,
         report,
         shared,
         store,
         uninstall,
         unroll,
+        warp,
     )
 
 GENERIC = AddressSpace.GENERIC
@@ -105,9 +109,11 @@ __all__ = [
     "load",
     "local",
     "plan_copy",
+    "prefetch",
     "report",
     "shared",
     "store",
     "uninstall",
     "unroll",
+    "warp",
 ]

@@ -13,6 +13,7 @@ from numba import cuda
 import numba_addrspace as nas
 from numba_addrspace._numba import typeof
 from numba_addrspace.inspection import disassemble, memory_instructions
+from numba_addrspace.inspection.cubin import sections
 
 ROOT = Path(__file__).parent.parent
 BUILDS = {"lto": {}, "no-lto": {"lto": False}, "debug": {"debug": True, "opt": False}}
@@ -26,12 +27,16 @@ def build(kernel, args, **options):
     return nas.compile(kernel, tuple(map(typeof, args)), **{"cc": (9, 0)} | options)
 
 
-def sass_of(code):
-    """Return the SASS of a `Compiled`, or of the one kernel that a dispatcher holds."""
+def cubin_of(code):
+    """Return the cubin of a `Compiled`, or of the one kernel that a dispatcher holds."""
     if isinstance(code, nas.Compiled):
-        return code.sass
+        return code.cubin
     (kernel,) = code.overloads.values()
-    return disassemble(bytes(kernel.library.get_cubin().code))
+    return bytes(kernel.library.get_cubin().code)
+
+
+def sass_of(code):
+    return code.sass if isinstance(code, nas.Compiled) else disassemble(cubin_of(code))
 
 
 def spaces(code):
@@ -60,10 +65,8 @@ def instructions(code):
 
 
 def section_bytes(code, prefix):
-    sections = re.findall(rf"\.section\s+{re.escape(prefix)}.*?(?=\n//---|\Z)", sass_of(code), re.S)
-    zeros = [int(n) for section in sections for n in re.findall(r"\.zero\s+(\d+)", section)]
-    rows = [row for section in sections for row in re.findall(r"\.byte\s+(.*)", section)]
-    return sum(zeros) + sum(row.count("0x") for row in rows)
+    by_name = sections(cubin_of(code))
+    return sum(section.size for name, section in by_name.items() if name.startswith(prefix))
 
 
 def shared_bytes(code):

@@ -6,15 +6,16 @@ from typing import Any, NoReturn
 from numba import cuda
 
 from numba_addrspace._numba import SimulatedKernel
+from numba_addrspace._simulator.collectives import block, warp
 from numba_addrspace._simulator.memory import cast, const, is_in, local, shared
 from numba_addrspace._simulator.operations import (
     aligned,
     atomic,
-    block,
     copy,
     fence,
     fill,
     load,
+    prefetch,
     store,
     unroll,
 )
@@ -38,11 +39,13 @@ __all__ = [
     "load",
     "local",
     "plan_copy",
+    "prefetch",
     "report",
     "shared",
     "store",
     "uninstall",
     "unroll",
+    "warp",
 ]
 
 

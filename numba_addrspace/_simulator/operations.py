@@ -42,6 +42,11 @@ def store(
         a[index] = item
 
 
+def prefetch(a: Any, i: Any) -> None:
+    """There is no cache."""
+    running("prefetch")
+
+
 def _neighbours(i: Any, width: int) -> list[tuple[int, ...]]:
     *outer, last = i if isinstance(i, tuple) else (i,)
     return [(*outer, last + step) for step in range(width)]
@@ -90,10 +95,10 @@ def _by_first_thread(function: Any, *args: Any, sync: bool) -> None:
         launch.syncthreads()
 
 
-block = SimpleNamespace(
-    copy=lambda dst, src, *, method=None, sync=True: _by_first_thread(copy, dst, src, sync=sync),
-    fill=lambda dst, value, *, sync=True: _by_first_thread(fill, dst, value, sync=sync),
-    copy_async=lambda dst, src, *, method=None: _by_first_thread(copy, dst, src, sync=False),
-    commit=lambda: None,
-    wait=lambda pending=0: running("block.wait").syncthreads(),
-)
+BLOCK_COPIES: dict[str, Any] = {
+    "copy": lambda dst, src, *, method=None, sync=True: _by_first_thread(copy, dst, src, sync=sync),
+    "fill": lambda dst, value, *, sync=True: _by_first_thread(fill, dst, value, sync=sync),
+    "copy_async": lambda dst, src, *, method=None: _by_first_thread(copy, dst, src, sync=False),
+    "commit": lambda: None,
+    "wait": lambda pending=0: running("block.wait").syncthreads(),
+}

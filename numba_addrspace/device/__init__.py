@@ -1,7 +1,17 @@
 """What kernels call. All of it also works inside a plain `@cuda.jit`."""
 
-from numba_addrspace.device import atomic, block, collectives, const, dynamic, local, shared
-from numba_addrspace.device.access import load, store
+from numba_addrspace.device import (
+    atomic,
+    block,
+    block_copies,
+    collectives,
+    const,
+    dynamic,
+    local,
+    shared,
+    warp,
+)
+from numba_addrspace.device.access import load, prefetch, store
 from numba_addrspace.device.aligning import aligned
 from numba_addrspace.device.copying import copy, fill
 from numba_addrspace.device.narrowing import cast, is_in
@@ -12,6 +22,7 @@ __all__ = [
     "aligned",
     "atomic",
     "block",
+    "block_copies",
     "cast",
     "collectives",
     "const",
@@ -22,7 +33,9 @@ __all__ = [
     "is_in",
     "load",
     "local",
+    "prefetch",
     "shared",
     "store",
     "unroll",
+    "warp",
 ]

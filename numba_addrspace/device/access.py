@@ -47,6 +47,11 @@ def store(
     kernel_only("store")
 
 
+def prefetch(a: Any, i: Any) -> None:
+    """Start to bring `a[i]`, in global memory, into the L2 cache. Nothing waits for it."""
+    kernel_only("prefetch")
+
+
 @defines(load, "load", _OPTIONS, [*_QUALIFIED, Does(Operation.LOAD, "a")])
 def _load(a: Any, i: types.Type, width: Any, **options: Any) -> tuple[types.Type, Emitter]:
     access = _Access("load", a, i, width, **options)
@@ -89,6 +94,22 @@ def _store(
     return types.none, emit
 
 
+@defines(prefetch, "prefetch", "", [Does(Operation.HINT, "a")])
+def _prefetch(a: Any, i: types.Type) -> tuple[types.Type, Emitter]:
+    operands.check_element("prefetch", a, i)
+
+    def emit(context: Any, builder: ir.IRBuilder, array: ir.Value, index: ir.Value) -> None:
+        if allows(builder, Operation.HINT, a):
+            item = item_pointer(context, builder, a, array, i, index)
+            qualified.prefetch(builder, ir.VoidType(), _in_global(builder, a, item))
+
+    return types.none, emit
+
+
+def _in_global(builder: ir.IRBuilder, a: Any, item: ir.Value) -> ir.Value:
+    return in_space(builder, place(types.Array(a.dtype, 1, "C"), AddressSpace.GLOBAL), item)
+
+
 class _Access:
     """What a load and a store have in common. Making one checks it."""
 
@@ -121,8 +142,7 @@ class _Access:
         """Return the pointer and the qualifiers."""
         item = item_pointer(context, builder, self._array, array, self._index, index)
         if self._cache:
-            in_global = place(types.Array(self._array.dtype, 1, "C"), AddressSpace.GLOBAL)
-            return in_space(builder, in_global, item), f"global.{self._cache}"
+            return _in_global(builder, self._array, item), f"global.{self._cache}"
         pointer = in_space(builder, self._array, item)
         if self._ordering:
             return pointer, self._ordering.begin(builder, pointer, reads=self._reads)

@@ -54,6 +54,11 @@ def _aligned(a: Any, nbytes: Any, checked: types.Type, rows: Any) -> tuple[types
             what = "a row of the array is strided or does" if rows else "the array does"
             problem = f"nas.aligned: {what} not start at a multiple of {nbytes} bytes"
             stop_unless(builder, builder.or_(skipped, holds), problem)
+        if rows:  # a constant stride turns the offsets along a row into immediates
+            array = context.make_array(a)(context, builder, value)
+            size = cgutils.intp_t(alignment.itemsize(a.dtype))
+            array.strides = builder.insert_value(array.strides, size, a.ndim - 1)
+            value = array._getvalue()
         return impl_ret_borrowed(context, builder, result, value)
 
     return result, emit

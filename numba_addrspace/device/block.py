@@ -1,13 +1,27 @@
-"""What the threads of a block do together. All of them must make the call, with the same arguments.
+"""What the threads of a block do together. All of them must make the call, with the same options.
 
 None of these starts with a barrier: if the block may still be using an array, synchronise first.
 """
 
+import operator as _operator
 from typing import Any
 
 from numba_addrspace.device.host import kernel_only as _kernel_only
 
-__all__ = ["commit", "copy", "copy_async", "fill", "wait"]
+__all__ = [
+    "commit",
+    "copy",
+    "copy_async",
+    "exclusive_scan",
+    "fill",
+    "inclusive_scan",
+    "load",
+    "reduce",
+    "store",
+    "to_blocked",
+    "to_striped",
+    "wait",
+]
 
 
 def copy(dst: Any, src: Any, *, method: str | None = None, sync: bool = True) -> None:
@@ -36,3 +50,66 @@ def wait(pending: int = 0) -> None:
     With none pending, it also waits for the copies that are in no group yet.
     """
     _kernel_only("block.wait")
+
+
+def reduce(
+    value: Any, op: Any = _operator.add, *, count: int | None = None, threads: int | None = None
+) -> Any:
+    """Give every thread the fold of all values, in order, or of the first `count`.
+
+    Like the scans, it has shared memory for 32 values, and two barriers, the second at its end.
+    """
+    _kernel_only("block.reduce")
+
+
+def inclusive_scan(
+    value: Any, op: Any = _operator.add, *, total: bool = False, threads: int | None = None
+) -> Any:
+    """Give each thread the fold of the values up to its own. A local array is scanned in place."""
+    _kernel_only("block.inclusive_scan")
+
+
+def exclusive_scan(
+    value: Any,
+    op: Any = _operator.add,
+    *,
+    init: Any = 0,
+    total: bool = False,
+    threads: int | None = None,
+) -> Any:
+    """Give each thread the fold of `init` and the values before its own. An array is in place."""
+    _kernel_only("block.exclusive_scan")
+
+
+def load(
+    items: Any,
+    src: Any,
+    *,
+    order: str = "blocked",
+    cache: str | None = None,
+    threads: int | None = None,
+) -> None:
+    """Share out the start of `src` among the threads' local arrays `items`. It has no barrier."""
+    _kernel_only("block.load")
+
+
+def store(
+    dst: Any,
+    items: Any,
+    *,
+    order: str = "blocked",
+    cache: str | None = None,
+    threads: int | None = None,
+) -> None:
+    """Write the threads' local arrays `items` to the start of `dst`. It has no barrier."""
+    _kernel_only("block.store")
+
+
+def to_blocked(items: Any, scratch: Any, *, threads: int | None = None) -> None:
+    """Reorder striped `items` through `scratch`, with two barriers, the second at the end."""
+    _kernel_only("block.to_blocked")
+
+
+def to_striped(items: Any, scratch: Any, *, threads: int | None = None) -> None:
+    """Reorder blocked `items` through `scratch`, with two barriers, the second at the end."""
+    _kernel_only("block.to_striped")

@@ -9,7 +9,7 @@ import numpy as np
 from numba import cuda
 
 from numba_addrspace._numba import ArgumentHint, In
-from numba_addrspace.compiler.launches import Launch
+from numba_addrspace.compiler.launches import Launch, Words
 from numba_addrspace.emulator.machine.state import region_of
 from numba_addrspace.emulator.memory import Allocation
 from numba_addrspace.emulator.program import Program
@@ -72,6 +72,8 @@ def flatten_arguments(
     launch: Launch, program: Program, afterwards: list[Any]
 ) -> tuple[list[int], dict[int, str]]:
     """Return a word for each of the compiled kernel's parameters, and a name for each region."""
+    if isinstance(launch.args, Words):
+        return list(launch.args), {}
     kernel, parts = launch.kernel, {name: list[Any]() for name in program.parameters}
     for name, argtype, value in zip(parts, kernel.argument_types, launch.args, strict=False):
         kernel._prepare_args(argtype, value, launch.stream, afterwards, parts[name])

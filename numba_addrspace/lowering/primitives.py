@@ -104,6 +104,20 @@ def move(host: Host, pointer: ir.Value) -> ir.Value:
     return pointer
 
 
+@primitive("// together", "~{{memory}}")
+def _together(host: Host) -> None:
+    """It is only a comment."""
+
+
+def keep_together(builder: ir.IRBuilder) -> None:
+    """Keep libNVVM from copying this place into both arms of a branch.
+
+    It would do that between two tests of `lane == 0`, shuffles and all. The arms' shuffles still
+    meet, but by a path that is several times as slow.
+    """
+    _together(builder, ir.VoidType()).attributes.add("convergent")
+
+
 @primitive("llvm.trap")
 def trap(host: Host) -> None:
     host.fail("trap", "the kernel traps, as it does when `cast` finds an array in another space")

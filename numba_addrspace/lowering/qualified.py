@@ -112,6 +112,11 @@ def _fence(host: Host, *, qualifiers: str) -> None:
         host.service("fence")
 
 
+@primitive("prefetch.global.L2 [$0];", "l,~{{memory}}")
+def prefetch(host: Host, pointer: ir.Value) -> None:
+    """It changes only timing, and faults at no address."""
+
+
 @primitive("ld.{qualifiers}.b{bits} $0, [$1];", "={register},l{clobber}")
 def _load(host: Host, pointer: ir.Value, *, qualifiers: str, bits: str) -> ir.Value:
     (pointer, is_atomic), nbytes = _enter(host, pointer, qualifiers), int(bits) // 8

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from llvmlite import ir
 
@@ -75,3 +75,23 @@ def write_record(builder: ir.IRBuilder, source: ir.Value, target: ir.Value, alig
     whole = words(target.type.pointee.count, alignment)
     value = builder.load(pointing_at(builder, source, whole), align=1)
     builder.store(value, pointing_at(builder, target, whole), align=alignment)
+
+
+def to_lanes(builder: ir.IRBuilder, value: ir.Value) -> list[ir.Value]:
+    """Return a number, or an aggregate of them, as 32-bit integers."""
+    if isinstance(value.type, ir.Aggregate):
+        members = (builder.extract_value(value, n) for n in range(len(value.type.elements)))
+        return [lane for member in members for lane in to_lanes(builder, member)]
+    return [builder.zext(value, _I32)] if size_of(value.type) < 4 else split(builder, value, _I32)
+
+
+def from_lanes(builder: ir.IRBuilder, lanes: Iterator[ir.Value], held: ir.Type) -> ir.Value:
+    """Undo `to_lanes`, taking as many as a value of the type `held` needs."""
+    if isinstance(held, ir.Aggregate):
+        value = held(ir.Undefined)
+        for n, member in enumerate(held.elements):
+            value = builder.insert_value(value, from_lanes(builder, lanes, member), n)
+        return value
+    if (size := size_of(held)) < 4:
+        return builder.trunc(next(lanes), held)
+    return builder.bitcast(join(builder, [next(lanes) for _ in range(size // 4)]), held)

@@ -89,6 +89,17 @@ def test_caches_and_orders_reach_the_instructions():
 
 
 @launches
+def test_a_prefetch_is_one_instruction_and_changes_nothing():
+    def kernel(a):
+        nas.prefetch(a, (cuda.threadIdx.x, -1))
+
+    a = FLOATS.reshape(8, 8).copy()
+    assert re.findall(r"\b(?:CCTL|LDG|STG)[\w.]*", build(kernel, (a,)).sass) == ["CCTL.E.PF2"]
+    nas.jit(kernel)[1, 8](a)
+    np.testing.assert_array_equal(a.ravel(), FLOATS)
+
+
+@launches
 def test_a_flag_publishes_data():
     @nas.jit
     def kernel(out):
@@ -182,6 +193,12 @@ def odd_index(a, out):
 def cached_shared(a, out):
     tile = cuda.shared.array(8, float32)
     out[0] = nas.load(tile, 0, cache="streaming")  # here
+
+
+@refused("cannot use a cache hint on `tile`, which is in SHARED memory")
+def prefetched_shared(a, out):
+    tile = cuda.shared.array(8, float32)
+    nas.prefetch(tile, 0)  # here
 
 
 @refused("cannot order an access to `TABLE`, which is in CONSTANT memory")

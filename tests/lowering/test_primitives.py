@@ -43,6 +43,7 @@ def moves_data(a):
     nas.block.copy_async(tile[0], nas.aligned(a[:4], 16), method="bulk")
     nas.block.copy_async(tile[1], a[4:], method="async")
     nas.block.wait()
+    nas.prefetch(a, nas.block.reduce(4))
     nas.store(a, 0, nas.load(tile, (1, 0), 4, order="seq_cst"), cache="l2")
     nas.store(a, 4, nas.atomic.add(tile, (0, 1), 1, scope="block"), cache="l2")
     nas.atomic.cas(a, 5, 5, tile[0, 1], scope="block")

@@ -1,4 +1,4 @@
-"""The checks of what copies, `wraparound=False` and `int32=True` take for granted."""
+"""The checks of what copies, collectives, `wraparound=False` and `int32=True` take for granted."""
 
 import ctypes
 from collections.abc import Callable
@@ -66,6 +66,14 @@ def _uniform(host: Host, data: ir.Value, *grid: ir.Value) -> None:
         digest = host.add(host.mul(digest, _MIXER), value)
     holds = cgutils.is_not_null(host, host.service("agree", digest))
     _require(host, holds, Pause.BARRIER, problem.format)
+
+
+@means(r"assume\.threads")
+def _threads(host: Host, actual: ir.Value, stated: ir.Value) -> None:
+    problem = "the block has {} threads, and this call is given threads={}"
+    _require(
+        host, host.icmp_signed("==", actual, stated), Pause.BARRIER, problem.format, actual, stated
+    )
 
 
 @means(rf"assume\.fits\.(?P<dtype>u?int32)\.(?P<name>{'|'.join(_SPELLINGS)})")

@@ -1,4 +1,4 @@
-"""The definitions of the functions in `nas.block`."""
+"""The definitions of the copies and fills in `nas.block`."""
 
 from typing import Any
 

@@ -1,0 +1,112 @@
+"""Collectives. Each thread gathers what all the others have, and works out its own share."""
+
+import functools
+import itertools
+import math
+import operator
+import threading
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from numba_addrspace._simulator import operations
+from numba_addrspace._simulator.memory import running
+
+_LANES = 32
+_meetings: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
+
+
+class _Group:
+    """The collectives of a warp, or of a block."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _place(self) -> tuple[int, int, int]:
+        """Return the group's index in its block, the thread's rank in it, and its size."""
+        launch = running(self._name)
+        shape = tuple(launch.blockDim)
+        rank = int(np.ravel_multi_index(tuple(launch.threadIdx), shape, order="F"))
+        size = _LANES if self._name == "warp" else math.prod(shape)
+        return *divmod(rank, size), size
+
+    def _gather(self, value: Any) -> tuple[int, list[Any]]:
+        """Return the thread's rank, and every thread's value."""
+        index, rank, size = self._place()
+        meetings = _meetings.setdefault(running(self._name), {})
+        fresh = threading.Barrier(size), [None] * size
+        barrier, values = meetings.setdefault((self._name, index), fresh)
+        values[rank] = value
+        barrier.wait()
+        gathered = list(values)
+        barrier.wait()
+        return rank, gathered
+
+    def _sequence(self, value: Any) -> tuple[int, list[Any]]:
+        """Return where the thread's items begin among all items, and those."""
+        own = list(value) if isinstance(value, np.ndarray) else [value]
+        rank, parts = self._gather(own)
+        return rank * len(own), list(itertools.chain(*parts))
+
+    def shuffle(self, value: Any, lane: int) -> Any:
+        return self._gather(value)[1][lane % _LANES]
+
+    def reduce(self, value: Any, op: Any = operator.add, *, count: Any = None, **_: Any) -> Any:
+        return functools.reduce(op, self._sequence(value)[1][:count])
+
+    def inclusive_scan(
+        self, value: Any, op: Any = operator.add, *, total: bool = False, **_: Any
+    ) -> Any:
+        first, items = self._sequence(value)
+        return _scanned(value, list(itertools.accumulate(items, op))[first:], total)
+
+    def exclusive_scan(
+        self, value: Any, op: Any = operator.add, *, init: Any = 0, total: bool = False, **_: Any
+    ) -> Any:
+        first, items = self._sequence(value)
+        init = (0,) * len(value) if isinstance(value, tuple) and init == 0 else init
+        return _scanned(value, list(itertools.accumulate(items, op, initial=init))[first:], total)
+
+    def _positions(self, items: np.ndarray, order: str) -> np.ndarray:
+        _, rank, size = self._place()
+        runs = len(items) if order == "striped" else 1
+        return np.arange(size * items.size).reshape(runs, size, -1)[:, rank].reshape(items.shape)
+
+    def load(self, items: Any, src: Any, *, order: str = "blocked", **_: Any) -> None:
+        for index, position in np.ndenumerate(self._positions(items, order)):
+            if position < len(src):
+                items[index] = src[position]
+
+    def store(self, dst: Any, items: Any, *, order: str = "blocked", **_: Any) -> None:
+        for index, position in np.ndenumerate(self._positions(items, order)):
+            if position < len(dst):
+                dst[position] = items[index]
+
+    def to_blocked(self, items: Any, scratch: Any, **_: Any) -> None:
+        rank, parts = self._gather(items.copy())
+        items[:] = np.transpose(parts).reshape(len(parts), -1)[rank]
+
+    def to_striped(self, items: Any, scratch: Any, **_: Any) -> None:
+        rank, parts = self._gather(items.copy())
+        items[:] = np.ravel(parts)[rank :: len(parts)]
+
+
+def _scanned(value: Any, folds: Sequence[Any], wants_total: bool) -> Any:
+    if isinstance(value, np.ndarray):
+        value[:] = folds[: len(value)]
+        return folds[-1] if wants_total else None
+    return (folds[0], folds[-1]) if wants_total else folds[0]
+
+
+def _namespace(name: str, *extra: str, **others: Any) -> SimpleNamespace:
+    common = "reduce inclusive_scan exclusive_scan load store to_blocked to_striped"
+    return SimpleNamespace(
+        **{n: getattr(_Group(name), n) for n in (*common.split(), *extra)}, **others
+    )
+
+
+warp = _namespace("warp", "shuffle")
+block = _namespace("block", **operations.BLOCK_COPIES)

@@ -1,0 +1,9 @@
+"""Reductions, scans and tiles, for a warp or a block.
+
+Each is a device function in Python. Its definition checks a call, and specialises the function for
+the call's group, shape and options.
+"""
+
+from numba_addrspace.device.collectives import folds, tiles
+
+__all__ = ["folds", "tiles"]

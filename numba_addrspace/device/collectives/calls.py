@@ -1,0 +1,30 @@
+"""Calls from a definition to any function that a kernel could call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import cuda, types
+
+from numba_addrspace._numba import cuda_target
+from numba_addrspace.device.builtins import Emitter
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Make a device function that takes its caller's options, and leaves arrays in registers."""
+    return cuda.jit(function, device=True, forceinline=True)
+
+
+def calling(function: Any, *argument_types: types.Type) -> tuple[types.Type, Emitter]:
+    """Return the result's type for a call of `function`, and an emitter of that call."""
+    typing = cuda_target.typing_context
+    callee = function if isinstance(function, types.Type) else typing.resolve_value_type(function)
+    plain = tuple(map(types.unliteral, argument_types))
+    signature = typing.resolve_function_type(callee, plain, {})
+
+    def emit(context: Any, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+        triples = zip(values, argument_types, signature.args, strict=True)
+        operands: Sequence[ir.Value] = [context.cast(builder, *triple) for triple in triples]
+        return context.get_function(callee, signature)(builder, operands)
+
+    return signature.return_type, emit

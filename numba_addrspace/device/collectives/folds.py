@@ -1,0 +1,252 @@
+"""Reductions and scans. Operands always meet in their own order, so none has to commute."""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba import cuda, int32, types
+
+from numba_addrspace._numba import cgutils, cuda_target
+from numba_addrspace.device import block, shared, warp
+from numba_addrspace.device.builtins import Emitter, choice, defines, is_absent, refuse
+from numba_addrspace.device.collectives.calls import calling, inlined
+from numba_addrspace.device.collectives.groups import ALL_LANES, LANES, Group, place_in
+from numba_addrspace.device.collectives.tiles import shape_of_items
+from numba_addrspace.device.collectives.values import (
+    check_operator,
+    combine,
+    fetch,
+    fits,
+    lanes_in,
+    shuffle,
+    stash,
+    value_type,
+)
+from numba_addrspace.device.unrolling import unroll
+
+_STEPS = 5  # that double a distance until it spans a warp
+
+
+@inlined
+def _reduce_lanes(value: Any, op: Any, mask: int, lane: int, count: int | None) -> Any:
+    """Return the fold of the first `count` lanes, in lane 0."""
+    for step in unroll(range(_STEPS)):
+        right = shuffle("down", mask, value, 1 << step)
+        if count is None or lane + (1 << step) < count:
+            value = combine(op, value, right)
+    return value
+
+
+@inlined
+def _scan_lanes(value: Any, op: Any, mask: int, lane: int) -> Any:
+    for step in unroll(range(_STEPS)):
+        left = shuffle("up", mask, value, 1 << step)
+        if lane >= 1 << step:
+            value = combine(op, left, value)
+    return value
+
+
+@inlined
+def _lanes_present(rank: int, size: int) -> int:
+    """Return the mask of a warp. A block's last one may be short."""
+    is_whole = size % LANES == 0 or rank | LANES - 1 < size
+    return int32(ALL_LANES if is_whole else ~(ALL_LANES << size % LANES))
+
+
+@functools.cache
+def _reduction(group: Group, words: int, length: int) -> Any:
+    """Make the reduction of one value a thread, or of a local array of that `length`."""
+    threads = group.threads
+
+    @inlined
+    def of_warp(value: Any, op: Any, count: int | None) -> Any:
+        return shuffle(
+            "from", ALL_LANES, _reduce_lanes(value, op, ALL_LANES, cuda.laneid, count), 0
+        )
+
+    @inlined
+    def of_block(value: Any, op: Any, count: int | None) -> Any:
+        totals = shared.array((LANES, words), int32)
+        rank, size = place_in("block", threads)
+        lane, mask = rank % LANES, _lanes_present(rank, size)
+        taking_part = size if count is None else min(size, int32(count))
+        if count is None and threads and threads % LANES == 0:
+            value = _reduce_lanes(value, op, mask, lane, None)
+        else:
+            value = _reduce_lanes(value, op, mask, lane, min(taking_part - (rank - lane), LANES))
+        if lane == 0:
+            stash(totals[rank // LANES], value)
+        cuda.syncthreads()
+        value = fetch(totals[0], value)
+        for other in range(1, (taking_part + LANES - 1) // LANES):
+            value = combine(op, value, fetch(totals[other], value))
+        cuda.syncthreads()
+        return value
+
+    of_values, name = of_warp if group.name == "warp" else of_block, group.name
+
+    @inlined
+    def of_items(items: Any, op: Any, count: int | None) -> Any:
+        first, value = place_in(name, threads)[0] * length, items[0]
+        for i in unroll(range(1, length)):
+            if count is None or first + i < count:
+                value = combine(op, value, items[i])
+        if count is None:
+            return of_values(value, op, None)
+        return of_values(value, op, (count + length - 1) // length)
+
+    return of_items if length else of_values
+
+
+@functools.cache
+def _prefixes(group: Group, words: int, wants_before: bool, wants_total: bool) -> Any:
+    """Make a function that returns the folds up to a thread's value, before it, and of all.
+
+    The first thread has nothing before it. What is not wanted is left undone.
+    """
+    threads = group.threads
+
+    @inlined
+    def of_warp(value: Any, op: Any) -> Any:
+        up_to = _scan_lanes(value, op, ALL_LANES, cuda.laneid)
+        before = shuffle("up", ALL_LANES, up_to, 1) if wants_before else up_to
+        return up_to, before, shuffle("from", ALL_LANES, up_to, LANES - 1) if wants_total else up_to
+
+    @inlined
+    def of_block(value: Any, op: Any) -> Any:
+        totals = shared.array((LANES, words), int32)
+        rank, size = place_in("block", threads)
+        own, lane, mask = rank // LANES, rank % LANES, _lanes_present(rank, size)
+        up_to = _scan_lanes(value, op, mask, lane)
+        before = shuffle("up", mask, up_to, 1) if wants_before else up_to
+        if lane == LANES - 1 or rank == size - 1:
+            stash(totals[own], up_to)
+        cuda.syncthreads()
+        total = earlier = fetch(totals[0], value)
+        for other in range(1, (size + LANES - 1) // LANES):
+            earlier = total if other == own else earlier
+            total = combine(op, total, fetch(totals[other], value))
+        cuda.syncthreads()
+        if own:
+            up_to = combine(op, earlier, up_to)
+            before = combine(op, earlier, before) if lane else earlier
+        return up_to, before, total
+
+    return of_warp if group.name == "warp" else of_block
+
+
+@functools.cache
+def _scan(group: Group, words: int, length: int, inclusive: bool, wants_total: bool) -> Any:
+    """Make a scan that returns a thread's result, and the total. An inclusive one has no `init`."""
+    prefixes = _prefixes(group, words, bool(length) or not inclusive, wants_total)
+    name, threads = group
+
+    @inlined
+    def inclusive_of_values(value: Any, op: Any) -> Any:
+        up_to, _, total = prefixes(value, op)
+        return up_to, total
+
+    @inlined
+    def exclusive_of_values(value: Any, op: Any, init: Any) -> Any:
+        _, before, total = prefixes(value, op)
+        is_first = place_in(name, threads)[0] == 0
+        return init if is_first else combine(op, init, before), combine(op, init, total)
+
+    @inlined
+    def inclusive_of_items(items: Any, op: Any) -> Any:
+        for i in unroll(range(1, length)):
+            items[i] = combine(op, items[i - 1], items[i])
+        up_to, before, total = prefixes(items[length - 1], op)
+        if place_in(name, threads)[0]:
+            for i in unroll(range(length - 1)):
+                items[i] = combine(op, before, items[i])
+        items[length - 1] = up_to
+        return up_to, total
+
+    @inlined
+    def exclusive_of_items(items: Any, op: Any, init: Any) -> Any:
+        value = items[0]
+        for i in unroll(range(1, length)):
+            value = combine(op, value, items[i])
+        value, total = exclusive_of_values(value, op, init)
+        for i in unroll(range(length)):
+            items[i], value = value, combine(op, value, items[i])
+        return value, total
+
+    if length:
+        return inclusive_of_items if inclusive else exclusive_of_items
+    return inclusive_of_values if inclusive else exclusive_of_values
+
+
+class _Operands:
+    """The value and the operator of a call. Making one checks them."""
+
+    def __init__(self, name: str, value: Any, op: types.Type) -> None:
+        self.length = shape_of_items(name, value, 1)[0] if isinstance(value, types.Array) else 0
+        self.item = value_type(name, value.dtype if self.length else value)
+        self.words, self._given = lanes_in(self.item), value
+        self.types = [value if self.length else self.item, _argument_type(op)]
+        check_operator(name, self.types[1], self.item)
+
+    def values(self, context: Any, builder: ir.IRBuilder, value: ir.Value) -> list[ir.Value]:
+        """Return what is passed for `types`."""
+        operand = context.cast(builder, value, self._given, self.types[0])
+        return [operand, context.get_constant_null(self.types[1])]
+
+
+def _argument_type(given: types.Type) -> types.Type:
+    is_omitted = isinstance(given, types.Omitted)
+    return cuda_target.typing_context.resolve_value_type(given.value) if is_omitted else given
+
+
+def _define_reduce(
+    name: str, value: Any, op: types.Type, count: types.Type, threads: Any = None
+) -> tuple[types.Type, Emitter]:
+    operands = _Operands(name, value, op)
+    if not (is_absent(count) or isinstance(count, types.Integer)):
+        refuse(f"nas.{name} cannot take {count} for a count", "give an integer")
+    function = _reduction(Group.of(name, threads), operands.words, operands.length)
+    result, call = calling(function, *operands.types, types.none if is_absent(count) else count)
+
+    def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, _: Any, n: ir.Value) -> ir.Value:
+        n = context.get_dummy_value() if is_absent(count) else n
+        return call(context, builder, *operands.values(context, builder, held), n)
+
+    return result, emit
+
+
+def _define_scan(
+    name: str, value: Any, op: types.Type, total: Any, init: Any = None, threads: Any = None
+) -> tuple[types.Type, Emitter]:
+    operands = _Operands(name, value, op)
+    item, inclusive = operands.item, init is None
+    choice(name, "total", total, [False, True])
+    is_zero = isinstance(init, types.Omitted)
+    if not (inclusive or is_zero or fits(init, item)):
+        refuse(f"nas.{name} cannot start {item} from {types.unliteral(init)}", f"give it {item}")
+    function = _scan(Group.of(name, threads), operands.words, operands.length, inclusive, total)
+    pair, call = calling(function, *operands.types, *[item] * (not inclusive))
+    wanted = [0] * (not operands.length) + [1] * total
+
+    def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, _: Any, *first: Any) -> Any:
+        arguments = operands.values(context, builder, held)
+        if is_zero:
+            arguments.append(context.get_constant_null(item))
+        elif not inclusive:
+            arguments.append(context.cast(builder, first[0], init, item))
+        both = call(context, builder, *arguments)
+        return [None, cgutils.unpack_tuple(builder, both)[max(wanted, default=0)], both][
+            len(wanted)
+        ]
+
+    return [types.none, item, pair][len(wanted)], emit
+
+
+for _module, _name, _size in (warp, "warp", ""), (block, "block", "threads"):
+    defines(_module.reduce, f"{_name}.reduce", _size)(
+        functools.partial(_define_reduce, f"{_name}.reduce")
+    )
+    for _kind in "inclusive_scan", "exclusive_scan":
+        defines(getattr(_module, _kind), f"{_name}.{_kind}", f"total {_size}")(
+            functools.partial(_define_scan, f"{_name}.{_kind}")
+        )

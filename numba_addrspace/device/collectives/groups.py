@@ -1,0 +1,66 @@
+"""The threads that take part in a collective."""
+
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import cuda, types
+
+from numba_addrspace._numba import cgutils
+from numba_addrspace.device.builtins import Emitter, defines, refuse
+from numba_addrspace.device.collectives.calls import inlined
+from numba_addrspace.device.host import kernel_only
+from numba_addrspace.lowering.assumptions import assume
+from numba_addrspace.lowering.primitives import special_register
+from numba_addrspace.lowering.team import Team
+
+LANES, ALL_LANES, MOST_THREADS = 32, -1, 1024
+
+
+class Group(NamedTuple):
+    """A warp, or a block of `threads`, which is 0 if only the launch knows."""
+
+    name: str
+    threads: int
+
+    @staticmethod
+    def of(name: str, threads: Any = None) -> "Group":
+        """Return the group of the function `name`, such as `block.reduce`."""
+        if name.startswith("warp."):
+            return Group("warp", LANES)
+        if threads is not None and (type(threads) is not int or not 0 < threads <= MOST_THREADS):
+            problem = f"nas.{name} cannot run on threads={threads!r}"
+            refuse(
+                problem, f"give the size of the block, from 1 to {MOST_THREADS}, or leave it out"
+            )
+        return Group("block", threads or 0)
+
+    @property
+    def synchronise(self) -> Any:
+        """The group's barrier."""
+        return _synchronise_warp if self.name == "warp" else cuda.syncthreads
+
+
+@inlined
+def _synchronise_warp() -> None:
+    cuda.syncwarp(ALL_LANES)
+
+
+def place_in(group: str, threads: int) -> tuple[int, int]:
+    """Return the running thread's rank in a group, and the group's size."""
+    kernel_only("place_in")
+
+
+@defines(place_in, "place_in", "group threads")
+def _place_in(group: str, threads: int) -> tuple[types.Type, Emitter]:
+    def emit(context: Any, builder: ir.IRBuilder) -> ir.Value:
+        stated = cgutils.int32_t(threads)
+        if group == "warp":
+            return cgutils.pack_array(builder, [special_register(builder, "laneid"), stated])
+        rank, size = Team.of_block(builder)
+        if threads:
+            assume(builder, "threads", size, stated)
+        # The mask changes nothing, and shows that the rank is no negative index.
+        rank = builder.and_(rank, rank.type(MOST_THREADS - 1))
+        return cgutils.pack_array(builder, [rank, stated if threads else size])
+
+    return types.UniTuple(types.int32, 2), emit
