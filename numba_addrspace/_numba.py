@@ -65,6 +65,7 @@ _IMPORTS = {
     "NullCache": "numba.cuda.core.caching:NullCache",
     "StockLinker": "numba.cuda.cudadrv.driver:_Linker",
     "Stream": "numba.cuda.cudadrv.driver:Stream",
+    "compiler_lock": "numba.cuda.core.compiler_lock:global_compiler_lock",
     "current_flags": "numba.core.targetconfig:ConfigStack.top_or_none",
     "driver": "numba.cuda.cudadrv.driver",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",

@@ -8,6 +8,7 @@ from numba import cuda
 import numba_addrspace as nas
 from numba_addrspace import _numba
 from numba_addrspace.compiler import target
+from numba_addrspace.runtime import disk
 from tests.turns import turn
 
 settings.register_profile(
@@ -28,6 +29,15 @@ def pytest_runtest_protocol(item):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not cuda.is_available():
         pytest.skip("needs an NVIDIA GPU and its driver")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(request, tmp_path_factory):
+    """Give the run a disk cache of its own, which its workers share."""
+    own, is_worker = tmp_path_factory.getbasetemp(), hasattr(request.config, "workerinput")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(disk.VARIABLE, str((own.parent if is_worker else own) / "kernels"))
+        yield
 
 
 @pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -12,6 +12,10 @@ from numba_addrspace.lowering import unit
 Dimensions = tuple[int, int, int]
 
 
+class Words(tuple[int, ...]):
+    """Arguments that are already flat: an integer for each of the compiled kernel's parameters."""
+
+
 class Launch(NamedTuple):
     """A compiled kernel, and all that was written between its brackets and parentheses."""
 
@@ -37,6 +41,13 @@ def intercept(handler: Handler) -> contextlib.AbstractContextManager[None]:
 def is_intercepted() -> bool:
     """Tell whether this thread's launches go elsewhere than to the driver."""
     return _handler.get() is not None
+
+
+def divert(launch: Launch) -> None:
+    """Hand a launch that takes no dispatcher's route to whoever has intercepted this thread's."""
+    handler = _handler.get()
+    assert handler
+    handler(launch)
 
 
 @functools.cache

@@ -27,7 +27,7 @@ def _configure(
     if isinstance(stream, _STOCKS_OWN) or not hasattr(stream, "__cuda_stream__"):
         return CUDADispatcher.configure(dispatcher, griddim, blockdim, stream, sharedmem)
     cached = CUDADispatcher.configure(
-        dispatcher, griddim, blockdim, _borrow(_handle(stream)), sharedmem
+        dispatcher, griddim, blockdim, _borrow(handle_of(stream)), sharedmem
     )
     # A copy holds on to the stream, which may be a temporary. Stock's cache would for too long.
     configuration = object.__new__(type(cached))
@@ -35,8 +35,12 @@ def _configure(
     return configuration
 
 
-def _handle(stream: Any) -> int:
-    protocol = stream.__cuda_stream__
+def handle_of(stream: Any) -> int:
+    """Return the driver's handle of a stream, which may be given as one."""
+    if (protocol := getattr(stream, "__cuda_stream__", None)) is None:
+        if type(stream) is int and 0 <= stream < 1 << 64:
+            return stream
+        raise TypeError(f"a stream must have __cuda_stream__ or be a handle, and is {stream!r}")
     answer = protocol() if callable(protocol) else protocol  # it began as an attribute
     match answer:
         case (0, handle) if hasattr(handle, "__index__") and 0 <= operator.index(handle) < 1 << 64:

@@ -28,6 +28,11 @@ def choose(cc: ComputeCapability | None) -> ComputeCapability:
     return int(cc[0]), int(cc[1])
 
 
+def current() -> ComputeCapability:
+    """Return what this thread compiles for."""
+    return _target.get() or choose(None)
+
+
 def targeting(cc: ComputeCapability) -> contextlib.AbstractContextManager[None]:
     """Within the block, this thread compiles for `cc` and does not ask the driver."""
     return unit.setting(_target, cc)

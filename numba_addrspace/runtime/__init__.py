@@ -1,0 +1,1 @@
+"""What stands between an algorithm's kernels and a user's arrays: intake, launches and caches."""

@@ -1,0 +1,232 @@
+"""One call of a plan. All that varies between calls is here, so a plan itself never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace.compiler.launches import is_intercepted
+from numba_addrspace.compiler.streams import handle_of
+from numba_addrspace.runtime import gpu
+from numba_addrspace.runtime.devices import EMULATED, Device, name_of
+from numba_addrspace.runtime.dlpack import LEGACY_STREAM
+from numba_addrspace.runtime.kernels import Kernel
+from numba_addrspace.runtime.kinds import HOST, Description, Kind, kind_of
+from numba_addrspace.runtime.replays import Replay, Step
+from numba_addrspace.runtime.views import Shape, View
+
+
+class Call:
+    """Takes in arrays, checks them, and queues work on one stream of their device.
+
+    The first array that is not NumPy's leads: it decides the device, the stream unless one is
+    given, and the kind of the results. A plan first `reads`, then `writes`, and only then queues
+    work, so a refusal leaves every array as it was.
+    """
+
+    __slots__ = (
+        "_description",
+        "_downloads",
+        "_has_entered",
+        "_has_uploaded",
+        "_kept",
+        "_kind",
+        "_made",
+        "_producers",
+        "_scratch",
+        "_steps",
+        "_views",
+        "device",
+        "given_stream",
+        "lead",
+        "stream",
+    )
+
+    def __init__(self, stream: Any, **arrays: Any) -> None:
+        self.given_stream, handle = stream, None if stream is None else handle_of(stream)
+        for name, array in arrays.items():
+            if array is not None and (kind := kind_of(name, array)) is not HOST:
+                self._description: Description | None = kind.describe(name, array, handle)
+                _, ordinal, producer, _, _ = self._description
+                break
+        else:
+            kind, array, ordinal, producer, self._description = HOST, None, None, None, None
+        self._kind: Kind = kind
+        self.lead, self.device = array, _device(ordinal)
+        handle = producer or 0 if handle is None else handle
+        self.stream = 0 if handle == LEGACY_STREAM else handle
+        self._views: list[tuple[str, View]] = []
+        self._scratch: list[View] = []
+        self._downloads: list[tuple[np.ndarray, View]] = []
+        self._producers: dict[int, bool] = {}  # and whether each has to wait for this call
+        self._kept: list[Any] = []
+        self._made: list[Any] = []
+        self._steps: list[Step] = []
+        self._has_uploaded = False
+
+    def __enter__(self) -> Call:
+        self._has_entered = self.device.enter()
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: Any) -> None:
+        try:
+            if self._downloads and not failure:
+                self._download()
+            for producer, waits in self._producers.items():
+                if waits:
+                    self._queue("order", self.stream, producer)
+        finally:
+            for view in self._scratch:
+                self.device.free(view.pointer, self.stream)
+            if self._has_entered:
+                self.device.leave()
+
+    def reads(self, name: str, array: Any, dtype: np.dtype) -> View:
+        """Take in the argument `name`."""
+        view = self._take(name, array, dtype, writes=False)
+        self._views.append((name, view))
+        return view
+
+    def writes(
+        self, name: str, array: Any, dtype: np.dtype, shape: Shape, *, in_place: bool = False
+    ) -> View:
+        """Take in the output `name`, or make one of this shape if it is None.
+
+        With `in_place`, it may be the very same elements as an input.
+        """
+        if array is None:
+            array = self._kind.empty(self, shape, dtype)
+            view, *_ = kind_of(name, array).describe(name, array, self.stream)
+            if self._kind is HOST:
+                view = self.scratch(dtype, shape)
+                self._downloads.append((array, view))
+            self._made.append(array)
+            return view
+        return self.changes(name, array, dtype, in_place=in_place)
+
+    def changes(self, name: str, array: Any, dtype: np.dtype, *, in_place: bool = False) -> View:
+        """Take in an output that has to be given."""
+        view = self._take(name, array, dtype, writes=True)
+        if view.size > 1 and view.strides != (dtype.itemsize,) and view.may_overlap_itself():
+            raise ValueError(f"`{name}` may overlap itself: its strides are {view.strides}")
+        for other_name, other in self._views:
+            if view.overlaps(other) and not (in_place and view.is_same(other)):
+                remedy = "be the very same elements, or " * in_place
+                raise ValueError(f"`{name}` overlaps `{other_name}`: they must {remedy}be apart")
+        self._views.append((name, view))
+        return view
+
+    def results(self, arrays: Sequence[Any]) -> list[Any]:
+        """After the call, return its arrays, with an output that it made in place of each None."""
+        made = iter(self._made)
+        return [self._kind.adopt(self, next(made)) if a is None else a for a in arrays]
+
+    def replay(self) -> Replay | None:
+        """Once all is queued, return a way to repeat it, unless it made or copied an array."""
+        if self._made or self._has_uploaded:
+            return None
+        return Replay(self.device, self.stream, self._scratch, self._steps)
+
+    def scratch(self, dtype: np.dtype, shape: Shape, *, zeroed: bool = False) -> View:
+        """Return memory that lasts until the work of this call is done."""
+        view = View(0, shape, None, dtype)
+        if view.size:
+            view.pointer = self.device.allocate(view.nbytes, self.stream)
+            self._scratch.append(view)
+            if zeroed:
+                self.set(view, b"\0")
+        return view
+
+    def launch(self, kernel: Kernel, blocks: int, *arguments: Any, shared_bytes: int = 0) -> None:
+        """Queue a kernel. An array goes as Numba's struct, whose first two fields are left null."""
+        words: list[Any] = []
+        for x in arguments:
+            if type(x) is View:
+                words += (x.size, x.dtype.itemsize, x.pointer, *x.shape, *x.strides)
+            else:
+                words.append(x)
+        self._queue("launch", kernel, blocks, shared_bytes, self.stream, words)
+
+    def set(self, dst: View, pattern: bytes) -> None:
+        """Queue a memset of a contiguous array, with a pattern of 1, 2 or 4 bytes."""
+        self._queue("set", dst.pointer, pattern, dst.nbytes // len(pattern), self.stream)
+
+    def copy(self, dst: View, src: View) -> None:
+        """Queue a memcpy between contiguous arrays."""
+        self._queue("copy", dst.pointer, src.pointer, dst.nbytes, self.stream)
+
+    def _queue(self, method: str, *arguments: Any) -> None:
+        getattr(self.device, method)(*arguments)
+        self._steps.append((method, arguments))
+
+    def _take(self, name: str, array: Any, dtype: np.dtype, *, writes: bool) -> View:
+        if array is self.lead and self._description:
+            kind, description = self._kind, self._description
+        else:
+            kind = kind_of(name, array)
+            description = kind.describe(name, array, self.stream)
+        view, ordinal, producer, is_writable, kept = description
+        if view.dtype != dtype:
+            raise TypeError(f"`{name}` must have the dtype {dtype}, and has {view.dtype}")
+        if writes and not is_writable:
+            raise ValueError(f"`{name}` is read-only")
+        if kind is HOST:
+            return self._upload(name, array, writes)
+
+        if ordinal != self.device.ordinal and ordinal is not None:
+            here, there = name_of(self.device.ordinal), name_of(ordinal)
+            raise ValueError(f"`{name}` is on {there}, and this call runs on {here}")
+        is_plain = view.strides == (dtype.itemsize,) and not view.pointer % dtype.itemsize
+        if not is_plain and not view.is_aligned():
+            raise ValueError(f"the elements of `{name}` are not aligned to {dtype.itemsize} bytes")
+        if producer != self.stream and producer is not None:
+            self._follow(0 if producer == LEGACY_STREAM else producer, kind)
+        if kept:
+            self._kept.append(kept)
+        return view
+
+    def _follow(self, producer: int, kind: Kind) -> None:
+        if producer != self.stream:
+            if producer not in self._producers:
+                self._queue("order", producer, self.stream)
+            self._producers[producer] = self._producers.get(producer) or kind.holds_up_producer
+
+    def _upload(self, name: str, array: np.ndarray, writes: bool) -> View:
+        """An output goes up too, since a call may write only some of it."""
+        if writes and any(np.shares_memory(array, other) for other, _ in self._downloads):
+            raise ValueError(f"`{name}` overlaps another output: they must be apart")
+        if producer := getattr(array, "stream", None):  # as Numba's managed arrays have
+            producer.synchronize()
+        self._has_uploaded = True
+        view = self.scratch(array.dtype, array.shape)
+        if view.size:
+            self.device.upload(view.pointer, np.ascontiguousarray(array), self.stream)
+        if writes:
+            self._downloads.append((array, view))
+        return view
+
+    def _download(self) -> None:
+        for array, view in self._downloads:
+            if view.size:
+                packed = array if array.flags.c_contiguous else np.empty(view.shape, view.dtype)
+                self.device.download(packed, view.pointer, self.stream)
+                if packed is not array:
+                    array[...] = packed
+
+
+def _device(ordinal: int | None) -> Device:
+    if is_intercepted():
+        from numba_addrspace.runtime.emulated import Emulated  # importing it compiles the emulator
+
+        return Emulated()
+    assert ordinal != EMULATED
+    return gpu.current() if ordinal is None else gpu.numbered(ordinal)
+
+
+def survey(stream: Any, **arrays: Any) -> tuple[tuple[int, int], Sequence[View]]:
+    """Return the compute capability that a call with these arrays needs, and their layouts."""
+    call = Call(stream, **arrays)
+    views = [kind_of(name, a).describe(name, a, call.stream)[0] for name, a in arrays.items()]
+    return call.device.cc, views

@@ -1,0 +1,88 @@
+"""The emulator as a device. Work is done by the time that it has been queued."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from numba_addrspace.compiler import launches, target
+from numba_addrspace.emulator.machine.state import region_of
+from numba_addrspace.emulator.memory import Allocation, host_address, machine
+from numba_addrspace.runtime.devices import EMULATED
+from numba_addrspace.runtime.gpu import CONFIGURATION
+from numba_addrspace.types import EmulationError
+
+if TYPE_CHECKING:
+    from numba_addrspace.runtime.kernels import Kernel
+
+
+class Emulated:
+    """See `Device`."""
+
+    ordinal, multiprocessors, l2_bytes = EMULATED, 2, 1 << 16
+
+    def __init__(self) -> None:
+        self.cc = target.current()
+        self._allocations: dict[int, Allocation] = {}
+
+    def enter(self) -> bool:
+        return False
+
+    def leave(self) -> None:
+        """It is never entered."""
+
+    def context(self) -> None:
+        """It has only the one."""
+
+    def launch(
+        self, kernel: Kernel, blocks: int, shared_bytes: int, stream: int, words: Sequence[Any]
+    ) -> None:
+        frame = kernel.frame.pack(*[0] * 8, *words)[struct.calcsize(CONFIGURATION) :]
+        arguments = launches.Words(np.frombuffer(frame, np.int64).tolist())
+        grid, block = (blocks, 1, 1), (kernel.threads, 1, 1)
+        launches.divert(launches.Launch(kernel.lowered, arguments, grid, block, 0, shared_bytes))
+
+    def bind(self, method: str, *arguments: Any) -> Callable[[], None]:
+        return functools.partial(getattr(self, method), *arguments)
+
+    def allocate(self, nbytes: int, stream: int) -> int:
+        memory = Allocation(nbytes)
+        self._allocations[memory.pointer] = memory
+        return memory.pointer
+
+    def free(self, pointer: int, stream: int) -> None:
+        del self._allocations[pointer]
+
+    def set(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
+        ctypes.memmove(
+            _address(pointer, len(pattern) * count), pattern * count, len(pattern) * count
+        )
+
+    def copy(self, dst: int, src: int, nbytes: int, stream: int) -> None:
+        ctypes.memmove(_address(dst, nbytes), _address(src, nbytes), nbytes)
+
+    def upload(self, dst: int, src: np.ndarray, stream: int) -> None:
+        ctypes.memmove(_address(dst, src.nbytes), src.ctypes.data, src.nbytes)
+
+    def download(self, dst: np.ndarray, src: int, stream: int) -> None:
+        ctypes.memmove(dst.ctypes.data, _address(src, dst.nbytes), dst.nbytes)
+
+    def order(self, earlier: int, later: int) -> None:
+        """Everything is in order."""
+
+
+def owns(pointer: int) -> bool:
+    """Tell whether an address is the emulator's."""
+    return region_of(pointer) != 0
+
+
+def _address(pointer: int, nbytes: int) -> int:
+    address = host_address(machine["regions"][region_of(pointer)], pointer, nbytes)
+    if address is None:
+        raise EmulationError(f"the {nbytes} bytes at {pointer:#x} are in no array", "bounds")
+    return address

@@ -1,0 +1,273 @@
+"""The kinds of array: how to read one's description, and how to make another like it.
+
+CuPy and PyTorch speak both protocols. Their attributes say the same in a fraction of the time, so
+those are read instead, and DLPack's rule for streams is applied by hand. Neither is ever imported.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba import cuda
+
+from numba_addrspace._numba import Stream
+from numba_addrspace.compiler.launches import is_intercepted
+from numba_addrspace.runtime import dlpack, gpu
+from numba_addrspace.runtime.devices import EMULATED
+from numba_addrspace.runtime.views import Shape, View
+
+if TYPE_CHECKING:
+    from numba_addrspace.runtime.calls import Call
+
+# An array's memory; its device, unless it has no address; the stream that may still be working on
+# it; whether it may be written; and what has to be kept while the memory is used.
+Description = tuple[View, int | None, int | None, bool, Any]
+
+
+class Kind:
+    """Any array with the CUDA array interface."""
+
+    # Whether the array's stream must in turn wait for ours, as that interface asks.
+    holds_up_producer = True
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        """Describe the argument `name`, which is going to be used on `stream`."""
+        interface = array.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise TypeError(f"`{name}` has a mask, which is not supported")
+        if (producer := interface.get("stream")) == 0:
+            raise ValueError(f"`{name}` gives the stream 0, which its interface forbids")
+        (pointer, is_read_only), strides = interface["data"], interface.get("strides")
+        shape, strides = tuple(map(int, interface["shape"])), strides and tuple(map(int, strides))
+        view = View(int(pointer or 0), shape, strides, np.dtype(interface["typestr"]))
+        return view, _ordinal_of(name, view), producer, not is_read_only, None
+
+    def identify(self, arrays: Sequence[Any]) -> Hashable:
+        """Return all that `describe` would go by, if that is quicker than to describe them.
+
+        It may raise an AttributeError, if some are of another kind.
+        """
+        return None
+
+    def empty(self, call: Call, shape: Shape, dtype: np.dtype) -> Any:
+        """Allocate an array that is ready for use on the call's stream."""
+        stream = call.given_stream
+        if stream is None:
+            stream = getattr(call.lead, "stream", None)
+        if not isinstance(stream, Stream):
+            owner, stream = stream, call.stream and Stream(call.stream, external=True)
+            if stream:
+                stream.owner = owner or call.lead
+        return cuda.device_array(shape, dtype, stream=stream)
+
+    def adopt(self, call: Call, array: Any) -> Any:
+        """Hand what `empty` gave to the library of the call's first array, if it has a way in."""
+        if not hasattr(call.lead, "__array_namespace__") or call.device.ordinal == EMULATED:
+            return array
+        return call.lead.__array_namespace__().from_dlpack(_Export(array, call))
+
+    def head(self, array: Any, length: int) -> Any:
+        """Return a view of the first elements of a 1-D array."""
+        if hasattr(array, "__getitem__"):
+            return array[:length]
+        view, *_, kept = self.describe("out", array, None)
+        layout = {"shape": (length,), "strides": view.strides, "typestr": view.dtype.str}
+        interface = {"data": (view.pointer, False), "version": 3, **layout}
+        return cuda.from_cuda_array_interface(interface, owner=(array, kept))
+
+
+_LAYOUT = "shape", "strides", "dtype"
+_NUMBA_FACTS = operator.attrgetter("device_ctypes_pointer.value", *_LAYOUT)
+_CUPY_FACTS = operator.attrgetter("data.device_id", "data.ptr", *_LAYOUT)
+
+
+def _stream_of(array: Any) -> int | None:
+    return int(array.stream) if array.stream else None
+
+
+class _Numba(Kind):
+    """Its interface would give no strides for Fortran order."""
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        view = View(array.device_ctypes_pointer.value or 0, array.shape, array.strides, array.dtype)
+        return view, _ordinal_of(name, view), _stream_of(array), True, None
+
+    def identify(self, arrays: Sequence[Any]) -> Hashable:
+        return *map(_NUMBA_FACTS, arrays), *map(_stream_of, arrays)
+
+    def head(self, array: Any, length: int) -> Any:
+        return type(array)((length,), array.strides, array.dtype, array.stream, array.gpu_data)
+
+
+class _DLPack(Kind):
+    holds_up_producer = False
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        where, ordinal = array.__dlpack_device__()
+        if where not in (dlpack.CUDA, dlpack.PINNED, dlpack.MANAGED):
+            raise _off_device(name, f"DLPack's device type {int(where)}")
+        waiting = None if where == dlpack.PINNED else stream or dlpack.LEGACY_STREAM
+        view, is_writable, capsule = dlpack.borrow(array, waiting)
+        ordinal = _ordinal_of(name, view) if is_intercepted() else ordinal
+        return view, ordinal, waiting, is_writable, capsule
+
+
+class _CuPy(Kind):
+    holds_up_producer = False
+
+    def __init__(self, cupy: Any) -> None:
+        self._cupy, self._current_stream = cupy, cupy.cuda.get_current_stream
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        memory = array.data
+        view, ordinal = View(memory.ptr, array.shape, array.strides, array.dtype), memory.device_id
+        return view, ordinal, self._current_stream(ordinal).ptr, True, None
+
+    def identify(self, arrays: Sequence[Any]) -> Hashable:
+        facts = tuple(map(_CUPY_FACTS, arrays))
+        return facts, self._current_stream(facts[0][0]).ptr
+
+    def empty(self, call: Call, shape: Shape, dtype: np.dtype) -> Any:
+        if call.stream == self._current_stream().ptr:
+            return self._cupy.empty(shape, dtype)
+        streams = self._cupy.cuda
+        borrow = getattr(streams.Stream, "from_external", None)  # since CuPy 14
+        with borrow(Stream(call.stream)) if borrow else streams.ExternalStream(call.stream):
+            return self._cupy.empty(shape, dtype)
+
+    def adopt(self, call: Call, array: Any) -> Any:
+        return array
+
+
+class _Torch(Kind):
+    holds_up_producer = False
+
+    def __init__(self, torch: Any) -> None:
+        names = [np.dtype(code).name for code in "?bBhHiIlLefdFD"]
+        self._theirs = {np.dtype(n): getattr(torch, n) for n in names if hasattr(torch, n)}
+        self._torch, self._ours = torch, {theirs: ours for ours, theirs in self._theirs.items()}
+        # The public way takes longer than all the rest of a call.
+        self._current_stream: Callable[[int], int] = getattr(
+            torch._C,
+            "_cuda_getCurrentRawStream",
+            lambda n: torch.cuda.current_stream(n).cuda_stream,
+        )
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        if not array.is_cuda:
+            raise _off_device(name, f"the device {array.device}")
+        if (dtype := self._ours.get(array.dtype)) is None:
+            raise TypeError(f"`{name}` has the dtype {array.dtype}, which NumPy lacks")
+        if array.requires_grad or array.is_neg():
+            fix = "detach" if array.requires_grad else "resolve_neg"
+            raise ValueError(f"`{name}` is more than its memory: pass `{name}.{fix}()`")
+        size, ordinal = dtype.itemsize, array.get_device()
+        strides = tuple([stride * size for stride in array.stride()])
+        view = View(array.data_ptr(), tuple(array.shape), strides, dtype)
+        return view, ordinal, self._current_stream(ordinal), True, None
+
+    def identify(self, arrays: Sequence[Any]) -> Hashable:
+        facts = [
+            (a.get_device(), a.data_ptr(), a.shape, a.stride(), a.dtype)
+            for a in arrays
+            if not (a.requires_grad or a.is_neg())
+        ]
+        if len(facts) < len(arrays) or (ordinal := facts[0][0]) < 0:
+            return None
+        return *facts, self._current_stream(ordinal)
+
+    def empty(self, call: Call, shape: Shape, dtype: np.dtype) -> Any:
+        streams, ordinal = self._torch.cuda, call.device.ordinal
+        context: Any = contextlib.nullcontext()
+        if call.stream != self._current_stream(ordinal):
+            ours = call.stream and streams.ExternalStream(call.stream, ordinal)
+            context = streams.stream(ours or streams.default_stream(ordinal))
+        with context:
+            return self._torch.empty(shape, dtype=self._theirs[dtype], device=ordinal)
+
+    def adopt(self, call: Call, array: Any) -> Any:
+        return array
+
+
+class _Host(Kind):
+    """NumPy's arrays, which a call copies."""
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        return View(0, array.shape, None, array.dtype), None, None, array.flags.writeable, None
+
+    def empty(self, call: Call, shape: Shape, dtype: np.dtype) -> Any:
+        return np.empty(shape, dtype)
+
+    def adopt(self, call: Call, array: Any) -> Any:
+        return array if array.ndim else array[()]
+
+
+class _Export:
+    """A Numba array that has been written on a call's stream, as DLPack's producer."""
+
+    def __init__(self, array: Any, call: Call) -> None:
+        self._array, self._device, self._stream = array, call.device, call.stream
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self._device.ordinal
+
+    def __dlpack__(self, *, stream: int | None = None, max_version: Any = None, **_: Any) -> Any:
+        if stream != -1:
+            self._device.order(self._stream, stream or 0)
+        view, *_rest = NUMBA.describe("out", self._array, None)
+        options = {"max_version": max_version} if max_version else {}
+        return dlpack.lend(view, self._device.ordinal, self._array, **options)
+
+
+HOST, NUMBA, _INTERFACE, _DLPACK = _Host(), _Numba(), Kind(), _DLPack()
+
+
+def kind_of(name: str, array: Any) -> Kind:
+    """Return how to treat the argument `name`."""
+    if kind := kind_of_all(array.__class__):
+        return kind
+    if hasattr(array, "__cuda_array_interface__"):
+        return _INTERFACE
+    raise TypeError(
+        f"`{name}` must be a NumPy array, or have DLPack or the CUDA array interface, "
+        f"and is of type {type(array).__name__}"
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def kind_of_all(array_type: type) -> Kind | None:
+    """Return how to treat the arrays of a type, if the type alone says."""
+    for module, name, kind in ("cupy", "ndarray", _CuPy), ("torch", "Tensor", _Torch):
+        if issubclass(array_type, getattr(sys.modules.get(module), name, ())):
+            return kind(sys.modules[module])
+    if issubclass(array_type, np.ma.MaskedArray):
+        raise TypeError("masked arrays are not supported: pass `.compressed()` or `.filled()`")
+    if issubclass(array_type, np.ndarray):
+        return HOST
+    if hasattr(array_type, "__cuda_ndarray__"):
+        return NUMBA
+    return _DLPACK if hasattr(array_type, "__dlpack__") else None
+
+
+def _off_device(name: str, where: str) -> ValueError:
+    return ValueError(f"`{name}` is on {where}: move it to a CUDA GPU, or pass a NumPy array")
+
+
+def _ordinal_of(name: str, view: View) -> int | None:
+    if not view.size:
+        return None
+    if not is_intercepted():
+        if (ordinal := gpu.ordinal_at(view.pointer)) is None:
+            raise _off_device(name, "memory that no GPU can reach")
+        return ordinal
+    from numba_addrspace.runtime import emulated  # importing it compiles the emulator
+
+    if not emulated.owns(view.pointer):
+        raise ValueError(f"`{name}` is not in the emulator's memory: pass a NumPy array")
+    return EMULATED
