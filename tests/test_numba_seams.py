@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import numba_addrspace as nas
-from numba_addrspace import _numba
+from numba_addrspace import _numba, algorithms
 from tests.support import ROOT, python
 
 
@@ -34,3 +34,4 @@ def test_no_other_module_imports_numbas_internals():
 def test_the_manual_lists_every_public_name():
     manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     assert [name for name in nas.__all__ if f"nas.{name}" not in manual] == []
+    assert [name for name in algorithms.__all__ if f"`{name}(" not in manual] == []

@@ -2,6 +2,7 @@
 
 import textwrap
 
+import numba_addrspace as nas
 from tests.support import python
 
 
@@ -45,6 +46,7 @@ def test_vectors_copies_and_atomics():
             for i in nas.unroll(range(2)):
                 nas.atomic.add(second, i, val=1, order="release")
             nas.fence()
+            nas.prefetch(a, 0)
             cuda.syncthreads()
             nas.block.copy(out[0], second)
             nas.store(out, (1, 0), nas.load(first, (1, 0), 4), cache="l2")
@@ -57,11 +59,26 @@ def test_vectors_copies_and_atomics():
     assert output == "[[4, 4, 1, 1], [4, 5, 6, 7], [0, 1, 2, 3], [9, 0, 9, 0]]\n"
 
 
+def test_collectives():
+    output = simulate("""
+        import numba_addrspace as nas
+        from tests.device import test_collectives as tests
+
+        tests.test_each_warp_folds_its_own_values_in_order()
+        tests.test_local_arrays_fold_in_blocked_order(nas.block, 70)
+        tests.test_tiles_are_blocked_or_striped_and_end_with_their_array(nas.warp, 32)
+        tests.test_items_change_order_through_scratch()
+        print([sorted(vars(group)) for group in (nas.warp, nas.block)])
+    """)
+    assert output == f"{[nas.warp.__all__, nas.block.__all__]}\n"
+
+
 def test_refusals():
     output = simulate("""
         import numpy as np
         import numba_addrspace as nas
         import pytest
+        from numba_addrspace import algorithms
         from numba_addrspace.cli import main
 
         with pytest.raises(nas.AddressSpaceError, match="cannot cast a GLOBAL array to SHARED"):
@@ -70,6 +87,8 @@ def test_refusals():
             nas.compile(lambda: None, ())
         with pytest.raises(NotImplementedError, match="unset NUMBA_ENABLE_CUDASIM"):
             nas.emulate()
+        with pytest.raises(NotImplementedError, match="unset NUMBA_ENABLE_CUDASIM"):
+            algorithms.reduce(np.zeros(1))
         with pytest.raises(NotImplementedError, match="inside a kernel"):
             nas.shared.array(4, np.float32)
         print(main(["demo"]))

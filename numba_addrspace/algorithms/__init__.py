@@ -1,0 +1,65 @@
+"""GPU algorithms, written in Python on the package's public in-kernel API.
+
+Each function has a `make_` twin, which compiles it and returns a plan. docs/algorithms.md is the
+manual.
+"""
+
+import typing as _typing
+
+from numba_addrspace import _numba
+
+if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
+    from numba_addrspace.algorithms._copy import copy, make_copy
+    from numba_addrspace.algorithms._fill import fill, make_fill
+    from numba_addrspace.algorithms._histogram import histogram_even, make_histogram_even
+    from numba_addrspace.algorithms._reduce import make_reduce, reduce
+    from numba_addrspace.algorithms._scan import (
+        exclusive_scan,
+        inclusive_scan,
+        make_exclusive_scan,
+        make_inclusive_scan,
+    )
+    from numba_addrspace.algorithms._segmented import make_segmented_reduce, segmented_reduce
+    from numba_addrspace.algorithms._select import (
+        make_select,
+        make_three_way_partition,
+        select,
+        three_way_partition,
+    )
+    from numba_addrspace.algorithms._transform import make_transform, transform
+    from numba_addrspace.algorithms._unique import make_unique_by_key, unique_by_key
+else:
+
+    def __getattr__(name):
+        def refuse(*args, **kwargs):
+            raise NotImplementedError(f"{name} needs the compiler: unset NUMBA_ENABLE_CUDASIM")
+
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return refuse
+
+
+__all__ = [
+    "copy",
+    "exclusive_scan",
+    "fill",
+    "histogram_even",
+    "inclusive_scan",
+    "make_copy",
+    "make_exclusive_scan",
+    "make_fill",
+    "make_histogram_even",
+    "make_inclusive_scan",
+    "make_reduce",
+    "make_segmented_reduce",
+    "make_select",
+    "make_three_way_partition",
+    "make_transform",
+    "make_unique_by_key",
+    "reduce",
+    "segmented_reduce",
+    "select",
+    "three_way_partition",
+    "transform",
+    "unique_by_key",
+]

@@ -1,0 +1,71 @@
+"""The offsets of segments: made harmless inside kernels, and checked by one-shot functions."""
+
+from typing import Any
+
+import numpy as np
+from numba import cuda, int64
+
+import numba_addrspace as nas
+from numba_addrspace.algorithms import _dtypes as dtypes
+from numba_addrspace.algorithms._operators import device
+from numba_addrspace.algorithms._plans import blocks_for
+from numba_addrspace.runtime.calls import Call, survey
+from numba_addrspace.runtime.kernels import Source, recipe
+
+_THREADS = 256
+_FAULTS = (
+    "`offsets[{i}]` is outside `x`, which has {size} elements",
+    "`offsets` must not decrease, and `offsets[{i}]` is less than the one before it",
+    "the segment that ends at `offsets[{i}]` is empty, and `op` has no identity: give `init`",
+)
+_KINDS = len(_FAULTS)
+
+
+@device
+def segment_bounds(offsets: Any, segment: int, size: int) -> tuple[int, int]:
+    """Return the start and the length of a segment, cut down to an array of that size."""
+    start = min(max(int64(offsets[segment]), int64(0)), size)
+    return start, min(max(int64(offsets[segment + 1]), start), size) - start
+
+
+def offset_dtype_of(dtype: Any) -> np.dtype:
+    """Return a dtype that offsets may have."""
+    if (checked := dtypes.checked(dtype, "the dtype of `offsets`")).kind not in "iu":
+        raise TypeError(f"`offsets` must be integers, not {checked}")
+    return checked
+
+
+@recipe
+def _kernel(dtype: np.dtype) -> Source:
+    def find_fault(offsets: Any, size: int, least: int, first_fault: Any) -> None:
+        i = int64(cuda.blockIdx.x) * _THREADS + cuda.threadIdx.x
+        if i >= len(offsets):
+            return
+        offset = int64(offsets[i])
+        length = offset - int64(offsets[i - 1]) if i else least
+        if not 0 <= offset <= size:
+            nas.atomic.min(first_fault, 0, _KINDS * i)
+        elif length < least:
+            nas.atomic.min(first_fault, 0, _KINDS * i + (1 if length < 0 else 2))
+
+    parameters = dtypes.array(dtype), int64, int64, dtypes.array(dtypes.INT64)
+    return Source(find_fault, parameters, _THREADS)
+
+
+def check_offsets(x: Any, offsets: Any, stream: Any, *, allow_empty: bool) -> np.dtype:
+    """Refuse offsets that do not cut up `x`, and return their dtype. This waits for the stream."""
+    cc, (items, bounds) = survey(stream, x=x, offsets=offsets)
+    dtype, none = offset_dtype_of(bounds.dtype), _KINDS * bounds.size
+    if len(bounds.shape) != 1 or not bounds.size:
+        return dtype  # the plan refuses it
+
+    kernel, fault = _kernel(cc, dtype), np.array([none], dtypes.INT64)
+    with Call(stream, x=x, offsets=offsets) as call:
+        bounds = call.reads("offsets", offsets, dtype)
+        found = call.changes("fault", fault, fault.dtype)
+        blocks = blocks_for(bounds.size, _THREADS)
+        call.launch(kernel, blocks, bounds, items.size, int(not allow_empty), found)
+    if fault[0] != none:
+        i, kind = divmod(int(fault[0]), _KINDS)
+        raise ValueError(_FAULTS[kind].format(i=i, size=items.size))
+    return dtype

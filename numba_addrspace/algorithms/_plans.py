@@ -1,0 +1,94 @@
+"""What the algorithms' plans have in common."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+
+from numba_addrspace.compiler import target
+from numba_addrspace.compiler.launches import is_intercepted
+from numba_addrspace.compiler.streams import handle_of
+from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.kinds import kind_of_all
+from numba_addrspace.runtime.replays import Replays
+from numba_addrspace.runtime.views import View
+
+T = TypeVar("T")
+
+ComputeCapability = target.ComputeCapability
+architecture = target.choose
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
+def plan(cls: type[T]) -> type[T]:
+    """Declare a plan: its fields never change, and calling it runs the algorithm."""
+    return dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
+
+
+@plan
+class Plan(abc.ABC):
+    """An algorithm, compiled. Its `__call__` hands all arrays to `_run`, which calls `_queue`."""
+
+    _replays: Replays = dataclasses.field(default_factory=Replays, init=False)
+
+    @property
+    @abc.abstractmethod
+    def _names(self) -> Sequence[str]:
+        """What errors call the arrays."""
+
+    @abc.abstractmethod
+    def _queue(self, call: Call, *args: Any, **kwargs: Any) -> None:
+        """Take in the arrays, and queue the work."""
+
+    def _run(self, stream: Any, arrays: Sequence[Any], *scalars: Any) -> Sequence[Any]:
+        """Return the arrays, with a new output in place of each None."""
+        try:
+            kind = kind_of_all(arrays[0].__class__)
+            facts = kind and kind.identify(arrays)
+        except (AttributeError, RuntimeError):  # they are not alike, or `Call` will refuse one
+            facts = None
+        key = facts, scalars, None if stream is None else handle_of(stream), is_intercepted()
+        if (replay := self._replays.get(key)) and replay.run():
+            return arrays
+
+        with Call(stream, **dict(zip(self._names, arrays, strict=True))) as call:
+            self._queue(call, *arrays, *scalars)
+            replay = call.replay() if facts else None
+        if replay:
+            self._replays.keep(key, replay)
+        return call.results(arrays)
+
+
+def blocks_for(count: int, per_block: int) -> int:
+    """Return how many blocks cover `count`."""
+    return -(-count // per_block)
+
+
+def line(name: str, view: View, in_order: bool = True) -> View:
+    """Return the elements of an argument in one dimension."""
+    if (flat := view.flat(in_order)) is None:
+        raise ValueError(
+            f"`{name}` has the shape {view.shape} and the strides {view.strides}, which cannot be "
+            "flattened without a copy: make it contiguous"
+        )
+    return flat
+
+
+def output(
+    call: Call, name: str, array: Any, dtype: np.dtype, size: int, *, in_place: bool = False
+) -> View:
+    """Take in a 1-D output of just this size, or make one."""
+    view = call.writes(name, array, dtype, (size,), in_place=in_place)
+    if view.size != size:
+        raise ValueError(f"`{name}` must have {size} elements, and has {view.size}")
+    return line(name, view)
+
+
+def single(call: Call, name: str, array: Any, dtype: np.dtype) -> View:
+    """Take in an output of one element, or make a 0-D one."""
+    view = call.writes(name, array, dtype, ())
+    if view.size != 1:
+        raise ValueError(f"`{name}` must have 1 element, and has {view.size}")
+    return line(name, view)

@@ -1,0 +1,153 @@
+"""`reduce`. Each warp folds its own stretch of the array, and always in the same order."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba import boolean, cuda, int32, int64
+
+import numba_addrspace as nas
+from numba_addrspace.algorithms import _dtypes as dtypes
+from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._intake import flattenable
+from numba_addrspace.algorithms._operators import Fold, Operator, Reduction, device, warp_index
+from numba_addrspace.algorithms._plans import (
+    ComputeCapability,
+    Plan,
+    architecture,
+    blocks_for,
+    line,
+    plan,
+    single,
+)
+from numba_addrspace.algorithms._tuning import LANES, Tile
+from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+
+
+def warp_fold(op: Any, fold: Fold, dtype: np.dtype, tile: Tile) -> Any:
+    """Return a device function in which a warp folds an array. For an empty one it gives junk."""
+    element, value_of = dtypes.scalar(dtype), dtypes.scalar(fold.accumulator)
+    rows, width, per_warp = tile.rows, tile.width, tile.per_warp
+    # The rows that a lane folds by itself, before the warp joins in. That changes their order.
+    depth = rows if fold.commutes else 1
+
+    @device
+    def fold_items(items: Any, count: int | None) -> Any:
+        total = value_of(0)
+        for top in nas.unroll(range(0, rows, depth)):
+            left = per_warp if count is None else max(count - top * LANES * width, 0)
+            value = value_of(items[top, 0])
+            for i in nas.unroll(range(1, depth * width)):
+                if i // width * LANES * width + i % width < left - cuda.laneid * width:
+                    value = op(value, value_of(items[top + i // width, i % width]))
+            if count is None:
+                value = nas.warp.reduce(value, op)
+            else:
+                value = nas.warp.reduce(value, op, count=min((left + width - 1) // width, LANES))
+            if left:
+                total = op(total, value) if top else value
+        return total
+
+    @device
+    def fold_array(x: Any) -> Any:
+        items, total = nas.local.array((rows, width), element), value_of(0)
+        for first in nas.unroll(range(0, len(x), per_warp), 1):
+            nas.warp.load(items, x[first:], order="striped")
+            if first + per_warp <= len(x):
+                value = fold_items(items, None)
+            else:
+                value = fold_items(items, int32(len(x) - first))
+            total = op(total, value) if first else value
+        return total
+
+    return fold_array
+
+
+@recipe
+def _kernel(fold: Fold, dtype: np.dtype, result: np.dtype, tile: Tile) -> Source:
+    op, value, warps = fold.compile(), dtypes.scalar(fold.accumulator), tile.warps
+    fold_stretch = warp_fold(op, fold, dtype, tile)
+
+    def reduce(x: Any, out: Any, stretch: int, init: Any, has_init: bool) -> None:
+        totals = nas.shared.array(warps, value)
+        warp, start = warp_index(), int64(cuda.blockIdx.x) * warps * stretch
+
+        total = fold_stretch(x[start + warp * stretch :][:stretch])
+        if cuda.laneid == 0:
+            totals[warp] = total
+        cuda.syncthreads()
+
+        if cuda.threadIdx.x == 0:
+            total = init
+            for other in nas.unroll(range(warps)):
+                if start + other * stretch < len(x):
+                    total = op(total, totals[other]) if other or has_init else totals[other]
+            out[cuda.blockIdx.x] = total
+
+    parameters = dtypes.array(dtype), dtypes.array(result), int64, value, boolean
+    return Source(reduce, parameters, tile.threads, tile.resident)
+
+
+@plan
+class Reduce(Plan):
+    """`plan(x, *, out=None, stream=None)`"""
+
+    dtype: np.dtype
+    result_dtype: np.dtype
+    _accumulator: np.dtype
+    _init: Any
+    _commutes: bool
+    _per_block: tuple[int, int]  # elements in a tile of the array, and of the partial results
+    _whole: Kernel
+    _first: Kernel
+    _second: Kernel
+
+    _names = "x", "out"
+
+    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
+        return self._run(stream, (x, out))[-1]
+
+    def _queue(self, call: Call, x: Any, out: Any) -> None:
+        items = line("x", call.reads("x", x, self.dtype), not self._commutes)
+        target = single(call, "out", out, self.result_dtype)
+        init, kernel, tile = self._init, self._whole, self._per_block[0]
+        if not items.size and init is None:
+            raise ValueError("`x` is empty and the operator has no identity: give `init`")
+
+        warps, tiles = kernel.threads // LANES, blocks_for(items.size, tile)
+        if tiles > tuning.REDUCE_ALONE:
+            share = blocks_for(tiles, tuning.REDUCE_BLOCKS) * tile
+            partials = call.scratch(self._accumulator, (blocks_for(items.size, share),))
+            call.launch(self._first, partials.size, items, partials, share // warps, 0, False)
+            items, kernel, tile = partials, self._second, self._per_block[1]
+            tiles = blocks_for(items.size, tile)
+        start = 0 if init is None else init
+        call.launch(kernel, 1, items, target, tiles * tile // warps, start, init is not None)
+
+
+def make_reduce(
+    dtype: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    cc: ComputeCapability | None = None,
+) -> Reduce:
+    """Compile `reduce` for arrays of `dtype`."""
+    dtype, cc = dtypes.checked(dtype), architecture(cc)
+    fold, result, _ = reduction = Reduction.of(op, dtype)
+    start, partial = reduction.start(init), fold.accumulator
+    stages = (dtype, result), (dtype, partial), (partial, result)
+    built = {s: _kernel(cc, fold, *s, tuning.reduce(s[0])) for s in dict.fromkeys(stages)}
+    per_block = tuning.reduce(dtype).per_block, tuning.reduce(partial).per_block
+    return Reduce(
+        dtype, result, partial, start, fold.commutes, per_block, *map(built.__getitem__, stages)
+    )
+
+
+def reduce(
+    x: Any, op: Operator = operator.add, *, init: Any = None, out: Any = None, stream: Any = None
+) -> Any:
+    """Fold `init` and all of `x` from left to right with the associative `op`, into a 0-D array."""
+    x, dtype, cc = flattenable("x", x, stream)
+    return make_reduce(dtype, op, init=init, cc=cc)(x, out=out, stream=stream)

@@ -1,0 +1,235 @@
+"""`segmented_reduce`. A thread folds a short segment, a warp a longer one, and many a long one.
+
+The first kernel visits every segment. It cuts each long one into pieces, which it hands to the
+second by writing the segment's number into a slot for each. A segment's slots start at its offset
+divided by the length of a piece, so no two segments ever want the same slot.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba import boolean, cuda, int32, int64
+
+import numba_addrspace as nas
+from numba_addrspace.algorithms import _dtypes as dtypes
+from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._intake import flattenable
+from numba_addrspace.algorithms._look_back import ALL_LANES
+from numba_addrspace.algorithms._offsets import check_offsets, offset_dtype_of, segment_bounds
+from numba_addrspace.algorithms._operators import Fold, Operator, Reduction, device, warp_index
+from numba_addrspace.algorithms._plans import (
+    ComputeCapability,
+    Plan,
+    architecture,
+    blocks_for,
+    line,
+    output,
+    plan,
+)
+from numba_addrspace.algorithms._reduce import warp_fold
+from numba_addrspace.algorithms._tuning import LANES, VECTOR_BYTES, Tile
+from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+
+# The columns of a slot: one more than its segment's number, and in a segment's first slot, how many
+# of its pieces are done.
+OWNER, DONE = range(2)
+_SLOTS = dtypes.array(dtypes.INT64, 2, "C")
+
+
+def _thread_fold(op: Any, dtype: np.dtype, accumulator: np.dtype) -> Any:
+    """Return a device function in which one thread folds an array that is not empty."""
+    value_of, itemsize = dtypes.scalar(accumulator), dtype.itemsize
+    width = VECTOR_BYTES // itemsize
+
+    @device
+    def fold(x: Any) -> Any:
+        total, done, count = value_of(x[0]), 1, int32(len(x))
+        if x.strides[0] == itemsize and x.ctypes.data & VECTOR_BYTES - 1 == 0:
+            wide = nas.aligned(x, VECTOR_BYTES, False, rows=True)
+            for first in range(0, count - width + 1, width):
+                vector = nas.load(wide, first, width)
+                for i in nas.unroll(range(width)):
+                    total = op(total, value_of(vector[i])) if first or i else total
+                done = first + width
+        for i in nas.unroll(range(done, count), 4):
+            total = op(total, value_of(x[i]))
+        return total
+
+    return fold
+
+
+@recipe
+def _segments(
+    fold: Fold, dtype: np.dtype, offset: np.dtype, result: np.dtype, tile: Tile, by_thread: int
+) -> Source:
+    op, value, warps = fold.compile(), dtypes.scalar(fold.accumulator), tile.warps
+    fold_alone = _thread_fold(op, dtype, fold.accumulator)
+    fold_together = warp_fold(op, fold, dtype, tile)
+
+    def reduce_segments(
+        x: Any,
+        offsets: Any,
+        out: Any,
+        slots: Any,
+        shift: int,
+        init: Any,
+        has_init: bool,
+        share: int,
+    ) -> None:
+        lane = cuda.laneid
+        first = (int64(cuda.blockIdx.x) * warps + warp_index()) * share
+        has_segment = lane < share and first + lane < len(out)
+        start, length = int64(0), int64(0)
+        if has_segment:
+            start, length = segment_bounds(offsets, first + lane, len(x))
+
+        total = init
+        if 0 < length <= by_thread:
+            total = fold_alone(x[start:][:length])
+
+        waiting = cuda.ballot_sync(ALL_LANES, length > by_thread)
+        while waiting:
+            owner = int32(cuda.ffs(waiting)) - 1
+            waiting ^= 1 << owner
+            its_start, its_length = nas.warp.shuffle((start, length), owner)
+            pieces = its_length >> shift
+            if pieces:
+                for piece in range(lane, pieces, LANES):
+                    slots[(its_start >> shift) + piece, OWNER] = first + owner + 1
+            else:
+                its_total = fold_together(x[its_start:][:its_length])
+                total = its_total if lane == owner else total
+
+        if has_segment and length >> shift == 0:
+            out[first + lane] = op(init, total) if has_init and length else total
+
+    arrays = *map(dtypes.array, (dtype, offset, result)), _SLOTS
+    return Source(
+        reduce_segments, (*arrays, int32, value, boolean, int32), tile.threads, tile.resident
+    )
+
+
+@recipe
+def _pieces(fold: Fold, dtype: np.dtype, offset: np.dtype, result: np.dtype, tile: Tile) -> Source:
+    op, value, warps = fold.compile(), dtypes.scalar(fold.accumulator), tile.warps
+    fold_piece = warp_fold(op, fold, dtype, tile)
+    fold_totals = warp_fold(op, fold, fold.accumulator, tile._replace(width=1))
+
+    def reduce_pieces(
+        x: Any,
+        offsets: Any,
+        out: Any,
+        slots: Any,
+        shift: int,
+        init: Any,
+        has_init: bool,
+        totals: Any,
+    ) -> None:
+        slot = cuda.blockIdx.x * warps + warp_index()
+        if slot >= len(slots) or not slots[slot, OWNER]:
+            return
+        segment = slots[slot, OWNER] - 1
+        start, length = segment_bounds(offsets, segment, len(x))
+        first_slot, pieces = start >> shift, length >> shift
+
+        # The last piece takes the remainder too.
+        piece = slot - first_slot
+        end = length if piece == pieces - 1 else piece + 1 << shift
+        total = fold_piece(x[start + (piece << shift) : start + end])
+
+        done = int64(0)
+        if cuda.laneid == 0:
+            totals[slot] = total
+            done = nas.atomic.add(slots, (first_slot, DONE), 1, order="acq_rel") + 1
+        cuda.syncwarp(ALL_LANES)
+        if nas.warp.shuffle(done, 0) == pieces:
+            total = fold_totals(totals[first_slot:][:pieces])
+            if cuda.laneid == 0:
+                out[segment] = op(init, total) if has_init else total
+
+    arrays = *map(dtypes.array, (dtype, offset, result)), _SLOTS
+    totals = dtypes.array(fold.accumulator, layout="C")
+    return Source(
+        reduce_pieces, (*arrays, int32, value, boolean, totals), tile.threads, tile.resident
+    )
+
+
+@plan
+class SegmentedReduce(Plan):
+    """`plan(x, offsets, *, out=None, stream=None)`"""
+
+    dtype: np.dtype
+    offset_dtype: np.dtype
+    result_dtype: np.dtype
+    _accumulator: np.dtype
+    _init: Any
+    _segments: Kernel
+    _pieces: Kernel
+
+    _names = "x", "offsets", "out"
+
+    def __call__(self, x: Any, offsets: Any, *, out: Any = None, stream: Any = None) -> Any:
+        return self._run(stream, (x, offsets, out))[-1]
+
+    def _queue(self, call: Call, x: Any, offsets: Any, out: Any) -> None:
+        items = line("x", call.reads("x", x, self.dtype))
+        bounds = call.reads("offsets", offsets, self.offset_dtype)
+        if len(bounds.shape) != 1 or not bounds.size:
+            problem = "`offsets` must be 1-D, with one more element than there are segments"
+            raise ValueError(f"{problem}, and has the shape {bounds.shape}")
+        target = output(call, "out", out, self.result_dtype, bounds.size - 1)
+
+        if segments := target.size:
+            piece = max(tuning.SEGMENT_PIECE, blocks_for(items.size, tuning.SEGMENT_PIECES))
+            shift, init = (piece - 1).bit_length(), self._init
+            slots = call.scratch(dtypes.INT64, (items.size >> shift, 2), zeroed=True)
+            start = (0, False) if init is None else (init, True)
+            common = items, bounds, target, slots, shift, *start
+            share, warps = _share(items.size, segments), self._segments.threads // LANES
+            call.launch(self._segments, blocks_for(segments, share * warps), *common, share)
+            if pieces := slots.shape[0]:
+                totals = call.scratch(self._accumulator, (pieces,))
+                call.launch(self._pieces, blocks_for(pieces, warps), *common, totals)
+
+
+def _share(elements: int, segments: int) -> int:
+    """Return how many segments a warp takes. It folds the longer ones one after another."""
+    if elements <= segments * tuning.SEGMENT_BY_THREAD:
+        return LANES
+    return min(LANES, tuning.SEGMENT_WORK * segments // elements or 1)
+
+
+def make_segmented_reduce(
+    dtype: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    offset_dtype: Any = np.int64,
+    cc: ComputeCapability | None = None,
+) -> SegmentedReduce:
+    """Compile `segmented_reduce` for arrays of `dtype`."""
+    dtype, offset, cc = dtypes.checked(dtype), offset_dtype_of(offset_dtype), architecture(cc)
+    fold, result, _ = reduction = Reduction.of(op, dtype)
+    start, tile = reduction.start(init), tuning.segmented_reduce(dtype)
+    common = fold, dtype, offset, result, tile
+    kernels = _segments(cc, *common, tuning.SEGMENT_BY_THREAD), _pieces(cc, *common)
+    return SegmentedReduce(dtype, offset, result, fold.accumulator, start, *kernels)
+
+
+def segmented_reduce(
+    x: Any,
+    offsets: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    out: Any = None,
+    stream: Any = None,
+) -> Any:
+    """Return `reduce` of `x[offsets[i] : offsets[i + 1]]` for each `i`. It waits to check them."""
+    x, dtype, cc = flattenable("x", x, stream)
+    needs_elements = Reduction.of(op, dtype).start(init) is None
+    offset = check_offsets(x, offsets, stream, allow_empty=not needs_elements)
+    ready = make_segmented_reduce(dtype, op, init=init, offset_dtype=offset, cc=cc)
+    return ready(x, offsets, out=out, stream=stream)

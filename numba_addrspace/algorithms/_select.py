@@ -1,0 +1,164 @@
+"""`select` and `three_way_partition`: an element goes to the first output whose test it passes."""
+
+from typing import Any
+
+import numpy as np
+from numba import cuda, int32, int64, types, uint32
+
+import numba_addrspace as nas
+from numba_addrspace.algorithms import _dtypes as dtypes
+from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._compaction import (
+    COUNTS,
+    compact,
+    names_of_outputs,
+    placing,
+    rank_in_row,
+    trimmed,
+    unpacked,
+    write_out,
+)
+from numba_addrspace.algorithms._intake import flattenable
+from numba_addrspace.algorithms._look_back import STATES, prefetching
+from numba_addrspace.algorithms._operators import Map, Operator, device, predicate, warp_index
+from numba_addrspace.algorithms._plans import ComputeCapability, Plan, architecture, line, plan
+from numba_addrspace.algorithms._tuning import LANES, Tile
+from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+
+
+def _selecting(test: Any, rows: int) -> Any:
+    """Return a device function that packs the items that pass, and returns their number."""
+
+    @device
+    def pack(packed: Any, items: Any, present: int) -> tuple[int, ...]:
+        kept = 0
+        for row in nas.unroll(range(rows)):
+            keeps = row * LANES < present and test(items[row])
+            rank, count = rank_in_row(keeps)
+            if keeps:
+                packed[kept + rank] = items[row]
+            kept += count
+        return (kept,)
+
+    return pack
+
+
+def _partitioning(first: Any, second: Any, rows: int) -> Any:
+    """Return a device function that packs three parts in a row, and returns their lengths."""
+
+    @device
+    def pack(packed: Any, items: Any, present: int) -> tuple[int, ...]:
+        in_first = in_second = uint32(0)  # a bit for each row
+        for row in nas.unroll(range(rows)):
+            is_first = row * LANES < present and first(items[row])
+            is_second = row * LANES < present and not is_first and second(items[row])
+            in_first |= uint32(is_first) << row
+            in_second |= uint32(is_second) << row
+        own = int32(cuda.popc(in_first)) | int32(cuda.popc(in_second)) << 16
+        both = nas.warp.reduce(own)
+        firsts, seconds = both & 0xFFFF, both >> 16
+
+        # The next free slot of each part. What is not present lands behind the third.
+        a, b, c = 0, firsts, firsts + seconds
+        for row in nas.unroll(range(rows)):
+            is_first, is_second = in_first >> row & 1 != 0, in_second >> row & 1 != 0
+            (a_rank, a_count), (b_rank, b_count) = rank_in_row(is_first), rank_in_row(is_second)
+            c_rank = cuda.laneid - a_rank - b_rank
+            slot = b + b_rank if is_second else c + c_rank
+            packed[a + a_rank if is_first else slot] = items[row]
+            a, b, c = a + a_count, b + b_count, c + LANES - a_count - b_count
+        return firsts, seconds, present + cuda.laneid - firsts - seconds
+
+    return pack
+
+
+@recipe
+def _kernel(tests: tuple[Map, ...], dtype: np.dtype, tile: Tile, pauses: tuple[int, int]) -> Source:
+    element, warps, rows, per_warp = dtypes.scalar(dtype), tile.warps, tile.rows, tile.per_warp
+    first_test, *others = (predicate(test, dtype) for test in tests)
+    pack = _partitioning(first_test, others[0], rows) if others else _selecting(first_test, rows)
+    parts = 3 if others else 1
+    place, prefetch = placing(parts, tile, pauses), prefetching(dtype, per_warp)
+
+    def partition(x: Any, outs: Any, counts: Any, states: Any, ahead: int) -> None:
+        starts, items = nas.shared.array((parts, warps), int64), nas.local.array(rows, element)
+        warp = warp_index()
+        packed = nas.shared.array((warps, per_warp), element)[warp]
+        start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
+        part = x[start:][:per_warp]
+
+        nas.warp.load(items, part, order="striped")
+        prefetch(x, start + ahead)
+        kept = pack(packed, items, int32(len(part)) - cuda.laneid)
+        place(kept, starts, states, counts)
+        first = 0
+        for n in nas.unroll(range(parts)):
+            write_out(outs[n], starts[n, warp], packed, first, kept[n])
+            first += kept[n]
+
+    line = dtypes.array(dtype)
+    parameters = line, types.UniTuple(line, parts), COUNTS, STATES, int64
+    return Source(partition, parameters, tile.threads, tile.resident)
+
+
+@plan
+class Partition(Plan):
+    """`plan(x, *, out=None, stream=None)`, which returns each output whole and then the counts."""
+
+    dtype: np.dtype
+    _parts: int
+    _per_block: int
+    _kernel: Kernel
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return "x", *names_of_outputs(self._parts + 1)
+
+    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> tuple[Any, ...]:
+        return tuple(self._run(stream, (x, *unpacked(out, self._parts + 1)))[1:])
+
+    def _queue(self, call: Call, x: Any, *out: Any) -> None:
+        items, parts = line("x", call.reads("x", x, self.dtype)), self._parts
+        compact(call, self._kernel, self._per_block, [items], out, [self.dtype] * parts, parts)
+
+
+def _make_partition(dtype: Any, cc: Any, *predicates: Operator) -> Partition:
+    dtype, cc = dtypes.checked(dtype), architecture(cc)
+    tests, tile = tuple(Map.of(test, dtype) for test in predicates), tuning.compaction(dtype)
+    kernel = _kernel(cc, tests, dtype, tile, tuning.PAUSES)
+    return Partition(dtype, 1 if len(tests) == 1 else 3, tile.per_block, kernel)
+
+
+def make_select(
+    dtype: Any, predicate: Operator, *, cc: ComputeCapability | None = None
+) -> Partition:
+    """Compile `select` for arrays of `dtype`."""
+    return _make_partition(dtype, cc, predicate)
+
+
+def make_three_way_partition(
+    dtype: Any, first: Operator, second: Operator, *, cc: ComputeCapability | None = None
+) -> Partition:
+    """Compile `three_way_partition` for arrays of `dtype`."""
+    return _make_partition(dtype, cc, first, second)
+
+
+def select(x: Any, predicate: Operator, *, out: Any = None, stream: Any = None) -> Any:
+    """Return the elements that pass `predicate`, in order. It waits to learn how many there are."""
+    x, dtype, cc = flattenable("x", x, stream)
+    ready = make_select(dtype, predicate, cc=cc)
+    return trimmed(*ready(x, out=(out, np.zeros((), np.int64)), stream=stream))
+
+
+def three_way_partition(
+    x: Any, first: Operator, second: Operator, *, out: Any = None, stream: Any = None
+) -> tuple[Any, ...]:
+    """Return the elements that pass `first`, the others that pass `second`, and the rest.
+
+    Each part keeps its order. It waits to learn their lengths.
+    """
+    x, dtype, cc = flattenable("x", x, stream)
+    ready = make_three_way_partition(dtype, first, second, cc=cc)
+    *parts, counts = ready(x, out=(*unpacked(out, 3), np.zeros(3, np.int64)), stream=stream)
+    return tuple(map(trimmed, parts, counts))

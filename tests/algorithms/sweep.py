@@ -1,0 +1,59 @@
+"""`python -m tests.algorithms.sweep DTYPE...` runs every algorithm, and checks it against NumPy."""
+
+import itertools
+import sys
+
+import numpy as np
+
+from numba_addrspace import algorithms
+from tests.algorithms.support import Placed, assert_same, fetched, noise
+
+
+def folds(x):
+    wide = x.astype(np.float32) if x.dtype == np.float16 else x  # as ours are computed
+    result = x[:1].sum().dtype
+    assert_same(fetched(algorithms.reduce(Placed(x))), wide.sum().astype(result))
+    assert_same(fetched(algorithms.reduce(Placed(x), min)), x.min())
+    assert_same(fetched(algorithms.inclusive_scan(Placed(x))), wide.cumsum().astype(result))
+    found = fetched(algorithms.exclusive_scan(Placed(x), max, init=x[0]))
+    assert_same(found, np.r_[x[:1], np.maximum.accumulate(x[:-1])])
+    offsets = np.array([0, 0, 16, 49, 1000, len(x)])
+    sums = [wide[a:b].sum() for a, b in itertools.pairwise(offsets)]
+    assert_same(fetched(algorithms.segmented_reduce(Placed(x), offsets)), np.array(sums, result))
+
+
+def compactions(x):
+    assert_same(fetched(algorithms.select(Placed(x), lambda v: v > 0)), x[x > 0])
+    parts = algorithms.three_way_partition(Placed(x), lambda v: v == 1, lambda v: v > 0)
+    for part, mask in zip(parts, (x == 1, (x > 0) & (x != 1), x <= 0), strict=True):
+        assert_same(fetched(part), x[mask])
+    heads = np.r_[True, x[1:] != x[:-1]]
+    for found, given in zip(algorithms.unique_by_key(Placed(x), Placed(x[::-1])), (x, x[::-1])):
+        assert_same(fetched(found), given[heads])
+
+
+def elementwise(x):
+    assert_same(fetched(algorithms.transform(np.multiply, Placed(x), Placed(x))), x * x)
+    samples = x.view(np.uint8) if x.dtype == bool else x
+    found = fetched(algorithms.histogram_even(Placed(x), 7, (-2, 3)))
+    assert_same(found, np.histogram(samples, 7, (-2, 3))[0])
+    square = x[: 130 * 70].reshape(130, 70).T
+    assert_same(
+        algorithms.copy(Placed(np.zeros((70, 130), x.dtype)), Placed(square)).read(), square
+    )
+    assert_same(algorithms.fill(Placed(x), 1).read(), np.ones_like(x))
+
+
+FAMILIES = folds, compactions, elementwise
+
+
+def check(family, dtype, size):
+    x = noise(2 * size + 1, dtype, 4)
+    x[1::2] = -x[:-1:2] if x.dtype.kind == "f" else x[1::2]  # so that float16 holds the sums
+    for view in x[:size], x[1:][:size], x[::-1][:size]:
+        family(view)
+
+
+if __name__ == "__main__":
+    for family, dtype in itertools.product(FAMILIES, sys.argv[1:]):
+        check(family, dtype, 70_001)

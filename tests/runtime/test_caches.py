@@ -1,0 +1,145 @@
+"""What makes two operators one, and the kernels that are kept in memory and on disk."""
+
+import math
+import os
+import types
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numba import cuda, int64
+
+from numba_addrspace.runtime import disk, kernels
+from numba_addrspace.runtime.freezing import freeze
+from tests.support import python
+
+SCALE = 2
+
+
+def closing_over(value):
+    return lambda x: x * value
+
+
+def module_with(value):
+    module = types.ModuleType("wave")  # which is also the name of a standard one
+    module.scale, module.__file__ = value, "wave.py"
+    return lambda x: x * module.scale
+
+
+def calling(value):
+    helper = cuda.jit(closing_over(value))
+    return lambda x: helper(x)
+
+
+def by_default(value):
+    return lambda x, scale=value: x * scale
+
+
+def by_global(value):
+    return types.FunctionType((lambda x: x * SCALE).__code__, {"SCALE": value, "__name__": "m"})
+
+
+VALUES = [1, 1.0, True, np.float32(1), 0.0, -0.0, math.nan, (1, 2), (1, 2.0), np.ones(2), np.eye(2)]
+
+
+@pytest.mark.parametrize("capture", [closing_over, module_with, calling, by_default, by_global])
+def test_operators_are_one_just_when_all_that_they_capture_is(capture):
+    first, second = ([freeze(capture(value)) for value in VALUES] for _ in range(2))
+    assert len({frozen.key for frozen in first}) == len(VALUES)
+    assert [frozen.key for frozen in first] == [frozen.key for frozen in second]
+    assert all(frozen.is_portable for frozen in first)
+
+
+@pytest.mark.parametrize("kind", [np.ndarray, np.memmap])
+def test_what_is_compiled_is_what_was_frozen(kind):
+    table = np.ones(2).view(kind)
+    frozen = freeze(operator := closing_over(table))
+    table[0] = 5
+    assert frozen.thaw().py_func(3).tolist() == [3, 3]
+    assert freeze(operator).key != frozen.key
+
+
+def test_code_tells_operators_apart_and_an_unknown_object_stays_off_the_disk():
+    assert len({freeze(f).key for f in (lambda x: x + 1, lambda x: x + 2, lambda x: x - 1)}) == 3
+    assert not freeze(closing_over(object())).is_portable
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv(disk.VARIABLE, str(tmp_path))
+    monkeypatch.setattr(kernels, "_kernels", OrderedDict())
+    return tmp_path
+
+
+@kernels.recipe
+def storing(value):
+    def store(out):
+        out[0] = value
+
+    return kernels.Source(store, (int64[::1],), 1)
+
+
+def test_a_damaged_entry_is_rebuilt_and_a_whole_one_is_not(cache, monkeypatch):
+    compiles, compile = [], kernels.Kernel.compile
+    monkeypatch.setattr(kernels.Kernel, "compile", lambda k: compiles.append(k) or compile(k))
+    first = storing((9, 0), 7)
+    assert storing((9, 0), 7) is first
+    (entry,) = cache.iterdir()
+    whole = entry.read_bytes()
+
+    flipped = whole[:-99] + bytes([whole[-99] ^ 1]) + whole[-98:]
+    for n, contents in enumerate([whole, b"", whole[:-1], flipped]):
+        entry.write_bytes(contents)
+        for _ in range(2):
+            kernels._kernels.clear()
+            assert storing((9, 0), 7).binary.parameters == first.binary.parameters
+        assert len(compiles) == 1 + n
+    assert storing((8, 0), 7).binary.cubin != first.binary.cubin
+
+
+def test_memory_keeps_the_kernels_that_were_used_last(cache, monkeypatch):
+    monkeypatch.setattr(kernels, "MOST_IN_MEMORY", 2)
+    one, two, *_ = [storing((9, 0), value) for value in (1, 2, 1, 3)]
+    assert (storing((9, 0), 1) is one, storing((9, 0), 2) is two) == (True, False)
+
+
+def test_processes_race_to_fill_the_cache_and_a_later_one_compiles_nothing(cache):
+    program = "import numba_addrspace.algorithms as a; print(a.make_fill('u1', cc=(9, 0)).dtype)"
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: python("-c", program), range(2)))
+    results.append(python("-c", f"import numba_addrspace.compiler as c; c.compile = 0; {program}"))
+    assert [result.stdout or result.stderr for result in results] == ["uint8\n"] * 3
+    assert len(list(cache.iterdir())) == 1
+
+
+def test_a_reader_never_sees_half_of_a_write(cache):
+    payloads = [bytes([n]) * 2**20 for n in range(4)]
+    disk.write("key", payloads[0])
+
+    def write_and_read(n):
+        disk.write("key", payloads[n % 4])
+        return disk.read("key") in payloads
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(write_and_read, range(40)))
+
+
+def test_the_oldest_entries_go_and_nothing_else_does(cache, monkeypatch):
+    monkeypatch.setattr(disk, "MOST_BYTES", 300)
+    (notes := cache / "notes.txt").write_bytes(bytes(1000))
+    for age, key in enumerate("abc"):
+        disk.write(key, bytes(100))
+        os.utime(disk._path(key), (age, age))
+    assert [disk.read(key) is not None for key in "abc"] == [False, True, True]
+    assert notes.exists()
+
+
+def test_a_cache_that_is_off_or_cannot_be_written_stops_nothing(cache, monkeypatch):
+    (cache / "file").touch()
+    monkeypatch.setenv(disk.VARIABLE, str(cache / "file" / "below"))
+    with pytest.warns(RuntimeWarning, match=f"cannot cache kernels .* Set {disk.VARIABLE}"):
+        assert storing((9, 0), 1).binary.cubin
+    monkeypatch.setenv(disk.VARIABLE, "")
+    disk.write("key", b"payload")
+    assert disk.read("key") is None
