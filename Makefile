@@ -7,7 +7,7 @@ CONSTRAINTS ?=
 BIN := $(VENV)/bin
 READY := $(VENV)/ready-$(CUDA)
 
-.PHONY: demo test lint bench bench-emulator upstream
+.PHONY: demo test lint bench bench-algorithms bench-emulator upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -24,9 +24,14 @@ lint: $(READY)
 bench-emulator: $(READY)
 	$(BIN)/python -m benchmarks.emulator
 
-# These two need a GPU.
+# These three need a GPU.
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+# It also needs nvcc on the PATH.
+bench-algorithms: $(READY)
+	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) matplotlib torch
+	$(BIN)/python -m benchmarks.algorithms
 
 upstream: $(READY)
 	$(BIN)/python -m tests.upstream

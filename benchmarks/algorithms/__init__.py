@@ -1,0 +1,1 @@
+"""The algorithms against CUB, cuda.compute, CuPy and PyTorch."""

@@ -1,0 +1,41 @@
+"""Checking and timing one case."""
+
+import statistics
+from unittest import mock
+
+import cupy
+
+from benchmarks.algorithms.results import OURS
+from numba_addrspace.inspection import median_ms
+from numba_addrspace.runtime.gpu import Gpu
+
+ROUNDS, REPEATS = 3, 15
+HOPELESS = 3  # times the fastest peer's time, past which a peer is timed only once
+
+
+def is_right(case, run):
+    for array in case.outputs:
+        array.fill(-1)
+    results = run()
+    results = case.outputs if results is None else results
+    results = results if isinstance(results, tuple) else [results]
+    return case.check(*map(cupy.from_dlpack, results))
+
+
+def scratch_bytes(run):
+    with mock.patch.object(Gpu, "allocate", autospec=True, side_effect=Gpu.allocate) as allocate:
+        run()
+    return sum(call.args[1] for call in allocate.call_args_list)
+
+
+def measure(case):
+    """Return each contender's milliseconds, and the scratch bytes of ours and of CUB's."""
+    for name, run in case.runs.items():
+        assert is_right(case, run), f"{name} gives a wrong result"
+    times = {name: median_ms(run, 1) for name, run in case.runs.items()}
+    limit = HOPELESS * min(ms for name, ms in times.items() if name != OURS)
+    rivals = [name for name, ms in times.items() if name == OURS or ms < max(limit, 0.1)]
+    rounds = [[median_ms(case.runs[name], REPEATS) for name in rivals] for _ in range(ROUNDS)]
+    times |= zip(rivals, map(statistics.median, zip(*rounds)))
+    scratch = scratch_bytes(case.runs[OURS]), getattr(case.runs.get("CUB"), "scratch_bytes", 0)
+    return {"ms": times, "scratch": scratch}

@@ -1,0 +1,74 @@
+"""The tables and the plot of one run."""
+
+OURS = "ours"
+# The power of two of the elements, and the bytes in each.
+COLUMNS = {"2¹⁶": (16, 4), "2²⁰": (20, 4), "2²⁴": (24, 4), "2²⁸": (28, 4), "2²⁸, 8 bytes": (28, 8)}
+MAIN = "2²⁸"
+
+
+def fastest_peer(cell):
+    return min(cell["ms"].keys() - {OURS}, key=cell["ms"].get)
+
+
+def share(cell):
+    return cell["ms"][fastest_peer(cell)] / cell["ms"][OURS]
+
+
+def markdown(header, rows):
+    lines = header, ["---", *["--:"] * (len(header) - 1)], *rows
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def against_target(name, row):
+    cell, target = row[MAIN], row["target"]
+    peer, verdict = fastest_peer(cell), "" if share(cell) >= target else ", missed"
+    times = f"{cell['ms'][OURS]:.3f}", peer, f"{cell['ms'][peer]:.3f}"
+    return name, *times, f"{share(cell):.2f}", f"{target}{verdict}"
+
+
+def scratch(cell):
+    ours, theirs = cell["scratch"]
+    verdict = ", too much" if ours > max(2 * theirs, 1 << 20) else ""
+    return f"{ours / 1024:.0f} / {theirs / 1024:.0f}{verdict}"
+
+
+def tables(found):
+    rows = found["rows"].items()
+    header = "work", "ours, ms", "fastest peer", "its ms", "our speed / its", "target"
+    yield markdown(header, [against_target(name, row) for name, row in rows])
+
+    others = [column for column in COLUMNS if column != MAIN]
+    shares = [(name, *(f"{share(row[c]):.2f}" for c in others)) for name, row in rows]
+    yield markdown(("our speed / the fastest peer's", *others), shares)
+
+    sizes = [(name, *(scratch(row[c]) for c in COLUMNS)) for name, row in rows]
+    yield markdown(("scratch, ours / CUB's, KiB", *COLUMNS), sizes)
+
+    calls = found["host"]
+    contenders = next(iter(calls.values()))
+    times = [(name, *(f"{call[name]:.1f}" for call in calls.values())) for name in contenders]
+    yield markdown(("µs for a call", *calls), times)
+
+
+def plot(found, path):
+    from matplotlib.figure import Figure
+
+    rows, figure = found["rows"], Figure((9, 6.5), layout="constrained")
+    axes = figure.subplots()
+    axes.axvline(1, color="black", linewidth=0.8)
+    targets = [row["target"] for row in rows.values()]
+    axes.plot(targets, list(rows), "|", color="firebrick", markersize=14, label="target at 2²⁸")
+    styles = "o", "o", "o", "o", "D"
+    colours = "#c6dbef", "#85bcdb", "#3e8ec4", "#08306b", "#e08214"
+    for column, style, colour in zip(COLUMNS, styles, colours):
+        shares = [share(row[column]) for row in rows.values()]
+        size = 8 if column == MAIN else 5
+        axes.plot(shares, list(rows), style, color=colour, markersize=size, label=column)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_xlabel("our speed against the fastest peer's: right of the line is faster")
+    axes.set_title(found["card"])
+    axes.invert_yaxis()
+    axes.grid(alpha=0.25)
+    axes.legend(title="elements", loc="upper right")
+    figure.savefig(path, dpi=110)
