@@ -70,6 +70,9 @@ def test_a_block_of_any_shape_folds_in_order_even_in_a_plain_kernel():
         values = maps(np.prod(shape))
         kernel[1, shape](values, count, out := np.zeros((6, len(values)), np.uint32))
         np.testing.assert_array_equal(out, expected_folds(values, count))
+    for count in 2**31, 2**32 + 5:  # as what is left of a large array may be
+        kernel[1, 64](values, count, out := np.zeros((6, 64), np.uint32))
+        np.testing.assert_array_equal(out, expected_folds(values[:64], 64))
 
 
 @launches

@@ -69,7 +69,7 @@ def _reduction(group: Group, words: int, length: int) -> Any:
         totals = shared.array((LANES, words), int32)
         rank, size = place_in("block", threads)
         lane, mask = rank % LANES, _lanes_present(rank, size)
-        taking_part = size if count is None else min(size, int32(count))
+        taking_part = size if count is None else int32(min(size, count))
         if count is None and threads and threads % LANES == 0:
             value = _reduce_lanes(value, op, mask, lane, None)
         else:
