@@ -211,6 +211,9 @@ describe_variable = [
     Seam("numba.cuda.debuginfo:CUDADIBuilder", method, f"self builder {operand} name")
     for method, operand in {"mark_variable": "allocavalue", "update_variable": "value"}.items()
 ]
+pass_on_exception = Seam(
+    "numba.cuda.core.callconv:MinimalCallConv", "return_status_propagate", "self builder status"
+)
 lower_recursive_call = Seam(
     "numba.cuda.lowering:CUDALower", "_lower_call_RecursiveCall", "self fnty expr signature"
 )

@@ -20,10 +20,11 @@ _SUPPORTED = {
 
 
 def checked(dtype: Any, name: str = "the dtype") -> np.dtype:
-    """Return a dtype that is supported, given anything that names it in NumPy or in Numba."""
+    """Return a dtype that is supported, given anything that names it in NumPy, Numba or PyTorch."""
     if dtype is None:  # which NumPy would take for float64
         raise TypeError(f"{name} must not be None")
-    given = np.dtype(str(dtype) if isinstance(dtype, types.Type) else dtype)
+    is_foreign = isinstance(dtype, types.Type) or type(dtype).__module__ == "torch"
+    given = np.dtype(str(dtype).removeprefix("torch.") if is_foreign else dtype)
     if given not in _SUPPORTED:
         raise TypeError(f"{name} must be bool, an integer or a float of up to 64 bits, not {given}")
     return _SUPPORTED[given]

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda, types
+from numba import cuda, types, uint64
 
 import numba_addrspace as nas
 from numba_addrspace._numba import CoreTypingError, NumbaError, TypingError
 from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms._tuning import LANES
+from numba_addrspace.runtime.freezing import is_known_to_numba
+from numba_addrspace.runtime.stops import call_or_stop
 
 Operator = Callable[..., Any]
 
@@ -34,6 +36,29 @@ def _square(a: Any) -> Any:
 
 def _sign(a: Any) -> Any:
     return (a > 0) - (a < 0) if a == a else a
+
+
+def _integer_power(a: Any, b: Any) -> Any:
+    """Numba's goes through `float64`. A negative power, which NumPy refuses, is truncated."""
+    power, square, bits = uint64(b >= 0 or a == 1 or a == -1), uint64(a), uint64(b)
+    while bits:
+        power *= square if bits & uint64(1) else uint64(1)
+        square, bits = square * square, bits >> uint64(1)
+    return power
+
+
+def _integer_quotient(a: Any, b: Any) -> Any:
+    """Numba's makes 0 of the one quotient that overflows."""
+    return -a if b == -1 else a // b
+
+
+def _left_shift(a: Any, b: Any) -> Any:
+    """NumPy shifts all bits out for any count past the width. Numba leaves that undefined."""
+    return uint64(a) << uint64(b) if uint64(b) < 64 else uint64(0)
+
+
+def _right_shift(a: Any, b: Any) -> Any:
+    return a >> b if uint64(b) < 64 else a >> 63 >> 1
 
 
 _ROUNDINGS = np.floor, np.ceil, np.trunc
@@ -59,8 +84,8 @@ _BUILT_IN: dict[np.ufunc, tuple[Operator, ...]] = {
     np.bitwise_or: (operator.or_,),
     np.bitwise_xor: (operator.xor,),
     np.invert: (operator.invert,),
-    np.left_shift: (np.left_shift, operator.lshift),
-    np.right_shift: (np.right_shift, operator.rshift),
+    np.left_shift: (_left_shift, operator.lshift),
+    np.right_shift: (_right_shift, operator.rshift),
     np.logical_not: (operator.not_,),
     **{ufunc: (getattr(math, ufunc.__name__),) for ufunc in _IN_MATH + _ROUNDINGS},
     **{
@@ -72,6 +97,12 @@ _BUILT_IN: dict[np.ufunc, tuple[Operator, ...]] = {
         )
     },
 }
+# What takes the place of those where the result is no float. `math` would round to one.
+_EXACT: dict[np.ufunc, Operator] = {
+    np.power: _integer_power,
+    np.floor_divide: _integer_quotient,
+}
+_EXACT |= dict.fromkeys(_ROUNDINGS, operator.pos)
 _UFUNCS = {id(name): ufunc for ufunc, names in _BUILT_IN.items() for name in names}
 _ASSOCIATIVE = {np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax}
 _ASSOCIATIVE |= {
@@ -85,8 +116,21 @@ def _ufunc_of(op: Any) -> np.ufunc | None:
     return op if isinstance(op, np.ufunc) else _UFUNCS.get(id(op))
 
 
+def commutes(op: Operator) -> bool:
+    """Tell whether a fold may take its elements in any order."""
+    return _ufunc_of(op) in _ASSOCIATIVE
+
+
 def _name_of(op: Any) -> str:
     return f"`{getattr(op, '__name__', op)}`"
+
+
+def _cannot_call(op: Any) -> TypeError:
+    if isinstance(op, np.ufunc):
+        problem = f"numba-cuda has no `np.{op.__name__}` for kernels"
+        return TypeError(f"{problem}: write it with operators and `math`")
+    problem = f"a kernel cannot call {_name_of(op)}, which is a {type(op).__name__}"
+    return TypeError(f"{problem}: write the operator with `def` or `lambda`")
 
 
 class Map(NamedTuple):
@@ -101,14 +145,18 @@ class Map(NamedTuple):
         """Return what `op` means for these dtypes."""
         if (ufunc := _ufunc_of(op)) is None:
             return Map(op, inputs)
+        if ufunc.nout != 1:
+            raise TypeError(f"{_name_of(op)} has {ufunc.nout} results, and an operator has one")
+        if ufunc.nin != len(inputs):
+            raise TypeError(f"{_name_of(op)} takes {ufunc.nin} of the inputs, not {len(inputs)}")
         try:
             *operands, result = ufunc.resolve_dtypes((*inputs, None))
         except TypeError as error:
             listed = ", ".join(map(str, inputs))
             raise TypeError(f"{_name_of(op)} cannot take ({listed}): {error}") from None
         function = _BUILT_IN.get(ufunc, (ufunc,))[0]
-        if ufunc in _ROUNDINGS and result.kind != "f":  # `math` would make it a float
-            function = operator.pos
+        if result.kind != "f":
+            function = _EXACT.get(ufunc, function)
         return Map(function, tuple(map(dtypes.for_arithmetic, operands)), result)
 
     def compile(self, inputs: Sequence[np.dtype]) -> tuple[Any, np.dtype]:
@@ -120,22 +168,24 @@ class Map(NamedTuple):
             given = types.BaseTuple.from_types([dtypes.scalar(dtype) for dtype in inputs])
             returned = apply.compile_device((given,)).signature.return_type
         except (TypingError, CoreTypingError, NumbaError, TypeError) as error:
+            if not is_known_to_numba(function):
+                raise _cannot_call(function) from None
             raise TypeError(
                 f"cannot compile {_name_of(function)} for ({listed}): {error}"
             ) from error
         except KeyError as error:  # numba-cuda types some ufuncs that it cannot lower
             if not isinstance(missing := error.args[0], np.ufunc):
                 raise
-            problem = f"numba-cuda has no `np.{missing.__name__}` for kernels"
-            raise TypeError(f"{problem}: write it with operators and `math`") from None
-        if self.result is not None:
-            result = dtypes.scalar(self.result)
-            return device(lambda elements: result(apply(elements))), self.result
+            raise _cannot_call(missing) from None
         try:
-            return apply, dtypes.checked(types.unliteral(returned))
+            dtype = dtypes.checked(
+                types.unliteral(returned) if self.result is None else self.result
+            )
         except TypeError:
             problem = f"{_name_of(function)} must return a real number for ({listed})"
             raise TypeError(f"{problem}, and returns {returned}") from None
+        result = dtypes.scalar(dtype)
+        return device(lambda elements: result(call_or_stop(apply, elements))), dtype
 
 
 def _converter(operands: Sequence[np.dtype]) -> Any:
@@ -147,9 +197,8 @@ def _converter(operands: Sequence[np.dtype]) -> Any:
 
 def predicate(test: Map, dtype: np.dtype) -> Any:
     """In a recipe, return a device function that tells whether an element passes `test`."""
-    apply, returned = test.compile([dtype])
-    answer = dtypes.scalar(dtypes.for_arithmetic(returned))  # `bool` cannot take a `float16`
-    return device(lambda element: bool(answer(apply((element,)))))
+    apply, _ = test.compile([dtype])
+    return device(lambda element: bool(apply((element,))))
 
 
 class Fold(NamedTuple):

@@ -10,7 +10,14 @@ import numba_addrspace as nas
 from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._intake import flattenable
-from numba_addrspace.algorithms._operators import Fold, Operator, Reduction, device, warp_index
+from numba_addrspace.algorithms._operators import (
+    Fold,
+    Operator,
+    Reduction,
+    commutes,
+    device,
+    warp_index,
+)
 from numba_addrspace.algorithms._plans import (
     ComputeCapability,
     Plan,
@@ -149,5 +156,5 @@ def reduce(
     x: Any, op: Operator = operator.add, *, init: Any = None, out: Any = None, stream: Any = None
 ) -> Any:
     """Fold `init` and all of `x` from left to right with the associative `op`, into a 0-D array."""
-    x, dtype, cc = flattenable("x", x, stream)
+    x, dtype, cc = flattenable("x", x, stream, in_order=not commutes(op))
     return make_reduce(dtype, op, init=init, cc=cc)(x, out=out, stream=stream)

@@ -31,7 +31,8 @@ def _kernel(op: Map, inputs: tuple[np.dtype, ...], wanted: np.dtype | None) -> S
     """For arrays that are contiguous, and aligned for vectors."""
     apply, returned = op.compile(inputs)
     result = returned if wanted is None else wanted
-    changes_sign = {returned.kind, result.kind} == {"i", "u"}
+    # To Numba, an unsigned integer plus a literal is signed, so a function's sign says little.
+    changes_sign = op.result is None and {returned.kind, result.kind} == {"i", "u"}
     if not (changes_sign or np.can_cast(returned, result, "same_kind")):
         raise TypeError(f"the operator returns {returned}, which an output of {result} cannot hold")
     tile = tuning.transform(result, *inputs)

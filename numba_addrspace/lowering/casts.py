@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace._numba import NoLoweringError, cgutils, lowering_registry
+from numba_addrspace._numba import NoLoweringError, cgutils, float16, lowering_registry
 from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import VIEWERS
@@ -57,6 +57,13 @@ def _cast_viewer(
 
 for viewer in VIEWERS:
     lowering_registry.lower_cast(viewer, viewer)(_cast_viewer)
+
+
+@lowering_registry.lower(bool, float16)
+def _half_as_bool(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
+    """Stock compares the integer that holds a `float16` as a float, which libNVVM rejects."""
+    (bits,) = args
+    return cgutils.is_not_null(builder, builder.and_(bits, bits.type(0x7FFF)))
 
 
 @_numba.find_lowering

@@ -1,14 +1,21 @@
 """Stopping a kernel with a message, as `assert` does in CUDA C++."""
 
+import contextlib
 import hashlib
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from llvmlite import ir
 
+from numba_addrspace import _numba
 from numba_addrspace._numba import cgutils
+from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import form_of, location_of, statement_being_lowered
 from numba_addrspace.lowering.primitives import Host, primitive
 from numba_addrspace.types import AddressSpace, Location
+
+_on_exception = ContextVar("problem_on_exception", default="")
 
 
 @primitive("__assertfail")
@@ -32,6 +39,20 @@ def stop_unless(builder: ir.IRBuilder, condition: ir.Value, problem: str) -> Non
         place = file_name, cgutils.int32_t(line), function_name
         _assert_fail(builder, ir.VoidType(), message, *place, cgutils.intp_t(1))
         builder.unreachable()
+
+
+def stopping_on_exceptions(problem: str) -> contextlib.AbstractContextManager[None]:
+    """A call that is lowered within the block ends the launch if its callee raises."""
+    return unit.setting(_on_exception, problem)
+
+
+@_numba.pass_on_exception
+def _pass_on_exception(
+    stock: Callable[..., None], convention: Any, builder: ir.IRBuilder, status: Any
+) -> None:
+    if problem := _on_exception.get():
+        stop_unless(builder, status.is_ok, problem)
+    stock(convention, builder, status)
 
 
 def _text(builder: ir.IRBuilder, text: str) -> ir.Value:

@@ -68,7 +68,7 @@ class _Freezer:
         if isinstance(value, tuple):
             return self._tuple(value, attributes)
         # Asking Numba is slow the first time, so an operator itself is taken at its word.
-        if isinstance(value, FunctionType) and not (self._depth and _is_known_to_numba(value)):
+        if isinstance(value, FunctionType) and not (self._depth and is_known_to_numba(value)):
             return self._function(value)
         if (name := _library_name(value)) is not None:
             return name, lambda: value
@@ -135,10 +135,18 @@ class _Freezer:
             name: function.__globals__[name] for name in looked_up if name in function.__globals__
         }
         globals_key, thaw_globals = self._named(found, attributes)
-        cells_key, thaw_cells = self._tuple(tuple(c.cell_contents for c in cells), attributes)
+        cells_key, thaw_cells = self._tuple(tuple(_captured(code, cells)), attributes)
         defaults_key, thaw_defaults = self._tuple(function.__defaults__ or (), attributes)
         self._depth -= 1
         return f"function {digest} {options} {globals_key} {cells_key} {defaults_key}", thaw
+
+
+def _captured(code: CodeType, cells: tuple[CellType, ...]) -> Iterator[Any]:
+    for name, cell in zip(code.co_freevars, cells, strict=True):
+        try:
+            yield cell.cell_contents
+        except ValueError:
+            raise NameError(f"`{code.co_name}` captures `{name}`, which has no value yet") from None
 
 
 def _numbers(value: Any) -> _Part:
@@ -171,8 +179,8 @@ def _library_name(value: Any) -> str | None:
     return name if is_standard or package in _LIBRARIES else None
 
 
-def _is_known_to_numba(function: FunctionType) -> bool:
-    """Tell whether something other than its body defines a function, as `@overload` does."""
+def is_known_to_numba(function: Any) -> bool:
+    """Tell whether a kernel can call this as it is, as after `@overload` or `@cuda.jit`."""
     with compiler_lock:
         cuda_target.typing_context.refresh()
         try:

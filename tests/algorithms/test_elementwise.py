@@ -1,5 +1,6 @@
 """`transform`, `copy` and `fill`."""
 
+import functools
 import math
 import operator
 
@@ -13,7 +14,7 @@ from numba_addrspace.algorithms import _operators
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.runtime.emulated import Emulated
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
-from tests.support import launches
+from tests.support import assert_stops, launches
 
 I2, F4 = np.dtype(np.int16), np.dtype(np.float32)
 SHAPES = st.one_of(
@@ -79,6 +80,32 @@ def test_every_built_in_operator(ufunc):
             np.testing.assert_allclose(found, expected, 1e-6, strict=True)
         else:
             assert_same(found, expected)
+
+
+@launches
+@pytest.mark.parametrize("ufunc", [np.power, np.floor_divide, np.left_shift, np.right_shift])
+def test_integer_operators_are_exact_at_the_edges(ufunc):
+    edges = np.int64([0, 1, -1, 3, -7, 35, 63, 64, 2**62 + 1, 2**63 - 1, -(2**63)])
+    a, b = np.meshgrid(edges, edges[edges >= 0] if ufunc is np.power else edges)
+    with np.errstate(all="ignore"):
+        assert_same(algorithms.transform(ufunc, a, b), ufunc(a, b))
+
+
+@launches
+def test_a_negative_power_of_an_integer_is_truncated():
+    found = algorithms.transform(pow, np.int64([1, -1, -1, 3, 0]), np.int64([-5, -5, -4, -1, -1]))
+    assert found.tolist() == [1, -1, 1, 0, 0]
+
+
+def look_past_a_tuple():
+    table = 4, 5, 6
+    plan = algorithms.make_transform(lambda i: table[i], np.int64)
+    assert plan(np.int64([2, 0])).tolist() == [6, 4]
+    plan(np.int64([2, 3]))
+
+
+def test_an_operator_that_raises_stops_the_kernel(backend):
+    assert_stops(look_past_a_tuple, "an operator raised", backend)
 
 
 @launches
@@ -149,6 +176,16 @@ def test_refusals():
         plan(a, b, out=a[:3].copy())
     with pytest.raises(TypeError, match="returns float32, which an output of int16 cannot hold"):
         algorithms.transform(operator.neg, a, out=b)
+    with pytest.raises(TypeError, match="returns int16, which an output of uint8 cannot hold"):
+        algorithms.transform(operator.neg, b, out=np.zeros(4, np.uint8))
+    with pytest.raises(TypeError, match="`max` takes 2 of the inputs, not 3"):
+        algorithms.transform(max, a, a, a)
+    with pytest.raises(TypeError, match="`divmod` has 2 results"):
+        algorithms.transform(np.divmod, a, a)
+    with pytest.raises(TypeError, match="which is a partial: write the operator with `def`"):
+        algorithms.transform(functools.partial(blend, 1), a)
+    with pytest.raises(NameError, match="captures `later`, which has no value yet"):
+        later = algorithms.transform(lambda x: x + later, a)
     with pytest.raises(TypeError, match="must return a real number"):
         algorithms.transform(lambda x: (x, x), a)
     with pytest.raises(TypeError, match="from 1 to 16 inputs, and is given 17"):

@@ -10,6 +10,7 @@ from numba import cuda, int64
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
+from numba_addrspace.algorithms import _intake
 from numba_addrspace.algorithms import _look_back as look_back
 from numba_addrspace.algorithms import _tuning as tuning
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
@@ -43,6 +44,20 @@ def test_sums_of_small_integers_widen_and_any_shape_will_do():
     assert_same(algorithms.reduce(x), x.sum())
     assert_same(fetched(algorithms.reduce(Placed(x[::2, 1:8].T), init=-5)), x[::2, 1:8].sum() - 5)
     assert_same(algorithms.reduce(x[:0]), np.int64(0))
+
+
+@launches
+def test_a_built_in_fold_reads_a_transposed_array_in_place(monkeypatch):
+    monkeypatch.delattr(_intake, "make_copy")
+    x = noise((30, 20), np.int8).T
+    assert_same(fetched(algorithms.reduce(Placed(x))), x.sum())
+
+
+@launches
+def test_a_logical_fold_takes_the_truth_of_float16():
+    for last in -0.0, 6e-8, -1, np.nan:
+        x = np.float16([0, -0.0, last])
+        assert_same(algorithms.reduce(x, np.logical_or), x.any())
 
 
 @launches
@@ -169,6 +184,7 @@ def fussy(x):
         (lambda: algorithms.make_reduce("f4", lambda a, b: fussy(a)), TypeError, "`fussy` has a"),
         (lambda: algorithms.make_reduce("f4", lambda a, b, *, c=1: c), TypeError, "keyword-only"),
         (lambda: algorithms.make_transform(np.cbrt, "f4"), TypeError, "has no `np.cbrt`"),
+        (lambda: algorithms.make_transform(np.heaviside, "f4", "f4"), TypeError, "has no `np.hea"),
         (lambda: algorithms.make_reduce("i4", lambda a, b: a / b), TypeError, "returns float64"),
         (lambda: algorithms.make_reduce("u1", max, init=256), ValueError, "uint8 cannot hold"),
         (lambda: algorithms.make_reduce("i4", init=0.5), ValueError, "int64 cannot hold"),

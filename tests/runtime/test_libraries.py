@@ -55,7 +55,8 @@ def test_cupy_gives_cupy(cupy):
 
 
 def test_torch_gives_torch_on_its_current_stream(torch):
-    x, plan = torch.from_numpy(X).cuda(), algorithms.make_inclusive_scan(X.dtype)
+    x = torch.from_numpy(X).cuda()
+    plan = algorithms.make_inclusive_scan(x.dtype)
     assert_same(algorithms.select(x[1::3], is_negative).cpu().numpy(), X[1::3][X[1::3] < 0])
     out = plan(x, out=torch.empty_like(x))
     torch.cuda.synchronize()
