@@ -6,7 +6,7 @@ import numpy as np
 from cuda.bindings import driver
 from numba import cuda
 
-from benchmarks.speed import in_turn
+from benchmarks.timing import in_turn
 from examples import transpose, vector_copy
 
 SIDE = 16384

@@ -6,7 +6,7 @@ import numpy as np
 from numba import cuda, int32, uint32
 
 import numba_addrspace as nas
-from benchmarks.speed import in_turn
+from benchmarks.timing import in_turn
 
 METHODS = ("vector", "async", "bulk")
 THREADS, STAGES, SQUARINGS = 256, 3, 20

@@ -1,7 +1,6 @@
 """Kernel time: stock, typed, typed with `wraparound=False` and `int32=True`, and CUDA C++."""
 
 import functools
-import statistics
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,8 @@ from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
 from numba import cuda
 
 import numba_addrspace as nas
+from benchmarks.timing import in_turn
 from benchmarks.workloads import WORKLOADS
-from numba_addrspace.inspection import median_ms
-
-ROUNDS = 5
 
 
 def cpp_launcher():
@@ -35,12 +32,6 @@ def python_launcher(jit):
         return functools.partial(jit(workload.kernel)[workload.grid, workload.block], *args)
 
     return launcher
-
-
-def in_turn(runs):
-    """Return the time of each run. They take turns, so that a drift in clocks touches all alike."""
-    rounds = [[median_ms(run) for run in runs] for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds)]
 
 
 def measure(workload, launchers):

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import operator
-import statistics
 import time
 
 import cuda.compute
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.algorithms.cases import floats, is_close, tensor
+from benchmarks.timing import in_turn
 from numba_addrspace import algorithms
 from numba_addrspace.runtime.replays import MOST_REPLAYS
 
@@ -19,17 +19,13 @@ N, CALLS, ROUNDS = 1024, 200, 41
 bind = functools.partial
 
 
-def microseconds(runs):
-    """Time the runs in turn. A round is too short to fill the driver's queue."""
-    times = {name: [] for name in runs}
-    for _ in range(ROUNDS):
-        for name, run in runs.items():
-            cupy.cuda.Device().synchronize()
-            start = time.perf_counter()
-            for _ in range(CALLS):
-                run()
-            times[name].append((time.perf_counter() - start) / CALLS * 1e6)
-    return {name: statistics.median(values) for name, values in times.items()}
+def microseconds(run):
+    """Time one round, which is too short to fill the driver's queue."""
+    cupy.cuda.Device().synchronize()
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        run()
+    return (time.perf_counter() - start) / CALLS * 1e6
 
 
 def prebuilt(make, has_scratch=True, **arguments):
@@ -84,5 +80,5 @@ def measure():
             out.fill(-1)
             run()
             assert is_close(out, expected), f"{name} gives a wrong result"
-        results[algorithm] = microseconds(runs)
+        results[algorithm] = dict(zip(runs, in_turn(runs.values(), microseconds, ROUNDS)))
     return results

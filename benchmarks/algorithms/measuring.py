@@ -1,11 +1,11 @@
 """Checking and timing one case."""
 
-import statistics
 from unittest import mock
 
 import cupy
 
 from benchmarks.algorithms.results import OURS
+from benchmarks.timing import in_turn
 from numba_addrspace.inspection import median_ms
 from numba_addrspace.runtime.gpu import Gpu
 
@@ -35,7 +35,7 @@ def measure(case):
     times = {name: median_ms(run, 1) for name, run in case.runs.items()}
     limit = HOPELESS * min(ms for name, ms in times.items() if name != OURS)
     rivals = [name for name, ms in times.items() if name == OURS or ms < max(limit, 0.1)]
-    rounds = [[median_ms(case.runs[name], REPEATS) for name in rivals] for _ in range(ROUNDS)]
-    times |= zip(rivals, map(statistics.median, zip(*rounds)))
+    runs = [case.runs[name] for name in rivals]
+    times |= zip(rivals, in_turn(runs, lambda run: median_ms(run, REPEATS), ROUNDS))
     scratch = scratch_bytes(case.runs[OURS]), getattr(case.runs.get("CUB"), "scratch_bytes", 0)
     return {"ms": times, "scratch": scratch}
