@@ -21,7 +21,7 @@ from numba_addrspace.algorithms._look_back import (
     distance_ahead,
 )
 from numba_addrspace.algorithms._operators import device, warp_index
-from numba_addrspace.algorithms._plans import blocks_for, output, single
+from numba_addrspace.algorithms._plans import blocks_for, output
 from numba_addrspace.algorithms._tuning import LANES, Tile
 from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kernels import Kernel
@@ -102,10 +102,7 @@ def compact(
         if len(view.shape) != 1 or view.size < size:
             problem = f"`{name}` must be 1-D, with room for all {size} elements"
             raise ValueError(f"{problem}, and has the shape {view.shape}")
-    if counted == 1:
-        counts = single(call, last, out[-1], dtypes.INT64)
-    else:
-        counts = output(call, last, out[-1], dtypes.INT64, counted)
+    counts = output(call, last, out[-1], dtypes.INT64, () if counted == 1 else (counted,))
 
     tiles = blocks_for(size, per_block) or 1  # the counts have to be written
     states = allocate_states(call, COUNT, tiles, counted)

@@ -8,9 +8,7 @@ from numba import types
 
 from numba_addrspace._numba import typeof
 
-BOOL, INT64, UINT32, UINT64, FLOAT16, FLOAT32, FLOAT64 = map(
-    np.dtype, ("?", "i8", "u4", "u8", "f2", "f4", "f8")
-)
+INT64, UINT64, FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("i8", "u8", "f2", "f4", "f8"))
 _SUPPORTED = {
     dtype: dtype
     for dtype in map(

@@ -17,7 +17,7 @@ from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._operators import device
 from numba_addrspace.algorithms._plans import (
     ComputeCapability,
-    Plan,
+    UnaryPlan,
     architecture,
     blocks_for,
     line,
@@ -89,11 +89,9 @@ def _kernel(dtype: np.dtype, rounding: Rounding, is_private: bool, tile: Tile) -
 
 
 @plan
-class HistogramEven(Plan):
+class HistogramEven(UnaryPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
-    dtype: np.dtype
-    result_dtype: np.dtype
     _bins: int
     _binning: Binning
     _shared_bytes: int
@@ -102,14 +100,9 @@ class HistogramEven(Plan):
     _kernel: Kernel
     _fill: Fill
 
-    _names = "x", "out"
-
-    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
-        return self._run(stream, (x, out))[-1]
-
     def _queue(self, call: Call, x: Any, out: Any) -> None:
         items = line("x", call.reads("x", x, self.dtype), in_order=False)
-        target = output(call, "out", out, self.result_dtype, self._bins)
+        target = output(call, "out", out, self.result_dtype, (self._bins,))
         most = max(call.device.multiprocessors * self._resident, items.size // _MOST_PER_BLOCK + 1)
         blocks = min(blocks_for(items.size, self._per_block), most) or 1
         if blocks > 1 or not self._shared_bytes:

@@ -1,124 +1,27 @@
 """Operators and predicates. Built-in ones follow NumPy's dtypes, and Python functions Numba's."""
 
-import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cuda, types, uint64
+from numba import cuda, types
 
 import numba_addrspace as nas
 from numba_addrspace._numba import CoreTypingError, NumbaError, TypingError
 from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms._tuning import LANES
+from numba_addrspace.algorithms._ufuncs import ASSOCIATIVE, Operator, implementation, ufunc_of
 from numba_addrspace.runtime.freezing import is_known_to_numba
 from numba_addrspace.runtime.stops import call_or_stop
-
-Operator = Callable[..., Any]
 
 # For our own device functions, and for those that only pass values to a user's.
 device = nas.jit(device=True, forceinline=True)
 _as_python = nas.jit(device=True, forceinline=True, int32=False, wraparound=True)
 
 
-def _minimum(a: Any, b: Any) -> Any:
-    return a if a < b or a != a else b
-
-
-def _maximum(a: Any, b: Any) -> Any:
-    return a if a > b or a != a else b
-
-
-def _square(a: Any) -> Any:
-    return a * a
-
-
-def _sign(a: Any) -> Any:
-    return (a > 0) - (a < 0) if a == a else a
-
-
-def _integer_power(a: Any, b: Any) -> Any:
-    """Numba's goes through `float64`. A negative power, which NumPy refuses, is truncated."""
-    power, square, bits = uint64(b >= 0 or a == 1 or a == -1), uint64(a), uint64(b)
-    while bits:
-        power *= square if bits & uint64(1) else uint64(1)
-        square, bits = square * square, bits >> uint64(1)
-    return power
-
-
-def _integer_quotient(a: Any, b: Any) -> Any:
-    """Numba's makes 0 of the one quotient that overflows."""
-    return -a if b == -1 else a // b
-
-
-def _left_shift(a: Any, b: Any) -> Any:
-    """NumPy shifts all bits out for any count past the width. Numba leaves that undefined."""
-    return uint64(a) << uint64(b) if uint64(b) < 64 else uint64(0)
-
-
-def _right_shift(a: Any, b: Any) -> Any:
-    return a >> b if uint64(b) < 64 else a >> 63 >> 1
-
-
-_ROUNDINGS = np.floor, np.ceil, np.trunc
-_IN_MATH = np.sqrt, np.exp, np.expm1, np.log1p, np.fabs, np.copysign, np.isfinite, np.isinf
-
-# What computes each ufunc in a kernel, and what else users may call it.
-_BUILT_IN: dict[np.ufunc, tuple[Operator, ...]] = {
-    np.add: (operator.add,),
-    np.subtract: (operator.sub,),
-    np.multiply: (operator.mul,),
-    np.divide: (operator.truediv,),
-    np.floor_divide: (operator.floordiv,),
-    np.remainder: (operator.mod,),
-    np.power: (operator.pow, pow),
-    np.square: (_square,),
-    np.sign: (_sign,),
-    np.positive: (operator.pos,),
-    np.negative: (operator.neg,),
-    np.absolute: (abs, operator.abs),
-    np.minimum: (_minimum, min),
-    np.maximum: (_maximum, max),
-    np.bitwise_and: (operator.and_,),
-    np.bitwise_or: (operator.or_,),
-    np.bitwise_xor: (operator.xor,),
-    np.invert: (operator.invert,),
-    np.left_shift: (_left_shift, operator.lshift),
-    np.right_shift: (_right_shift, operator.rshift),
-    np.logical_not: (operator.not_,),
-    **{ufunc: (getattr(math, ufunc.__name__),) for ufunc in _IN_MATH + _ROUNDINGS},
-    **{
-        ufunc: (ufunc, getattr(operator, name))
-        for name, ufunc in zip(
-            ("lt", "le", "eq", "ne", "ge", "gt"),
-            (np.less, np.less_equal, np.equal, np.not_equal, np.greater_equal, np.greater),
-            strict=True,
-        )
-    },
-}
-# What takes the place of those where the result is no float. `math` would round to one.
-_EXACT: dict[np.ufunc, Operator] = {
-    np.power: _integer_power,
-    np.floor_divide: _integer_quotient,
-}
-_EXACT |= dict.fromkeys(_ROUNDINGS, operator.pos)
-_UFUNCS = {id(name): ufunc for ufunc, names in _BUILT_IN.items() for name in names}
-_ASSOCIATIVE = {np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax}
-_ASSOCIATIVE |= {
-    getattr(np, f"{a}_{b}") for a in ("bitwise", "logical") for b in ("and", "or", "xor")
-}
-
-
-def _ufunc_of(op: Any) -> np.ufunc | None:
-    if not callable(op):
-        raise TypeError(f"an operator must be a function, not {op!r}")
-    return op if isinstance(op, np.ufunc) else _UFUNCS.get(id(op))
-
-
 def commutes(op: Operator) -> bool:
     """Tell whether a fold may take its elements in any order."""
-    return _ufunc_of(op) in _ASSOCIATIVE
+    return ufunc_of(op) in ASSOCIATIVE
 
 
 def _name_of(op: Any) -> str:
@@ -143,7 +46,7 @@ class Map(NamedTuple):
     @staticmethod
     def of(op: Operator, *inputs: np.dtype) -> "Map":
         """Return what `op` means for these dtypes."""
-        if (ufunc := _ufunc_of(op)) is None:
+        if (ufunc := ufunc_of(op)) is None:
             return Map(op, inputs)
         if ufunc.nout != 1:
             raise TypeError(f"{_name_of(op)} has {ufunc.nout} results, and an operator has one")
@@ -154,9 +57,7 @@ class Map(NamedTuple):
         except TypeError as error:
             listed = ", ".join(map(str, inputs))
             raise TypeError(f"{_name_of(op)} cannot take ({listed}): {error}") from None
-        function = _BUILT_IN.get(ufunc, (ufunc,))[0]
-        if result.kind != "f":
-            function = _EXACT.get(ufunc, function)
+        function = implementation(ufunc, result)
         return Map(function, tuple(map(dtypes.for_arithmetic, operands)), result)
 
     def compile(self, inputs: Sequence[np.dtype]) -> tuple[Any, np.dtype]:
@@ -231,9 +132,9 @@ class Reduction(NamedTuple):
     @staticmethod
     def of(op: Operator, dtype: np.dtype) -> "Reduction":
         """Return what `op` means for this dtype."""
-        if (ufunc := _ufunc_of(op)) is None:
+        if (ufunc := ufunc_of(op)) is None:
             return Reduction(Fold(op, dtype), dtype, None)
-        if ufunc not in _ASSOCIATIVE:
+        if ufunc not in ASSOCIATIVE:
             problem = f"{_name_of(op)} is not among the built-in operators that can fold"
             raise TypeError(f"{problem}. If it is associative, write it as a Python function")
         try:

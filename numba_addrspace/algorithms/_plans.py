@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, TypeVar, dataclass_transform
 
@@ -13,7 +14,7 @@ from numba_addrspace.compiler.streams import handle_of
 from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kinds import kind_of_all
 from numba_addrspace.runtime.replays import Replays
-from numba_addrspace.runtime.views import View
+from numba_addrspace.runtime.views import Shape, View
 
 T = TypeVar("T")
 
@@ -61,6 +62,19 @@ class Plan(abc.ABC):
         return call.results(arrays)
 
 
+@plan
+class UnaryPlan(Plan):
+    """`plan(x, *, out=None, stream=None)`"""
+
+    dtype: np.dtype
+    result_dtype: np.dtype
+
+    _names = "x", "out"
+
+    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
+        return self._run(stream, (x, out))[-1]
+
+
 def blocks_for(count: int, per_block: int) -> int:
     """Return how many blocks cover `count`."""
     return -(-count // per_block)
@@ -77,18 +91,12 @@ def line(name: str, view: View, in_order: bool = True) -> View:
 
 
 def output(
-    call: Call, name: str, array: Any, dtype: np.dtype, size: int, *, in_place: bool = False
+    call: Call, name: str, array: Any, dtype: np.dtype, shape: Shape, *, in_place: bool = False
 ) -> View:
-    """Take in a 1-D output of just this size, or make one."""
-    view = call.writes(name, array, dtype, (size,), in_place=in_place)
+    """Take in an output with as many elements as `shape`, or make one. Return it flattened."""
+    view, size = call.writes(name, array, dtype, shape, in_place=in_place), math.prod(shape)
     if view.size != size:
-        raise ValueError(f"`{name}` must have {size} elements, and has {view.size}")
-    return line(name, view)
-
-
-def single(call: Call, name: str, array: Any, dtype: np.dtype) -> View:
-    """Take in an output of one element, or make a 0-D one."""
-    view = call.writes(name, array, dtype, ())
-    if view.size != 1:
-        raise ValueError(f"`{name}` must have 1 element, and has {view.size}")
+        raise ValueError(
+            f"`{name}` must have {size} element{'s' * (size != 1)}, and has {view.size}"
+        )
     return line(name, view)

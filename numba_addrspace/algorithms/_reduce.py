@@ -12,7 +12,6 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._operators import (
     Fold,
-    Operator,
     Reduction,
     commutes,
     device,
@@ -20,14 +19,15 @@ from numba_addrspace.algorithms._operators import (
 )
 from numba_addrspace.algorithms._plans import (
     ComputeCapability,
-    Plan,
+    UnaryPlan,
     architecture,
     blocks_for,
     line,
+    output,
     plan,
-    single,
 )
 from numba_addrspace.algorithms._tuning import LANES, Tile
+from numba_addrspace.algorithms._ufuncs import Operator
 from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kernels import Kernel, Source, recipe
 
@@ -97,11 +97,9 @@ def _kernel(fold: Fold, dtype: np.dtype, result: np.dtype, tile: Tile) -> Source
 
 
 @plan
-class Reduce(Plan):
+class Reduce(UnaryPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
-    dtype: np.dtype
-    result_dtype: np.dtype
     _accumulator: np.dtype
     _init: Any
     _commutes: bool
@@ -110,14 +108,9 @@ class Reduce(Plan):
     _first: Kernel
     _second: Kernel
 
-    _names = "x", "out"
-
-    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
-        return self._run(stream, (x, out))[-1]
-
     def _queue(self, call: Call, x: Any, out: Any) -> None:
         items = line("x", call.reads("x", x, self.dtype), not self._commutes)
-        target = single(call, "out", out, self.result_dtype)
+        target = output(call, "out", out, self.result_dtype, ())
         init, kernel, tile = self._init, self._whole, self._per_block[0]
         if not items.size and init is None:
             raise ValueError("`x` is empty and the operator has no identity: give `init`")

@@ -17,10 +17,10 @@ from numba_addrspace.algorithms._look_back import (
     distance_ahead,
     prefetching,
 )
-from numba_addrspace.algorithms._operators import Fold, Operator, Reduction, device, warp_index
+from numba_addrspace.algorithms._operators import Fold, Reduction, device, warp_index
 from numba_addrspace.algorithms._plans import (
     ComputeCapability,
-    Plan,
+    UnaryPlan,
     architecture,
     blocks_for,
     line,
@@ -28,6 +28,7 @@ from numba_addrspace.algorithms._plans import (
     plan,
 )
 from numba_addrspace.algorithms._tuning import Tile
+from numba_addrspace.algorithms._ufuncs import Operator
 from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kernels import Kernel, Source, recipe
 
@@ -103,24 +104,17 @@ def _kernel(
 
 
 @plan
-class Scan(Plan):
+class Scan(UnaryPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
-    dtype: np.dtype
-    result_dtype: np.dtype
     _accumulator: np.dtype
     _init: Any
     _per_block: int
     _kernel: Kernel
 
-    _names = "x", "out"
-
-    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
-        return self._run(stream, (x, out))[-1]
-
     def _queue(self, call: Call, x: Any, out: Any) -> None:
         items = line("x", call.reads("x", x, self.dtype))
-        target = output(call, "out", out, self.result_dtype, items.size, in_place=True)
+        target = output(call, "out", out, self.result_dtype, items.shape, in_place=True)
         if tiles := blocks_for(items.size, self._per_block):
             states = allocate_states(call, self._accumulator, tiles)
             ahead = distance_ahead(call, items)

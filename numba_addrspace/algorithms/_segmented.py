@@ -17,7 +17,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._look_back import ALL_LANES
 from numba_addrspace.algorithms._offsets import check_offsets, offset_dtype_of, segment_bounds
-from numba_addrspace.algorithms._operators import Fold, Operator, Reduction, device, warp_index
+from numba_addrspace.algorithms._operators import Fold, Reduction, device, warp_index
 from numba_addrspace.algorithms._plans import (
     ComputeCapability,
     Plan,
@@ -29,6 +29,7 @@ from numba_addrspace.algorithms._plans import (
 )
 from numba_addrspace.algorithms._reduce import warp_fold
 from numba_addrspace.algorithms._tuning import LANES, VECTOR_BYTES, Tile
+from numba_addrspace.algorithms._ufuncs import Operator
 from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kernels import Kernel, Source, recipe
 
@@ -179,7 +180,7 @@ class SegmentedReduce(Plan):
         if len(bounds.shape) != 1 or not bounds.size:
             problem = "`offsets` must be 1-D, with one more element than there are segments"
             raise ValueError(f"{problem}, and has the shape {bounds.shape}")
-        target = output(call, "out", out, self.result_dtype, bounds.size - 1)
+        target = output(call, "out", out, self.result_dtype, (bounds.size - 1,))
 
         if segments := target.size:
             piece = max(tuning.SEGMENT_PIECE, blocks_for(items.size, tuning.SEGMENT_PIECES))

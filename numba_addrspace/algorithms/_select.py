@@ -20,9 +20,10 @@ from numba_addrspace.algorithms._compaction import (
 )
 from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._look_back import STATES, prefetching
-from numba_addrspace.algorithms._operators import Map, Operator, device, predicate, warp_index
+from numba_addrspace.algorithms._operators import Map, device, predicate, warp_index
 from numba_addrspace.algorithms._plans import ComputeCapability, Plan, architecture, line, plan
 from numba_addrspace.algorithms._tuning import LANES, Tile
+from numba_addrspace.algorithms._ufuncs import Operator
 from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kernels import Kernel, Source, recipe
 

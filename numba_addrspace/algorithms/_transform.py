@@ -9,7 +9,7 @@ from numba import cuda, int64, types
 import numba_addrspace as nas
 from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._operators import Map, Operator, device, each, element_of
+from numba_addrspace.algorithms._operators import Map, device, each, element_of
 from numba_addrspace.algorithms._plans import (
     ComputeCapability,
     Plan,
@@ -19,6 +19,7 @@ from numba_addrspace.algorithms._plans import (
 )
 from numba_addrspace.algorithms._strided import map_strided, strided_kernel
 from numba_addrspace.algorithms._tuning import VECTOR_BYTES
+from numba_addrspace.algorithms._ufuncs import Operator
 from numba_addrspace.runtime.calls import Call, survey
 from numba_addrspace.runtime.kernels import Kernel, Source, recipe
 from numba_addrspace.runtime.views import View, merge_axes, sort_axes

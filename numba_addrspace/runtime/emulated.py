@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from numba_addrspace.compiler import launches, target
 from numba_addrspace.emulator.machine.state import region_of
 from numba_addrspace.emulator.memory import Allocation, host_address, machine
 from numba_addrspace.runtime.devices import EMULATED
-from numba_addrspace.runtime.gpu import CONFIGURATION
+from numba_addrspace.runtime.gpu import CONFIGURATION_BYTES
 from numba_addrspace.types import EmulationError
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class Emulated:
     def launch(
         self, kernel: Kernel, blocks: int, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
-        frame = kernel.frame.pack(*[0] * 8, *words)[struct.calcsize(CONFIGURATION) :]
+        frame = kernel.frame.pack(*[0] * 8, *words)[CONFIGURATION_BYTES:]
         arguments = launches.Words(np.frombuffer(frame, np.int64).tolist())
         grid, block = (blocks, 1, 1), (kernel.threads, 1, 1)
         launches.divert(launches.Launch(kernel.lowered, arguments, grid, block, 0, shared_bytes))

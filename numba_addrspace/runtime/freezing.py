@@ -212,7 +212,7 @@ def _read(code: CodeType) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
     steps = [step for c in codes for step in dis.get_instructions(c)]
     if any(step.opname == "RAISE_VARARGS" for step in steps):
         problem = f"`{code.co_name}` has a `raise` or an `assert`, which an operator must not"
-        raise TypeError(f"{problem}: its thread would end unseen, while others wait for it")
+        raise TypeError(f"{problem}: it could only stop the kernel, and the context would be lost")
     looked_up = {step.argval for step in steps if step.opname in _LOOKUPS}
     text = [
         (_CODE_FIELDS(c), ["code" if isinstance(x, CodeType) else x for x in c.co_consts])

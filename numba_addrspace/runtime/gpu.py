@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import struct
 import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 
 # `CUlaunchConfig`: the grid, the block, dynamic shared memory, the stream, and no attributes.
 CONFIGURATION = "7I4xQ16x"
+CONFIGURATION_BYTES = struct.calcsize(CONFIGURATION)
 MOST_WORDS = 512  # the 4 KiB of parameters that every driver takes
 
-_CONFIGURATION_BYTES = 56
 _KEPT_BYTES = 64 << 20  # of freed scratch memory, past which the pool shrinks at a synchronisation
 _MEMSETS = {1: driver.cuMemsetD8Async, 2: driver.cuMemsetD16Async, 4: driver.cuMemsetD32Async}
 
@@ -37,7 +38,7 @@ class _Frame:
     def __init__(self, nbytes: int) -> None:
         self.memory = ctypes.create_string_buffer(nbytes)
         start = ctypes.addressof(self.memory)
-        words = range(start + _CONFIGURATION_BYTES, start + nbytes, 8)
+        words = range(start + CONFIGURATION_BYTES, start + nbytes, 8)
         self._table = (ctypes.c_void_p * len(words))(*words)
         self.configuration = driver.CUlaunchConfig(_ptr=start)
         self.parameters = ctypes.addressof(self._table)
@@ -51,7 +52,7 @@ class _Frame:
 
 class _ThreadsOwn(threading.local):
     def __init__(self) -> None:
-        self.frame = _Frame(_CONFIGURATION_BYTES + 8 * MOST_WORDS)
+        self.frame = _Frame(CONFIGURATION_BYTES + 8 * MOST_WORDS)
 
 
 _own = _ThreadsOwn()

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from numba_addrspace.lowering.model import packed_strides
+
 Shape = tuple[int, ...]
 
 _OVERLAP_EFFORT = 100_000  # in NumPy's search, after which two arrays count as overlapping
@@ -21,7 +23,9 @@ class View:
 
     def __init__(self, pointer: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> None:
         self.pointer, self.shape, self.dtype, self.size = pointer, shape, dtype, math.prod(shape)
-        self.strides = c_strides(shape, dtype.itemsize) if strides is None else strides
+        if strides is None:
+            strides = tuple(packed_strides(shape, dtype.itemsize, "C"))
+        self.strides = strides
 
     @property
     def nbytes(self) -> int:
@@ -36,10 +40,6 @@ class View:
             return View(self.pointer, (self.size,), None, self.dtype)
         (line,) = merge_axes([self] if in_order else sort_axes([self]))
         return line if len(line.shape) == 1 else None
-
-    def retyped(self, dtype: np.dtype) -> View:
-        """Return the same bytes as another dtype of the same size."""
-        return View(self.pointer, self.shape, self.strides, dtype)
 
     def with_axes(self, axes: Sequence[int]) -> View:
         """Return the view with these of its axes, in this order, and index 0 on the others."""
@@ -95,15 +95,6 @@ class View:
         # NumPy takes a null pointer for a request to look elsewhere.
         interface = {"data": (self.pointer or 256, False), "version": 3, **layout}
         return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-
-
-def c_strides(shape: Shape, itemsize: int) -> Shape:
-    """Return the strides of a C-contiguous array."""
-    strides: Shape = ()
-    for extent in reversed(shape):
-        strides = (itemsize, *strides)
-        itemsize *= extent
-    return strides
 
 
 def sort_axes(views: Sequence[View]) -> list[View]:

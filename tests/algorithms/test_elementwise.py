@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms import _operators
 from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms import _ufuncs
 from numba_addrspace.runtime.emulated import Emulated
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.support import assert_stops, launches
@@ -66,7 +66,7 @@ def test_a_built_in_operator_has_numpys_dtypes():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("ufunc", _operators._BUILT_IN, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", _ufuncs._BUILT_IN, ids=lambda ufunc: ufunc.__name__)
 def test_every_built_in_operator(ufunc):
     floats = np.float32([-2.5, -0.0, 0.3, 1, 7.5, np.inf, np.nan]), np.float32([2, -3] * 3 + [1])
     integers = np.int64([-7, 0, 3, 2**62 + 1]), np.int64([2, 3, 5, 1])

@@ -226,7 +226,8 @@ def _define_scan(
         refuse(f"nas.{name} cannot start {item} from {types.unliteral(init)}", f"give it {item}")
     function = _scan(Group.of(name, threads), operands.words, operands.length, inclusive, total)
     pair, call = calling(function, *operands.types, *[item] * (not inclusive))
-    wanted = [0] * (not operands.length) + [1] * total
+    # A local array has its results in place, so only the total can be left to return.
+    without_total, with_total = (types.none, item) if operands.length else (item, pair)
 
     def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, _: Any, *first: Any) -> Any:
         arguments = operands.values(context, builder, held)
@@ -235,11 +236,12 @@ def _define_scan(
         elif not inclusive:
             arguments.append(context.cast(builder, first[0], init, item))
         both = call(context, builder, *arguments)
-        return [None, cgutils.unpack_tuple(builder, both)[max(wanted, default=0)], both][
-            len(wanted)
-        ]
+        own, whole = cgutils.unpack_tuple(builder, both)
+        if operands.length:
+            return whole if total else None
+        return both if total else own
 
-    return [types.none, item, pair][len(wanted)], emit
+    return with_total if total else without_total, emit
 
 
 for _module, _name, _size in (warp, "warp", ""), (block, "block", "threads"):
