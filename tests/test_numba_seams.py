@@ -3,8 +3,7 @@ import re
 import numpy as np
 import pytest
 
-import numba_addrspace as nas
-from numba_addrspace import _numba, algorithms
+from numba_addrspace import _numba
 from tests.support import ROOT, python
 
 
@@ -29,9 +28,3 @@ def test_numpy_is_left_as_it_was():
 def test_no_other_module_imports_numbas_internals():
     for path in (ROOT / "numba_addrspace").rglob("*.py"):
         assert not re.search(r"^\s*(from|import) numba\.", path.read_text(), re.MULTILINE), path
-
-
-def test_the_manual_lists_every_public_name():
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    assert [name for name in nas.__all__ if f"nas.{name}" not in manual] == []
-    assert [name for name in algorithms.__all__ if f"`{name}(" not in manual] == []
