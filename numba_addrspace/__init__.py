@@ -10,6 +10,7 @@ from numba_addrspace.types import (
     AddressSpaceWarning,
     CUDAArray,
     EmulationError,
+    FormatError,
 )
 from numba_addrspace.types.copies import CopyPlan
 
@@ -44,10 +45,15 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     )
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.report import Report
+    from numba_addrspace.runtime.contexts import Context, Resources
+    from numba_addrspace.runtime.recording import record
+    from numba_addrspace.runtime.serialization import deserialize, serialize
 else:
     from numba_addrspace._simulator import (
         Compiled,
+        Context,
         Report,
+        Resources,
         aligned,
         atomic,
         block,
@@ -55,6 +61,7 @@ else:
         compile,
         const,
         copy,
+        deserialize,
         emulate,
         fence,
         fill,
@@ -66,7 +73,9 @@ else:
         local,
         plan_copy,
         prefetch,
+        record,
         report,
+        serialize,
         shared,
         store,
         uninstall,
@@ -80,6 +89,9 @@ SHARED = AddressSpace.SHARED
 CONSTANT = AddressSpace.CONSTANT
 LOCAL = AddressSpace.LOCAL
 
+# They are written on all of the above. A blob may name any of their plans.
+from numba_addrspace import algorithms as algorithms  # noqa: E402
+
 __all__ = [
     "CONSTANT",
     "GENERIC",
@@ -91,9 +103,12 @@ __all__ = [
     "AddressSpaceWarning",
     "CUDAArray",
     "Compiled",
+    "Context",
     "CopyPlan",
     "EmulationError",
+    "FormatError",
     "Report",
+    "Resources",
     "__version__",
     "aligned",
     "atomic",
@@ -102,6 +117,7 @@ __all__ = [
     "compile",
     "const",
     "copy",
+    "deserialize",
     "emulate",
     "fence",
     "fill",
@@ -113,7 +129,9 @@ __all__ = [
     "local",
     "plan_copy",
     "prefetch",
+    "record",
     "report",
+    "serialize",
     "shared",
     "store",
     "uninstall",

@@ -67,7 +67,9 @@ _IMPORTS = {
     "Stream": "numba.cuda.cudadrv.driver:Stream",
     "compiler_lock": "numba.cuda.core.compiler_lock:global_compiler_lock",
     "current_flags": "numba.core.targetconfig:ConfigStack.top_or_none",
+    "as_dtype": "numba.cuda.np.numpy_support:as_dtype",
     "driver": "numba.cuda.cudadrv.driver",
+    "normalize_dimensions": "numba.cuda.errors:normalize_kernel_dimensions",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",
     # Emulator
     "ArgumentHint": "numba.cuda.args:ArgHint",

@@ -28,8 +28,8 @@ def build(kernel, args, **options):
 
 
 def cubin_of(code):
-    """Return the cubin of a `Compiled`, or of the one kernel that a dispatcher holds."""
-    if isinstance(code, nas.Compiled):
+    """Return the cubin of a `Compiled` or a `Binary`, or of the one kernel of a dispatcher."""
+    if hasattr(code, "cubin"):
         return code.cubin
     (kernel,) = code.overloads.values()
     return bytes(kernel.library.get_cubin().code)

@@ -1,7 +1,7 @@
 """The public API under `NUMBA_ENABLE_CUDASIM=1`, where kernels are untyped Python."""
 
 import inspect
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from numba import cuda
 
@@ -23,7 +23,9 @@ from numba_addrspace._simulator.operations import (
 
 __all__ = [
     "Compiled",
+    "Context",
     "Report",
+    "Resources",
     "aligned",
     "atomic",
     "block",
@@ -31,6 +33,7 @@ __all__ = [
     "compile",
     "const",
     "copy",
+    "deserialize",
     "emulate",
     "fence",
     "fill",
@@ -42,7 +45,9 @@ __all__ = [
     "local",
     "plan_copy",
     "prefetch",
+    "record",
     "report",
+    "serialize",
     "shared",
     "store",
     "uninstall",
@@ -94,6 +99,47 @@ def report(*args: Any, **kwargs: Any) -> NoReturn:
 def emulate(**options: Any) -> NoReturn:
     """Refuse, since there is no lowered code to run."""
     raise NotImplementedError("emulate needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
+def serialize(*args: Any, **kwargs: Any) -> NoReturn:
+    """Refuse, since there is no machine code to store."""
+    raise NotImplementedError("serialize needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
+def deserialize(blob: Any) -> NoReturn:
+    """Refuse, since only Python runs here."""
+    raise NotImplementedError("deserialize needs a GPU or the emulator: unset NUMBA_ENABLE_CUDASIM")
+
+
+def record(*args: Any, **kwargs: Any) -> NoReturn:
+    """Refuse, since a log holds machine code."""
+    raise NotImplementedError("record needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+
+
+class Resources:
+    """Nothing here takes scratch memory."""
+
+    reserved_bytes = 0
+
+
+class Context:
+    """Work is done as it is launched, so a stream changes nothing, and there is no graph."""
+
+    def __init__(self, stream: Any = None, backend: str = "stream", resources: Any = None) -> None:
+        if backend != "stream":
+            raise NotImplementedError(
+                f"the simulator has no backend {backend!r}: use nas.emulate()"
+            )
+        self.stream = cuda.stream() if stream is None else stream
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        """There is nothing to wait for."""
+
+    def close(self) -> None:
+        """There is nothing to wait for."""
 
 
 def plan_copy(*args: Any, **kwargs: Any) -> NoReturn:

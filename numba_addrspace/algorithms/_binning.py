@@ -17,6 +17,7 @@ from numba import cuda, float64, int32
 
 from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms._operators import device
+from numba_addrspace.runtime.schema import Number
 
 MOST_BINS = 1 << 24
 
@@ -36,8 +37,8 @@ class Rounding(NamedTuple):
 class Binning(NamedTuple):
     """What a kernel is told of the bins."""
 
-    lowest: Any  # the least sample that counts
-    highest: Any
+    lowest: Number  # the least sample that counts
+    highest: Number
     origin: float
     scale: float
     trusted: float  # how far from the middle of a bin an estimate may be, and still be right

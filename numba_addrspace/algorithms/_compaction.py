@@ -23,8 +23,8 @@ from numba_addrspace.algorithms._look_back import (
 from numba_addrspace.algorithms._operators import device, warp_index
 from numba_addrspace.algorithms._plans import blocks_for, names_of_outputs, output
 from numba_addrspace.algorithms._tuning import LANES, Tile
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel
 from numba_addrspace.runtime.kinds import kind_of
 from numba_addrspace.runtime.views import View
 

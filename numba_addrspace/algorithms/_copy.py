@@ -10,15 +10,16 @@ from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._operators import Map
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     Plan,
     architecture,
     blocks_for,
-    plan,
+    maker,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._strided import (
     RANK,
+    Strided,
     in_full_rank,
     map_strided,
     plane_at,
@@ -26,8 +27,10 @@ from numba_addrspace.algorithms._strided import (
     strided_kernel,
     unchanged,
 )
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call, survey
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 from numba_addrspace.runtime.views import View, merge_axes, sort_axes
 
 
@@ -61,12 +64,13 @@ def _transposition(dtype: np.dtype, threads: int, side: int) -> Source:
     return Source(transpose, (array, array, int64, int64), threads)
 
 
-@plan
+@storable("copy")
 class Copy(Plan):
     """`plan(dst, src, *, stream=None)`"""
 
     dtype: np.dtype
-    _strided: Kernel
+    _strided: Strided
+    _side: int
     _transposing: Kernel
 
     _names = "dst", "src"
@@ -102,18 +106,19 @@ def queue_copy(ready: Copy, call: Call, dst: View, src: View) -> None:
     order = [*(axis for axis in axes[:-1] if axis != near), near, axes[-1]]
     for target, source in in_full_rank([dst.with_axes(order), src.with_axes(order)]):
         *_, rows, columns = target.shape
-        down, across = (blocks_for(n, tuning.TRANSPOSE_SIDE) for n in (rows, columns))
+        down, across = (blocks_for(n, ready._side) for n in (rows, columns))
         blocks = target.size // (rows * columns) * down * across
         call.launch(ready._transposing, blocks, target, source, down, across)
 
 
-def make_copy(dtype: Any, *, cc: ComputeCapability | None = None) -> Copy:
+@maker
+def make_copy(dtype: Any, *, cc: Architectures = None) -> Copy:
     """Compile `copy` for arrays of `dtype`."""
     dtype, cc = dtypes.checked(dtype), architecture(cc)
     bits = dtypes.bits_of(dtype)
     strided = strided_kernel(cc, Map(unchanged, (bits,)), bits, (bits,))
     transposing = _transposition(cc, bits, tuning.TRANSPOSE_THREADS, tuning.TRANSPOSE_SIDE)
-    return Copy(dtype, strided, transposing)
+    return Copy(dtype, strided, tuning.TRANSPOSE_SIDE, transposing)
 
 
 def copy(dst: Any, src: Any, *, stream: Any = None) -> Any:

@@ -3,17 +3,24 @@
 import functools
 import math
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms._operators import Map
-from numba_addrspace.algorithms._plans import ComputeCapability, Plan, architecture, plan
+from numba_addrspace.algorithms._plans import (
+    Architectures,
+    Plan,
+    architecture,
+    maker,
+)
 from numba_addrspace.algorithms._remembered import remembered
-from numba_addrspace.algorithms._strided import map_strided, strided_kernel, unchanged
+from numba_addrspace.algorithms._strided import Strided, map_strided, strided_kernel, unchanged
 from numba_addrspace.runtime.calls import Call, survey
-from numba_addrspace.runtime.kernels import Kernel
+from numba_addrspace.runtime.snapshots import Arguments
+from numba_addrspace.runtime.stored import storable
 from numba_addrspace.runtime.views import View, merge_axes, sort_axes
 
 _WIDEST_MEMSET = 4
@@ -29,12 +36,12 @@ def _known_pattern(dtype: np.dtype, value: float, sign: float) -> bytes:
     return _pattern(dtype, value)
 
 
-@plan
+@storable("fill")
 class Fill(Plan):
     """`plan(dst, value, *, stream=None)`"""
 
     dtype: np.dtype
-    _kernel: Kernel
+    _strided: Strided
 
     _names = ("dst",)
 
@@ -44,6 +51,10 @@ class Fill(Plan):
         else:
             pattern = _pattern(self.dtype, value)
         return self._run(stream, (dst,), pattern)[0]
+
+    def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
+        (value,) = np.frombuffer(scalars[0], self.dtype)
+        return Arguments({}, {"dst": arrays[0], "value": value}, {"value": value})
 
     def _queue(self, call: Call, dst: Any, pattern: bytes) -> None:
         target = call.changes("dst", dst, self.dtype)
@@ -60,10 +71,11 @@ def queue_fill(ready: Fill, call: Call, dst: View, pattern: bytes) -> None:
     if dst.strides == packed and pattern.endswith(unit):
         call.set(dst, unit)
     else:
-        map_strided(call, ready._kernel, [dst], int.from_bytes(pattern, "little"))
+        map_strided(call, ready._strided, [dst], int.from_bytes(pattern, "little"))
 
 
-def make_fill(dtype: Any, *, cc: ComputeCapability | None = None) -> Fill:
+@maker
+def make_fill(dtype: Any, *, cc: Architectures = None) -> Fill:
     """Compile `fill` for arrays of `dtype`."""
     dtype = dtypes.checked(dtype)
     bits = dtypes.bits_of(dtype)

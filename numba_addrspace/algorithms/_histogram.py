@@ -16,18 +16,20 @@ from numba_addrspace.algorithms._fill import Fill, make_fill, queue_fill
 from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._operators import device
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     UnaryPlan,
     architecture,
     blocks_for,
     line,
+    maker,
     output,
-    plan,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._tuning import Tile
+from numba_addrspace.runtime.binaries import Kernel, SharedBytes
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 from numba_addrspace.types.legality import limit
 
 _COUNTER_BYTES = 4
@@ -89,13 +91,13 @@ def _kernel(dtype: np.dtype, rounding: Rounding, is_private: bool, tile: Tile) -
     return Source(count_in_shared if is_private else count_in_global, parameters, threads, resident)
 
 
-@plan
+@storable("histogram_even")
 class HistogramEven(UnaryPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
     _bins: int
     _binning: Binning
-    _shared_bytes: int
+    _shared_bytes: SharedBytes
     _per_block: int
     _resident: int
     _kernel: Kernel
@@ -112,8 +114,9 @@ class HistogramEven(UnaryPlan):
         call.launch(self._kernel, blocks, *arguments, shared_bytes=self._shared_bytes)
 
 
+@maker
 def make_histogram_even(
-    dtype: Any, bins: int, range: tuple[float, float], *, cc: ComputeCapability | None = None
+    dtype: Any, bins: int, range: tuple[float, float], *, cc: Architectures = None
 ) -> HistogramEven:
     """Compile `histogram_even` for arrays of `dtype`."""
     dtype, cc = dtypes.checked(dtype), architecture(cc)

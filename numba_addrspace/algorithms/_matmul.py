@@ -17,16 +17,18 @@ from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._operators import device
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     Plan,
     architecture,
     blocks_for,
-    plan,
+    maker,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._tuning import LANES, VECTOR_BYTES, Product
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call, survey
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 from numba_addrspace.runtime.views import View
 
 
@@ -183,7 +185,7 @@ def _kernel(dtype: np.dtype, shape: Product) -> Source:
     return Source(matmul, (dtypes.array(dtype, 2),) * 3, threads, shape.resident, lto=False)
 
 
-@plan
+@storable("matmul")
 class Matmul(Plan):
     """`plan(a, b, *, out=None, stream=None)`"""
 
@@ -193,6 +195,10 @@ class Matmul(Plan):
     _kernels: tuple[Kernel, ...]
 
     _names = "a", "b", "out"
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self._shapes) == len(self._kernels):
+            raise ValueError("a product must have some shapes of tile, and a kernel for each")
 
     def __call__(self, a: Any, b: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (a, b, out))[-1]
@@ -227,7 +233,8 @@ def _duration(shape: Product, out: View, multiprocessors: int) -> float:
     return blocks_for(_tiles(shape, out), multiprocessors) * math.prod(shape.tile) / shape.speed
 
 
-def make_matmul(dtype: Any, *, cc: ComputeCapability | None = None) -> Matmul:
+@maker
+def make_matmul(dtype: Any, *, cc: Architectures = None) -> Matmul:
     """Compile `matmul` for matrices of `dtype`."""
     if (dtype := dtypes.checked(dtype)) not in (dtypes.FLOAT32, dtypes.FLOAT64):
         raise TypeError(f"matmul takes float32 or float64, not {dtype}")

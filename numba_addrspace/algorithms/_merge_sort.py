@@ -9,7 +9,13 @@ from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms import _merging as merging
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._operators import Map
-from numba_addrspace.algorithms._plans import ComputeCapability, architecture, blocks_for, plan
+from numba_addrspace.algorithms._plans import (
+    Architectures,
+    ComputeCapability,
+    architecture,
+    blocks_for,
+    maker,
+)
 from numba_addrspace.algorithms._sorting import (
     Buffer,
     Elements,
@@ -19,8 +25,9 @@ from numba_addrspace.algorithms._sorting import (
     one_shot,
 )
 from numba_addrspace.algorithms._ufuncs import Operator, ufunc_of
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel
+from numba_addrspace.runtime.stored import storable
 from numba_addrspace.runtime.views import View
 
 _ORDERS = {np.less: (operator.lt, ascends), np.greater: (operator.gt, descends)}
@@ -75,7 +82,7 @@ class Merger(NamedTuple):
 
         runs = blocks_for(size, shape.per_run)
         call.launch(self.sort_runs, runs, *source, *buffers, offsets, tiles, levels)
-        planners, mergers = blocks_for(2 * count, merging.PLANNING_THREADS), count
+        planners, mergers = blocks_for(2 * count, self.plan_level.threads), count
         if counts.size:  # there may be few jobs, and then a block for each tile would be a waste
             mergers = min(count, call.device.multiprocessors * shape.tile_resident)
         for level in range(levels):
@@ -83,7 +90,7 @@ class Merger(NamedTuple):
             call.launch(self.merge_level, mergers, *buffers, jobs, counts, level)
 
 
-@plan
+@storable("merge_sort")
 class MergeSort(WholeSort):
     """`plan(keys, values=None, *, out=None, stream=None)`"""
 
@@ -96,12 +103,13 @@ class MergeSort(WholeSort):
             self._merger.queue(call, source, target, empty, no_tiles, empty)
 
 
+@maker
 def make_merge_sort(
     key_dtype: Any,
     value_dtype: Any = None,
     *,
     less: Operator = operator.lt,
-    cc: ComputeCapability | None = None,
+    cc: Architectures = None,
 ) -> MergeSort:
     """Compile `merge_sort` for arrays of these dtypes."""
     elements = Elements.of(key_dtype, value_dtype)

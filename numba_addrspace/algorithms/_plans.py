@@ -2,34 +2,32 @@
 
 import abc
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
-from typing import Any, TypeVar, dataclass_transform
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.launches import is_intercepted
-from numba_addrspace.compiler.streams import handle_of
+from numba_addrspace.runtime import journal, scopes
 from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.devices import stream_handle
 from numba_addrspace.runtime.kinds import kind_of_all
 from numba_addrspace.runtime.replays import Outputs, Replay, Replays
+from numba_addrspace.runtime.snapshots import Arguments
+from numba_addrspace.runtime.stored import Stored, storable, united
 from numba_addrspace.runtime.views import Shape, View
 
-T = TypeVar("T")
+Make = TypeVar("Make", bound=Callable[..., "Plan"])
 
+Architectures = target.Architectures
 ComputeCapability = target.ComputeCapability
-architecture = target.choose
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
-def plan(cls: type[T]) -> type[T]:
-    """Declare a plan: its fields never change, and calling it runs the algorithm."""
-    return dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
-
-
-@plan
-class Plan(abc.ABC):
+@storable()
+class Plan(Stored, abc.ABC):
     """An algorithm, compiled. Its `__call__` hands all arrays to `_run`, which calls `_queue`."""
 
     _replays: Replays = dataclasses.field(default_factory=Replays, init=False)
@@ -43,29 +41,47 @@ class Plan(abc.ABC):
     def _queue(self, call: Call, *args: Any, **kwargs: Any) -> None:
         """Take in the arrays, and queue the work."""
 
+    def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
+        """Return what a caller gave, from what `_run` got."""
+        keywords: dict[str, Any] = {}
+        for name, array in zip(self._names, arrays, strict=True):
+            whole, is_item, _ = name.partition("[")
+            keywords[whole] = (*keywords.get(whole, ()), array) if is_item else array
+        return Arguments({}, keywords, {})
+
     def _run(self, stream: Any, arrays: Sequence[Any], *scalars: Any) -> Sequence[Any]:
         """Return the arrays, with a new output in place of each None."""
+        if journal.logs:
+            journal.note(self, self._kind, stream, self._as_called(arrays, *scalars))
+        return self._repeat(stream, arrays, scalars)
+
+    def _repeat(
+        self, stream: Any, arrays: Sequence[Any], scalars: tuple[Any, ...]
+    ) -> Sequence[Any]:
         try:
             kind = kind_of_all(arrays[0].__class__)
             facts = kind and kind.identify(arrays)
         except (AttributeError, RuntimeError, ValueError):  # not alike, or `Call` will refuse one
             facts = None
-        key = facts, scalars, None if stream is None else handle_of(stream), is_intercepted()
+        handle, pool = None if stream is None else stream_handle(stream), None
+        if scope := scopes.claiming(handle):
+            facts, handle, pool = None if scope.capture else facts, scope.handle, scope.device
+        key: Any = facts, scalars, handle, pool, is_intercepted()
         known = self._replays.get(key)
         if type(known) is Replay and known.run():
             return arrays
         if type(known) is Outputs and (complete := known.complete(arrays)):
-            return self._run(stream, complete, *scalars)
+            return self._repeat(stream, complete, scalars)
 
         with Call(stream, **dict(zip(self._names, arrays, strict=True))) as call:
-            self._queue(call, *arrays, *scalars)
+            self._variant_for(call.device)._queue(call, *arrays, *scalars)
             replay = call.replay() if facts else None
         if replay:
             self._replays.keep(key, replay)
         return call.results(arrays)
 
 
-@plan
+@storable()
 class UnaryPlan(Plan):
     """`plan(x, *, out=None, stream=None)`"""
 
@@ -76,6 +92,21 @@ class UnaryPlan(Plan):
 
     def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (x, out))[-1]
+
+
+def maker(make: Make) -> Make:
+    """Let a function that makes a plan for one compute capability take a list of them."""
+
+    @functools.wraps(make)
+    def make_for_each(*args: Any, cc: Architectures = None, **kwargs: Any) -> Any:
+        return united({each: make(*args, cc=each, **kwargs) for each in target.choose_all(cc)})
+
+    return cast(Make, make_for_each)
+
+
+def architecture(cc: Architectures) -> ComputeCapability:
+    """Return the one compute capability that a `maker` has been called for."""
+    return cast(ComputeCapability, cc)
 
 
 def blocks_for(count: int, per_block: int) -> int:

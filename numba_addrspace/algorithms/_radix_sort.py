@@ -24,11 +24,18 @@ from numba_addrspace.algorithms._look_back import (
     prefetching,
 )
 from numba_addrspace.algorithms._operators import device, warp_index
-from numba_addrspace.algorithms._plans import ComputeCapability, architecture, blocks_for, plan
+from numba_addrspace.algorithms._plans import (
+    Architectures,
+    architecture,
+    blocks_for,
+    maker,
+)
 from numba_addrspace.algorithms._sorting import Elements, WholeSort, direction, one_shot
 from numba_addrspace.algorithms._tuning import LANES, SECTOR_BYTES, Tile
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 
 _STAMP_BITS = 5
 _MOST_PER_BLOCK = 1 << 31  # so that no counter of digits overflows
@@ -203,7 +210,7 @@ def _sweep(order: Order, elements: Elements, tile: Tile, window: int, batches: i
     return Source(sweep, parameters, threads, tile.resident, lto=False)
 
 
-@plan
+@storable("radix_sort")
 class RadixSort(WholeSort):
     """`plan(keys, values=None, *, out=None, stream=None)`"""
 
@@ -236,12 +243,13 @@ class RadixSort(WholeSort):
             source = following
 
 
+@maker
 def make_radix_sort(
     key_dtype: Any,
     value_dtype: Any = None,
     *,
     descending: bool = False,
-    cc: ComputeCapability | None = None,
+    cc: Architectures = None,
 ) -> RadixSort:
     """Compile `radix_sort` for arrays of these dtypes."""
     elements, cc = Elements.of(key_dtype, value_dtype), architecture(cc)

@@ -18,19 +18,22 @@ from numba_addrspace.algorithms._operators import (
     warp_index,
 )
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     UnaryPlan,
     architecture,
     blocks_for,
     line,
+    maker,
     output,
-    plan,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._tuning import LANES, Tile
 from numba_addrspace.algorithms._ufuncs import Operator
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.schema import Number
+from numba_addrspace.runtime.stored import storable
 
 
 def warp_fold(op: Any, fold: Fold, dtype: np.dtype, tile: Tile) -> Any:
@@ -97,12 +100,12 @@ def _kernel(fold: Fold, dtype: np.dtype, result: np.dtype, tile: Tile) -> Source
     return Source(reduce, parameters, tile.threads, tile.resident)
 
 
-@plan
+@storable("reduce")
 class Reduce(UnaryPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
     _accumulator: np.dtype
-    _init: Any
+    _init: Number | None
     _commutes: bool
     _per_block: tuple[int, int]  # elements in a tile of the array, and of the partial results
     _whole: Kernel
@@ -127,12 +130,13 @@ class Reduce(UnaryPlan):
         call.launch(kernel, 1, items, target, tiles * tile // warps, start, init is not None)
 
 
+@maker
 def make_reduce(
     dtype: Any,
     op: Operator = operator.add,
     *,
     init: Any = None,
-    cc: ComputeCapability | None = None,
+    cc: Architectures = None,
 ) -> Reduce:
     """Compile `reduce` for arrays of `dtype`."""
     dtype, cc = dtypes.checked(dtype), architecture(cc)

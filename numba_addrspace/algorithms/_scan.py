@@ -19,19 +19,22 @@ from numba_addrspace.algorithms._look_back import (
 )
 from numba_addrspace.algorithms._operators import Fold, Reduction, device, warp_index
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     UnaryPlan,
     architecture,
     blocks_for,
     line,
+    maker,
     output,
-    plan,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.algorithms._ufuncs import Operator
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.schema import Number
+from numba_addrspace.runtime.stored import storable
 
 
 @recipe
@@ -104,12 +107,12 @@ def _kernel(
     return Source(scan, parameters, tile.threads, tile.resident)
 
 
-@plan
+@storable("scan")
 class Scan(UnaryPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
     _accumulator: np.dtype
-    _init: Any
+    _init: Number
     _per_block: int
     _kernel: Kernel
 
@@ -132,15 +135,17 @@ def _make_scan(dtype: Any, op: Operator, is_exclusive: bool, init: Any, cc: Any)
     return Scan(dtype, result, fold.accumulator, start, tile.per_block, kernel)
 
 
+@maker
 def make_inclusive_scan(
-    dtype: Any, op: Operator = operator.add, *, cc: ComputeCapability | None = None
+    dtype: Any, op: Operator = operator.add, *, cc: Architectures = None
 ) -> Scan:
     """Compile `inclusive_scan` for arrays of `dtype`."""
     return _make_scan(dtype, op, False, 0, cc)
 
 
+@maker
 def make_exclusive_scan(
-    dtype: Any, op: Operator = operator.add, *, init: Any = 0, cc: ComputeCapability | None = None
+    dtype: Any, op: Operator = operator.add, *, init: Any = 0, cc: Architectures = None
 ) -> Scan:
     """Compile `exclusive_scan` for arrays of `dtype`."""
     return _make_scan(dtype, op, True, init, cc)

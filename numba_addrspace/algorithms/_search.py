@@ -19,19 +19,21 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._operators import device
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     Plan,
     architecture,
     blocks_for,
     line,
+    maker,
     output,
-    plan,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._sorting import ascends
 from numba_addrspace.algorithms._tuning import VECTOR_BYTES, Tree
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call, survey
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 
 _ascends = device(ascends)
 
@@ -96,7 +98,7 @@ def _searching(dtype: np.dtype, value_dtype: np.dtype, is_upper: bool, shape: Tr
     return Source(search, (*arrays, int32), threads)
 
 
-@plan
+@storable("search")
 class Search(Plan):
     """`plan(sorted, values, *, out=None, stream=None)`"""
 
@@ -149,16 +151,14 @@ def _make_search(dtype: Any, value_dtype: Any, is_upper: bool, cc: Any) -> Searc
     return Search(dtype, value_dtype, dtypes.INT64, shape, *kernels)
 
 
-def make_lower_bound(
-    dtype: Any, value_dtype: Any = None, *, cc: ComputeCapability | None = None
-) -> Search:
+@maker
+def make_lower_bound(dtype: Any, value_dtype: Any = None, *, cc: Architectures = None) -> Search:
     """Compile `lower_bound` for a sorted array of `dtype`, and by default for values of it too."""
     return _make_search(dtype, value_dtype, False, cc)
 
 
-def make_upper_bound(
-    dtype: Any, value_dtype: Any = None, *, cc: ComputeCapability | None = None
-) -> Search:
+@maker
+def make_upper_bound(dtype: Any, value_dtype: Any = None, *, cc: Architectures = None) -> Search:
     """Compile `upper_bound` for a sorted array of `dtype`, and by default for values of it too."""
     return _make_search(dtype, value_dtype, True, cc)
 

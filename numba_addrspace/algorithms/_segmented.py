@@ -24,20 +24,23 @@ from numba_addrspace.algorithms._offsets import (
 )
 from numba_addrspace.algorithms._operators import Fold, Reduction, device, warp_index
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     Plan,
     architecture,
     blocks_for,
     line,
+    maker,
     output,
-    plan,
 )
 from numba_addrspace.algorithms._reduce import warp_fold
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._tuning import LANES, VECTOR_BYTES, Tile
 from numba_addrspace.algorithms._ufuncs import Operator
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.schema import Number
+from numba_addrspace.runtime.stored import storable
 
 # The columns of a slot: one more than its segment's number, and in a segment's first slot, how many
 # of its pieces are done.
@@ -163,7 +166,7 @@ def _pieces(fold: Fold, dtype: np.dtype, offset: np.dtype, result: np.dtype, til
     )
 
 
-@plan
+@storable("segmented_reduce")
 class SegmentedReduce(Plan):
     """`plan(x, offsets, *, out=None, stream=None)`"""
 
@@ -171,7 +174,7 @@ class SegmentedReduce(Plan):
     offset_dtype: np.dtype
     result_dtype: np.dtype
     _accumulator: np.dtype
-    _init: Any
+    _init: Number | None
     _segments: Kernel
     _pieces: Kernel
 
@@ -205,13 +208,14 @@ def _share(elements: int, segments: int) -> int:
     return min(LANES, tuning.SEGMENT_WORK * segments // elements or 1)
 
 
+@maker
 def make_segmented_reduce(
     dtype: Any,
     op: Operator = operator.add,
     *,
     init: Any = None,
     offset_dtype: Any = np.int64,
-    cc: ComputeCapability | None = None,
+    cc: Architectures = None,
 ) -> SegmentedReduce:
     """Compile `segmented_reduce` for arrays of `dtype`."""
     dtype, offset, cc = dtypes.checked(dtype), offset_dtype_of(offset_dtype), architecture(cc)

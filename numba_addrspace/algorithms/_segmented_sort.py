@@ -30,10 +30,17 @@ from numba_addrspace.algorithms._offsets import (
     take_offsets,
 )
 from numba_addrspace.algorithms._operators import device
-from numba_addrspace.algorithms._plans import ComputeCapability, architecture, blocks_for, plan
+from numba_addrspace.algorithms._plans import (
+    Architectures,
+    architecture,
+    blocks_for,
+    maker,
+)
 from numba_addrspace.algorithms._sorting import Elements, Sort, direction, one_shot
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 
 
 @device
@@ -72,7 +79,7 @@ def _kernel(dtype: np.dtype, per_run: int, per_tile: int) -> Source:
     return Source(locate, parameters, PLANNING_THREADS, lto=False)
 
 
-@plan
+@storable("segmented_sort")
 class SegmentedSort(Sort):
     """`plan(keys, offsets, values=None, *, out=None, stream=None)`"""
 
@@ -96,18 +103,19 @@ class SegmentedSort(Sort):
             count, levels = blocks_for(size, self._merger.shape.per_tile), self._merger.levels(size)
             tiles = call.scratch(dtypes.INT64, (count, TILE_COLUMNS))
             counts = call.scratch(dtypes.INT64, (levels,))
-            blocks = blocks_for(2 * count, PLANNING_THREADS)
+            blocks = blocks_for(2 * count, self._locate.threads)
             call.launch(self._locate, blocks, offsets, size, tiles, counts, levels)
             self._merger.queue(call, source, target, offsets, tiles, counts)
 
 
+@maker
 def make_segmented_sort(
     key_dtype: Any,
     value_dtype: Any = None,
     *,
     descending: bool = False,
     offset_dtype: Any = np.int64,
-    cc: ComputeCapability | None = None,
+    cc: Architectures = None,
 ) -> SegmentedSort:
     """Compile `segmented_sort` for arrays of these dtypes."""
     elements, offset = Elements.of(key_dtype, value_dtype), offset_dtype_of(offset_dtype)

@@ -1,6 +1,6 @@
 """`select` and `three_way_partition`: an element goes to the first output whose test it passes."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numba import cuda, int32, int64, types, uint32
@@ -20,19 +20,21 @@ from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._look_back import STATES, prefetching
 from numba_addrspace.algorithms._operators import Map, device, predicate, warp_index
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     Plan,
     architecture,
     line,
+    maker,
     names_of_outputs,
-    plan,
     unpacked,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._tuning import LANES, Tile
 from numba_addrspace.algorithms._ufuncs import Operator
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 
 
 def _selecting(test: Any, rows: int) -> Any:
@@ -110,12 +112,12 @@ def _kernel(tests: tuple[Map, ...], dtype: np.dtype, tile: Tile, pauses: tuple[i
     return Source(partition, parameters, tile.threads, tile.resident)
 
 
-@plan
+@storable("partition")
 class Partition(Plan):
     """`plan(x, *, out=None, stream=None)`, which returns each output whole and then the counts."""
 
     dtype: np.dtype
-    _parts: int
+    _parts: Annotated[int, (1, 3)]
     _per_block: int
     _kernel: Kernel
 
@@ -138,15 +140,15 @@ def _make_partition(dtype: Any, cc: Any, *predicates: Operator) -> Partition:
     return Partition(dtype, 1 if len(tests) == 1 else 3, tile.per_block, kernel)
 
 
-def make_select(
-    dtype: Any, predicate: Operator, *, cc: ComputeCapability | None = None
-) -> Partition:
+@maker
+def make_select(dtype: Any, predicate: Operator, *, cc: Architectures = None) -> Partition:
     """Compile `select` for arrays of `dtype`."""
     return _make_partition(dtype, cc, predicate)
 
 
+@maker
 def make_three_way_partition(
-    dtype: Any, first: Operator, second: Operator, *, cc: ComputeCapability | None = None
+    dtype: Any, first: Operator, second: Operator, *, cc: Architectures = None
 ) -> Partition:
     """Compile `three_way_partition` for arrays of `dtype`."""
     return _make_partition(dtype, cc, first, second)

@@ -13,11 +13,11 @@ from numba_addrspace.algorithms._plans import (
     line,
     names_of_outputs,
     output,
-    plan,
     unpacked,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.stored import storable
 from numba_addrspace.runtime.views import View
 
 
@@ -95,7 +95,7 @@ class Buffer(NamedTuple):
         return Buffer.of([call.scratch(view.dtype, view.shape) for view in views])
 
 
-@plan
+@storable()
 class Sort(Plan):
     """A plan whose arrays are keys, perhaps values, an output for each, and then any `_others`."""
 
@@ -131,7 +131,7 @@ class Sort(Plan):
         return source, Buffer.of(list(outputs))
 
 
-@plan
+@storable()
 class WholeSort(Sort):
     """`plan(keys, values=None, *, out=None, stream=None)`"""
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda, int32, int64, types
@@ -14,8 +14,9 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._operators import Map, device, each, element_of
 from numba_addrspace.algorithms._plans import ComputeCapability, blocks_for
 from numba_addrspace.algorithms._tuning import Tile
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
 from numba_addrspace.runtime.views import View
 
 RANK = 6  # of a kernel's arrays: four axes of planes, then the rows and the columns of each
@@ -100,20 +101,27 @@ def _advance(at: tuple[int, int], step: tuple[int, int], columns: int) -> tuple[
     return (row + 1, column - columns) if column >= columns else (row, column)
 
 
+class Strided(NamedTuple):
+    """Such a kernel, and the steps that each of its threads takes."""
+
+    kernel: Kernel
+    items: int
+
+
 def strided_kernel(
     cc: ComputeCapability,
     op: Map,
     result: np.dtype,
     inputs: tuple[np.dtype, ...],
     scalars: tuple[np.dtype, ...] = (),
-) -> Kernel:
+) -> Strided:
     """Return the kernel that gives `op` an element of each input, and then each scalar."""
-    return _kernel(cc, op, result, inputs, scalars, tuning.STRIDED)
+    return Strided(_kernel(cc, op, result, inputs, scalars, tuning.STRIDED), tuning.STRIDED.rows)
 
 
-def map_strided(call: Call, kernel: Kernel, views: Sequence[View], *scalars: Any) -> None:
-    """Run such a kernel on the output and the inputs, whose axes have been sorted and merged."""
-    threads, items = kernel.threads, tuning.STRIDED.rows
+def map_strided(call: Call, strided: Strided, views: Sequence[View], *scalars: Any) -> None:
+    """Run it on the output and the inputs, whose axes have been sorted and merged."""
+    (kernel, items), threads = strided, strided.kernel.threads
     for parts in in_full_rank(views):
         area = math.prod(parts[0].shape[-2:])
         shift = (min(area, threads) - 1).bit_length()

@@ -1,6 +1,7 @@
 """`transform`: a function of the elements at each index."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,21 @@ from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._operators import Map, device, each, element_of
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     Plan,
     architecture,
     blocks_for,
-    plan,
+    maker,
 )
 from numba_addrspace.algorithms._remembered import remembered
-from numba_addrspace.algorithms._strided import map_strided, strided_kernel
+from numba_addrspace.algorithms._strided import Strided, map_strided, strided_kernel
 from numba_addrspace.algorithms._tuning import VECTOR_BYTES
 from numba_addrspace.algorithms._ufuncs import Operator
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call, survey
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.snapshots import Arguments
+from numba_addrspace.runtime.stored import storable
 from numba_addrspace.runtime.views import View, merge_axes, sort_axes
 
 MOST_INPUTS = 16
@@ -70,7 +74,7 @@ def _takes_vectors(views: list[View]) -> bool:
     return True
 
 
-@plan
+@storable("transform")
 class Transform(Plan):
     """`plan(*inputs, out=None, stream=None)`"""
 
@@ -78,7 +82,7 @@ class Transform(Plan):
     result_dtype: np.dtype
     _per_block: int
     _packed: Kernel
-    _strided: Kernel
+    _strided: Strided
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -88,6 +92,13 @@ class Transform(Plan):
         if len(inputs) != len(self.dtypes):
             raise TypeError(f"this plan takes {len(self.dtypes)} inputs, not {len(inputs)}")
         return self._run(stream, (*inputs, out))[-1]
+
+    def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
+        return Arguments(dict(zip(self._names, arrays[:-1], strict=False)), {"out": arrays[-1]}, {})
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.dtypes) <= MOST_INPUTS:
+            raise ValueError(f"a transform cannot have {len(self.dtypes)} inputs")
 
     def _queue(self, call: Call, *arrays: Any) -> None:
         names = self._names
@@ -113,8 +124,9 @@ def _names_for(count: int) -> tuple[str, ...]:
     return *(f"inputs[{n}]" for n in range(count)), "out"
 
 
+@maker
 def make_transform(
-    op: Operator, *input_dtypes: Any, result_dtype: Any = None, cc: ComputeCapability | None = None
+    op: Operator, *input_dtypes: Any, result_dtype: Any = None, cc: Architectures = None
 ) -> Transform:
     """Compile `transform` for inputs of these dtypes."""
     inputs = tuple(map(dtypes.checked, input_dtypes, _names_for(len(input_dtypes))))

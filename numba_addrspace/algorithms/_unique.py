@@ -20,18 +20,20 @@ from numba_addrspace.algorithms._intake import flattenable
 from numba_addrspace.algorithms._look_back import STATES, prefetching
 from numba_addrspace.algorithms._operators import warp_index
 from numba_addrspace.algorithms._plans import (
-    ComputeCapability,
+    Architectures,
     Plan,
     architecture,
     line,
+    maker,
     names_of_outputs,
-    plan,
     unpacked,
 )
 from numba_addrspace.algorithms._remembered import remembered
 from numba_addrspace.algorithms._tuning import LANES, Tile
+from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.kernels import Kernel, Source, recipe
+from numba_addrspace.runtime.kernels import Source, recipe
+from numba_addrspace.runtime.stored import storable
 
 
 @recipe
@@ -80,7 +82,7 @@ def _kernel(
     return Source(unique_by_key, parameters, tile.threads, tile.resident)
 
 
-@plan
+@storable("unique_by_key")
 class UniqueByKey(Plan):
     """`plan(keys, values, *, out=None, stream=None)`, which returns both whole and then a count."""
 
@@ -105,8 +107,9 @@ class UniqueByKey(Plan):
         compact(call, self._kernel, self._per_block, inputs, out, pair, 1)
 
 
+@maker
 def make_unique_by_key(
-    key_dtype: Any, value_dtype: Any, *, cc: ComputeCapability | None = None
+    key_dtype: Any, value_dtype: Any, *, cc: Architectures = None
 ) -> UniqueByKey:
     """Compile `unique_by_key` for arrays of these dtypes."""
     key, value, cc = dtypes.checked(key_dtype), dtypes.checked(value_dtype), architecture(cc)

@@ -9,16 +9,16 @@ from numba_addrspace._numba import SIMULATOR
 from numba_addrspace._version import __version__
 from numba_addrspace.cli.errors import fail
 
-_COMMANDS = ("demo", "run", "report", "printers")
+_COMMANDS = ("demo", "run", "report", "repro", "printers")
 # The simulator replaces the compiler, without which these cannot even be imported.
-_UNAVAILABLE = ("demo", "report") if SIMULATOR else ()
+_UNAVAILABLE = ("demo", "report", "repro") if SIMULATOR else ()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command in `argv`, and return the exit status."""
     argv = sys.argv[1:] if argv is None else argv
     if argv and argv[0] in _UNAVAILABLE:
-        return fail(f"{argv[0]} shows compiled code, so unset NUMBA_ENABLE_CUDASIM")
+        return fail(f"{argv[0]} works on compiled code, so unset NUMBA_ENABLE_CUDASIM")
 
     parser = argparse.ArgumentParser(
         prog="numba-addrspace", description="Address spaces in numba-cuda's array types."

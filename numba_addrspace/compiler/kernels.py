@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from numba_addrspace import _numba
@@ -30,7 +31,36 @@ _REBUILD = "_addrspace_rebuild"
 
 def with_modules(kernel: Any) -> Any:
     """Return `kernel`, built afresh if it came from the disk cache, which keeps only text."""
-    return kernel if kernel.library._module is not None else vars(kernel)[_REBUILD]()
+    return kernel if kernel.library._module is not None else rebuilt(kernel)
+
+
+def rebuilt(kernel: Any) -> Any:
+    """Compile a kernel again, for the current target."""
+    build = vars(kernel)[_REBUILD]
+    return rebuildable(build.args[0], build.args[1], build.keywords)
+
+
+def rebuildable(py_func: Any, argtypes: Sequence[types.Type], options: dict[str, Any]) -> Any:
+    """Compile a kernel that belongs to no dispatcher, and note how."""
+    build = functools.partial(Kernel, py_func, tuple(argtypes), **options)
+    vars(kernel := build())[_REBUILD] = build
+    return kernel
+
+
+def function_of(kernel: Any) -> Any:
+    """Return the Python of a kernel, which one from the disk cache does not have by itself."""
+    return vars(kernel)[_REBUILD].args[0]
+
+
+def architecture_of(kernel: Any) -> tuple[int, int]:
+    """Return the compute capability that a kernel was compiled for."""
+    return next(iter(kernel.library._ptx_cache))[:2]
+
+
+def max_threads_of(kernel: Any) -> int | None:
+    """Return the largest block that a kernel's `launch_bounds` allow."""
+    bounds = vars(kernel)[_REBUILD].keywords.get("launch_bounds")
+    return int(np.ravel(bounds or 0)[0]) or None
 
 
 @_numba.compile_kernel

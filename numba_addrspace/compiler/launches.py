@@ -28,8 +28,11 @@ class Launch(NamedTuple):
 
 
 Handler = Callable[[Launch], None]
+Router = Callable[[Launch, Handler], None]
 
 _handler: ContextVar[Handler | None] = ContextVar("launch_handler", default=None)
+_router: ContextVar[Router | None] = ContextVar("launch_router", default=None)
+_observer: Handler | None = None
 
 
 def intercept(handler: Handler) -> contextlib.AbstractContextManager[None]:
@@ -50,11 +53,28 @@ def divert(launch: Launch) -> None:
     handler(launch)
 
 
+def observe(observer: Handler) -> None:
+    """From now on, show each launch of any thread to `observer` before anything else happens."""
+    global _observer
+    _hook_launches()
+    _observer = observer
+
+
+def routing(router: Router) -> contextlib.AbstractContextManager[None]:
+    """Within the block, `router` gets this thread's launches, and where they would have gone."""
+    _hook_launches()
+    return unit.setting(_router, router)
+
+
 @functools.cache
 def _hook_launches() -> None:
-    """Done on first use, so that a program which intercepts nothing pays nothing."""
+    """Done on first use, so that a program which has no use for it pays nothing."""
 
     @_numba.launch
     def launch(stock: Callable[..., None], *args: Any) -> None:
-        handler = _handler.get()
-        return stock(*args) if handler is None else handler(Launch(*args))
+        handler, router = _handler.get(), _router.get()
+        if _observer:
+            _observer(Launch(*args))
+        if router:
+            return router(Launch(*args), handler or (lambda routed: stock(*routed)))
+        return handler(Launch(*args)) if handler else stock(*args)

@@ -6,9 +6,10 @@ from typing import Any
 
 from numba import cuda, types
 
-from numba_addrspace._numba import Kernel, normalize_signature
+from numba_addrspace._numba import normalize_signature
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.decorator import check_options, typed_options, unwrap
+from numba_addrspace.compiler.kernels import rebuildable
 from numba_addrspace.compiler.mode import OPTION, STOCK
 from numba_addrspace.compiler.reports import report_on
 from numba_addrspace.inspection import disassemble
@@ -63,6 +64,14 @@ def compile(
     `fn` is a function or a dispatcher; `sig` is a tuple of types, a signature or a string.
     `cc` defaults to the current GPU's, else (9, 0). `typed=False` gives what `cuda.jit` does.
     """
+    cc = target.choose(cc)
+    return Compiled(build(fn, sig, cc, jit_options, typed), cc)
+
+
+def build(
+    fn: Any, sig: Any, cc: target.ComputeCapability, jit_options: dict[str, Any], typed: bool = True
+) -> Any:
+    """Return numba-cuda's kernel for `compile`. It is not linked yet."""
     check_options("compile", jit_options)
     function, options = unwrap(fn, jit_options)
     argtypes, return_type = normalize_signature(sig)
@@ -72,8 +81,6 @@ def compile(
         raise TypeError(
             f"{function.__name__} takes {count} arguments, but the signature has {len(argtypes)}"
         )
-    cc = target.choose(cc)
-
     if jit_options.get("strict") and not typed:
         raise TypeError("strict=True needs typed=True: stock has no spaces to be strict about")
     if not typed and (jit_options.get("int32") or not jit_options.get("wraparound", True)):
@@ -81,4 +88,4 @@ def compile(
     options = typed_options(options) | {"cache": False} | ({} if typed else {OPTION: STOCK})
     options = cuda.jit(function, **options).targetoptions
     with target.targeting(cc):
-        return Compiled(Kernel(function, tuple(argtypes), **options), cc)
+        return rebuildable(function, argtypes, options)

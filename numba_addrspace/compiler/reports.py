@@ -5,7 +5,7 @@ from typing import Any
 
 from numba_addrspace._numba import CUDADispatcher, Kernel, normalize_signature
 from numba_addrspace.compiler import target
-from numba_addrspace.compiler.kernels import with_modules
+from numba_addrspace.compiler.kernels import architecture_of, with_modules
 from numba_addrspace.inspection.report import Report
 from numba_addrspace.types import erase
 
@@ -36,8 +36,7 @@ def report(kernel: Any, sig: Any = None) -> Report:
 
 def report_on(kernel: Any) -> Report:
     """Report on one compiled kernel, for the GPU that it was compiled for."""
-    cc = next(iter(kernel.library._ptx_cache))[:2]
-    targeting = functools.partial(target.targeting, cc)
+    targeting = functools.partial(target.targeting, architecture_of(kernel))
     with targeting():
         return Report(kernel, with_modules(kernel), targeting)
 

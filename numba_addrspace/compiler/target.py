@@ -1,7 +1,7 @@
 """Compiling for a GPU that is not there."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +13,7 @@ from numba_addrspace._numba import supported_ccs
 from numba_addrspace.lowering import unit
 
 ComputeCapability = tuple[int, int]
+Architectures = ComputeCapability | Sequence[ComputeCapability] | None
 
 _HOPPER = (9, 0)
 
@@ -26,6 +27,13 @@ def choose(cc: ComputeCapability | None) -> ComputeCapability:
     elif not isinstance(cc, tuple | list) or tuple(cc) not in supported_ccs():
         raise ValueError(f"cc must be one of {supported_ccs()}, not {cc!r}")
     return int(cc[0]), int(cc[1])
+
+
+def choose_all(cc: Architectures) -> list[ComputeCapability]:
+    """As `choose`, for one compute capability or a sequence of them."""
+    is_several = isinstance(cc, tuple | list) and all(isinstance(x, tuple | list) for x in cc)
+    given: Any = cc if is_several and cc else [cc]
+    return sorted(set(map(choose, given)))
 
 
 def current() -> ComputeCapability:

@@ -57,22 +57,13 @@ class TypedKernel(Kernel):
         if total > self._granted.get(function, STATIC_SHARED_BYTES - static):
             device = cuda.current_context().device
             limit = device.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-            self.check_room(static + self.needs.moved_bytes, nbytes, limit)
+            check_room(self.needs.name, static + self.needs.moved_bytes, nbytes, limit)
             # All that there is, so that no thread can lower what another has just raised.
             driver.driver.cuKernelSetAttribute(
                 _MOST_DYNAMIC, limit - static, function.handle, device.id
             )
             self._granted[function] = limit - static
         return total
-
-    def check_room(self, static: int, dynamic: int, limit: int) -> None:
-        """Refuse a launch that wants more shared memory than a block can have."""
-        if static + dynamic > limit:
-            raise ValueError(
-                f"cannot launch {self.needs.name}: it wants {static + dynamic} bytes of shared "
-                f"memory ({static} static and {dynamic} dynamic), and the limit for a block on "
-                f"this GPU is {limit}"
-            )
 
     def _reduce_states(self) -> dict[str, Any]:
         return super()._reduce_states() | {_STATE: self.needs}
@@ -81,6 +72,16 @@ class TypedKernel(Kernel):
     def _rebuild(cls, **states: Any) -> Any:
         needs = states.pop(_STATE)
         return cls.adopt(Kernel._rebuild(**states), needs)
+
+
+def check_room(kernel: str, static: int, dynamic: int, limit: int) -> None:
+    """Refuse a launch that wants more shared memory than a block can have."""
+    if static + dynamic > limit:
+        raise ValueError(
+            f"cannot launch {kernel}: it wants {static + dynamic} bytes of shared memory "
+            f"({static} static and {dynamic} dynamic), and the limit for a block on this GPU "
+            f"is {limit}"
+        )
 
 
 class _CheckingKernel(TypedKernel):

@@ -1,7 +1,7 @@
 """One launch on the machine."""
 
 import ctypes
-import linecache
+import functools
 import math
 import numbers
 import threading
@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from numba_addrspace.compiler import target
+from numba_addrspace.compiler import exceptions, target
 from numba_addrspace.compiler.launches import Launch
-from numba_addrspace.compiler.typed_kernel import TypedKernel
+from numba_addrspace.compiler.typed_kernel import TypedKernel, check_room
 from numba_addrspace.emulator import faults
 from numba_addrspace.emulator.arguments import flatten_arguments
+from numba_addrspace.emulator.listing import Line, Listing
 from numba_addrspace.emulator.machine.native import (
     CONTEXT_BYTES,
     SERVICES,
@@ -45,7 +46,7 @@ from numba_addrspace.emulator.memory import (
 from numba_addrspace.emulator.program import Program
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.registers import RANGES
-from numba_addrspace.types import AddressSpace, EmulationError, Location
+from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.legality import LEGAL, STATIC_SHARED_BYTES, limit
 
 HEAP_BYTES = 8 << 20  # a GPU's default
@@ -155,18 +156,17 @@ class Execution:
 
     def _raised(self, name: str) -> np.ndarray:
         """Return one of the variables in which a debug build leaves its exception, if it is one."""
-        symbol = f"{self.program.entry_name}__{name}__"
+        symbol = exceptions.variable_name(self.program.entry_name, name)
         found = [v.contents for v in self.program.variables.values() if v.name == symbol]
         return found[0].view(np.int32) if found else np.zeros(1, np.int32)
 
     def _raise_the_kernels_exception(self) -> None:
-        """Raise what a launch on a GPU would, in the same words."""
-        if code := self._raised("errcode").item():
-            exception, arguments, place = self.program.exception(code)
-            tid, ctaid = ([self._raised(r + x).item() for x in "zyx"] for r in ("tid", "ctaid"))
-            where = "In function {!r}, file {}, line {}, ".format(*place) if place else ""
-            text = ": ".join(map(str, [f"{where}{tid=} {ctaid=}", *(arguments or ())[:1]]))
-            raise exception(text, *(arguments or ())[1:])
+        kernel = self.launch.kernel
+        if isinstance(kernel, Listing):
+            explain = functools.partial(exceptions.look_up, kernel.raises)
+        else:
+            explain = kernel.call_helper.get_exception
+        exceptions.raise_any(lambda name: self._raised(name).item(), explain)
 
     def region(self, number: int) -> np.void:
         thread = current_thread()
@@ -183,7 +183,7 @@ class Execution:
     def thread_index(self, number: int) -> tuple[int, ...]:
         return tuple(machine["threads"][number]["index"].tolist())
 
-    def _traceback(self) -> Iterator[Location]:
+    def _traceback(self) -> Iterator[Line]:
         thread = current_thread()
         regions = thread["regions"][2 : thread["locals"]]  # past the null one and the kernel's own
         calls = regions["line"][regions["size"] == 0][::-1]
@@ -197,8 +197,8 @@ class Execution:
         text = [f"{problem}\nin thread {thread} of block {block} of {self.program.name}"]
         for place in places:
             lead = "at" if place is places[0] else "called from"
-            text.append(f"  {lead} {place.file}:{place.line}: {linecache.getline(*place).strip()}")
-        return EmulationError("\n".join(text), kind, *places[0], block, thread)
+            text.append(f"  {lead} {place.file}:{place.line}: {place.source}")
+        return EmulationError("\n".join(text), kind, *places[0][:2], block, thread)
 
 
 def _check_configuration(launch: Launch, program: Program) -> None:
@@ -214,8 +214,8 @@ def _check_configuration(launch: Launch, program: Program) -> None:
     threads = min(program.max_threads or MAX_THREADS, MAX_THREADS)
     sizes["the threads in a block"] = (math.prod(launch.block), range(1, threads + 1))
     static, most = program.static_bytes, limit(AddressSpace.SHARED, target.choose(None))
-    if isinstance(launch.kernel, TypedKernel):
-        launch.kernel.check_room(static, launch.shared_bytes, most)
+    if isinstance(launch.kernel, TypedKernel | Listing):
+        check_room(program.name, static, launch.shared_bytes, most)
     else:  # stock never opts in
         sizes["the bytes of static shared memory"] = (static, range(most + 1))
         most = max(static, STATIC_SHARED_BYTES)

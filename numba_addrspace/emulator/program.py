@@ -1,20 +1,18 @@
 """A kernel as host code, with the variables that it declares."""
 
 import ctypes
-import inspect
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from numba_addrspace.compiler.kernels import with_modules
-from numba_addrspace.emulator import jit
+from numba_addrspace.emulator import jit, meanings
 from numba_addrspace.emulator.instrument import Instrumentation
+from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.machine.native import SERVICES
 from numba_addrspace.emulator.machine.state import MAX_LINES, pointer_to
 from numba_addrspace.emulator.memory import STATIC_REGIONS, aligned_bytes
-from numba_addrspace.emulator.translate import Translation
 from numba_addrspace.lowering.aliases import TABLE
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.legality import CONSTANT_BYTES
@@ -36,16 +34,12 @@ class Variable(NamedTuple):
 class Program:
     """What a launch needs of a kernel. It is built once."""
 
-    def __init__(self, kernel: Any) -> None:
-        kernel = with_modules(kernel)
-        self.name, self.entry_name = kernel.py_func.__qualname__, kernel.entry_name
-        self.parameters = list(inspect.signature(kernel.py_func).parameters)
-        self.max_threads = np.ravel(kernel.launch_bounds or 0)[0]
-        self.exception = kernel.call_helper.get_exception
+    def __init__(self, listing: Listing) -> None:
+        self.name, self.entry_name, self.lines = listing.name, listing.symbol, listing.lines
+        self.parameters, self.max_threads = listing.parameters, listing.max_threads
 
-        translation = Translation(kernel)
-        self.lines, self.callbacks = list(translation.lines), translation.callbacks
-        module = jit.parse(*translation.texts)
+        definitions, self.callbacks = meanings.define(listing.stand_ins)
+        module = jit.parse(*listing.modules, definitions)
         for function in module.functions:
             if not function.is_declaration:
                 function.linkage = "external" if function.name == self.entry_name else "internal"
@@ -54,7 +48,7 @@ class Program:
         jit.run_passes(module, "always_inliner", "sroa", "global_dead_code_eliminate")
 
         self.static_bytes = 0
-        self.variables = self._lay_out(module, translation.first_uses)
+        self.variables = self._lay_out(module, dict(listing.first_uses))
         self._check_limits()
         self._load(module)
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from numba_addrspace.compiler.launches import Launch
 from numba_addrspace.emulator.execution import Execution
+from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.machine.state import OPERATIONS, Access, Pause
 from numba_addrspace.emulator.program import Program
 from numba_addrspace.emulator.report import BankReport, SharedAccesses
+from numba_addrspace.emulator.translate import translate
 
 _programs: WeakKeyDictionary[Any, Program] = WeakKeyDictionary()
 
@@ -27,9 +29,9 @@ class Run:
         return BankReport(tuple(sorted(self._totals.values())))
 
     def _launch(self, launch: Launch) -> None:
-        if launch.kernel not in _programs:
-            _programs[launch.kernel] = Program(launch.kernel)
-        program = _programs[launch.kernel]
+        if (program := _programs.get(kernel := launch.kernel)) is None:
+            listing = kernel if isinstance(kernel, Listing) else translate(kernel)
+            program = _programs[kernel] = Program(listing)
         tallies = Execution(launch, program).run(self._checks, self._max_steps)
 
         for line, access in np.argwhere(tallies["requests"]):

@@ -4,6 +4,7 @@ What only a GPU can do becomes a call to its meaning, and each Python line becom
 Kernels share their modules with one another, so those are printed differently and never changed.
 """
 
+import inspect
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 from llvmlite import ir
 
 from numba_addrspace._numba import define_stock_atomics
-from numba_addrspace.emulator import meanings
-from numba_addrspace.emulator.meanings.host import WORD
+from numba_addrspace.compiler.exceptions import raises_of
+from numba_addrspace.compiler.kernels import max_threads_of, with_modules
+from numba_addrspace.emulator.listing import Line, Listing, StandIn, spell
 from numba_addrspace.lowering.aliases import merged_ir
 from numba_addrspace.lowering.assumptions import Assumption
 from numba_addrspace.lowering.forms import location_of, statement_of
@@ -25,6 +27,7 @@ _PORTABLE = re.compile(
     r"|fmuladd|fsh[lr]|log(2|10)?|(max|min)num|pow|rint|round|sin|sqrt|trunc|[su](max|min)"
     r"|[su](add|sub|mul)\.(with\.overflow|sat))(\.[if]\d+)?|___numba_atomic_\w+"
 )
+_WORD = ir.IntType(64)
 _IGNORED = ("llvm.dbg.", "llvm.assume", "llvm.lifetime.")
 _UNDEFINED_AT_EDGES = {"shl", "lshr", "ashr", "sdiv", "udiv", "srem", "urem", "fptosi", "fptoui"}
 _MAX_RECORD_BYTES = 2048  # LLVM copies one byte by byte, and takes quadratic time to compile that
@@ -32,22 +35,34 @@ _METADATA = re.compile(r"(,? ![\w.]+ !\d+)+$")
 _FEATURES = {"cudaCG": "cooperative groups", "bfloat16": "bfloat16", "fp8": "float8", "NRT_": "NRT"}
 
 
-class Translation:
-    """A kernel's modules as text, the lines that they mark, and the Python that they call."""
+def translate(kernel: Any) -> Listing:
+    """Return the listing of a kernel that numba-cuda has compiled."""
+    kernel = with_modules(kernel)
+    translation = _Translation(kernel)
+    return Listing(
+        name=kernel.py_func.__qualname__,
+        symbol=kernel.entry_name,
+        parameters=tuple(inspect.signature(kernel.py_func).parameters),
+        max_threads=max_threads_of(kernel),
+        raises=raises_of(kernel),
+        lines=tuple(Line(*place, place.source.strip()) for place in translation.lines),
+        first_uses=tuple(translation.first_uses.items()),
+        stand_ins=tuple(translation.stand_ins),
+        modules=translation.texts,
+    )
 
+
+class _Translation:
     def __init__(self, kernel: Any) -> None:
         code = kernel.py_func.__code__
         self.lines = {Location(code.co_filename, code.co_firstlineno): 0}
-        self.first_uses: dict[str, int] = {}  # the line of each global variable
-        self.callbacks: list[meanings.Callback] = []
+        self.first_uses: dict[str, int] = {}
+        self.stand_ins: list[StandIn] = []
 
-        self._meanings = ir.Module()
-        self._stand_ins: dict[tuple[str, str], ir.Function] = {}
+        self._declarations: dict[tuple[str, str], tuple[str, str]] = {}  # with their references
         modules = each_once(kernel.library.modules)
         self._defined = {f.name for module in modules for f in module.functions if f.blocks}
-        self.texts = [*map(define_stock_atomics, merged_ir(modules, self._module))]
-        header = re.compile(r"^target .*", re.MULTILINE)
-        self.texts.append(header.sub("", str(self._meanings)))
+        self.texts = tuple(map(define_stock_atomics, merged_ir(modules, self._module)))
 
     def _module(self, module: ir.Module) -> str:
         parts = [struct.get_declaration() for struct in module.get_identified_types().values()]
@@ -57,11 +72,7 @@ class Translation:
                 parts.append(self._function(value))
             elif not value.name.startswith("llvm.") or _PORTABLE.fullmatch(value.name):
                 parts.append(str(value))
-        for function in self._stand_ins.values():
-            parameters = ", ".join(map(str, function.ftype.args))
-            parts.append(
-                f"declare {function.ftype.return_type} {function.get_reference()}({parameters})"
-            )
+        parts += (declaration for _, declaration in self._declarations.values())
         return "\n".join(parts)
 
     def _function(self, function: ir.Function) -> str:
@@ -110,9 +121,9 @@ class Translation:
             return f"{self._stand_in(instruction, opcode)}\nunreachable"
         elif opcode == "alloca" and "_cudapy_lmem" in instruction.name:
             # Or else LLVM would turn a local array into values, and its overruns into nothing.
-            size = instruction.type(None).gep([WORD(1)]).ptrtoint(WORD)
+            size = instruction.type(None).gep([_WORD(1)]).ptrtoint(_WORD)
             return self._stand_in(
-                instruction, opcode, operands=[size, WORD(instruction.align or 16)]
+                instruction, opcode, operands=[size, _WORD(instruction.align or 16)]
             )
         return _METADATA.sub("", str(instruction).rstrip())
 
@@ -126,16 +137,15 @@ class Translation:
         """Return a call to the meaning of `operation`, to go in place of `instruction`."""
         is_call = isinstance(instruction, ir.CallInstr)
         operands = operands or (instruction.args if is_call else instruction.operands)
-        signature = ir.FunctionType(instruction.type, [operand.type for operand in operands])
-        key = (operation, str(signature))
-        if key not in self._stand_ins:
-            function = ir.Function(self._meanings, signature, f"nas.meaning.{len(self._stand_ins)}")
-            function.attributes.add("alwaysinline")
-            meanings.define(function, operation, description, self.callbacks)
-            self._stand_ins[key] = function
+        types = [instruction.type, *(operand.type for operand in operands)]
+        key = operation, ", ".join(map(str, types))
+        if key not in self._declarations:
+            name, parameters = f"@nas.meaning.{len(self.stand_ins)}", ", ".join(map(str, types[1:]))
+            self._declarations[key] = name, f"declare {instruction.type} {name}({parameters})"
+            self.stand_ins.append(StandIn(operation, description, tuple(map(spell, types))))
 
         arguments = ", ".join(f"{x.type} {x.get_reference()}" for x in operands)
-        call = f"call {instruction.type} {self._stand_ins[key].get_reference()}({arguments})"
+        call = f"call {instruction.type} {self._declarations[key][0]}({arguments})"
         is_void = isinstance(instruction.type, ir.VoidType)
         return call if is_void else f"{instruction.get_reference()} = {call}"
 

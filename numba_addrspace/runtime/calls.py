@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace.compiler.launches import is_intercepted
-from numba_addrspace.compiler.streams import handle_of
-from numba_addrspace.runtime import gpu
-from numba_addrspace.runtime.devices import EMULATED, Device, name_of
-from numba_addrspace.runtime.dlpack import LEGACY_STREAM
-from numba_addrspace.runtime.kernels import Kernel
+from numba_addrspace.runtime import gpu, scopes
+from numba_addrspace.runtime.binaries import Kernel
+from numba_addrspace.runtime.captures import cannot_wait
+from numba_addrspace.runtime.dependencies import Footprint
+from numba_addrspace.runtime.devices import EMULATED, Device, name_of, stream_handle
 from numba_addrspace.runtime.kinds import HOST, Description, Kind, kind_of
+from numba_addrspace.runtime.launching import is_capturing
 from numba_addrspace.runtime.replays import Outputs, Replay, Step
 from numba_addrspace.runtime.views import Shape, View
 
@@ -22,22 +23,26 @@ class Call:
     """Takes in arrays, checks them, and queues work on one stream of their device.
 
     The first array that is not NumPy's leads: it decides the device, the stream unless one is
-    given, and the kind of the results. A plan first `reads`, then `writes`, and only then queues
-    work, so a refusal leaves every array as it was.
+    given, and the kind of the results. A context decides the first two in its place. A plan first
+    `reads`, then `writes`, and only then queues work, so a refusal leaves every array as it was.
     """
 
     __slots__ = (
         "_allocators",
-        "_description",
+        "_capture",
+        "_described",
         "_downloads",
         "_has_entered",
         "_has_uploaded",
+        "_is_opaque",
         "_kept",
         "_kind",
         "_made",
         "_producers",
+        "_queued_on",
         "_scratch",
         "_steps",
+        "_told",
         "_views",
         "device",
         "given_stream",
@@ -45,19 +50,26 @@ class Call:
         "stream",
     )
 
-    def __init__(self, stream: Any, **arrays: Any) -> None:
-        self.given_stream, handle = stream, None if stream is None else handle_of(stream)
+    def __init__(self, stream: Any, /, **arrays: Any) -> None:
+        handle = None if stream is None else stream_handle(stream)
+        self._capture = None
+        if scope := scopes.claiming(handle):
+            stream, handle, self._capture = scope.stream, scope.handle, scope.capture
+        self.given_stream = stream
+        self._told = self._capture.side if self._capture else handle  # to DLPack's producers
+        self._described: dict[str, tuple[Kind, Description]] = {}
         for name, array in arrays.items():
-            if array is not None and (kind := kind_of(name, array)) is not HOST:
-                self._description: Description | None = kind.describe(name, array, handle)
-                _, ordinal, producer, _, _ = self._description
+            if array is not None and kind_of(name, array) is not HOST:
+                kind, (_, ordinal, producer, _, _) = self._describe(name, array)
                 break
         else:
-            kind, array, ordinal, producer, self._description = HOST, None, None, None, None
+            kind, array, ordinal, producer = HOST, None, None, None
         self._kind: Kind = kind
-        self.lead, self.device = array, _device(ordinal)
-        handle = producer or 0 if handle is None else handle
-        self.stream = 0 if handle == LEGACY_STREAM else handle
+        self.lead, self.device = array, scope.device if scope else device_numbered(ordinal)
+        self.stream = stream_handle(producer or 0) if handle is None else handle
+        self._queued_on = scope.queued_on if scope else self.stream
+        if self._told is None:
+            self._told = self.stream
         self._views: list[tuple[str, View, bool]] = []  # and whether each is an input
         self._scratch: list[View] = []
         self._downloads: list[tuple[np.ndarray, View]] = []
@@ -66,7 +78,7 @@ class Call:
         self._allocators: list[Callable[[], Any]] = []
         self._made: list[Any] = []
         self._steps: list[Step] = []
-        self._has_uploaded = False
+        self._has_uploaded, self._is_opaque = False, False
 
     def __enter__(self) -> Call:
         self._has_entered = self.device.enter()
@@ -76,14 +88,46 @@ class Call:
         try:
             if self._downloads and not failure:
                 self._download()
+            if self._capture and self._steps and not failure:
+                self._capture.kept += *self._kept, *self._made
+                self._capture.add_call(self._steps, self._footprint())
             for producer, waits in self._producers.items():
                 if waits:
                     self._queue("order", self.stream, producer)
         finally:
             for view in self._scratch:
-                self.device.free(view.pointer, self.stream)
+                if self._capture:
+                    self._capture.free(view.pointer)
+                else:
+                    self.device.free(view.pointer, self.stream)
             if self._has_entered:
                 self.device.leave()
+
+    def _footprint(self) -> Footprint | None:
+        reads = [view for _, view, is_input in self._views if is_input]
+        writes = [view for _, view, is_input in self._views if not is_input]
+        return None if self._is_opaque else Footprint.of(reads, writes + self._scratch)
+
+    def can_wait(self) -> bool:
+        """Tell whether the host may wait for this call's stream, which a capture forbids."""
+        return not (
+            self._capture or (self.device.ordinal != EMULATED and is_capturing(self.stream))
+        )
+
+    def look_at(self, name: str, array: Any) -> tuple[View, bool]:
+        """Return the layout of the argument `name` and whether it is writable, and take nothing."""
+        kind, (view, _, _, is_writable, _) = self._describe(name, array)
+        return View(0, view.shape, array.strides, view.dtype) if kind is HOST else view, is_writable
+
+    def passes(self, name: str, array: Any, is_written: bool) -> View:
+        """Take in an argument of a user's kernel, which may overlap others, and reach anywhere."""
+        self._is_opaque = True
+        view, _ = self.look_at(name, array)
+        if not isinstance(array, np.ndarray):
+            return self._take(name, array, view.dtype, writes=False)
+        if array.flags.c_contiguous or not array.flags.f_contiguous:
+            return self._upload(name, array, is_written)
+        return self._upload(name, array.T, is_written).with_axes(range(array.ndim)[::-1])
 
     def reads(self, name: str, array: Any, dtype: np.dtype) -> View:
         """Take in the argument `name`."""
@@ -106,6 +150,7 @@ class Call:
                 view = self.scratch(dtype, shape)
                 self._downloads.append((array, view))
             self._made.append(array)
+            self._views.append((name, view, False))
             return view
         return self.changes(name, array, dtype, in_place=in_place)
 
@@ -138,46 +183,61 @@ class Call:
         """Return memory that lasts until the work of this call is done."""
         view = View(0, shape, None, dtype)
         if view.size:
-            view.pointer = self.device.allocate(view.nbytes, self.stream)
+            if self._capture:
+                view.pointer = self._capture.allocate(view.nbytes)
+            else:
+                view.pointer = self.device.allocate(view.nbytes, self.stream)
             self._scratch.append(view)
             if zeroed:
                 self.set(view, b"\0")
         return view
 
     def launch(self, kernel: Kernel, blocks: int, *arguments: Any, shared_bytes: int = 0) -> None:
-        """Queue a kernel. An array goes as Numba's struct, whose first two fields are left null."""
+        """Queue an algorithm's kernel."""
+        self._is_opaque |= bool(kernel.tie)
+        self.launch_in(kernel, (blocks, 1, 1, kernel.threads, 1, 1), arguments, shared_bytes)
+
+    def launch_in(
+        self, kernel: Kernel, shape: Shape, arguments: Sequence[Any], shared_bytes: int
+    ) -> None:
+        """Queue a kernel. `shape` is its grid and then its block."""
         words: list[Any] = []
         for x in arguments:
             if type(x) is View:
                 words += (x.size, x.dtype.itemsize, x.pointer, *x.shape, *x.strides)
             else:
                 words.append(x)
-        self._queue("launch", kernel, blocks, shared_bytes, self.stream, words)
+        self._queue("launch", kernel, shape, shared_bytes, self._queued_on, words)
 
     def set(self, dst: View, pattern: bytes) -> None:
         """Queue a memset of a contiguous array, with a pattern of 1, 2 or 4 bytes."""
-        self._queue("set", dst.pointer, pattern, dst.nbytes // len(pattern), self.stream)
+        self._queue("set", dst.pointer, pattern, dst.nbytes // len(pattern), self._queued_on)
 
     def copy(self, dst: View, src: View) -> None:
         """Queue a memcpy between contiguous arrays."""
-        self._queue("copy", dst.pointer, src.pointer, dst.nbytes, self.stream)
+        self._queue("copy", dst.pointer, src.pointer, dst.nbytes, self._queued_on)
 
     def _queue(self, method: str, *arguments: Any) -> None:
-        getattr(self.device, method)(*arguments)
+        if not self._capture:  # which takes them all at the end
+            getattr(self.device, method)(*arguments)
         self._steps.append((method, arguments))
 
-    def _take(self, name: str, array: Any, dtype: np.dtype, *, writes: bool) -> View:
-        if array is self.lead and self._description:
-            kind, description = self._kind, self._description
-        else:
+    def _describe(self, name: str, array: Any) -> tuple[Kind, Description]:
+        if not (known := self._described.get(name)):
             kind = kind_of(name, array)
-            description = kind.describe(name, array, self.stream)
+            known = self._described[name] = kind, kind.describe(name, array, self._told)
+        return known
+
+    def _take(self, name: str, array: Any, dtype: np.dtype, *, writes: bool) -> View:
+        kind, description = self._describe(name, array)
         view, ordinal, producer, is_writable, kept = description
         if view.dtype != dtype:
             raise TypeError(f"`{name}` must have the dtype {dtype}, and has {view.dtype}")
         if writes and not is_writable:
             raise ValueError(f"`{name}` is read-only")
         if kind is HOST:
+            if writes and any(np.shares_memory(array, other) for other, _ in self._downloads):
+                raise ValueError(f"`{name}` overlaps another output: they must be apart")
             return self._upload(name, array, writes)
 
         if ordinal != self.device.ordinal and ordinal is not None:
@@ -185,11 +245,12 @@ class Call:
             raise ValueError(f"`{name}` is on {there}, and this call runs on {here}")
         is_plain = view.strides == (dtype.itemsize,) and not view.pointer % dtype.itemsize
         if not is_plain and not view.is_aligned():
-            raise ValueError(f"the elements of `{name}` are not aligned to {dtype.itemsize} bytes")
-        if producer != self.stream and producer is not None:
-            self._follow(0 if producer == LEGACY_STREAM else producer, kind)
-        if kept:
-            self._kept.append(kept)
+            raise ValueError(f"the elements of `{name}` are not aligned to {dtype.alignment} bytes")
+        if self._capture:
+            self._capture.follow(producer, kind.holds_up_producer)
+        elif producer != self.stream and producer is not None:
+            self._follow(stream_handle(producer), kind)
+        self._kept += array, kept
         return view
 
     def _follow(self, producer: int, kind: Kind) -> None:
@@ -200,8 +261,8 @@ class Call:
 
     def _upload(self, name: str, array: np.ndarray, writes: bool) -> View:
         """An output goes up too, since a call may write only some of it."""
-        if writes and any(np.shares_memory(array, other) for other, _ in self._downloads):
-            raise ValueError(f"`{name}` overlaps another output: they must be apart")
+        if self._capture:
+            raise cannot_wait(f"`{name}` is a NumPy array, or a count that a function reads")
         if producer := getattr(array, "stream", None):  # as Numba's managed arrays have
             producer.synchronize()
         self._has_uploaded = True
@@ -221,7 +282,8 @@ class Call:
                     array[...] = packed
 
 
-def _device(ordinal: int | None) -> Device:
+def device_numbered(ordinal: int | None) -> Device:
+    """Return the emulator if it is on, or else that GPU. None is the current one."""
     if is_intercepted():
         from numba_addrspace.runtime.emulated import Emulated  # importing it compiles the emulator
 
@@ -233,5 +295,4 @@ def _device(ordinal: int | None) -> Device:
 def survey(stream: Any, **arrays: Any) -> tuple[tuple[int, int], Sequence[View]]:
     """Return the compute capability that a call with these arrays needs, and their layouts."""
     call = Call(stream, **arrays)
-    views = [kind_of(name, a).describe(name, a, call.stream)[0] for name, a in arrays.items()]
-    return call.device.cc, views
+    return call.device.cc, [call._describe(*each)[1][0] for each in arrays.items()]

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from numba_addrspace.compiler.streams import handle_of
+from numba_addrspace.runtime.dlpack import LEGACY_STREAM
+
 if TYPE_CHECKING:
-    from numba_addrspace.runtime.kernels import Kernel
+    from numba_addrspace.runtime.binaries import Kernel
+    from numba_addrspace.runtime.views import Shape
 
 EMULATED = -1  # the ordinal of the emulator
 
@@ -16,6 +21,7 @@ EMULATED = -1  # the ordinal of the emulator
 class Device(Protocol):
     """Everything that takes a `stream` is queued on it, and returns at once unless it says so."""
 
+    name: str
     ordinal: int
     cc: tuple[int, int]
     multiprocessors: int
@@ -31,9 +37,9 @@ class Device(Protocol):
         """Return what tells this thread's context from any other, past or present."""
 
     def launch(
-        self, kernel: Kernel, blocks: int, shared_bytes: int, stream: int, words: Sequence[Any]
+        self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
-        """Run a kernel, whose arrays have been flattened into their fields."""
+        """Run a kernel. `shape` is the grid and then the block, and `words` are its flat fields."""
 
     def chain(self, launches: Sequence[tuple[Any, ...]], stream: int) -> Callable[[], None]:
         """Return the quickest way to repeat these calls of `launch`, in this context."""
@@ -58,6 +64,36 @@ class Device(Protocol):
 
     def order(self, earlier: int, later: int) -> None:
         """Make the stream `later` wait for what has been queued on `earlier`."""
+
+    def synchronize(self, stream: int) -> None:
+        """Wait for what has been queued."""
+
+    def borrow_stream(self, *, blocking: bool) -> Any:
+        """Return a Numba stream that nobody else has. A `blocking` one waits for the default."""
+
+    def return_stream(self, stream: Any) -> None:
+        """Let others have it. It is never destroyed, since arrays may go on naming it."""
+
+
+@contextlib.contextmanager
+def entered(device: Device) -> Iterator[None]:
+    """Within the block, `device` is the thread's."""
+    has_entered = device.enter()
+    try:
+        yield
+    finally:
+        if has_entered:
+            device.leave()
+
+
+def stream_handle(stream: Any) -> int:
+    """Return the driver's handle of a stream, with 0 for either name of the default one."""
+    return 0 if (handle := handle_of(stream)) == LEGACY_STREAM else handle
+
+
+def can_run(have: tuple[int, int], built: tuple[int, int]) -> bool:
+    """From 9.0 on, kernels are built for one architecture alone, as numba-cuda's are."""
+    return have == built or (have[0] == built[0] < 9 and have >= built)
 
 
 def name_of(ordinal: int) -> str:

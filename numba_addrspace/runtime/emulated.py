@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numba import cuda
 
 from numba_addrspace.compiler import launches, target
+from numba_addrspace.compiler.launches import Dimensions
 from numba_addrspace.emulator.machine.state import region_of
 from numba_addrspace.emulator.memory import Allocation, host_address, machine
 from numba_addrspace.runtime.devices import EMULATED
@@ -16,13 +18,14 @@ from numba_addrspace.runtime.launching import CONFIGURATION_BYTES
 from numba_addrspace.types import EmulationError
 
 if TYPE_CHECKING:
-    from numba_addrspace.runtime.kernels import Kernel
+    from numba_addrspace.runtime.binaries import Kernel
+    from numba_addrspace.runtime.views import Shape
 
 
 class Emulated:
     """See `Device`."""
 
-    ordinal, multiprocessors, l2_bytes = EMULATED, 2, 1 << 16
+    name, ordinal, multiprocessors, l2_bytes = "emulator", EMULATED, 2, 1 << 16
 
     def __init__(self) -> None:
         self.cc = target.current()
@@ -38,12 +41,12 @@ class Emulated:
         """It has only the one."""
 
     def launch(
-        self, kernel: Kernel, blocks: int, shared_bytes: int, stream: int, words: Sequence[Any]
+        self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
         frame = kernel.frame.pack(*[0] * 8, *words)[CONFIGURATION_BYTES:]
         arguments = launches.Words(np.frombuffer(frame, np.int64).tolist())
-        grid, block = (blocks, 1, 1), (kernel.threads, 1, 1)
-        launches.divert(launches.Launch(kernel.lowered, arguments, grid, block, 0, shared_bytes))
+        grid, block = cast(tuple[Dimensions, Dimensions], (shape[:3], shape[3:]))
+        launches.divert(launches.Launch(kernel.listing, arguments, grid, block, 0, shared_bytes))
 
     def chain(self, launches: Sequence[tuple[Any, ...]], stream: int) -> Callable[[], None]:
         def queue() -> None:
@@ -76,6 +79,15 @@ class Emulated:
 
     def order(self, earlier: int, later: int) -> None:
         """Everything is in order."""
+
+    def synchronize(self, stream: int) -> None:
+        """Everything is done."""
+
+    def borrow_stream(self, *, blocking: bool) -> Any:
+        return cuda.stream()
+
+    def return_stream(self, stream: Any) -> None:
+        """All its streams are one."""
 
 
 def owns(pointer: int) -> bool:

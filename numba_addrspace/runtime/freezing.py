@@ -39,6 +39,7 @@ class Frozen(NamedTuple):
 
     key: str
     is_portable: bool
+    places: tuple[tuple[str, int, bytes], ...]  # the files and lines of its functions
     thaw: Callable[[], Any]  # gives the value, with each Python function as a device function
 
 
@@ -46,7 +47,7 @@ def freeze(value: Any) -> Frozen:
     """Return `value` as it is now."""
     freezer = _Freezer()
     key, thaw = freezer.freeze(value, ())
-    return Frozen(key, freezer.is_portable, thaw)
+    return Frozen(key, freezer.is_portable, tuple(freezer.places), thaw)
 
 
 _Part = tuple[str, Callable[[], Any]]
@@ -56,6 +57,7 @@ _spelled = functools.lru_cache(repr)  # NumPy spells a dtype in Python, slowly
 class _Freezer:
     def __init__(self) -> None:
         self.is_portable = True
+        self.places: list[tuple[str, int, bytes]] = []
         self._seen: dict[Any, _Part] = {}
         self._depth = 0  # of functions that capture the value at hand
 
@@ -112,6 +114,7 @@ class _Freezer:
         function, options = getattr(given, "py_func", given), _options(given)
         code, cells = function.__code__, function.__closure__ or ()
         digest, looked_up, attributes = _read(code)
+        self.places.append((code.co_filename, code.co_firstlineno, code.co_linetable))
         if function.__kwdefaults__:
             raise TypeError(f"`{code.co_name}` has a keyword-only default, which Numba cannot pass")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import threading
 from collections import defaultdict, deque
@@ -12,7 +13,10 @@ import numpy as np
 from cuda.bindings import driver
 from numba import cuda
 
-from numba_addrspace.runtime.graphs import Chain
+from numba_addrspace._numba import Stream
+from numba_addrspace.compiler import exceptions
+from numba_addrspace.runtime.devices import entered
+from numba_addrspace.runtime.graphs import Chain, sparing_captures
 from numba_addrspace.runtime.launching import (
     CONFIGURATION_BYTES,
     MOST_WORDS,
@@ -22,9 +26,11 @@ from numba_addrspace.runtime.launching import (
 )
 
 if TYPE_CHECKING:
-    from numba_addrspace.runtime.kernels import Binary, Kernel
+    from numba_addrspace.runtime.binaries import Binary, Kernel
+    from numba_addrspace.runtime.views import Shape
 
 _KEPT_SHARE = 4  # past a quarter of the memory, the pool shrinks at a synchronisation
+_CARVEOUT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
 _MEMSETS = {1: driver.cuMemsetD8Async, 2: driver.cuMemsetD16Async, 4: driver.cuMemsetD32Async}
 
 
@@ -44,11 +50,13 @@ class Gpu:
     def __init__(self, ordinal: int) -> None:
         self.ordinal, self._handle = ordinal, checked(driver.cuDeviceGet(ordinal))
         self.cc = self._ask("COMPUTE_CAPABILITY_MAJOR"), self._ask("COMPUTE_CAPABILITY_MINOR")
+        self.name = checked(driver.cuDeviceGetName(256, self._handle)).partition(b"\0")[0].decode()
         self.multiprocessors = self._ask("MULTIPROCESSOR_COUNT")
         self.l2_bytes = self._ask("L2_CACHE_SIZE")
         # Nothing is unloaded, since a launch may still be queued, or be part of a graph.
-        self._functions: dict[bytes, Any] = {}
+        self._functions: dict[bytes, tuple[Any, Any]] = {}  # each with its library
         self._graphs: dict[Hashable, deque[Chain]] = defaultdict(deque)  # by context
+        self._idle_streams: dict[Hashable, list[Any]] = defaultdict(list)
         self._pool = self._create_pool()
 
     def _ask(self, attribute: str) -> int:
@@ -72,23 +80,16 @@ class Gpu:
     def load(self, binary: Binary) -> Any:
         """Return a kernel's handle. The GPU must have been entered."""
         if binary.cubin not in self._functions:
-            if not self.can_run(binary):
-                built, have = ("{}.{}".format(*cc) for cc in (binary.cc, self.cc))
-                raise ValueError(
-                    f"this plan was made for compute capability {built}, and GPU {self.ordinal} "
-                    f"has {have}: make it with cc={self.cc}"
-                )
             library = checked(driver.cuLibraryLoadData(binary.cubin, [], [], 0, [], [], 0))
-            handle = checked(driver.cuLibraryGetKernel(library, binary.name.encode()))
+            handle = checked(driver.cuLibraryGetKernel(library, binary.symbol.encode()))
             checked(driver.cuKernelGetFunction(handle))  # or the first launch would load it
             self._allow_all_shared_memory(handle)
-            self._functions[binary.cubin] = driver.CUfunction(int(handle))
-        return self._functions[binary.cubin]
-
-    def can_run(self, binary: Binary) -> bool:
-        """From 9.0 on, kernels are built for one architecture alone, as numba-cuda's are."""
-        is_family = self.cc[0] == binary.cc[0] < 9 and self.cc >= binary.cc
-        return self.cc == binary.cc or is_family
+            if binary.carveout is not None:
+                checked(
+                    driver.cuKernelSetAttribute(_CARVEOUT, binary.carveout, handle, self._handle)
+                )
+            self._functions.setdefault(binary.cubin, (driver.CUfunction(int(handle)), library))
+        return self._functions[binary.cubin][0]
 
     def _allow_all_shared_memory(self, handle: Any) -> None:
         names = driver.CUfunction_attribute
@@ -101,11 +102,34 @@ class Gpu:
         checked(driver.cuKernelSetAttribute(dynamic, room, handle, self._handle))
 
     def launch(
-        self, kernel: Kernel, blocks: int, shared_bytes: int, stream: int, words: Sequence[Any]
+        self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
-        frame = _own.frame
-        frame.fill(kernel, blocks, shared_bytes, stream, words)
-        frame.launch(self.load(kernel.binary))
+        frame, binary = _own.frame, kernel.binary
+        frame.fill(kernel, shape, shared_bytes, stream, words)
+        function, launch = self.load(binary), frame.launch
+        if binary.cooperative:
+            launch = frame.launch_cooperatively
+        if binary.raises is None:
+            launch(function)
+        else:
+            self._debug(binary, functools.partial(launch, function), stream)
+
+    def _debug(self, binary: Binary, launch: Callable[[], None], stream: int) -> None:
+        """Run a debug build to its end, and raise what it has."""
+
+        def address(name: str) -> int:
+            _, library = self._functions[binary.cubin]
+            symbol = exceptions.variable_name(binary.symbol, name).encode()
+            checked(found := driver.cuLibraryGetGlobal(library, symbol))
+            return int(found[1])
+
+        def read(name: str) -> int:
+            self.download(value := np.zeros(1, np.int32), address(name), stream)
+            return value.item()
+
+        self.set(address("errcode"), bytes(4), 1, stream)
+        launch()
+        exceptions.raise_any(read, functools.partial(exceptions.look_up, binary.raises))
 
     def chain(self, launches: Sequence[tuple[Any, ...]], stream: int) -> Callable[[], None]:
         laid_out = []
@@ -134,14 +158,26 @@ class Gpu:
             checked(driver.cuMemPoolSetAttribute(pool, name, value))
         return pool
 
+    def with_own_pool(self) -> Gpu:
+        """Return this GPU, but for where its scratch memory comes from."""
+        twin = copy.copy(self)
+        twin._pool = self._create_pool()
+        return twin
+
+    def reserved_bytes(self) -> int:
+        """Return what the pool holds."""
+        reserved = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+        return int(checked(driver.cuMemPoolGetAttribute(self._pool, reserved)))
+
+    def destroy_pool(self) -> None:
+        """The driver returns at once, and puts it off until all that is in use has been freed."""
+        with sparing_captures():
+            driver.cuMemPoolDestroy(self._pool)
+
     def prepare(self, binary: Binary) -> None:
         """Do now what would make the first call wait, or break a capture."""
-        has_entered = self.enter()
-        try:
+        with entered(self):
             self.load(binary)
-        finally:
-            if has_entered:
-                self.leave()
 
     def allocate(self, nbytes: int, stream: int) -> int:
         return int(checked(driver.cuMemAllocFromPoolAsync(nbytes, self._pool, stream)))
@@ -173,6 +209,21 @@ class Gpu:
         finally:
             driver.cuEventDestroy(event)
 
+    def synchronize(self, stream: int) -> None:
+        checked(driver.cuStreamSynchronize(stream))
+
+    def borrow_stream(self, *, blocking: bool) -> Any:
+        idle = self._idle_streams[self.context(), blocking]
+        try:
+            return idle.pop()
+        except IndexError:
+            stream = Stream(int(checked(driver.cuStreamCreate(int(not blocking)))), external=True)
+            stream.idle = idle
+            return stream
+
+    def return_stream(self, stream: Any) -> None:
+        stream.idle.append(stream)
+
 
 @functools.cache
 def _start_driver() -> None:
@@ -195,6 +246,12 @@ def current() -> Gpu:
     _start_driver()
     status, ordinal = driver.cuCtxGetDevice()
     return numbered(0 if status else int(ordinal))
+
+
+def driver_version() -> str:
+    """Return the newest CUDA that the driver supports."""
+    major, rest = divmod(checked(driver.cuDriverGetVersion()), 1000)
+    return f"{major}.{rest // 10}"
 
 
 def ordinal_at(pointer: int) -> int | None:

@@ -72,7 +72,7 @@ class Chain:
         return driver.cuStreamGetCtx(self._stream) == driver.cuCtxGetCurrent()
 
     def _build(self) -> Any:
-        with _sparing_captures(), contextlib.ExitStack() as undo:
+        with sparing_captures(), contextlib.ExitStack() as undo:
             graph = checked(driver.cuGraphCreate(0))
             undo.callback(driver.cuGraphDestroy, graph)
             last: list[Any] = []
@@ -83,13 +83,13 @@ class Chain:
 
     def _give_up(self) -> None:
         """The driver lets a launch that is still queued run to its end."""
-        with self._lock, _sparing_captures():
+        with self._lock, sparing_captures():
             graph, self._graph, self._repeats = self._graph, None, 0
             driver.cuGraphExecDestroy(graph)
 
 
 @contextlib.contextmanager
-def _sparing_captures() -> Iterator[None]:
+def sparing_captures() -> Iterator[None]:
     """Otherwise, to destroy a graph spoils a capture that is under way on any other stream."""
     exchange = driver.cuThreadExchangeStreamCaptureMode
     mode = checked(exchange(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))

@@ -1,23 +1,23 @@
-"""A kernel of an algorithm: from its recipe, through the caches, to what a launch needs."""
+"""A kernel of an algorithm: from its recipe, through the caches."""
 
 from __future__ import annotations
 
 import functools
-import json
-import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import cuda, types
 
-from numba_addrspace import compiler
-from numba_addrspace.compiler import target
+from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.launches import is_intercepted
-from numba_addrspace.runtime import disk, gpu
+from numba_addrspace.runtime import container, disk, gpu
+from numba_addrspace.runtime.binaries import Binary, Kernel, listing_of, tie_of
+from numba_addrspace.runtime.devices import can_run
 from numba_addrspace.runtime.freezing import Frozen, freeze
-from numba_addrspace.runtime.launching import CONFIGURATION
+from numba_addrspace.runtime.parameters import parameters_of
 from numba_addrspace.runtime.recent import Recent
+from numba_addrspace.runtime.stored import Sections
 
 _OPTIONS = {"strict": True, "wraparound": False, "int32": True}
 
@@ -38,57 +38,18 @@ class Source(NamedTuple):
         return _OPTIONS | {"launch_bounds": bounds, "lto": self.lto}
 
 
-class Parameter(NamedTuple):
-    """An array, or with no `ndim`, a scalar."""
-
-    dtype: str
-    ndim: int | None
-
-    @property
-    def format(self) -> str:
-        """How `struct` packs it, with a word of 8 bytes for each field."""
-        if self.ndim is not None:
-            return f"16x2qQ{2 * self.ndim}q"
-        dtype = np.dtype(self.dtype)
-        return f"{dtype.char}{8 - dtype.itemsize}x"
-
-
-class Binary(NamedTuple):
-    """A compiled kernel, with all that a launch must know of it."""
-
-    name: str
-    cc: tuple[int, int]
-    threads: int
-    moved_bytes: int  # of static shared arrays, which before sm_90 may have to become dynamic
-    parameters: tuple[Parameter, ...]
-    cubin: bytes
-
-    def encode(self) -> bytes:
-        """Return the bytes that the disk cache keeps."""
-        return json.dumps(self[:-1]).encode() + b"\n" + self.cubin
-
-    @staticmethod
-    def decode(payload: bytes) -> Binary:
-        """Undo `encode`."""
-        header, _, cubin = payload.partition(b"\n")
-        name, cc, threads, moved, listed = json.loads(header)
-        parameters = tuple(Parameter(*parameter) for parameter in listed)
-        return Binary(name, tuple(cc), threads, moved, parameters, cubin)
-
-
-class Kernel:
-    """One recipe, with its arguments, for one architecture.
-
-    A GPU runs the `binary`, and the emulator the `lowered` code. Each is built when first wanted.
-    """
+class RecipeKernel(Kernel):
+    """One recipe, with its arguments, for one architecture. Its parts are built on demand."""
 
     def __init__(self, recipe: Callable[..., Source], arguments: Frozen, key: str, cc: Any) -> None:
         self._recipe, self._arguments, self._key, self.cc = recipe, arguments, key, cc
+        if not arguments.is_portable:
+            self.tie = tie_of(self.lowered)
         if is_intercepted():
-            self.threads, self.parameters = self.source.threads, _flatten(self.source.parameters)
+            function, parameters, threads, *_ = self.source
+            self._lay_out(threads, parameters_of(function, parameters))
         else:
-            self.threads, self.parameters = self.binary.threads, self.binary.parameters
-        self.frame = struct.Struct(CONFIGURATION + "".join(p.format for p in self.parameters))
+            self._lay_out(self.binary.threads, self.binary.parameters)
 
     @functools.cached_property
     def source(self) -> Source:
@@ -96,53 +57,49 @@ class Kernel:
         with target.targeting(self.cc):
             return self._recipe(*self._arguments.thaw())
 
-    def compile(self) -> compiler.Compiled:
-        """Build the kernel afresh."""
-        function, parameters, *_ = source = self.source
-        return compiler.compile(function, parameters, cc=self.cc, **source.options)
-
-    @functools.cached_property
-    def binary(self) -> Binary:
-        """The machine code, from the disk cache if it is there."""
-        if self._arguments.is_portable and (payload := disk.read(self._key)):
-            return Binary.decode(payload)
-        code, (_, parameters, threads, *_) = self.compile(), self.source
-        name, moved = code._kernel.entry_name, code._kernel.needs.moved_bytes
-        binary = Binary(name, self.cc, threads, moved, _flatten(parameters), code.cubin)
-        if self._arguments.is_portable:
-            disk.write(self._key, binary.encode())
-        return binary
-
     @functools.cached_property
     def lowered(self) -> Any:
         """numba-cuda's kernel."""
-        return compiler.jit(self.source.function, **self.source.options).compile(
-            self.source.parameters
-        )
+        function, parameters, *_ = source = self.source
+        return offline.build(function, parameters, self.cc, source.options)
+
+    @functools.cached_property
+    def binary(self) -> Binary:  # type: ignore[override]
+        """The machine code."""
+
+        def build() -> bytes:
+            sections = Sections()
+            # Numba's settings can make it a debug build, and even then a call does not wait.
+            data = sections.schema().write(replace(Binary.of(self.lowered), raises=None), Binary)
+            return container.pack(data, sections)
+
+        data, sections = container.unpack(memoryview(self._through_disk(self._key, build)))
+        return Sections(sections).schema().read(data, Binary, "binary")
+
+    @functools.cached_property
+    def packed_listing(self) -> bytes | None:  # type: ignore[override]
+        """The code for the emulator, which unlike the binary says where each operator is."""
+        key = f"listing {self._key} {self._arguments.places}"
+        return self._through_disk(key, lambda: listing_of(self.lowered) or b"") or None
+
+    def _through_disk(self, key: str, build: Callable[[], bytes]) -> bytes:
+        if not self._arguments.is_portable:
+            return build()
+        if (payload := disk.read(key)) is None:
+            disk.write(key, payload := build())
+        return payload
 
     def prepare(self) -> None:
         """Leave nothing to be compiled or loaded by a call, where calls would run now."""
         if is_intercepted():
-            _ = self.lowered
+            _ = self.packed_listing
             return
         binary = self.binary
-        if cuda.is_available() and gpu.current().can_run(binary):
+        if cuda.is_available() and can_run(gpu.current().cc, self.cc):
             gpu.current().prepare(binary)
 
 
-def _flatten(parameters: Sequence[types.Type]) -> tuple[Parameter, ...]:
-    def leaves(parameter: types.Type) -> Iterator[Parameter]:
-        if isinstance(parameter, types.BaseTuple):
-            yield from _flatten(list(parameter))
-        elif isinstance(parameter, types.Array):
-            yield Parameter(str(parameter.dtype), parameter.ndim)
-        else:
-            yield Parameter(str(parameter), None)
-
-    return tuple(leaf for parameter in parameters for leaf in leaves(parameter))
-
-
-_kernels: Recent[Kernel] = Recent(512)
+_kernels: Recent[RecipeKernel] = Recent(512)
 
 
 def recipe(write: Callable[..., Source]) -> Callable[..., Kernel]:
@@ -156,7 +113,7 @@ def recipe(write: Callable[..., Source]) -> Callable[..., Kernel]:
         frozen = freeze(arguments)
         key = f"{write.__module__}.{write.__qualname__} {cc} {frozen.key}"
         # Threads that miss at once each compile, and none locks the cache meanwhile.
-        kernel = _kernels.get(key) or Kernel(write, frozen, key, cc)
+        kernel = _kernels.get(key) or RecipeKernel(write, frozen, key, cc)
         kernel.prepare()
         _kernels.keep(key, kernel)
         return kernel

@@ -44,8 +44,14 @@ class Kind:
             raise ValueError(f"`{name}` gives the stream 0, which its interface forbids")
         (pointer, is_read_only), strides = interface["data"], interface.get("strides")
         shape, strides = tuple(map(int, interface["shape"])), strides and tuple(map(int, strides))
-        view = View(int(pointer or 0), shape, strides, np.dtype(interface["typestr"]))
+        if (dtype := np.dtype(interface["typestr"])).kind == "V" and "descr" in interface:
+            dtype = np.lib.format.descr_to_dtype(interface["descr"])
+        view = View(int(pointer or 0), shape, strides, dtype)
         return view, _ordinal_of(name, view), producer, not is_read_only, None
+
+    def producer(self, name: str, array: Any, stream: int) -> int | None:
+        """Return only the stream that `describe` does, for an array that may be of any dtype."""
+        return self.describe(name, array, stream)[2]
 
     def identify(self, arrays: Sequence[Any]) -> Hashable:
         """Return all that `describe` would go by, if that is quicker than to describe them.
@@ -89,7 +95,7 @@ _NUMBA_FACTS = operator.attrgetter(
 
 
 def _stream_of(array: Any) -> int | None:
-    return int(array.stream) if array.stream else None
+    return int(array.stream.handle) if array.stream else None
 
 
 class _Numba(Kind):
@@ -183,6 +189,9 @@ class _Torch(Kind):
         view = View(array.data_ptr(), tuple(array.shape), strides, dtype)
         return view, ordinal, self._current_stream(ordinal), True, None
 
+    def producer(self, name: str, array: Any, stream: int) -> int | None:
+        return self._current_stream(array.get_device())
+
     def identify(self, arrays: Sequence[Any]) -> Hashable:
         facts: tuple[Any, ...] = ()
         for a in arrays:
@@ -243,6 +252,11 @@ class _Export:
 
 
 HOST, NUMBA, _INTERFACE, _DLPACK = _Host(), _Numba(), Kind(), _DLPack()
+
+
+def is_array(value: Any) -> bool:
+    """Tell whether `kind_of` knows it."""
+    return bool(kind_of_all(value.__class__)) or hasattr(value, "__cuda_array_interface__")
 
 
 def kind_of(name: str, array: Any) -> Kind:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from cuda.bindings import driver
 
 if TYPE_CHECKING:
-    from numba_addrspace.runtime.kernels import Kernel
+    from numba_addrspace.runtime.binaries import Kernel
+    from numba_addrspace.runtime.views import Shape
 
 # `CUlaunchConfig`: the grid, the block, dynamic shared memory, the stream, and no attributes.
 CONFIGURATION = "7I4xQ16x"
@@ -43,16 +44,20 @@ class Frame:
         self._parameters = ctypes.addressof(self._table)
 
     def fill(
-        self, kernel: Kernel, blocks: int, shared_bytes: int, stream: int, words: Sequence[Any]
+        self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
         """Lay out a launch, with one `pack_into`."""
-        shape = blocks, 1, 1, kernel.threads, 1, 1
         shared_bytes += kernel.binary.moved_bytes
         kernel.frame.pack_into(self._memory, 0, *shape, shared_bytes, stream, *words)
 
     def launch(self, function: Any) -> None:
         """Queue it."""
         checked(driver.cuLaunchKernelEx(self._configuration, function, self._parameters, 0))
+
+    def launch_cooperatively(self, function: Any) -> None:
+        """Queue it so that its blocks can wait for each other."""
+        *shape, stream = struct.unpack_from(CONFIGURATION, self._memory)
+        checked(driver.cuLaunchCooperativeKernel(function, *shape, stream, self._parameters))
 
     def as_node(self, function: Any) -> Any:
         """Return it as the parameters of a graph's kernel node."""

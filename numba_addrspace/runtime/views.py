@@ -63,9 +63,15 @@ class View:
         return low, high + self.dtype.itemsize
 
     def is_aligned(self) -> bool:
-        """Tell whether each element lies at a multiple of its size, as a GPU needs."""
+        """Tell whether each element lies at a multiple of its alignment, as a GPU needs."""
         steps = (s for n, s in zip(self.shape, self.strides, strict=True) if n > 1)
-        return not self.size or math.gcd(self.pointer, *steps) % self.dtype.itemsize == 0
+        return not self.size or math.gcd(self.pointer, *steps) % self.dtype.alignment == 0
+
+    def is_packed(self, order: str) -> bool:
+        """Tell whether the elements are contiguous, in "C" or in "F" order."""
+        packed = packed_strides(self.shape, self.dtype.itemsize, order)
+        steps = zip(self.shape, self.strides, packed, strict=True)
+        return not self.size or all(n == 1 or stride == wanted for n, stride, wanted in steps)
 
     def is_same(self, other: View) -> bool:
         """Tell whether each element is in the same bytes as its counterpart in C order."""

@@ -5,6 +5,7 @@ from numba_addrspace.types.errors import (
     AddressSpaceError,
     AddressSpaceWarning,
     EmulationError,
+    FormatError,
     Location,
     Misuse,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "CUDANestedArray",
     "CUDARecord",
     "EmulationError",
+    "FormatError",
     "Location",
     "Misuse",
     "Operation",

@@ -87,3 +87,7 @@ class EmulationError(RuntimeError):
 
 class AddressSpaceWarning(UserWarning):
     """Under `install()`, a kernel could not be typed and was compiled as stock."""
+
+
+class FormatError(ValueError):
+    """A blob or a launch log cannot be read, or has no code for this GPU."""

@@ -1,6 +1,5 @@
 """The machine code of the algorithms, which are all compiled with `strict=True`."""
 
-import dataclasses
 import itertools
 import operator
 import re
@@ -12,12 +11,12 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.inspection import disassemble, memory_instructions
-from numba_addrspace.runtime.kernels import Kernel
 from numba_addrspace.runtime.launching import Frame
+from numba_addrspace.runtime.stored import kernels_in
 from numba_addrspace.types.legality import limit
 from tests.algorithms.support import DTYPES
 from tests.algorithms.test_compaction import is_negative
-from tests.support import ROOT, accesses
+from tests.support import ROOT, accesses, sass_of
 
 MAKERS = {
     "reduce": algorithms.make_reduce,
@@ -36,9 +35,7 @@ ARCHITECTURES = [(7, 5), (8, 0), (10, 0)]
 
 
 def kernels_of(plan):
-    fields = (getattr(plan, field.name) for field in dataclasses.fields(plan))
-    values = (v for field in fields for v in (field if isinstance(field, tuple) else [field]))
-    return list(dict.fromkeys(value for value in values if isinstance(value, Kernel)))
+    return list(dict.fromkeys(kernels_in(plan)))
 
 
 def opcodes_of(kernel):
@@ -47,10 +44,10 @@ def opcodes_of(kernel):
 
 @pytest.mark.parametrize("name", ["reduce", "exclusive_scan", "transform"])
 def test_whole_tiles_move_in_vectors_and_stay_in_registers(name):
-    code = kernels_of(MAKERS[name]("f4", cc=(9, 0)))[0].compile()
+    code = kernels_of(MAKERS[name]("f4", cc=(9, 0)))[0].binary
     assert "LDG.128" in accesses(code)
     assert not {"LDL", "STL", "LD", "ST"} & {access.partition(".")[0] for access in accesses(code)}
-    assert "BRA.DIV" not in code.sass  # which is a shuffle that lanes may reach apart
+    assert "BRA.DIV" not in sass_of(code)  # which is a shuffle that lanes may reach apart
 
 
 @pytest.mark.parametrize(
@@ -89,7 +86,8 @@ def test_tiles_fit_in_shared_memory(cc):
 def test_before_sm_90_a_launch_makes_room_for_a_large_tile():
     kernel = kernels_of(algorithms.make_radix_sort("u2", "u8", cc=(8, 0)))[-1]
     frame = Frame(kernel.frame.size)
-    frame.fill(kernel, 1, 0, 0, [0] * (len(kernel.frame.unpack(bytes(kernel.frame.size))) - 8))
+    words = [0] * (len(kernel.frame.unpack(bytes(kernel.frame.size))) - 8)
+    frame.fill(kernel, (1,) * 6, 0, 0, words)
     tile = tuning.radix_sort((8, 0), np.dtype("u2"), np.dtype("u8"))
     assert frame.as_node(0).sharedMemBytes == 8 * tile.per_block > 48 << 10
 
@@ -99,7 +97,7 @@ def test_before_sm_90_a_launch_makes_room_for_a_large_tile():
 def test_a_plan_is_made_for_another_gpu(n, name):
     cc = ARCHITECTURES[n % len(ARCHITECTURES)]
     kernels = kernels_of(MAKERS[name](DTYPES[(5 * n + 9) % len(DTYPES)], cc=cc))
-    assert {(kernel.binary.cc, kernel.binary.cubin[:4]) for kernel in kernels} == {(cc, b"\x7fELF")}
+    assert {(kernel.cc, kernel.binary.cubin[:4]) for kernel in kernels} == {(cc, b"\x7fELF")}
 
 
 def test_the_algorithms_use_only_the_public_api_in_kernels():

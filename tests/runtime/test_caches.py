@@ -10,6 +10,7 @@ import pytest
 from numba import cuda, int64
 
 from numba_addrspace.algorithms._remembered import remembered
+from numba_addrspace.compiler import offline
 from numba_addrspace.runtime import disk, kernels
 from numba_addrspace.runtime.freezing import freeze
 from numba_addrspace.runtime.recent import Recent
@@ -96,8 +97,8 @@ def storing(value):
 
 
 def test_a_damaged_entry_is_rebuilt_and_a_whole_one_is_not(cache, monkeypatch):
-    compiles, compile = [], kernels.Kernel.compile
-    monkeypatch.setattr(kernels.Kernel, "compile", lambda k: compiles.append(k) or compile(k))
+    compiles, build = [], offline.build
+    monkeypatch.setattr(offline, "build", lambda *args: compiles.append(args) or build(*args))
     first = storing((9, 0), 7)
     assert storing((9, 0), 7) is first
     (entry,) = cache.iterdir()
@@ -122,7 +123,9 @@ def test_processes_race_to_fill_the_cache_and_a_later_one_compiles_nothing(cache
     program = "import numba_addrspace.algorithms as a; print(a.make_fill('u1', cc=(9, 0)).dtype)"
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: python("-c", program), range(2)))
-    results.append(python("-c", f"import numba_addrspace.compiler as c; c.compile = 0; {program}"))
+    results.append(
+        python("-c", f"import numba_addrspace.compiler.offline as o; o.build = 0; {program}")
+    )
     assert [result.stdout or result.stderr for result in results] == ["uint8\n"] * 3
     assert len(list(cache.iterdir())) == 1
 

@@ -8,10 +8,9 @@ from numba_addrspace.emulator.meanings import (
     libraries,
     threads,
 )
-from numba_addrspace.emulator.meanings.host import Callback, define
+from numba_addrspace.emulator.meanings.host import define
 
 __all__ = [
-    "Callback",
     "arithmetic",
     "assumptions",
     "bfloat16",

@@ -1,12 +1,13 @@
 """The table of meanings, and the builder in which they are written."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
+from numba_addrspace.emulator.listing import StandIn
 from numba_addrspace.emulator.machine.synchronisation import PREDICATE_BIT
 from numba_addrspace.emulator.memory import machine
 from numba_addrspace.lowering.primitives import PRIMITIVES, Meaning
@@ -85,17 +86,20 @@ def find(operation: str) -> Meaning | None:
     return None
 
 
-def define(
-    function: ir.Function, operation: str, description: str, callbacks: list[Callback]
-) -> None:
-    """Give `function` the body that `operation` means, or one that says that it has none."""
-    host, result = Host(function, callbacks), None
-    if meaning := find(operation):
-        result = meaning(host, *function.args)
-    else:
-        host.fail("unsupported", f"the emulator cannot run {description}")
+def define(stand_ins: Sequence[StandIn]) -> tuple[str, list[Callback]]:
+    """Return a module that defines these, and the Python that it calls."""
+    module, callbacks = ir.Module(), list[Callback]()
+    for number, stand_in in enumerate(stand_ins):
+        function = ir.Function(module, stand_in.signature, f"nas.meaning.{number}")
+        function.attributes.add("alwaysinline")
+        host, result = Host(function, callbacks), None
+        if meaning := find(stand_in.operation):
+            result = meaning(host, *function.args)
+        else:
+            host.fail("unsupported", f"the emulator cannot run {stand_in.description}")
 
-    if isinstance(host.result, ir.VoidType):
-        host.ret_void()
-    else:
-        host.ret(host.result(None) if result is None else host.convert(result, host.result))
+        if isinstance(host.result, ir.VoidType):
+            host.ret_void()
+        else:
+            host.ret(host.result(None) if result is None else host.convert(result, host.result))
+    return re.sub(r"(?m)^target .*", "", str(module)), callbacks

@@ -1,0 +1,115 @@
+"""List the launches in a log of nas.record, and write a script that runs one of them again."""
+
+import argparse
+import base64
+import sys
+import warnings
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from numba_addrspace.cli.errors import CommandError, fail
+from numba_addrspace.inspection.layout import printable
+from numba_addrspace.runtime import log
+from numba_addrspace.types import FormatError
+
+_BLANK = "LAUNCH: dict[str, Any] = {}"
+_WIDTH = 72
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("log", metavar="LOG", type=Path)
+    add("--launch", metavar="N", type=int, help="its number in the list; by default the last")
+    add("-o", "--output", metavar="FILE", type=Path, help="the script; by default repro_N.py")
+    add("--list", action="store_true", help="write no script")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    try:
+        number, launch, code = _list(arguments.log, arguments.launch)
+        if not arguments.list:
+            script = _script(number, launch, code)
+            _write(path := arguments.output or Path(f"repro_{number}.py"), script)
+            print(f"Wrote launch {number} to {printable(str(path))}")
+    except CommandError as error:
+        return fail(printable(str(error)))
+    return 0
+
+
+def _list(path: Path, wanted: int | None) -> tuple[int, log.Launch, log.Code]:
+    """Only the chosen launch is kept, since each may hold much data."""
+    codes, count, chosen = dict[str, log.Code](), 0, None
+    try:
+        with warnings.catch_warnings(action="always"):
+            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+            for entry in log.read(path):
+                if isinstance(entry, log.Code):
+                    codes[entry.id] = entry
+                elif isinstance(entry, log.Launch):
+                    code = codes.get(entry.code) or log.Code(entry.code, "?", None)
+                    print(f"{(count := count + 1):>4}  {printable(_summary(entry, code))}")
+                    if wanted in (None, count):
+                        chosen = count, entry, code
+    except (OSError, FormatError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise CommandError(f"cannot read {str(path)!r}: {reason}") from None
+    if chosen is None:
+        problem = f"has launches 1 to {count}, and no launch {wanted}" if count else "has no launch"
+        raise CommandError(f"{str(path)!r} {problem}")
+    return chosen
+
+
+def _summary(launch: log.Launch, code: log.Code) -> str:
+    brackets = ""
+    if launch.configuration:
+        grid, block, shared_bytes = launch.configuration
+        brackets = f"[{grid}, {block}{f', 0, {shared_bytes}' if shared_bytes else ''}]"
+    arguments = ", ".join(map(_spelled, (*launch.arguments, *launch.keywords)))
+    notes = [code.id, launch.gpu.name]
+    notes += ["with data"] * any(buffer.data is not None for buffer in launch.buffers)
+    notes += ["cannot be replayed"] * (launch.problem is not None or code.blob is None)
+    return f"{code.name}{brackets}({arguments})  {', '.join(notes)}".replace("\n", " ")
+
+
+def _spelled(argument: log.Argument) -> str:
+    name, array, scalar, items = argument
+    if items is not None:
+        return ", ".join(map(_spelled, items))
+    if array:
+        return f"{name}={array.dtype.name}{list(array.shape)}#{array.id}"
+    return f"{name}={scalar and scalar.value}"
+
+
+def _script(number: int, launch: log.Launch, code: log.Code) -> str:
+    """All that comes from the log goes in as one literal, in ASCII."""
+    if launch.problem is not None or code.blob is None:
+        reason = launch.problem or f"the log lacks its code, {code.id}"
+        raise CommandError(f"launch {number} cannot be replayed: {reason}")
+    fields = {"name": code.name, **log.plain(launch), "blob": base64.b64encode(code.blob).decode()}
+    literal = _literal(fields)
+    template = resources.files(__package__).joinpath("reproduction.py").read_text("utf-8")
+    return template.replace(_BLANK, _BLANK.removesuffix("{}") + literal)
+
+
+def _literal(data: Any, indent: str = "") -> str:
+    """Return JSON's data as Python. What is too long for a line gets one for each item."""
+    if len(text := ascii(data)) <= _WIDTH or not isinstance(data, dict | list):
+        return text
+    inner = indent + "    "
+    if isinstance(data, dict):
+        items = [f"{key!a}: {_literal(value, inner)}" for key, value in data.items()]
+    else:
+        items = [_literal(value, inner) for value in data]
+    return "".join([text[0], *(f"\n{inner}{item}," for item in items), f"\n{indent}{text[-1]}"])
+
+
+def _write(path: Path, script: str) -> None:
+    try:
+        if not path.is_file() or path.read_bytes() != script.encode():
+            with path.open("x", encoding="ascii") as file:
+                file.write(script)
+    except FileExistsError:
+        raise CommandError(f"{str(path)!r} exists: remove it, or name another with -o") from None
+    except OSError as error:
+        raise CommandError(f"cannot write {str(path)!r}: {error.strerror}") from None

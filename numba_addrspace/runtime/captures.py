@@ -1,0 +1,125 @@
+"""The work of a context with `backend="graph"`, which is gathered first and then run as a whole."""
+
+import abc
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from numba_addrspace._numba import ArgumentHint
+from numba_addrspace.compiler.launches import Handler, Launch, divert, is_intercepted
+from numba_addrspace.runtime.dependencies import Footprint
+from numba_addrspace.runtime.devices import Device
+from numba_addrspace.runtime.kinds import HOST, is_array, kind_of
+from numba_addrspace.runtime.parameters import leaves
+from numba_addrspace.runtime.replays import Step
+
+# Calls that share scratch run one after another, so only what is worth saving is shared.
+SHARED_FROM = 1 << 20
+DEBUG_WAITS = "a kernel with debug=True waits to see whether it has raised"
+
+
+class Capture(abc.ABC):
+    """It keeps all its arrays and its scratch, since a replay goes to the same addresses."""
+
+    handle: int  # of the stream that takes its work
+    side: int  # of a stream that is not captured, and that the first run waits for
+
+    def __init__(self, device: Device) -> None:
+        self.device, self.kept = device, list[Any]()
+        self.scratch: dict[int, int] = {}  # the size at each address
+        self._idle: list[int] = []
+
+    def allocate(self, nbytes: int) -> int:
+        """Return scratch memory for one call."""
+        fitting = [pointer for pointer in self._idle if self.scratch[pointer] >= nbytes]
+        if nbytes >= SHARED_FROM and fitting:
+            self._idle.remove(pointer := min(fitting, key=self.scratch.__getitem__))
+        else:
+            self.scratch[pointer := self.device.allocate(nbytes, self.side)] = nbytes
+        return pointer
+
+    def free(self, pointer: int) -> None:
+        """Let later calls have it."""
+        if self.scratch[pointer] >= SHARED_FROM:
+            self._idle.append(pointer)
+
+    def add_launch(self, launch: Launch, proceed: Handler) -> None:
+        """Take a launch of numba-cuda's."""
+        if launch.kernel.debug:
+            raise cannot_wait(DEBUG_WAITS)
+        for name, array in _arrays(launch.args):
+            kind = kind_of(name, array)
+            if kind is not HOST:
+                self.follow(kind.producer(name, array, self.side), kind.holds_up_producer)
+            elif not hasattr(array, "__cuda_ndarray__"):  # as a managed array has
+                raise cannot_wait(f"`{name}` is a NumPy array, which has to be copied")
+        self.kept.append(launch.args)
+        self._add_launch(launch, proceed)
+
+    @abc.abstractmethod
+    def _add_launch(self, launch: Launch, proceed: Handler) -> None: ...
+
+    @abc.abstractmethod
+    def add_call(self, steps: Sequence[Step], footprint: Footprint | None) -> None:
+        """Take a call of ours. With no footprint, it may touch anything."""
+
+    @abc.abstractmethod
+    def follow(self, producer: int | None, holds_it_up: bool) -> None:
+        """Make the first run wait for this stream, and perhaps that stream for the run."""
+
+    @abc.abstractmethod
+    def finish(self) -> None:
+        """Stop taking work, and queue the first run."""
+
+    @abc.abstractmethod
+    def abandon(self) -> None:
+        """Stop taking work, and run none of it."""
+
+    @abc.abstractmethod
+    def run(self) -> None:
+        """Queue it all."""
+
+
+def cannot_wait(reason: str) -> RuntimeError:
+    """Return the error for what a graph cannot hold."""
+    return RuntimeError(
+        f"a graph cannot hold work that waits for the GPU, and {reason}. Use device arrays, and "
+        'call a plan where its function waits, or use backend="stream"'
+    )
+
+
+def _arrays(args: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in leaves("arguments", tuple(args)):
+        if is_array(value := value.value if isinstance(value, ArgumentHint) else value):
+            yield name, value
+
+
+class Deferral(Capture):
+    """The emulator's: a list of things to do."""
+
+    handle = side = 0
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self._work: list[Callable[[], None]] = []
+
+    def _add_launch(self, launch: Launch, proceed: Handler) -> None:
+        self._work.append(functools.partial(divert, launch))
+
+    def add_call(self, steps: Sequence[Step], footprint: Footprint | None) -> None:
+        self._work += (functools.partial(getattr(self.device, m), *args) for m, args in steps)
+
+    def follow(self, producer: int | None, holds_it_up: bool) -> None:
+        """Everything is in order."""
+
+    def finish(self) -> None:
+        self.run()
+
+    def abandon(self) -> None:
+        self._work.clear()
+
+    def run(self) -> None:
+        if not is_intercepted():
+            raise RuntimeError("a graph that was made inside `nas.emulate()` runs only there")
+        for work in self._work:
+            work()

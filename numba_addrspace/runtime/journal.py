@@ -1,0 +1,163 @@
+"""The logs that are open, and what each is told of a launch."""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+import platform
+import threading
+import weakref
+from collections.abc import Iterator
+from contextvars import ContextVar
+from importlib import metadata
+from typing import Any
+
+from numba import cuda
+
+from numba_addrspace._version import __version__
+from numba_addrspace.lowering import unit
+from numba_addrspace.runtime import gpu, log
+from numba_addrspace.runtime.calls import device_numbered
+from numba_addrspace.runtime.snapshots import Arguments, Snapshot
+from numba_addrspace.runtime.stored import Stored, blob_of, kernels_in
+
+_ID_DIGITS = 16
+
+
+class Journal:
+    """One recording. `is_for_all` makes it take even the threads that have one of their own."""
+
+    def __init__(self, path: str, has_data: bool, is_for_all: bool = False) -> None:
+        self.path, self.has_data, self.is_for_all = os.path.realpath(path), has_data, is_for_all
+        self._is_closed = False
+        self.forget()
+
+    def forget(self) -> None:
+        """Start afresh, as a forked process must."""
+        self._lock = threading.Lock()
+        self._writer: log.Writer | None = None
+        self._id: int | None = None
+        self._codes: set[str] = set()
+        self._arrays: dict[int, tuple[weakref.ref[Any], str]] = {}
+        self._numbers = itertools.count()
+
+    def open(self) -> log.Writer:
+        """Return its file."""
+        self._writer = self._writer or log.Writer(self.path)
+        return self._writer
+
+    def close(self) -> None:
+        """Another thread's launch that comes too late is dropped."""
+        with self._lock:
+            self._is_closed = True
+            if self._writer:
+                self._writer.close()
+
+    def add(self, code: log.Code, launch: log.Launch, snapshot: Snapshot | None) -> None:
+        """Write a launch, after whatever it refers to."""
+        with self._lock:
+            if self._is_closed:
+                return
+            writer = self.open()
+            if self._id is None:
+                self._id = writer.begin(_versions())
+            if code.id not in self._codes:
+                writer.append(code)
+                self._codes.add(code.id)
+            fields = snapshot.fields(self._id_of, self.has_data) if snapshot else {}
+            writer.append(launch._replace(recording=self._id, **fields))
+
+    def _id_of(self, array: Any) -> str:
+        """Python's `id` is used again, so an entry goes when its array does."""
+        if known := self._arrays.get(key := id(array)):
+            return known[1]
+        name, arrays = f"{self._id}-{next(self._numbers)}", self._arrays
+        with contextlib.suppress(TypeError):  # one with no weak references is new each time
+            arrays[key] = weakref.ref(array, lambda _: arrays.pop(key, None)), name
+        return name
+
+
+logs: list[Journal] = []  # of all threads. While it is empty, a launch looks no further
+_own: ContextVar[tuple[Journal, ...]] = ContextVar("journals", default=())
+
+
+@contextlib.contextmanager
+def keeping(journal: Journal) -> Iterator[None]:
+    """Within the block, `journal` is open, and is this thread's."""
+    journal.open()
+    logs.append(journal)
+    try:
+        with unit.setting(_own, (*_own.get(), journal)):
+            yield
+    finally:
+        logs.remove(journal)
+        journal.close()
+
+
+def _listening() -> list[Journal]:
+    """A thread with no log of its own, such as a pool's, writes to all. No file gets two lines."""
+    own = [journal for journal in _own.get() if journal in logs]
+    chosen = [journal for journal in list(logs) if not own or journal in own or journal.is_for_all]
+    return list({j.path: j for j in sorted(chosen, key=lambda j: j.has_data)}.values())
+
+
+def note(
+    stored: Stored,
+    name: str,
+    stream: Any,
+    arguments: Arguments,
+    configuration: log.Configuration | None = None,
+) -> None:
+    """Log a launch."""
+    try:
+        blob = blob_of(stored)
+    except TypeError as error:
+        symbols = " ".join(kernel.binary.symbol for kernel in kernels_in(stored))
+        return note_problem(name, symbols, str(error), configuration)
+    code, journals = log.Code(blob[-32:].hex()[:_ID_DIGITS], name, blob), _listening()
+    try:
+        snapshot = Snapshot(stream, arguments, any(j.has_data for j in journals))
+    except (TypeError, ValueError) as error:  # the launch itself may still take them
+        return _add(journals, code, configuration, None, str(error))
+    return _add(journals, code, configuration, snapshot, None)
+
+
+def note_problem(
+    name: str, identity: str, problem: str, configuration: log.Configuration | None
+) -> None:
+    """Log a launch of what cannot be stored."""
+    code = log.Code(hashlib.sha256(identity.encode()).hexdigest()[:_ID_DIGITS], name, None)
+    _add(_listening(), code, configuration, None, problem)
+
+
+def _add(
+    journals: list[Journal],
+    code: log.Code,
+    configuration: log.Configuration | None,
+    snapshot: Snapshot | None,
+    problem: str | None,
+) -> None:
+    device = snapshot.device if snapshot else device_numbered(None)
+    launch = log.Launch(0, code.id, log.Hardware(device.name, device.cc), configuration)
+    for journal in journals:
+        journal.add(code, launch._replace(problem=problem), snapshot)
+
+
+@functools.cache
+def _versions() -> list[tuple[str, str]]:
+    packages = "numba-cuda", "numba", "llvmlite", "numpy", "cuda-bindings"
+    return [
+        ("numba-addrspace", __version__),
+        *((name, metadata.version(name)) for name in packages),
+        ("python", platform.python_version()),
+        *([("driver", gpu.driver_version())] if cuda.is_available() else []),
+    ]
+
+
+def _forget_all() -> None:
+    for journal in logs:
+        journal.forget()
+
+
+os.register_at_fork(after_in_child=_forget_all)

@@ -1,0 +1,46 @@
+"""What an open `Context` changes for the calls of its thread."""
+
+from __future__ import annotations
+
+import contextlib
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from numba_addrspace.compiler.launches import is_intercepted
+from numba_addrspace.lowering import unit
+from numba_addrspace.runtime.devices import EMULATED, Device, stream_handle
+
+if TYPE_CHECKING:
+    from numba_addrspace.runtime.captures import Capture
+
+
+@dataclass(eq=False)
+class Scope:
+    """A device that allocates from the context's pool, its stream, and perhaps a capture."""
+
+    device: Device
+    stream: Any
+    capture: Capture | None
+    is_open: bool = True
+
+    def __post_init__(self) -> None:
+        self.handle = stream_handle(self.stream)
+        self.queued_on = self.capture.handle if self.capture else self.handle
+
+
+_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("scopes", default=())
+
+
+def entering(scope: Scope) -> contextlib.AbstractContextManager[None]:
+    """Within the block, `scope` is the innermost."""
+    return unit.setting(_scopes, (scope, *_scopes.get()))
+
+
+def claiming(handle: int | None) -> Scope | None:
+    """Return the innermost open scope with this stream. For None, any stream will do."""
+    for scope in _scopes.get():
+        is_here = scope.is_open and (scope.device.ordinal == EMULATED) == is_intercepted()
+        if is_here and handle in (None, scope.handle, scope.queued_on):
+            return scope
+    return None

@@ -1,0 +1,78 @@
+"""`serialize` and `deserialize`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numba import cuda
+
+from numba_addrspace._numba import CUDADispatcher
+from numba_addrspace.compiler import Compiled, target
+from numba_addrspace.compiler.kernels import architecture_of, rebuilt
+from numba_addrspace.compiler.launches import is_intercepted
+from numba_addrspace.compiler.reports import compiled_kernels
+from numba_addrspace.runtime import gpu, stored
+from numba_addrspace.runtime.loaded import LoadedKernel
+from numba_addrspace.runtime.stored import Stored, listed
+
+
+def serialize(
+    plan_or_kernel: Any, *, cc: target.Architectures = None, emulator: bool = True
+) -> bytes:
+    """Return a plan, a compiled `jit` kernel or a `Compiled` as bytes that need no compiler.
+
+    `cc` is a compute capability or a list of them. A kernel is compiled for those, and a plan must
+    have been made for them. `emulator=False` leaves out the code that `emulate` runs, which quotes
+    the kernel's Python.
+    """
+    if not isinstance(plan_or_kernel, Stored):
+        kernels = _kernels_of(plan_or_kernel)
+        wanted = [architecture_of(kernels[0])] if cc is None else target.choose_all(cc)
+        variants = {each: LoadedKernel.of(_built_for(each, kernels), emulator) for each in wanted}
+        return stored.dump(variants)
+    if cc is None and emulator:
+        return stored.blob_of(plan_or_kernel)
+    made = plan_or_kernel._variants
+    wanted = list(made) if cc is None else target.choose_all(cc)
+    if not made.keys() >= set(wanted):
+        problem = f"this was made for compute capability {listed(made)} alone"
+        raise ValueError(f"{problem}: make it with cc={wanted}")
+    return stored.dump({each: made[each] for each in wanted}, emulator)
+
+
+def deserialize(blob: bytes | bytearray | memoryview) -> Any:
+    """Return the plan or the kernel that `serialize` stored, or raise `FormatError`.
+
+    A blob is executable code: load only one that you would trust as a program.
+    """
+    try:
+        contents = memoryview(blob).cast("B")
+    except TypeError:
+        raise TypeError(f"a blob is contiguous bytes, not a {type(blob).__name__}") from None
+    loaded = stored.load(contents)
+    if not is_intercepted() and cuda.is_available():
+        for kernel in stored.kernels_in(loaded._variant_for(device := gpu.current())):
+            device.prepare(kernel.binary)
+    return loaded
+
+
+def _kernels_of(given: Any) -> list[Any]:
+    if isinstance(given, Compiled):
+        return [given._kernel]
+    if not isinstance(given, CUDADispatcher):
+        raise TypeError(f"serialize() takes a plan, a jit kernel or a Compiled, not {given!r}")
+    name, kernels = given.py_func.__name__, list(compiled_kernels(given).values())
+    if given.targetoptions.get("device"):
+        raise TypeError(f"{name} is a device function: serialize a kernel that calls it")
+    if not kernels:
+        raise ValueError(
+            f"{name} is not compiled yet: give it a signature, launch it, or serialize "
+            f"nas.compile({name}, sig)"
+        )
+    if any(kernel.launch_config_sensitive for kernel in kernels):
+        raise TypeError(f"cannot store {name}: it is compiled anew for each size of launch")
+    return kernels
+
+
+def _built_for(cc: target.ComputeCapability, kernels: Sequence[Any]) -> list[Any]:
+    with target.targeting(cc):
+        return [kernel if architecture_of(kernel) == cc else rebuilt(kernel) for kernel in kernels]

@@ -1,0 +1,143 @@
+"""The arguments of one launch, as a log describes them: layouts, aliasing and perhaps contents."""
+
+import ctypes
+import math
+import warnings
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numba_addrspace._numba import ArgumentHint
+from numba_addrspace.runtime import log
+from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.dtypes import is_storable
+from numba_addrspace.runtime.parameters import leaves
+from numba_addrspace.runtime.views import View
+
+
+class Arguments(NamedTuple):
+    """What a kernel or a plan is called with, by name."""
+
+    positional: Mapping[str, Any]
+    keywords: Mapping[str, Any]
+    scalars: Mapping[str, Any]  # NumPy's scalar for each argument, or part of one, that is one
+
+
+class _Seen(NamedTuple):
+    array: Any
+    view: View
+    is_host: bool
+    is_writable: bool
+
+
+class _Span(NamedTuple):
+    is_host: bool
+    low: int
+    high: int
+
+
+class Snapshot:
+    """With `wants_data`, it waits for the launch's stream and reads the arrays."""
+
+    def __init__(self, stream: Any, given: Arguments, wants_data: bool) -> None:
+        arguments, keywords, scalars = given
+        self._given, self._scalars = {"arguments": arguments, "keywords": keywords}, scalars
+        arrays = {
+            name: value.value if isinstance(value, ArgumentHint) else value
+            for each in {**arguments, **keywords}.items()
+            for name, value in leaves(*each)
+            if value is not None and name not in scalars
+        }
+        with Call(stream, **arrays) as call:
+            self.device = call.device
+            self._seen = {name: _look_at(call, name, array) for name, array in arrays.items()}
+            self._spans = _merged([_span(seen) for seen in self._seen.values() if seen.view.size])
+            self._data = self._read(call) if wants_data else None
+
+    def _read(self, call: Call) -> list[bytes] | None:
+        nbytes = sum(high - low for _, low, high in self._spans)
+        if not call.can_wait():
+            reason = "it is being captured in a graph"
+        elif nbytes > log.MOST_DATA_BYTES:
+            reason = f"its arrays span {nbytes} bytes, and the limit is {log.MOST_DATA_BYTES}"
+        else:
+            for name, (array, view, is_host, _) in self._seen.items():
+                if not is_host:
+                    call.reads(name, array, view.dtype)  # which waits for its producer
+            return [zlib.compress(_contents(call, span), 1) for span in self._spans]
+        warnings.warn(
+            f"a launch is logged without its data: {reason}", RuntimeWarning, stacklevel=1
+        )
+        return None
+
+    def fields(self, id_of: Callable[[Any], str], has_data: bool) -> dict[str, Any]:
+        """Return its part of a `log.Launch`."""
+
+        def argument(name: str, value: Any) -> log.Argument:
+            if isinstance(value, tuple):
+                items = (argument(f"{name}[{n}]", item) for n, item in enumerate(value))
+                return log.Argument(name, items=tuple(items))
+            if name in self._scalars:
+                return log.Argument(name, scalar=_scalar(self._scalars[name]))
+            seen = self._seen.get(name)
+            return log.Argument(name, self._array(id_of(seen.array), seen) if seen else None)
+
+        data = self._data if has_data and self._data else [None] * len(self._spans)
+        buffers = (
+            log.Buffer(high - low, 0 if is_host else low % log.ALIGNMENT, contents)
+            for (is_host, low, high), contents in zip(self._spans, data, strict=True)
+        )
+        given = {k: tuple(map(argument, v, v.values())) for k, v in self._given.items()}
+        return given | {"buffers": tuple(buffers)}
+
+    def _array(self, id: str, seen: _Seen) -> log.Array:
+        _, view, is_host, is_writable = seen
+        alignment, buffer, offset = None, None, 0
+        if view.size:
+            buffer = next(n for n, span in enumerate(self._spans) if _meet(span, _span(seen)))
+            offset = view.pointer - self._spans[buffer].low
+            alignment = None if is_host else math.gcd(view.pointer, log.ALIGNMENT)
+        layout = view.dtype, view.shape, view.strides, alignment, buffer, offset
+        return log.Array(id, *layout, is_host, not is_writable)  # type: ignore[arg-type]
+
+
+def _look_at(call: Call, name: str, array: Any) -> _Seen:
+    view, is_writable = call.look_at(name, array)
+    if not is_storable(view.dtype):
+        raise TypeError(f"`{name}` has the dtype {view.dtype}, which cannot be logged")
+    if is_host := isinstance(array, np.ndarray):
+        view.pointer = array.ctypes.data
+    return _Seen(array, view, is_host, is_writable)
+
+
+def _span(seen: _Seen) -> _Span:
+    return _Span(seen.is_host, *seen.view.bounds())
+
+
+def _meet(a: _Span, b: _Span) -> bool:
+    return a.is_host == b.is_host and a.low < b.high and b.low < a.high
+
+
+def _merged(spans: list[_Span]) -> list[_Span]:
+    """Join those that overlap. They stay in the order of the arguments, not of their addresses."""
+    joined: list[_Span] = []
+    for span in sorted(spans):
+        if joined and _meet(joined[-1], span):
+            joined[-1] = joined[-1]._replace(high=max(joined[-1].high, span.high))
+        else:
+            joined.append(span)
+    return list(dict.fromkeys(whole for span in spans for whole in joined if _meet(span, whole)))
+
+
+def _contents(call: Call, span: _Span) -> Any:
+    if span.is_host:
+        return ctypes.string_at(span.low, span.high - span.low)
+    call.device.download(data := np.empty(span.high - span.low, np.uint8), span.low, call.stream)
+    return data
+
+
+def _scalar(scalar: Any) -> log.Scalar:
+    value = scalar.view(np.int64).item() if scalar.dtype.kind in "mM" else scalar.item()
+    return log.Scalar(scalar.dtype, value if isinstance(value, int) else repr(value))

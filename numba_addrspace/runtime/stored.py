@@ -1,0 +1,173 @@
+"""What can be stored: plans and loaded kernels, each with a variant for each architecture."""
+
+import dataclasses
+import reprlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+
+from numba_addrspace._version import __version__
+from numba_addrspace.compiler.target import ComputeCapability
+from numba_addrspace.runtime import container, dtypes
+from numba_addrspace.runtime.binaries import Binary, Kernel
+from numba_addrspace.runtime.devices import EMULATED, Device, can_run
+from numba_addrspace.runtime.schema import Conversion, Schema, Size
+from numba_addrspace.types import FormatError
+
+T = TypeVar("T", bound="Stored")
+
+_KINDS: dict[str, type["Stored"]] = {}
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
+def storable(kind: str | None = None) -> Callable[[type[T]], type[T]]:
+    """Declare a class whose fields never change. Blobs know it as `kind`, unless it is abstract.
+
+    The fields, and what the class hands to its kernels, are then part of the format. To change
+    either, declare a new kind and keep this one, or give the new field a default.
+    """
+
+    def declare(cls: type[T]) -> type[T]:
+        cls = dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
+        if kind:
+            cls._kind, _KINDS[kind] = kind, cls
+        return cls
+
+    return declare
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False, weakref_slot=True)
+class Stored:
+    """One variant, which stands for them all."""
+
+    _kind: ClassVar[str]
+    _variants: dict[ComputeCapability, Any] = dataclasses.field(default_factory=dict, init=False)
+    _blob: list[bytes] = dataclasses.field(default_factory=list, init=False)  # once it is known
+
+    def _variant_for(self, device: Device) -> Self:
+        """Return the newest that runs there. The emulator runs any."""
+        if variant := self._variants.get(device.cc):
+            return variant
+        if fitting := [cc for cc in self._variants if can_run(device.cc, cc)]:
+            return self._variants[max(fitting)]
+        if device.ordinal == EMULATED:
+            return self._variants[min(self._variants)]
+        raise FormatError(
+            f"there is no code for this GPU: this was made for compute capability "
+            f"{listed(self._variants)}, and GPU {device.ordinal} has {listed([device.cc])}. "
+            f"Make it with cc={device.cc}"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (blob_of(self),)
+
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return self
+
+    __copy__ = __deepcopy__
+
+
+def united(variants: Mapping[ComputeCapability, T]) -> T:
+    """Return the first of some new objects, which from now on stands for them all."""
+    first = next(iter(variants.values()))
+    first._variants.update(variants)
+    return first
+
+
+def listed(architectures: Sequence[ComputeCapability] | Mapping[ComputeCapability, Any]) -> str:
+    """Return compute capabilities as an error gives them."""
+    return " and ".join(f"{major}.{minor}" for major, minor in architectures)
+
+
+def kernels_in(value: Any) -> Iterator[Kernel]:
+    """Yield the kernels of one variant."""
+    if isinstance(value, Kernel):
+        yield value
+    elif isinstance(value, Stored):
+        fields = [getattr(value, field.name) for field in dataclasses.fields(value) if field.init]
+        yield from kernels_in(tuple(fields))
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from kernels_in(item)
+
+
+class _Variant(NamedTuple):
+    cc: tuple[Annotated[int, range(1, 100)], Annotated[int, range(10)]]
+    fields: Any
+
+
+class _Contents(NamedTuple):
+    kind: str
+    release: str  # that wrote it, for people to read
+    variants: tuple[_Variant, ...]
+
+
+class _Code(NamedTuple):
+    binary: Binary
+    listing: bytes | None = None
+
+
+class Sections(list[bytes]):
+    """The sections of one blob, and the schema of a manifest that refers to them."""
+
+    def schema(self, has_listings: bool = True) -> Schema:
+        """Return that schema."""
+
+        def code_of(kernel: Kernel) -> _Code:
+            if kernel.tie:
+                raise TypeError(f"cannot store this kernel: {kernel.tie}")
+            return _Code(kernel.binary, kernel.packed_listing if has_listings else None)
+
+        return Schema(
+            dtypes.CONVERSIONS
+            | {
+                bytes: Conversion(Size, self._index_of, self._at),
+                Kernel: Conversion(_Code, code_of, lambda code: Kernel(*code)),
+            }
+        )
+
+    def _index_of(self, section: bytes) -> int:
+        if section not in self:
+            self.append(section)
+        return self.index(section)
+
+    def _at(self, index: int) -> bytes:
+        if index >= len(self):
+            raise ValueError(f"there is no section {index}")
+        return self[index]
+
+
+def blob_of(stored: Stored) -> bytes:
+    """Return the blob of all the variants. That of a loaded object is the one that it came from."""
+    if not stored._blob:
+        stored._blob.append(dump(stored._variants))
+    return stored._blob[0]
+
+
+def dump(variants: Mapping[ComputeCapability, Stored], has_listings: bool = True) -> bytes:
+    """Return a blob of these variants."""
+    sections, cls = Sections(), type(next(iter(variants.values())))
+    schema = sections.schema(has_listings)
+    written = tuple(_Variant(cc, schema.write(variants[cc], cls)) for cc in sorted(variants))
+    contents = schema.write(_Contents(cls._kind, __version__, written), _Contents)
+    return container.pack(contents, sections)
+
+
+def load(blob: bytes | memoryview) -> Stored:
+    """Undo `dump`, with no call to the driver. Pickles name this function, so it stays here."""
+    data, sections = container.unpack(memoryview(blob))
+    schema = Sections(sections).schema()
+    try:
+        kind, release, written = schema.read(data, _Contents, "contents")
+        if kind not in _KINDS:
+            raise FormatError(
+                f"the blob holds the unknown kind {reprlib.repr(kind)}, from release "
+                f"{reprlib.repr(release)}: upgrade numba_addrspace"
+            )
+        variants = {cc: schema.read(fields, _KINDS[kind], kind) for cc, fields in written}
+    except RecursionError:
+        raise FormatError("the manifest is nested past any limit") from None
+    if not variants or len(variants) != len(written):
+        raise FormatError("the blob must have code for some architecture, and for none twice")
+    stored = united(variants)
+    stored._blob.append(bytes(blob))
+    return stored
