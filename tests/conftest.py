@@ -1,4 +1,6 @@
 import contextlib
+import functools
+import gc
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,36 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """A compile makes objects by the million, and few of them are garbage before it ends."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+def pytest_sessionfinish():
+    """Numba keeps all that it has compiled, and pytest and Python search it many times at exit."""
+    gc.freeze()
+
+
+def with_a_deep_stack(test, /, **fixtures):
+    """Call `test` from a frame so large that the block which holds it has room for all the rest.
+
+    CPython keeps frames in blocks of 16 KiB, and maps and unmaps one for each call that crosses the
+    end of the last. Numba recurses across many. Delete this when CPython keeps a spare block.
+    """
+    return test(**fixtures)
+
+
+with_a_deep_stack.__code__ = with_a_deep_stack.__code__.replace(co_stacksize=1 << 16)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pyfuncitem, "obj", functools.partial(with_a_deep_stack, pyfuncitem.obj))
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that the wait is outside the timeout

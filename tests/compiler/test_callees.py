@@ -49,7 +49,8 @@ def test_the_order_of_compiling_does_not_matter(decorator):
 def test_importing_changes_no_kernel():
     """The whole corpus has the same NVVM IR in a process that never imports the package."""
     program = """
-        import sys, types
+        import gc, sys, types
+        gc.set_threshold(50_000)
         import numpy as np
         if sys.argv[1] == "with":
             import numba_addrspace
