@@ -1,5 +1,7 @@
 """Conversion is a preorder, and unification is its least upper bound."""
 
+import functools
+import itertools
 import pickle
 from collections import namedtuple
 
@@ -28,25 +30,20 @@ def converts(source, target):
 
 
 def typed_arrays(dtype=float32, layout="C", readonly=False, aligned=True):
-    return st.builds(
-        nas.CUDAArray,
-        *map(st.just, (dtype, 2, layout, readonly)),
-        aligned=st.just(aligned),
-        addrspace=st.sampled_from(nas.AddressSpace),
-        shape=st.sampled_from([None, (4, 8), (48, 0), (8, 4)]),
-        alignment=st.sampled_from([None, 8, 16]),
-    )
+    facts = itertools.product(nas.AddressSpace, [None, (4, 8), (48, 0), (8, 4)], [None, 8, 16])
+    stock = functools.partial(nas.CUDAArray, dtype, 2, layout, readonly, aligned=aligned)
+    return [stock(addrspace=space, shape=shape, alignment=n) for space, shape, n in facts]
 
 
-def forms(*fields):
-    """Every form of one stock array type."""
-    return typed_arrays(*fields) | typed_arrays(*fields).map(erase)
+def forms(typed):
+    """Draw one of `typed` or its stock type. Hypothesis takes far longer to build one each time."""
+    return st.sampled_from(typed) | st.sampled_from(typed).map(erase)
 
 
-arrays = st.tuples(st.just(float32), st.sampled_from("CFA"), st.booleans(), st.booleans()).flatmap(
-    lambda fields: forms(*fields)
-)
-pairs = st.tuples(forms(), forms())
+FIELDS = itertools.product([float32], "CFA", [False, True], [False, True])
+arrays = forms([array for fields in FIELDS for array in typed_arrays(*fields)])
+alike = forms(typed_arrays())
+pairs = st.tuples(alike, alike)
 
 # In each family, any two types unify.
 FAMILIES = {
@@ -54,8 +51,8 @@ FAMILIES = {
     "record": st.sampled_from(nas.AddressSpace).map(lambda space: place(POINT, space)),
     "tuple": pairs.map(types.Tuple),
     "namedtuple": pairs.map(lambda items: types.BaseTuple.from_types(items, Pair)),
-    "optional": forms().map(types.Optional),
-    "iterator": forms().map(types.ArrayIterator),
+    "optional": alike.map(types.Optional),
+    "iterator": alike.map(types.ArrayIterator),
     "zip": pairs.map(types.ZipType),
 }
 every_family = pytest.mark.parametrize("family", FAMILIES)
@@ -122,7 +119,7 @@ def test_names_mangling_and_keys_differ_where_types_do(a, b):
     assert pickle.loads(pickle.dumps(a)) == a
 
 
-@given(typed_arrays(), typed_arrays(int32))
+@given(st.sampled_from(typed_arrays()), st.sampled_from(typed_arrays(int32)))
 def test_different_dtypes_never_meet(a, b):
     assert unify(a, b) is None
     assert not converts(a, b)
