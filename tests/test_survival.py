@@ -19,6 +19,12 @@ SPACES = {
 WRITABLE = ["shared", "dynamic", "local", "global"]
 
 
+@cuda.jit(device=True)
+def copy_both(a, b, x, y, n):
+    for i in range(n * x.size):
+        a.flat[i], b.flat[i] = x.flat[i], y.flat[i]
+
+
 def make_kernel(memory, route, first, second):
     """Return a kernel that hands `route` two arrays whose origin a run-time swap has hidden."""
     route = cuda.jit(route, device=True)
@@ -32,11 +38,9 @@ def make_kernel(memory, route, first, second):
 
     @cuda.jit(device=True)
     def staged(a, b, x, y, n):
-        for i in range(n * size):
-            a.flat[i], b.flat[i] = x.flat[i], y.flat[i]
+        copy_both(a, b, x, y, n)
         result = swap_and_call(a, b, n)
-        for i in range(n * size):
-            x.flat[i], y.flat[i] = a.flat[i], b.flat[i]
+        copy_both(x, y, a, b, n)
         return result
 
     def in_shared(x, y, out, n):
@@ -77,8 +81,8 @@ def make_case(memory, route, first, second, result_dtype):
     )
 
 
-def assert_keeps_the_space(case, memory):
-    found = spaces(build(case.kernel, case.args))
+def assert_matches_and_keeps_the_space(case, memory):
+    found = spaces(case.check(nas.jit))
     assert SPACES[memory] in found
     assert nas.GENERIC not in found
 
@@ -90,12 +94,12 @@ def route_case(memory, name):
 
 every_route = [(memory, name) for name in READS for memory in SPACES]
 every_route += [(memory, name) for name in WRITES for memory in WRITABLE]
-mixed_routes = [("shared_and_global", name) for name in READS | WRITES]
 
 
+@launches
 @pytest.mark.parametrize(("memory", "name"), every_route)
-def test_route_keeps_the_space(memory, name):
-    assert_keeps_the_space(route_case(memory, name), memory)
+def test_route_matches_numpy_and_keeps_the_space(memory, name):
+    assert_matches_and_keeps_the_space(route_case(memory, name), memory)
 
 
 @pytest.mark.parametrize("memory", SPACES)
@@ -104,16 +108,11 @@ def test_stock_loses_the_space_in_these_kernels(memory):
     assert nas.GENERIC in spaces(build(case.kernel, case.args, typed=False))
 
 
-@pytest.mark.parametrize(("memory", "name"), mixed_routes)
-def test_route_compiles_when_spaces_mix(memory, name):
-    case = route_case(memory, name)
-    assert {nas.SHARED, nas.GLOBAL} <= spaces(build(case.kernel, case.args))
-
-
 @launches
-@pytest.mark.parametrize(("memory", "name"), every_route + mixed_routes)
-def test_route_matches_numpy(memory, name):
-    route_case(memory, name).check(nas.jit)
+@pytest.mark.parametrize("name", READS | WRITES)
+def test_route_matches_numpy_when_spaces_mix(name):
+    kernel = route_case("shared_and_global", name).check(nas.jit)
+    assert {nas.SHARED, nas.GLOBAL} <= spaces(kernel)
 
 
 SCALARS = ["bool", "int8", "uint16", "int32", "uint64", "float16", "float64"]
@@ -145,15 +144,10 @@ def dtype_case(memory, name):
 every_dtype = [(memory, name) for name in DTYPES for memory in SPACES]
 
 
-@pytest.mark.parametrize(("memory", "name"), every_dtype)
-def test_dtype_keeps_the_space(memory, name):
-    assert_keeps_the_space(dtype_case(memory, name), memory)
-
-
 @launches
 @pytest.mark.parametrize(("memory", "name"), every_dtype)
-def test_dtype_matches_numpy(memory, name):
-    dtype_case(memory, name).check(nas.jit)
+def test_dtype_matches_numpy_and_keeps_the_space(memory, name):
+    assert_matches_and_keeps_the_space(dtype_case(memory, name), memory)
 
 
 def tuple_arguments(pair, nested, n):

@@ -19,12 +19,14 @@ class Case:
     mixes_spaces: bool = False
 
     def check(self, jit):
-        """Launch `jit(kernel)` on copies of the arguments and compare with NumPy."""
+        """Launch `jit(kernel)` on copies of the arguments, compare with NumPy, and return it."""
         args = [_copy(arg) for arg in self.args]
-        jit(self.kernel)[self.config](*args)
+        kernel = jit(self.kernel)
+        kernel[self.config](*args)
         assert self.expected
         for position, expected in self.expected.items():
             self._compare(args[position], expected)
+        return kernel
 
     def _compare(self, actual, expected):
         assert actual.shape == expected.shape

@@ -1,7 +1,5 @@
 """Kernels as people write them, unchanged."""
 
-import functools
-
 import pytest
 from numba import cuda
 
@@ -12,11 +10,12 @@ from tests.support import build, launches, shared_bytes, spaces
 every_case = pytest.mark.parametrize("name", CASES)
 
 
+@launches
 @every_case
-def test_generic_only_where_spaces_mix_and_no_more_shared_memory(name):
+def test_matches_numpy_with_no_more_shared_memory_and_generic_only_where_spaces_mix(name):
     case = CASES[name]()
-    typed = build(case.kernel, case.args, strict=not case.mixes_spaces)
-    stock = build(case.kernel, case.args, typed=False)
+    stock = case.check(cuda.jit)
+    typed = case.check(nas.jit(strict=not case.mixes_spaces))
     assert (nas.GENERIC in spaces(typed)) == case.mixes_spaces
     assert shared_bytes(typed) <= shared_bytes(stock)
 
@@ -30,13 +29,8 @@ def test_other_architectures(name, cc):
 
 @launches
 @every_case
-@pytest.mark.parametrize(
-    "jit",
-    [nas.jit, functools.partial(nas.jit, lto=False), cuda.jit],
-    ids=["typed", "typed-no-lto", "stock"],
-)
-def test_matches_numpy(name, jit):
-    CASES[name]().check(jit)
+def test_matches_numpy_without_lto(name):
+    CASES[name]().check(nas.jit(lto=False))
 
 
 # With debug=True on CUDA 13.0, plain @cuda.jit gets these wrong or writes out of bounds.

@@ -38,12 +38,21 @@ def three_forms(function):
     return Case(kernel, (1, 1), (np.float32([3]),), {0: np.float32([60504])})
 
 
-@every_build
-@pytest.mark.parametrize("function", [captures, asks_for_constant])
-@pytest.mark.parametrize("typed", [True, False], ids=["typed", "plain-with-typed-arrays"])
-def test_a_table_is_in_constant_memory_once(typed, function, options):
+# So large a table is slow to link, so these hold every pair of values and not every triple.
+@pytest.mark.parametrize(
+    ("typed", "function", "how"),
+    [
+        (True, captures, "lto"),
+        (False, asks_for_constant, "lto"),
+        (True, asks_for_constant, "no-lto"),
+        (False, captures, "no-lto"),
+        (True, captures, "debug"),
+        (False, asks_for_constant, "debug"),
+    ],
+)
+def test_a_table_is_in_constant_memory_once(typed, function, how):
     case = three_forms(function)
-    code = build(case.kernel, case.args, typed=typed, **options)
+    code = build(case.kernel, case.args, typed=typed, **BUILDS[how])
     assert TABLE.nbytes <= section_bytes(code, ".nv.constant3") < 2 * TABLE.nbytes
 
 

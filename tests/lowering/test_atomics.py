@@ -6,6 +6,8 @@ import pytest
 from numba import cuda
 
 import numba_addrspace as nas
+from numba_addrspace.inspection.listing import ptx_of
+from numba_addrspace.inspection.ptx import memory_instructions
 from tests.support import build, launches, spaces
 
 UNSIGNED = ["uint32", "uint64"]
@@ -80,17 +82,24 @@ def arguments(cells, slots, values):
     return grid, grid.copy(), slots, values, np.zeros((2, THREADS), cells.dtype), 2
 
 
+def check_ptx(ptx):
+    named = re.findall(r"\b(?:atom|red)\.(?:relaxed\.|gpu\.|sys\.)*(\w+)", ptx)
+    assert set(named) == {"shared", "global"}
+    assert {access.space for access in memory_instructions(ptx)} == {nas.SHARED, nas.GLOBAL}
+
+
 def check_instructions(name, dtype, **options):
     zeros = np.zeros(THREADS, dtype)
     code = build(make_kernel(name, dtype), arguments(zeros, np.arange(THREADS), zeros), **options)
-    assert set(re.findall(r"\b(?:atom|red)\.(?:relaxed\.|gpu\.|sys\.)*(\w+)", code.ptx)) == {
-        "shared",
-        "global",
-    }
+    check_ptx(code.ptx)
     assert spaces(code) == {nas.SHARED, nas.GLOBAL}
 
 
-@every_operation
+# nvdisasm is slow to start, so the operations share out the dtypes. The PTX of all is read below.
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(name, dtypes[~n % len(dtypes)]) for n, (name, (dtypes, _)) in enumerate(OPERATIONS.items())],
+)
 def test_instructions(name, dtype):
     check_instructions(name, dtype)
 
@@ -117,7 +126,7 @@ def jitted(name, dtype):
 
 @launches
 @every_operation
-def test_every_pair_of_edge_values(name, dtype):
+def test_the_ptx_and_every_pair_of_edge_values(name, dtype):
     if np.dtype(dtype).kind == "f":
         edges = np.array([0, 1, 2, -3.5, 1e30, -np.inf, 7, np.nan], dtype)
     else:
@@ -133,6 +142,8 @@ def test_every_pair_of_edge_values(name, dtype):
         np.testing.assert_array_equal(grid[:, 1], expected)
         np.testing.assert_array_equal(grid[:, 0], cells)
         np.testing.assert_array_equal(seen, cells)
+    (kernel,) = jitted(name, dtype).overloads.values()
+    check_ptx(ptx_of(kernel.library))
 
 
 @launches

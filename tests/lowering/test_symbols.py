@@ -1,5 +1,7 @@
 """A device function compiled for several spaces still has one copy of its arrays."""
 
+import functools
+
 import numpy as np
 import pytest
 from numba import cuda, extending, float32
@@ -66,26 +68,23 @@ def make_kernel(exchange, api):
     return kernel
 
 
-@pytest.mark.parametrize("build", BUILDS)
-@pytest.mark.parametrize("helper", HELPERS)
-@pytest.mark.parametrize("typed", [True, False], ids=["typed", "plain-with-typed-arrays"])
-def test_no_more_shared_memory_than_stock(typed, helper, build):
-    options = BUILDS[build]
+@functools.cache
+def shared_bytes_in_stock(build):
     stock = make_kernel(HELPERS["device"](), cuda)
-    ours = make_kernel(HELPERS[helper](), cuda if typed else nas)
-    expected = shared_bytes(nas.compile(stock, SIGNATURE, typed=False, **options))
-    assert shared_bytes(nas.compile(ours, SIGNATURE, typed=typed, **options)) == expected > 4096
+    return shared_bytes(nas.compile(stock, SIGNATURE, typed=False, **BUILDS[build]))
 
 
 @launches
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("helper", HELPERS)
 @pytest.mark.parametrize(("jit", "api"), [(nas.jit, cuda), (cuda.jit, nas)], ids=["typed", "plain"])
-def test_the_calls_share_a_buffer(jit, api, helper, build):
+def test_the_calls_share_a_buffer_and_take_no_more_memory_than_stock(jit, api, helper, build):
     a = np.arange(32, dtype=np.float32)
     expected = (-1 - a) + 100 * a + 10000 * (a + 2)
-    jit(make_kernel(HELPERS[helper](), api), **BUILDS[build])[1, 32](a)
+    kernel = jit(make_kernel(HELPERS[helper](), api), **BUILDS[build])
+    kernel[1, 32](a)
     np.testing.assert_array_equal(a, expected)
+    assert shared_bytes(kernel) == shared_bytes_in_stock(build) > 4096
 
 
 def make_chain(**helper_options):
