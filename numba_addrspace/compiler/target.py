@@ -9,7 +9,7 @@ from typing import Any
 from numba import cuda
 
 from numba_addrspace import _numba
-from numba_addrspace._numba import supported_ccs
+from numba_addrspace._numba import driver, supported_ccs
 from numba_addrspace.lowering import unit
 
 ComputeCapability = tuple[int, int]
@@ -20,10 +20,18 @@ _HOPPER = (9, 0)
 _target: ContextVar[ComputeCapability | None] = ContextVar("target", default=None)
 
 
+def has_gpu() -> bool:
+    """As `cuda.is_available`, which also wants libNVVM. What has been loaded runs without that."""
+    try:
+        return driver.driver.is_available
+    except cuda.CudaSupportError:
+        return False
+
+
 def choose(cc: ComputeCapability | None) -> ComputeCapability:
     """Return `cc` if the toolkit knows it. The default is the current GPU's, else Hopper's."""
     if cc is None:
-        cc = cuda.get_current_device().compute_capability if cuda.is_available() else _HOPPER
+        cc = cuda.get_current_device().compute_capability if has_gpu() else _HOPPER
     elif not isinstance(cc, tuple | list) or tuple(cc) not in supported_ccs():
         raise ValueError(f"cc must be one of {supported_ccs()}, not {cc!r}")
     return int(cc[0]), int(cc[1])

@@ -14,6 +14,7 @@ from numba_addrspace.runtime.calls import device_numbered
 from numba_addrspace.runtime.captures import Capture, Deferral
 from numba_addrspace.runtime.devices import Device, entered, stream_handle
 from numba_addrspace.runtime.gpu import Gpu
+from numba_addrspace.runtime.pools import Pool
 from numba_addrspace.runtime.stream_capture import StreamCapture
 
 _BACKENDS = "stream", "graph"
@@ -26,21 +27,22 @@ class Resources:
     """
 
     def __init__(self) -> None:
-        self._gpus: dict[int, Gpu] = {}
+        self._gpus: dict[int, tuple[Gpu, Pool]] = {}
         self._lock = threading.Lock()
 
     @property
     def reserved_bytes(self) -> int:
         """The GPU memory that it holds, in use or not."""
         with self._lock:
-            return sum(gpu.reserved_bytes() for gpu in self._gpus.values())
+            return sum(pool.reserved_bytes for _, pool in self._gpus.values())
 
     def _on(self, gpu: Gpu) -> Gpu:
         with self._lock:
             if gpu.ordinal not in self._gpus:
-                self._gpus[gpu.ordinal] = pooled = gpu.with_own_pool()
-                weakref.finalize(self, pooled.destroy_pool).atexit = False
-            return self._gpus[gpu.ordinal]
+                pool = Pool(gpu.ordinal)
+                self._gpus[gpu.ordinal] = gpu.with_pool(pool), pool
+                weakref.finalize(self, pool.retire).atexit = False
+            return self._gpus[gpu.ordinal][0]
 
 
 class Context:
@@ -111,7 +113,7 @@ class Context:
             self._stream = device.borrow_stream(blocking=False)
             loans.callback(device.return_stream, self._stream)
             loans.callback(setattr, self, "_stream", self._home)
-        return StreamCapture(device, stream_handle(self._stream), home)
+        return StreamCapture(device, stream_handle(self._stream), home, self._resources)
 
     def __exit__(self, failure: type[BaseException] | None, *details: Any) -> None:
         with self._block:
@@ -135,7 +137,7 @@ class Context:
                     self._graph = scope.capture
                 if self._waits:
                     scope.device.synchronize(scope.handle)
-            self._resources = None  # the driver keeps a pool for as long as any of it is in use
+            self._resources = None  # a graph holds on to them by itself
 
     def replay(self) -> None:
         """Run the graph again, on the same arrays. It waits if closing did."""

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda.bindings import driver
-from numba import cuda
 
 from numba_addrspace._numba import Stream
-from numba_addrspace.compiler import exceptions
+from numba_addrspace.compiler import exceptions, target
 from numba_addrspace.runtime.devices import entered
-from numba_addrspace.runtime.graphs import Chain, sparing_captures
+from numba_addrspace.runtime.graphs import Chain
 from numba_addrspace.runtime.launching import (
     CONFIGURATION_BYTES,
     MOST_WORDS,
@@ -24,12 +23,12 @@ from numba_addrspace.runtime.launching import (
     checked,
     is_capturing,
 )
+from numba_addrspace.runtime.pools import Pool
 
 if TYPE_CHECKING:
     from numba_addrspace.runtime.binaries import Binary, Kernel
     from numba_addrspace.runtime.views import Shape
 
-_KEPT_SHARE = 4  # past a quarter of the memory, the pool shrinks at a synchronisation
 _CARVEOUT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
 _MEMSETS = {1: driver.cuMemsetD8Async, 2: driver.cuMemsetD16Async, 4: driver.cuMemsetD32Async}
 
@@ -57,7 +56,7 @@ class Gpu:
         self._functions: dict[bytes, tuple[Any, Any]] = {}  # each with its library
         self._graphs: dict[Hashable, deque[Chain]] = defaultdict(deque)  # by context
         self._idle_streams: dict[Hashable, list[Any]] = defaultdict(list)
-        self._pool = self._create_pool()
+        self._pool = Pool(ordinal)
 
     def _ask(self, attribute: str) -> int:
         name = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{attribute}")
@@ -141,38 +140,11 @@ class Gpu:
             laid_out.append((frame, function))
         return Chain(laid_out, stream, self._graphs[self.context()]).queue
 
-    def _create_pool(self) -> Any:
-        """A pool of our own, so that setting it up changes nobody else's."""
-        properties, names = driver.CUmemPoolProps(), driver.CUmemPool_attribute
-        properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = self.ordinal
-        pool = checked(driver.cuMemPoolCreate(properties))
-        kept = checked(driver.cuDeviceTotalMem(self._handle)) // _KEPT_SHARE
-        settings = {
-            names.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: driver.cuuint64_t(kept),
-            # It would make one stream wait for another, to reuse what that has freed.
-            names.CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: 0,
-        }
-        for name, value in settings.items():
-            checked(driver.cuMemPoolSetAttribute(pool, name, value))
-        return pool
-
-    def with_own_pool(self) -> Gpu:
+    def with_pool(self, pool: Pool) -> Gpu:
         """Return this GPU, but for where its scratch memory comes from."""
         twin = copy.copy(self)
-        twin._pool = self._create_pool()
+        twin._pool = pool
         return twin
-
-    def reserved_bytes(self) -> int:
-        """Return what the pool holds."""
-        reserved = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        return int(checked(driver.cuMemPoolGetAttribute(self._pool, reserved)))
-
-    def destroy_pool(self) -> None:
-        """The driver returns at once, and puts it off until all that is in use has been freed."""
-        with sparing_captures():
-            driver.cuMemPoolDestroy(self._pool)
 
     def prepare(self, binary: Binary) -> None:
         """Do now what would make the first call wait, or break a capture."""
@@ -180,7 +152,7 @@ class Gpu:
             self.load(binary)
 
     def allocate(self, nbytes: int, stream: int) -> int:
-        return int(checked(driver.cuMemAllocFromPoolAsync(nbytes, self._pool, stream)))
+        return int(checked(driver.cuMemAllocFromPoolAsync(nbytes, self._pool.handle, stream)))
 
     def free(self, pointer: int, stream: int) -> None:
         checked(driver.cuMemFreeAsync(pointer, stream))
@@ -227,7 +199,7 @@ class Gpu:
 
 @functools.cache
 def _start_driver() -> None:
-    if not cuda.is_available():
+    if not target.has_gpu():
         raise RuntimeError(
             "there is no NVIDIA GPU or driver to run on. To run on the CPU, use the emulator: "
             "make the call inside `with nas.emulate():`"

@@ -34,7 +34,8 @@ _NO_SYNCHRONISATION = -1  # DLPack's
 class _Holdings:
     """What the driver holds for a graph. A replay may still be queued when it is released."""
 
-    def __init__(self, gpu: Gpu, scratch: dict[int, int]) -> None:
+    def __init__(self, gpu: Gpu, scratch: dict[int, int], resources: Any) -> None:
+        self._resources = resources  # which the scratch is from
         self._gpu, self._context, self._scratch = gpu, gpu.context(), scratch
         self.side = int(
             checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
@@ -54,17 +55,18 @@ class _Holdings:
                 driver.cuGraphExecDestroy(self.executable)
             driver.cuEventDestroy(self.done)
             driver.cuStreamDestroy(self.side)
+        self._resources = None
 
 
 class StreamCapture(Capture):
     """Captures the stream `handle`, for runs on the stream `home`. The GPU must be entered."""
 
-    def __init__(self, gpu: Gpu, handle: int, home: int) -> None:
+    def __init__(self, gpu: Gpu, handle: int, home: int, resources: Any) -> None:
         super().__init__(gpu)
         if is_capturing(handle):
             raise RuntimeError('this stream is being captured already: use backend="stream"')
         self.handle, self._home, self._lock = handle, home, threading.Lock()
-        self._held = _Holdings(gpu, self.scratch)
+        self._held = _Holdings(gpu, self.scratch, resources)
         self.side, self._release = self._held.side, weakref.finalize(self, self._held.release)
         self._release.atexit = False
         self._earlier: set[int] = {self.side}  # than the first run
