@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from numba_addrspace.algorithms._dtypes import converted
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.launches import is_intercepted
 from numba_addrspace.runtime import journal, scopes
@@ -107,6 +108,12 @@ def maker(make: Make) -> Make:
 def architecture(cc: Architectures) -> ComputeCapability:
     """Return the one compute capability that a `maker` has been called for."""
     return cast(ComputeCapability, cc)
+
+
+def check_start(init: Any, accumulator: np.dtype) -> None:
+    """Refuse a stored `init` that a fold's kernel could not be given."""
+    if init is not None and type(converted("init", init, accumulator)) is not type(init):
+        raise ValueError(f"`init` is {init!r}, which is no {accumulator}")
 
 
 def blocks_for(count: int, per_block: int) -> int:

@@ -22,6 +22,7 @@ from numba_addrspace.algorithms._plans import (
     UnaryPlan,
     architecture,
     blocks_for,
+    check_start,
     line,
     maker,
     output,
@@ -111,6 +112,9 @@ class Reduce(UnaryPlan):
     _whole: Kernel
     _first: Kernel
     _second: Kernel
+
+    def __post_init__(self) -> None:
+        check_start(self._init, self._accumulator)
 
     def _queue(self, call: Call, x: Any, out: Any) -> None:
         items = line("x", call.reads("x", x, self.dtype), not self._commutes)

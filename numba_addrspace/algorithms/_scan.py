@@ -23,6 +23,7 @@ from numba_addrspace.algorithms._plans import (
     UnaryPlan,
     architecture,
     blocks_for,
+    check_start,
     line,
     maker,
     output,
@@ -115,6 +116,9 @@ class Scan(UnaryPlan):
     _init: Number
     _per_block: int
     _kernel: Kernel
+
+    def __post_init__(self) -> None:
+        check_start(self._init, self._accumulator)
 
     def _queue(self, call: Call, x: Any, out: Any) -> None:
         items = line("x", call.reads("x", x, self.dtype))

@@ -28,6 +28,7 @@ from numba_addrspace.algorithms._plans import (
     Plan,
     architecture,
     blocks_for,
+    check_start,
     line,
     maker,
     output,
@@ -179,6 +180,9 @@ class SegmentedReduce(Plan):
     _pieces: Kernel
 
     _names = "x", "offsets", "out"
+
+    def __post_init__(self) -> None:
+        check_start(self._init, self._accumulator)
 
     def __call__(self, x: Any, offsets: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (x, offsets, out))[-1]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -165,7 +165,7 @@ class Tree(NamedTuple):
     """A search tree, whose nodes have `fan` children and whose leaves have `leaf` elements."""
 
     threads: int
-    fan: int
+    fan: Annotated[int, range(2, 64)]
     leaf: int
 
 

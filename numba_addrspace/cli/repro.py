@@ -10,7 +10,7 @@ from typing import Any
 
 from numba_addrspace.cli.errors import CommandError, fail
 from numba_addrspace.inspection.layout import printable
-from numba_addrspace.runtime import log
+from numba_addrspace.runtime import log, stored
 from numba_addrspace.types import FormatError
 
 _BLANK = "LAUNCH: dict[str, Any] = {}"
@@ -69,7 +69,7 @@ def _summary(launch: log.Launch, code: log.Code) -> str:
     notes = [code.id, launch.gpu.name]
     notes += ["with data"] * any(buffer.data is not None for buffer in launch.buffers)
     notes += ["cannot be replayed"] * (launch.problem is not None or code.blob is None)
-    return f"{code.name}{brackets}({arguments})  {', '.join(notes)}".replace("\n", " ")
+    return f"{code.name}{brackets}({arguments})  {', '.join(notes)}"
 
 
 def _spelled(argument: log.Argument) -> str:
@@ -86,6 +86,10 @@ def _script(number: int, launch: log.Launch, code: log.Code) -> str:
     if launch.problem is not None or code.blob is None:
         reason = launch.problem or f"the log lacks its code, {code.id}"
         raise CommandError(f"launch {number} cannot be replayed: {reason}")
+    try:
+        stored.load(code.blob)
+    except FormatError as error:
+        raise CommandError(f"launch {number} cannot be replayed: {error}") from None
     fields = {"name": code.name, **log.plain(launch), "blob": base64.b64encode(code.blob).decode()}
     literal = _literal(fields)
     template = resources.files(__package__).joinpath("reproduction.py").read_text("utf-8")

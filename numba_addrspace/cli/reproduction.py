@@ -107,10 +107,18 @@ def run(launch: dict[str, Any]) -> dict[str, Any]:
     return {name: fetched(x) for name, x in (arguments if shape else {"result": result}).items()}
 
 
+def has_gpu() -> bool:
+    """`cuda.is_available` would also want a compiler."""
+    try:
+        return len(cuda.gpus) > 0
+    except cuda.CudaSupportError:
+        return False
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--emulate", action="store_true", help="run on the CPU, with its checks")
-    emulate = parser.parse_args().emulate or not cuda.is_available()
+    emulate = parser.parse_args().emulate or not has_gpu()
     print(f"Running {LAUNCH['name']!a}", "in the emulator" if emulate else "on the GPU", flush=True)
     with nas.emulate() if emulate else contextlib.nullcontext():
         for name, value in run(LAUNCH).items():

@@ -12,7 +12,7 @@ from numba_addrspace.inspection.resources import Resources
 from numba_addrspace.lowering.forms import location_of
 from numba_addrspace.types import AddressSpace, Location
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Column(NamedTuple):

@@ -22,6 +22,7 @@ from numba import types
 from numba_addrspace._numba import compiler_lock, cuda_target
 from numba_addrspace.compiler import jit
 from numba_addrspace.compiler.mode import OPTION, STOCK
+from numba_addrspace.runtime.kinds import is_masked
 
 # Their versions, and Python's, are part of every key on disk, so a name says all there is to say.
 _LIBRARIES = {"numba", "numba_addrspace", "numpy"}
@@ -158,7 +159,7 @@ def _is_plain_array(value: Any) -> bool:
     """Tell whether this is NumPy's, and its bytes are all that there is to its elements."""
     if not isinstance(value, np.generic | np.ndarray) or hasattr(type(value), "__cuda_ndarray__"):
         return False
-    return not (value.dtype.hasobject or isinstance(value, np.ma.MaskedArray))
+    return not (value.dtype.hasobject or is_masked(type(value)))
 
 
 def _numbers(value: Any) -> _Part:

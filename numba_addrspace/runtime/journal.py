@@ -13,9 +13,8 @@ from contextvars import ContextVar
 from importlib import metadata
 from typing import Any
 
-from numba import cuda
-
 from numba_addrspace._version import __version__
+from numba_addrspace.compiler.target import has_gpu
 from numba_addrspace.lowering import unit
 from numba_addrspace.runtime import gpu, log
 from numba_addrspace.runtime.calls import device_numbered
@@ -151,7 +150,7 @@ def _versions() -> list[tuple[str, str]]:
         ("numba-addrspace", __version__),
         *((name, metadata.version(name)) for name in packages),
         ("python", platform.python_version()),
-        *([("driver", gpu.driver_version())] if cuda.is_available() else []),
+        *([("driver", gpu.driver_version())] if has_gpu() else []),
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from numba import cuda, types
+from numba import types
 
 from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.launches import is_intercepted
@@ -95,7 +95,7 @@ class RecipeKernel(Kernel):
             _ = self.packed_listing
             return
         binary = self.binary
-        if cuda.is_available() and can_run(gpu.current().cc, self.cc):
+        if target.has_gpu() and can_run(gpu.current().cc, self.cc):
             gpu.current().prepare(binary)
 
 

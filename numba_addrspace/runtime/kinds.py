@@ -277,13 +277,18 @@ def kind_of_all(array_type: type) -> Kind | None:
     for module, name, kind in ("cupy", "ndarray", _CuPy), ("torch", "Tensor", _Torch):
         if issubclass(array_type, getattr(sys.modules.get(module), name, ())):
             return kind(sys.modules[module])
-    if issubclass(array_type, np.ma.MaskedArray):
+    if is_masked(array_type):
         raise TypeError("masked arrays are not supported: pass `.compressed()` or `.filled()`")
     if issubclass(array_type, np.ndarray):
         return HOST
     if hasattr(array_type, "__cuda_ndarray__"):
         return NUMBA
     return _DLPACK if hasattr(array_type, "__dlpack__") else None
+
+
+def is_masked(array_type: type) -> bool:
+    """To name `np.ma` would import it, which takes longer than to load a plan and call it."""
+    return issubclass(array_type, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 
 def _off_device(name: str, where: str) -> ValueError:

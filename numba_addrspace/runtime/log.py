@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple
 
 from numba_addrspace.runtime import dtypes, schema
 from numba_addrspace.runtime.dtypes import AnyDtype, Extent
+from numba_addrspace.runtime.views import View
 from numba_addrspace.types import FormatError
 
 VERSION = 1
@@ -22,6 +23,7 @@ ALIGNMENT = 256  # of any allocation, so no more of an address can matter
 Signed = Annotated[int, range(-1 << 63, 1 << 63)]
 
 _BEGINNING = b'{"version":'  # of every line, in every version
+_FIRST = b'%b%d,"type":"recording"' % (_BEGINNING, VERSION)
 
 
 class Recording(NamedTuple):
@@ -124,10 +126,11 @@ class Writer:
 
     def __init__(self, path: str) -> None:
         self._file = open(path, "a+b", buffering=0)  # noqa: SIM115, since `close` does
-        begins = os.pread(self._file.fileno(), len(_BEGINNING), 0)
-        if not _is_ours(begins.partition(b"\n")[0]):
+        begins = os.pread(self._file.fileno(), len(_FIRST), 0)
+        if begins.startswith(b"\n") or not _FIRST.startswith(begins.partition(b"\n")[0]):
             self.close()
-            raise FormatError(f"cannot record to {path!r}: it holds something other than a log")
+            problem = f"it holds something other than a log of version {VERSION}"
+            raise FormatError(f"cannot record to {path!r}: {problem}")
 
     def close(self) -> None:
         """Nothing is left to be written by then."""
@@ -168,10 +171,6 @@ def _line(entry: Entry) -> bytes:
     return schema.dump({"version": VERSION, "type": kind} | plain(entry)) + b"\n"
 
 
-def _is_ours(start: bytes) -> bool:
-    return _BEGINNING.startswith(start[: len(_BEGINNING)])
-
-
 def read(path: str | os.PathLike[str]) -> Iterator[Entry]:
     """Yield the lines of a log. One that was cut off is passed over, with a warning."""
     with open(path, "rb") as file:
@@ -183,7 +182,7 @@ def read(path: str | os.PathLike[str]) -> Iterator[Entry]:
             try:
                 data = schema.parse(line, f"line {number}")
             except FormatError:
-                if not _is_ours(line):
+                if not _BEGINNING.startswith(line[: len(_BEGINNING)]):
                     raise
                 message = f"line {number} of the log is cut off, and is passed over"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -200,6 +199,26 @@ def _entry(data: Any, place: str) -> Entry:
     if not isinstance(kind := data.pop("type", None), str) or kind not in _TYPES:
         raise FormatError(f"{place} has the unknown type {reprlib.repr(kind)}")
     try:
-        return _schema.read(data, _TYPES[kind], f"{place}: {kind}")
+        entry = _schema.read(data, _TYPES[kind], f"{place}: {kind}")
+        if isinstance(entry, Launch):
+            _check_arrays(entry.arguments + entry.keywords, entry.buffers, place)
     except RecursionError:
         raise FormatError(f"{place} is nested past any limit") from None
+    return entry
+
+
+def _check_arrays(arguments: Sequence[Argument], buffers: Sequence[Buffer], place: str) -> None:
+    for name, array, _, items in arguments:
+        _check_arrays(items or (), buffers, place)
+        if array and not _is_within(array, buffers):
+            raise FormatError(f"{place}: `{name}` is not within a buffer")
+
+
+def _is_within(array: Array, buffers: Sequence[Buffer]) -> bool:
+    view = View(array.offset, array.shape, array.strides, array.dtype)
+    if len(array.shape) != len(array.strides):
+        return False
+    if array.buffer is None:
+        return not view.size
+    low, high = view.bounds()
+    return array.buffer < len(buffers) and low >= 0 and high <= buffers[array.buffer].nbytes

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numba import cuda
-
 from numba_addrspace._numba import CUDADispatcher
 from numba_addrspace.compiler import Compiled, target
 from numba_addrspace.compiler.kernels import architecture_of, rebuilt
@@ -49,7 +47,7 @@ def deserialize(blob: bytes | bytearray | memoryview) -> Any:
     except TypeError:
         raise TypeError(f"a blob is contiguous bytes, not a {type(blob).__name__}") from None
     loaded = stored.load(contents)
-    if not is_intercepted() and cuda.is_available():
+    if not is_intercepted() and target.has_gpu():
         for kernel in stored.kernels_in(loaded._variant_for(device := gpu.current())):
             device.prepare(kernel.binary)
     return loaded

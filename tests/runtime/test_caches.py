@@ -123,9 +123,8 @@ def test_processes_race_to_fill_the_cache_and_a_later_one_compiles_nothing(cache
     program = "import numba_addrspace.algorithms as a; print(a.make_fill('u1', cc=(9, 0)).dtype)"
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: python("-c", program), range(2)))
-    results.append(
-        python("-c", f"import numba_addrspace.compiler.offline as o; o.build = 0; {program}")
-    )
+    no_compiler = "from numba_addrspace.compiler import offline; offline.build = None"
+    results.append(python("-c", f"{no_compiler}; {program}"))
     assert [result.stdout or result.stderr for result in results] == ["uint8\n"] * 3
     assert len(list(cache.iterdir())) == 1
 
