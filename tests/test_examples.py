@@ -10,10 +10,16 @@ OUTPUT = {
     "histogram.py": "Atomics: GLOBAL SHARED\n",
     "matmul.py": r"register tiles .* GENERIC .*\nthe same, typed (?!.*GENERIC).* SHARED 16 B",
     "cupy_medians.py": "The medians run from 1",
+    "dask_chunks.py": r"(?s)(A worker cannot compile.*){2}Two workers counted 159",
     "transpose.py": "Spaces: GLOBAL SHARED\n",
     "vector_copy.py": "The copy is vector, 16 bytes at a time",
 }
 EXAMPLES = sorted(path.name for path in ROOT.glob("examples/*.py"))
+NO_COMPILING = """
+from numba_addrspace import _numba
+_numba.Kernel.__init__ = None
+print("A worker cannot compile", flush=True)
+"""
 
 
 def run(name, *arguments, **options):
@@ -21,6 +27,8 @@ def run(name, *arguments, **options):
         pytest.importorskip("cupy")
         if "CUDA_VISIBLE_DEVICES" in options:
             pytest.skip("CuPy needs a GPU")
+    if name.startswith("dask"):
+        options["DASK_DISTRIBUTED__WORKER__PRELOAD"] = repr([NO_COMPILING])
     return python(ROOT / "examples" / name, *arguments, **options)
 
 
