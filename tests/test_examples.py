@@ -43,6 +43,7 @@ def test_example_shows_its_point_and_matches_numpy(name, hardware):
     assert result.returncode == 0, result.stderr
     assert re.search(OUTPUT[name], result.stdout)
     assert "matches NumPy" in result.stdout
+    assert hardware or "the emulator" not in result.stdout
 
 
 @pytest.mark.gpu

@@ -52,34 +52,37 @@ class Plan(Stored, abc.ABC):
 
     def _run(self, stream: Any, arrays: Sequence[Any], *scalars: Any) -> Sequence[Any]:
         """Return the arrays, with a new output in place of each None."""
-        if journal.logs:
-            journal.note(self, self._kind, stream, self._as_called(arrays, *scalars))
-        return self._repeat(stream, arrays, scalars)
-
-    def _repeat(
-        self, stream: Any, arrays: Sequence[Any], scalars: tuple[Any, ...]
-    ) -> Sequence[Any]:
         try:
             kind = kind_of_all(arrays[0].__class__)
             facts = kind and kind.identify(arrays)
         except (AttributeError, RuntimeError, ValueError):  # not alike, or `Call` will refuse one
             facts = None
         handle, pool = None if stream is None else stream_handle(stream), None
-        if scope := scopes.claiming(handle):
-            facts, handle, pool = None if scope.capture else facts, scope.handle, scope.device
+        if scope := scopes.claiming(handle) if scopes.opened() else None:
+            handle, pool = scope.handle, scope.device
+        if journal.logs or (scope and scope.capture):
+            note = functools.partial(journal.note, self, stream, self._as_called(arrays, *scalars))
+            with journal.noting(scope, note):
+                return self._run_in_full(stream, arrays, scalars)[0]
         key: Any = facts, scalars, handle, pool, is_intercepted()
         known = self._replays.get(key)
         if type(known) is Replay and known.run():
             return arrays
         if type(known) is Outputs and (complete := known.complete(arrays)):
-            return self._repeat(stream, complete, scalars)
+            return self._run(stream, complete, *scalars)
 
+        results, replay = self._run_in_full(stream, arrays, scalars)
+        if facts and replay:
+            self._replays.keep(key, replay)
+        return results
+
+    def _run_in_full(
+        self, stream: Any, arrays: Sequence[Any], scalars: Sequence[Any]
+    ) -> tuple[Sequence[Any], Replay | Outputs | None]:
         with Call(stream, **dict(zip(self._names, arrays, strict=True))) as call:
             self._variant_for(call.device)._queue(call, *arrays, *scalars)
-            replay = call.replay() if facts else None
-        if replay:
-            self._replays.keep(key, replay)
-        return call.results(arrays)
+            replay = call.replay()
+        return call.results(arrays), replay
 
 
 @storable()

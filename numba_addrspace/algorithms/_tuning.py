@@ -183,7 +183,7 @@ class Product(NamedTuple):
     depth: int  # of a slab, along the inner axis
     stages: int
     resident: int
-    speed: float = 1  # of a busy multiprocessor, against the first of its dtype
+    speed: float  # of a busy multiprocessor, against the first of its dtype
 
     @property
     def threads(self) -> int:
@@ -194,9 +194,9 @@ class Product(NamedTuple):
 def products(cc: tuple[int, int], dtype: np.dtype) -> list[Product]:
     """A smaller tile is slower, but shares out a small product more evenly."""
     if dtype.itemsize == 8:
-        return [Product((128, 64), (8, 8), 8, 16, 2, 2)]
+        return [Product((128, 64), (8, 8), 8, 16, 2, 2, speed=1.0)]
     depth = 32 if limit(SHARED, cc) > 100 << 10 else 16
     return [
-        Product((128, 256), (8, 16), 8, depth, 2, 1),
+        Product((128, 256), (8, 16), 8, depth, 2, 1, speed=1.0),
         Product((64, 128), (8, 8), 4, 16, 3, 4, speed=0.9),
     ]

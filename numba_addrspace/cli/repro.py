@@ -2,8 +2,10 @@
 
 import argparse
 import base64
+import io
 import sys
 import warnings
+import zlib
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         number, launch, code = _list(arguments.log, arguments.launch)
         if not arguments.list:
@@ -67,13 +71,14 @@ def _summary(launch: log.Launch, code: log.Code) -> str:
         brackets = f"[{grid}, {block}{f', 0, {shared_bytes}' if shared_bytes else ''}]"
     arguments = ", ".join(map(_spelled, (*launch.arguments, *launch.keywords)))
     notes = [code.id, launch.gpu.name]
+    notes += [f"stream {launch.stream}"] * bool(launch.stream) + ["in a graph"] * launch.graph
     notes += ["with data"] * any(buffer.data is not None for buffer in launch.buffers)
     notes += ["cannot be replayed"] * (launch.problem is not None or code.blob is None)
     return f"{code.name}{brackets}({arguments})  {', '.join(notes)}"
 
 
 def _spelled(argument: log.Argument) -> str:
-    name, array, scalar, items = argument
+    name, array, scalar, items, _ = argument
     if items is not None:
         return ", ".join(map(_spelled, items))
     if array:
@@ -88,7 +93,10 @@ def _script(number: int, launch: log.Launch, code: log.Code) -> str:
         raise CommandError(f"launch {number} cannot be replayed: {reason}")
     try:
         stored.load(code.blob)
-    except FormatError as error:
+        for nbytes, _, data in launch.buffers:
+            if data and len(zlib.decompressobj().decompress(data, nbytes + 1)) != nbytes:
+                raise FormatError(f"the data of a buffer of {nbytes} bytes has another size")
+    except (FormatError, zlib.error) as error:
         raise CommandError(f"launch {number} cannot be replayed: {error}") from None
     fields = {"name": code.name, **log.plain(launch), "blob": base64.b64encode(code.blob).decode()}
     literal = _literal(fields)

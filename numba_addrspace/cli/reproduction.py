@@ -17,6 +17,8 @@ import numba_addrspace as nas
 
 LAUNCH: dict[str, Any] = {}
 
+HINTS = {"In": cuda.In, "Out": cuda.Out, "InOut": cuda.InOut}
+
 
 class DeviceArray:
     """Part of a buffer on the device, laid out as `like` is in the host's copy of that."""
@@ -49,7 +51,8 @@ class Memory:
             return np.array(scalar["value"], dtype_of(scalar["dtype"]))[()]
         if (array := logged.get("array")) and array["id"] not in self._arrays:
             self._arrays[array["id"]] = self._array(array)
-        return array and self._arrays[array["id"]]
+        value = array and self._arrays[array["id"]]
+        return HINTS[logged["hint"]](value) if "hint" in logged else value
 
     def _array(self, logged: dict[str, Any]) -> Any:
         n, offset, memory = logged["buffer"], 0, np.zeros(0, np.uint8)
@@ -85,6 +88,8 @@ def dtype_of(logged: Any) -> np.dtype:
 def fetched(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(fetched, value))
+    if type(value) in HINTS.values():
+        return fetched(value.value)
     if not hasattr(value, "copy_to_host"):
         return value
     return value.copy_to_host() if getattr(value, "size", 1) else np.empty(value.shape, value.dtype)
@@ -102,7 +107,9 @@ def run(launch: dict[str, Any]) -> dict[str, Any]:
     )
     if shape := launch["configuration"]:
         code = code[tuple(shape["grid"]), tuple(shape["block"]), 0, shape["shared_bytes"]]
-    result = code(*arguments.values(), **keywords)
+    stream = cuda.stream() if launch.get("stream") else 0
+    with nas.Context(stream, "graph" if launch.get("graph") else "stream"):
+        result = code(*arguments.values(), **keywords)
     cuda.synchronize()
     return {name: fetched(x) for name, x in (arguments if shape else {"result": result}).items()}
 

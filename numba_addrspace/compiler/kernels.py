@@ -36,7 +36,7 @@ def with_modules(kernel: Any) -> Any:
 
 def rebuilt(kernel: Any) -> Any:
     """Compile a kernel again, for the current target."""
-    build = vars(kernel)[_REBUILD]
+    build = _origin(kernel)
     return rebuildable(build.args[0], build.args[1], build.keywords)
 
 
@@ -47,9 +47,15 @@ def rebuildable(py_func: Any, argtypes: Sequence[types.Type], options: dict[str,
     return kernel
 
 
+def _origin(kernel: Any) -> functools.partial[Any]:
+    if _REBUILD not in vars(kernel):
+        raise TypeError("the kernel was compiled before numba_addrspace was imported")
+    return vars(kernel)[_REBUILD]
+
+
 def function_of(kernel: Any) -> Any:
     """Return the Python of a kernel, which one from the disk cache does not have by itself."""
-    return vars(kernel)[_REBUILD].args[0]
+    return getattr(kernel, "py_func", None) or _origin(kernel).args[0]
 
 
 def architecture_of(kernel: Any) -> tuple[int, int]:
@@ -59,8 +65,8 @@ def architecture_of(kernel: Any) -> tuple[int, int]:
 
 def max_threads_of(kernel: Any) -> int | None:
     """Return the largest block that a kernel's `launch_bounds` allow."""
-    bounds = vars(kernel)[_REBUILD].keywords.get("launch_bounds")
-    return int(np.ravel(bounds or 0)[0]) or None
+    options = vars(kernel) if hasattr(kernel, "py_func") else _origin(kernel).keywords
+    return int(np.ravel(options.get("launch_bounds") or 0)[0]) or None
 
 
 @_numba.compile_kernel

@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+import math
+import numbers
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from numba_addrspace import _numba
 from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.registers import RANGES
 
 Dimensions = tuple[int, int, int]
 
@@ -25,6 +28,23 @@ class Launch(NamedTuple):
     block: Dimensions
     stream: Any = 0
     shared_bytes: int = 0
+
+
+def wrong_size(
+    grid: Sequence[int], block: Sequence[int], most_threads: int, shared_bytes: int, room: int
+) -> str | None:
+    """Return what a GPU would refuse in a launch's configuration, if anything."""
+    sizes = {
+        f"{name}.{axis}": (size, RANGES[f"{register}.{axis}"])
+        for name, register, sizes in [("gridDim", "nctaid", grid), ("blockDim", "ntid", block)]
+        for axis, size in zip("xyz", sizes, strict=True)
+    }
+    sizes["the threads in a block"] = math.prod(block), range(1, most_threads + 1)
+    sizes["the bytes of dynamic shared memory"] = shared_bytes, range(room + 1)
+    for name, (size, allowed) in sizes.items():
+        if not isinstance(size, numbers.Integral) or int(size) not in allowed:
+            return f"{name} must be from {allowed[0]} to {allowed[-1]}, not {size}"
+    return None
 
 
 Handler = Callable[[Launch], None]

@@ -23,8 +23,9 @@ _target: ContextVar[ComputeCapability | None] = ContextVar("target", default=Non
 def has_gpu() -> bool:
     """As `cuda.is_available`, which also wants libNVVM. What has been loaded runs without that."""
     try:
-        return driver.driver.is_available
-    except cuda.CudaSupportError:
+        # numba-cuda says yes while another thread is still starting the driver. This waits for it.
+        return driver.driver.is_available and not driver.binding.cuInit(0)[0]
+    except (cuda.CudaSupportError, RuntimeError):
         return False
 
 

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import math
-import numbers
 import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace.compiler import exceptions, target
-from numba_addrspace.compiler.launches import Launch
+from numba_addrspace.compiler.launches import Launch, wrong_size
 from numba_addrspace.compiler.typed_kernel import TypedKernel, check_room
 from numba_addrspace.emulator import faults
 from numba_addrspace.emulator.arguments import flatten_arguments
@@ -45,7 +44,6 @@ from numba_addrspace.emulator.memory import (
 )
 from numba_addrspace.emulator.program import Program
 from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.registers import RANGES
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.legality import LEGAL, STATIC_SHARED_BYTES, limit
 
@@ -203,24 +201,15 @@ class Execution:
 
 def _check_configuration(launch: Launch, program: Program) -> None:
     """Refuse what a GPU would."""
-    sizes = {
-        f"{name}.{axis}": (size, RANGES[f"{register}.{axis}"])
-        for name, register, sizes in [
-            ("gridDim", "nctaid", launch.grid),
-            ("blockDim", "ntid", launch.block),
-        ]
-        for axis, size in zip("xyz", sizes, strict=True)
-    }
-    threads = min(program.max_threads or MAX_THREADS, MAX_THREADS)
-    sizes["the threads in a block"] = (math.prod(launch.block), range(1, threads + 1))
     static, most = program.static_bytes, limit(AddressSpace.SHARED, target.choose(None))
+    problem = None
     if isinstance(launch.kernel, TypedKernel | Listing):
         check_room(program.name, static, launch.shared_bytes, most)
+    elif static > most:
+        problem = f"the bytes of static shared memory must be from 0 to {most}, not {static}"
     else:  # stock never opts in
-        sizes["the bytes of static shared memory"] = (static, range(most + 1))
         most = max(static, STATIC_SHARED_BYTES)
-    sizes["the bytes of dynamic shared memory"] = (launch.shared_bytes, range(most - static + 1))
-    for name, (size, allowed) in sizes.items():
-        if not isinstance(size, numbers.Integral) or int(size) not in allowed:
-            problem = f"{name} must be from {allowed[0]} to {allowed[-1]}, not {size}"
-            raise EmulationError(f"cannot launch {program.name}: {problem}", "launch")
+    threads = min(program.max_threads or MAX_THREADS, MAX_THREADS)
+    sizes = launch.grid, launch.block, threads, launch.shared_bytes, most - static
+    if problem := problem or wrong_size(*sizes):
+        raise EmulationError(f"cannot launch {program.name}: {problem}", "launch")

@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from numba_addrspace.compiler.exceptions import Raise
 
+VERSION = 1  # of what its modules may call, and of how they mark lines
 Index = Annotated[int, range(1 << 31)]
 
 _NAMED = {str(t): t for t in (ir.VoidType(), ir.HalfType(), ir.FloatType(), ir.DoubleType())}
@@ -41,6 +42,7 @@ class StandIn(NamedTuple):
 class Listing:
     """A kernel in IR that any LLVM takes."""
 
+    version: Annotated[int, (VERSION,)]
     name: str
     symbol: str
     parameters: tuple[str, ...]

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba_addrspace._numba import define_stock_atomics
 from numba_addrspace.compiler.exceptions import raises_of
 from numba_addrspace.compiler.kernels import max_threads_of, with_modules
-from numba_addrspace.emulator.listing import Line, Listing, StandIn, spell
+from numba_addrspace.emulator.listing import VERSION, Line, Listing, StandIn, spell
 from numba_addrspace.lowering.aliases import merged_ir
 from numba_addrspace.lowering.assumptions import Assumption
 from numba_addrspace.lowering.forms import location_of, statement_of
@@ -40,6 +40,7 @@ def translate(kernel: Any) -> Listing:
     kernel = with_modules(kernel)
     translation = _Translation(kernel)
     return Listing(
+        version=VERSION,
         name=kernel.py_func.__qualname__,
         symbol=kernel.entry_name,
         parameters=tuple(inspect.signature(kernel.py_func).parameters),

@@ -6,6 +6,8 @@ import lzma
 import struct
 from typing import Annotated, Any
 
+from cuda.bindings import nvjitlink
+
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.exceptions import Raise, raises_of
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
@@ -32,6 +34,7 @@ class Binary:
     cubin: bytes
     parameters: tuple[Parameter, ...]
     threads: Annotated[int, range(1, MOST_THREADS + 1)]  # at most; an algorithm's has just so many
+    toolkit: tuple[int, schema.Size]  # the version of CUDA that linked it
     dynamic_bytes: SharedBytes = 0  # of shared memory, for its arrays from `nas.shared.dynamic`
     moved_bytes: SharedBytes = 0  # of static arrays, which before sm_90 may have to become dynamic
     cooperative: bool = False
@@ -59,6 +62,7 @@ class Binary:
             cubin=cubin,
             parameters=parameters_of(function_of(kernel), kernel.argument_types),
             threads=min(max_threads_of(kernel) or MOST_THREADS, MOST_THREADS),
+            toolkit=nvjitlink.version(),
             dynamic_bytes=needs.dynamic_bytes if needs else 0,
             moved_bytes=needs.moved_bytes if needs else 0,
             cooperative=kernel.cooperative,

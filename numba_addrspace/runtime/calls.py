@@ -13,6 +13,7 @@ from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.captures import cannot_wait
 from numba_addrspace.runtime.dependencies import Footprint
 from numba_addrspace.runtime.devices import EMULATED, Device, name_of, stream_handle
+from numba_addrspace.runtime.dlpack import LEGACY_STREAM
 from numba_addrspace.runtime.kinds import HOST, Description, Kind, kind_of
 from numba_addrspace.runtime.launching import is_capturing
 from numba_addrspace.runtime.replays import Outputs, Replay, Step
@@ -59,14 +60,17 @@ class Call:
         self._told = self._capture.side if self._capture else handle  # to DLPack's producers
         self._described: dict[str, tuple[Kind, Description]] = {}
         for name, array in arrays.items():
-            if array is not None and kind_of(name, array) is not HOST:
-                kind, (_, ordinal, producer, _, _) = self._describe(name, array)
+            if array is not None and (kind := kind_of(name, array)) is not HOST:
+                _, ordinal, producer, _, _ = description = kind.describe(name, array, self._told)
+                self._described[name] = kind, description
                 break
         else:
             kind, array, ordinal, producer = HOST, None, None, None
         self._kind: Kind = kind
         self.lead, self.device = array, scope.device if scope else device_numbered(ordinal)
-        self.stream = stream_handle(producer or 0) if handle is None else handle
+        if handle is None:
+            handle = 0 if producer == LEGACY_STREAM else producer or 0
+        self.stream = handle
         self._queued_on = scope.queued_on if scope else self.stream
         if self._told is None:
             self._told = self.stream
@@ -119,12 +123,16 @@ class Call:
         kind, (view, _, _, is_writable, _) = self._describe(name, array)
         return View(0, view.shape, array.strides, view.dtype) if kind is HOST else view, is_writable
 
-    def passes(self, name: str, array: Any, is_written: bool) -> View:
+    def waits_for(self, name: str, array: Any, must_align: bool) -> View:
+        """Take in an array of any dtype on the device, so that it is ready for what comes next."""
+        dtype = self.look_at(name, array)[0].dtype
+        return self._take(name, array, dtype, writes=False, must_align=must_align)
+
+    def passes(self, name: str, array: Any, is_written: bool, must_align: bool) -> View:
         """Take in an argument of a user's kernel, which may overlap others, and reach anywhere."""
         self._is_opaque = True
-        view, _ = self.look_at(name, array)
         if not isinstance(array, np.ndarray):
-            return self._take(name, array, view.dtype, writes=False)
+            return self.waits_for(name, array, must_align)
         if array.flags.c_contiguous or not array.flags.f_contiguous:
             return self._upload(name, array, is_written)
         return self._upload(name, array.T, is_written).with_axes(range(array.ndim)[::-1])
@@ -194,7 +202,8 @@ class Call:
 
     def launch(self, kernel: Kernel, blocks: int, *arguments: Any, shared_bytes: int = 0) -> None:
         """Queue an algorithm's kernel."""
-        self._is_opaque |= bool(kernel.tie)
+        if kernel.tie:
+            self._is_opaque = True
         self.launch_in(kernel, (blocks, 1, 1, kernel.threads, 1, 1), arguments, shared_bytes)
 
     def launch_in(
@@ -228,8 +237,13 @@ class Call:
             known = self._described[name] = kind, kind.describe(name, array, self._told)
         return known
 
-    def _take(self, name: str, array: Any, dtype: np.dtype, *, writes: bool) -> View:
-        kind, description = self._describe(name, array)
+    def _take(
+        self, name: str, array: Any, dtype: np.dtype, *, writes: bool, must_align: bool = True
+    ) -> View:
+        if known := self._described.get(name):
+            kind, description = known
+        else:
+            description = (kind := kind_of(name, array)).describe(name, array, self._told)
         view, ordinal, producer, is_writable, kept = description
         if view.dtype != dtype:
             raise TypeError(f"`{name}` must have the dtype {dtype}, and has {view.dtype}")
@@ -244,13 +258,15 @@ class Call:
             here, there = name_of(self.device.ordinal), name_of(ordinal)
             raise ValueError(f"`{name}` is on {there}, and this call runs on {here}")
         is_plain = view.strides == (dtype.itemsize,) and not view.pointer % dtype.itemsize
-        if not is_plain and not view.is_aligned():
+        if must_align and not is_plain and not view.is_aligned():
             raise ValueError(f"the elements of `{name}` are not aligned to {dtype.alignment} bytes")
         if self._capture:
             self._capture.follow(producer, kind.holds_up_producer)
+            self._kept.append(array)
         elif producer != self.stream and producer is not None:
-            self._follow(stream_handle(producer), kind)
-        self._kept += array, kept
+            self._follow(0 if producer == LEGACY_STREAM else producer, kind)
+        if kept:
+            self._kept.append(kept)
         return view
 
     def _follow(self, producer: int, kind: Kind) -> None:

@@ -5,12 +5,13 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from numba_addrspace._numba import ArgumentHint
+import numpy as np
+
 from numba_addrspace.compiler.launches import Handler, Launch, divert, is_intercepted
 from numba_addrspace.runtime.dependencies import Footprint
 from numba_addrspace.runtime.devices import Device
 from numba_addrspace.runtime.kinds import HOST, is_array, kind_of
-from numba_addrspace.runtime.parameters import leaves
+from numba_addrspace.runtime.parameters import leaves, unhinted
 from numba_addrspace.runtime.replays import Step
 
 # Calls that share scratch run one after another, so only what is worth saving is shared.
@@ -26,6 +27,7 @@ class Capture(abc.ABC):
 
     def __init__(self, device: Device) -> None:
         self.device, self.kept = device, list[Any]()
+        self.notes: list[Callable[..., None]] = []  # each logs one launch
         self.scratch: dict[int, int] = {}  # the size at each address
         self._idle: list[int] = []
 
@@ -45,14 +47,9 @@ class Capture(abc.ABC):
 
     def add_launch(self, launch: Launch, proceed: Handler) -> None:
         """Take a launch of numba-cuda's."""
-        if launch.kernel.debug:
-            raise cannot_wait(DEBUG_WAITS)
-        for name, array in _arrays(launch.args):
-            kind = kind_of(name, array)
-            if kind is not HOST:
-                self.follow(kind.producer(name, array, self.side), kind.holds_up_producer)
-            elif not hasattr(array, "__cuda_ndarray__"):  # as a managed array has
-                raise cannot_wait(f"`{name}` is a NumPy array, which has to be copied")
+        for name, value in _values(launch):
+            if is_array(value) and (kind := kind_of(name, value)) is not HOST:
+                self.follow(kind.producer(name, value, self.side), kind.holds_up_producer)
         self.kept.append(launch.args)
         self._add_launch(launch, proceed)
 
@@ -69,7 +66,7 @@ class Capture(abc.ABC):
 
     @abc.abstractmethod
     def finish(self) -> None:
-        """Stop taking work, and queue the first run."""
+        """Stop taking work."""
 
     @abc.abstractmethod
     def abandon(self) -> None:
@@ -88,10 +85,18 @@ def cannot_wait(reason: str) -> RuntimeError:
     )
 
 
-def _arrays(args: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in leaves("arguments", tuple(args)):
-        if is_array(value := value.value if isinstance(value, ArgumentHint) else value):
-            yield name, value
+def why_it_waits(launch: Launch) -> str | None:
+    """Return why the host has to wait for a launch of numba-cuda's, if it has to."""
+    for name, value in _values(launch):
+        # A managed array is NumPy's too, and is not copied.
+        if isinstance(value, np.ndarray | np.void) and not hasattr(value, "__cuda_ndarray__"):
+            return f"`{name}` is NumPy's, and has to be copied"
+    return DEBUG_WAITS if launch.kernel.debug else None
+
+
+def _values(launch: Launch) -> Iterator[tuple[str, Any]]:
+    for name, value in leaves("arguments", tuple(launch.args)):
+        yield name, unhinted(value)
 
 
 class Deferral(Capture):
@@ -113,7 +118,7 @@ class Deferral(Capture):
         """Everything is in order."""
 
     def finish(self) -> None:
-        self.run()
+        """The list is all that there is."""
 
     def abandon(self) -> None:
         self._work.clear()

@@ -1,6 +1,7 @@
 """`Context` and `Resources`."""
 
 import contextlib
+import functools
 import threading
 import weakref
 from typing import Any, Literal, Self
@@ -9,12 +10,14 @@ from cuda.core import Stream as CoreStream
 
 from numba_addrspace.compiler import launches
 from numba_addrspace.compiler.launches import Handler, Launch
-from numba_addrspace.runtime import scopes
+from numba_addrspace.compiler.streams import handle_of
+from numba_addrspace.runtime import journal, scopes
 from numba_addrspace.runtime.calls import device_numbered
-from numba_addrspace.runtime.captures import Capture, Deferral
+from numba_addrspace.runtime.captures import Capture, Deferral, cannot_wait, why_it_waits
 from numba_addrspace.runtime.devices import Device, entered, stream_handle
 from numba_addrspace.runtime.gpu import Gpu
 from numba_addrspace.runtime.pools import Pool
+from numba_addrspace.runtime.recording import note_launch
 from numba_addrspace.runtime.stream_capture import StreamCapture
 
 _BACKENDS = "stream", "graph"
@@ -82,27 +85,28 @@ class Context:
     def __enter__(self) -> Self:
         if not self._is_new:
             raise RuntimeError("a context opens only once: make another")
-        if (outer := scopes.claiming(None)) and outer.capture:
-            raise RuntimeError("no context can open in a graph's, since it would run out of turn")
-        device = device_numbered(None)
+        outer, device = _outer_scope("no context can open in a graph's"), device_numbered(None)
         if self._resources and isinstance(device, Gpu):
             device = self._resources._on(device)
         self._device = device
         with entered(device), contextlib.ExitStack() as loans:
-            capture = self._begin(device, loans)
+            capture = self._begin(device, outer, loans)
             self._loans = loans.pop_all()
         self._is_new, self._scope = False, scopes.Scope(device, self._home, capture)
         self._block.enter_context(scopes.entering(self._scope))
         self._block.enter_context(launches.routing(_route))
         return self
 
-    def _begin(self, device: Device, loans: contextlib.ExitStack) -> Capture | None:
+    def _begin(
+        self, device: Device, outer: scopes.Scope | None, loans: contextlib.ExitStack
+    ) -> Capture | None:
         """A stream of our own blocks, so that it stays in order with the default one."""
         if self._waits:
             self._home = self._stream = device.borrow_stream(blocking=True)
             give_back = weakref.finalize(self, device.return_stream, self._home)
             if not self._is_graph:
                 loans.callback(give_back)
+        self._follow(outer)
         if not self._is_graph:
             return None
         if not isinstance(device, Gpu):
@@ -135,33 +139,57 @@ class Context:
                 elif scope.capture:
                     scope.capture.finish()
                     self._graph = scope.capture
+                    self._run(scope.capture)
                 if self._waits:
                     scope.device.synchronize(scope.handle)
             self._resources = None  # a graph holds on to them by itself
 
     def replay(self) -> None:
         """Run the graph again, on the same arrays. It waits if closing did."""
+        if not self._is_graph:
+            raise RuntimeError('only a context with backend="graph" can be replayed')
         if self._graph is None:
-            if not self._is_graph:
-                raise RuntimeError('only a context with backend="graph" can be replayed')
-            state = (
-                "is not closed yet" if self._is_new or self._scope else "has no graph: it failed"
-            )
-            raise RuntimeError(f"cannot replay a context that {state}")
-        if (outer := scopes.claiming(None)) and outer.capture:
             raise RuntimeError(
-                "no graph can be replayed in another, since it would run out of turn"
+                "this context has no graph: its block must have ended, with no error"
             )
+        outer = _outer_scope("no graph can be replayed in another")
         with entered(self._device):
-            self._graph.run()
+            self._follow(outer)
+            self._run(self._graph)
             if self._waits:
                 self._device.synchronize(stream_handle(self._home))
 
+    def _run(self, graph: Capture) -> None:
+        if journal.logs:
+            for note in graph.notes:
+                note(graph_on=self._home)
+        graph.run()
+
+    def _follow(self, outer: scopes.Scope | None) -> None:
+        """Work that names no stream stays in order, through any contexts that name none."""
+        if outer and self._waits:
+            self._device.order(outer.handle, stream_handle(self._home))
+
+
+def _outer_scope(refusal: str) -> scopes.Scope | None:
+    if (outer := scopes.claiming(None)) and outer.capture:
+        raise RuntimeError(f"{refusal}, since it would run out of turn")
+    return outer
+
 
 def _route(launch: Launch, proceed: Handler) -> None:
-    """Between a kernel's brackets, the stream 0 is how numba-cuda says that none is given."""
-    given = launch.stream and launch.stream.__cuda_stream__()[1]
-    if not (scope := scopes.claiming(stream_handle(given) if given else None)):
+    if not (scope := scopes.claiming_launch(launch.stream)):
         return proceed(launch)
-    launch = launch._replace(stream=CoreStream.from_handle(scope.queued_on))
-    return scope.capture.add_launch(launch, proceed) if scope.capture else proceed(launch)
+    routed = launch._replace(stream=CoreStream.from_handle(scope.queued_on))
+    reason = why_it_waits(launch)
+    if scope.capture:
+        if reason:
+            raise cannot_wait(reason)
+        scope.capture.add_launch(routed, proceed)
+        return scope.capture.notes.append(functools.partial(note_launch, launch))
+    if not reason or handle_of(launch.stream):
+        return proceed(routed)
+    # numba-cuda waits for a result only on the default stream, so there it stays, in its turn.
+    scope.device.order(scope.handle, 0)
+    proceed(launch)
+    return scope.device.order(0, scope.handle)

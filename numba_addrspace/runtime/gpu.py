@@ -24,6 +24,7 @@ from numba_addrspace.runtime.launching import (
     is_capturing,
 )
 from numba_addrspace.runtime.pools import Pool
+from numba_addrspace.types import FormatError
 
 if TYPE_CHECKING:
     from numba_addrspace.runtime.binaries import Binary, Kernel
@@ -53,7 +54,7 @@ class Gpu:
         self.multiprocessors = self._ask("MULTIPROCESSOR_COUNT")
         self.l2_bytes = self._ask("L2_CACHE_SIZE")
         # Nothing is unloaded, since a launch may still be queued, or be part of a graph.
-        self._functions: dict[bytes, tuple[Any, Any]] = {}  # each with its library
+        self._functions: dict[Hashable, tuple[Any, Any]] = {}  # each with its library
         self._graphs: dict[Hashable, deque[Chain]] = defaultdict(deque)  # by context
         self._idle_streams: dict[Hashable, list[Any]] = defaultdict(list)
         self._pool = Pool(ordinal)
@@ -78,17 +79,25 @@ class Gpu:
 
     def load(self, binary: Binary) -> Any:
         """Return a kernel's handle. The GPU must have been entered."""
-        if binary.cubin not in self._functions:
-            library = checked(driver.cuLibraryLoadData(binary.cubin, [], [], 0, [], [], 0))
-            handle = checked(driver.cuLibraryGetKernel(library, binary.symbol.encode()))
-            checked(driver.cuKernelGetFunction(handle))  # or the first launch would load it
-            self._allow_all_shared_memory(handle)
-            if binary.carveout is not None:
-                checked(
-                    driver.cuKernelSetAttribute(_CARVEOUT, binary.carveout, handle, self._handle)
-                )
-            self._functions.setdefault(binary.cubin, (driver.CUfunction(int(handle)), library))
-        return self._functions[binary.cubin][0]
+        return self._loaded(binary)[0]
+
+    def _loaded(self, binary: Binary) -> tuple[Any, Any]:
+        key = binary.cubin, binary.symbol, binary.carveout
+        return self._functions.get(key) or self._functions.setdefault(key, self._load(binary))
+
+    def _load(self, binary: Binary) -> tuple[Any, Any]:
+        if binary.toolkit[0] > (newest := driver_version())[0]:
+            raise FormatError(
+                f"there is no code for this GPU: this was built with CUDA {binary.toolkit[0]}, and "
+                f"its driver runs none past CUDA {newest[0]}"
+            )
+        library = checked(driver.cuLibraryLoadData(binary.cubin, [], [], 0, [], [], 0))
+        handle = checked(driver.cuLibraryGetKernel(library, binary.symbol.encode()))
+        checked(driver.cuKernelGetFunction(handle))  # or the first launch would load it
+        self._allow_all_shared_memory(handle)
+        if binary.carveout is not None:
+            checked(driver.cuKernelSetAttribute(_CARVEOUT, binary.carveout, handle, self._handle))
+        return driver.CUfunction(int(handle)), library
 
     def _allow_all_shared_memory(self, handle: Any) -> None:
         names = driver.CUfunction_attribute
@@ -117,7 +126,7 @@ class Gpu:
         """Run a debug build to its end, and raise what it has."""
 
         def address(name: str) -> int:
-            _, library = self._functions[binary.cubin]
+            _, library = self._loaded(binary)
             symbol = exceptions.variable_name(binary.symbol, name).encode()
             checked(found := driver.cuLibraryGetGlobal(library, symbol))
             return int(found[1])
@@ -220,10 +229,10 @@ def current() -> Gpu:
     return numbered(0 if status else int(ordinal))
 
 
-def driver_version() -> str:
+def driver_version() -> tuple[int, int]:
     """Return the newest CUDA that the driver supports."""
     major, rest = divmod(checked(driver.cuDriverGetVersion()), 1000)
-    return f"{major}.{rest // 10}"
+    return major, rest // 10
 
 
 def ordinal_at(pointer: int) -> int | None:

@@ -8,7 +8,7 @@ import os
 import platform
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from importlib import metadata
 from typing import Any
@@ -18,9 +18,13 @@ from numba_addrspace.compiler.target import has_gpu
 from numba_addrspace.lowering import unit
 from numba_addrspace.runtime import gpu, log
 from numba_addrspace.runtime.calls import device_numbered
+from numba_addrspace.runtime.fingerprints import fingerprint
+from numba_addrspace.runtime.scopes import Scope
 from numba_addrspace.runtime.snapshots import Arguments, Snapshot
 from numba_addrspace.runtime.stored import Stored, blob_of, kernels_in
+from numba_addrspace.types import FormatError
 
+VARIABLE = "NUMBA_ADDRSPACE_RECORD"
 _ID_DIGITS = 16
 
 
@@ -39,11 +43,17 @@ class Journal:
         self._id: int | None = None
         self._codes: set[str] = set()
         self._arrays: dict[int, tuple[weakref.ref[Any], str]] = {}
+        self._streams = {0: 0}
         self._numbers = itertools.count()
 
     def open(self) -> log.Writer:
         """Return its file."""
-        self._writer = self._writer or log.Writer(self.path)
+        try:
+            self._writer = self._writer or log.Writer(self.path)
+        except (OSError, FormatError) as error:
+            if self.is_for_all:
+                error.add_note(f"That is the launch log that {VARIABLE} names.")
+            raise
         return self._writer
 
     def close(self) -> None:
@@ -65,6 +75,8 @@ class Journal:
                 writer.append(code)
                 self._codes.add(code.id)
             fields = snapshot.fields(self._id_of, self.has_data) if snapshot else {}
+            if snapshot:
+                fields["stream"] = self._streams.setdefault(snapshot.stream, len(self._streams))
             writer.append(launch._replace(recording=self._id, **fields))
 
     def _id_of(self, array: Any) -> str:
@@ -101,22 +113,34 @@ def _listening() -> list[Journal]:
     return list({j.path: j for j in sorted(chosen, key=lambda j: j.has_data)}.values())
 
 
+@contextlib.contextmanager
+def noting(scope: Scope | None, note: Callable[..., None]) -> Iterator[None]:
+    """Log the block's launch before it is made, or if a graph takes it, before each run."""
+    capture = scope and scope.capture
+    if logs and not capture:
+        note()
+    yield
+    if capture:
+        capture.notes.append(note)
+
+
 def note(
     stored: Stored,
-    name: str,
     stream: Any,
     arguments: Arguments,
     configuration: log.Configuration | None = None,
+    graph_on: Any = None,
 ) -> None:
-    """Log a launch."""
+    """Log a launch, which may be part of a graph that is about to run on the stream `graph_on`."""
+    name, journals = getattr(stored, "name", stored._kind), _listening()
     try:
-        blob = blob_of(stored)
+        code = log.Code(fingerprint(stored).hex()[:_ID_DIGITS], name, blob_of(stored))
     except TypeError as error:
         symbols = " ".join(kernel.binary.symbol for kernel in kernels_in(stored))
         return note_problem(name, symbols, str(error), configuration)
-    code, journals = log.Code(blob[-32:].hex()[:_ID_DIGITS], name, blob), _listening()
+    is_in_graph, wants_data = graph_on is not None, any(j.has_data for j in journals)
     try:
-        snapshot = Snapshot(stream, arguments, any(j.has_data for j in journals))
+        snapshot = Snapshot(graph_on if is_in_graph else stream, arguments, wants_data, is_in_graph)
     except (TypeError, ValueError) as error:  # the launch itself may still take them
         return _add(journals, code, configuration, None, str(error))
     return _add(journals, code, configuration, snapshot, None)
@@ -150,7 +174,7 @@ def _versions() -> list[tuple[str, str]]:
         ("numba-addrspace", __version__),
         *((name, metadata.version(name)) for name in packages),
         ("python", platform.python_version()),
-        *([("driver", gpu.driver_version())] if has_gpu() else []),
+        *([("driver", "{}.{}".format(*gpu.driver_version()))] if has_gpu() else []),
     ]
 
 

@@ -3,12 +3,14 @@
 import base64
 import codecs
 import contextlib
-import fcntl
+import operator
 import os
 import reprlib
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
+
+import numpy as np
 
 from numba_addrspace.runtime import dtypes, schema
 from numba_addrspace.runtime.dtypes import AnyDtype, Extent
@@ -20,6 +22,7 @@ MOST_DATA_BYTES = 1 << 28  # of one launch
 MOST_LINE_BYTES = 1 << 29  # which that fits, as does any blob
 ALIGNMENT = 256  # of any allocation, so no more of an address can matter
 
+HINTS = "In", "Out", "InOut"
 Signed = Annotated[int, range(-1 << 63, 1 << 63)]
 
 _BEGINNING = b'{"version":'  # of every line, in every version
@@ -77,14 +80,21 @@ class Argument(NamedTuple):
     array: Array | None = None
     scalar: Scalar | None = None
     items: "tuple[Argument, ...] | None" = None
+    hint: Annotated[str, HINTS] | None = None  # as in `cuda.In(array)`
 
 
 class Configuration(NamedTuple):
     """What stood between a kernel's brackets."""
 
-    grid: tuple[Signed, ...]
-    block: tuple[Signed, ...]
+    grid: tuple[Signed, Signed, Signed]
+    block: tuple[Signed, Signed, Signed]
     shared_bytes: Signed
+
+    @staticmethod
+    def of(grid: Sequence[Any], block: Sequence[Any], shared_bytes: Any) -> "Configuration":
+        """Return it with Python's integers in place of any others."""
+        (a, b, c), (x, y, z) = map(operator.index, grid), map(operator.index, block)
+        return Configuration((a, b, c), (x, y, z), operator.index(shared_bytes))
 
 
 class Hardware(NamedTuple):
@@ -104,6 +114,8 @@ class Launch(NamedTuple):
     arguments: tuple[Argument, ...] = ()
     keywords: tuple[Argument, ...] = ()
     buffers: tuple[Buffer, ...] = ()
+    stream: schema.Size = 0  # the default one, or a number in the order in which they were seen
+    graph: bool = False
     problem: str | None = None  # why it cannot be replayed
 
 
@@ -151,6 +163,8 @@ class Writer:
     @contextlib.contextmanager
     def _turn(self) -> Iterator[int]:
         """Keep other writers out, and end any line that one left behind as it died."""
+        import fcntl  # which Windows lacks, where all else may still work
+
         fcntl.flock(self._file, fcntl.LOCK_EX)
         try:
             end = self._file.seek(0, os.SEEK_END)
@@ -197,21 +211,26 @@ def _entry(data: Any, place: str) -> Entry:
         problem = f"{place} has the unknown version {reprlib.repr(version)}"
         raise FormatError(f"{problem}, and this release reads {VERSION}: upgrade numba_addrspace")
     if not isinstance(kind := data.pop("type", None), str) or kind not in _TYPES:
-        raise FormatError(f"{place} has the unknown type {reprlib.repr(kind)}")
+        raise FormatError(f"{place} has the unknown type {reprlib.repr(kind)}: {schema.UPGRADE}")
     try:
         entry = _schema.read(data, _TYPES[kind], f"{place}: {kind}")
         if isinstance(entry, Launch):
-            _check_arrays(entry.arguments + entry.keywords, entry.buffers, place)
+            _check_arguments(entry.arguments + entry.keywords, entry.buffers, place)
     except RecursionError:
         raise FormatError(f"{place} is nested past any limit") from None
     return entry
 
 
-def _check_arrays(arguments: Sequence[Argument], buffers: Sequence[Buffer], place: str) -> None:
-    for name, array, _, items in arguments:
-        _check_arrays(items or (), buffers, place)
+def _check_arguments(arguments: Sequence[Argument], buffers: Sequence[Buffer], place: str) -> None:
+    for name, array, scalar, items, _ in arguments:
+        _check_arguments(items or (), buffers, place)
         if array and not _is_within(array, buffers):
             raise FormatError(f"{place}: `{name}` is not within a buffer")
+        try:
+            if scalar:
+                np.array(scalar.value, scalar.dtype)
+        except (ValueError, OverflowError) as error:
+            raise FormatError(f"{place}: `{name}` is no scalar of its dtype: {error}") from None
 
 
 def _is_within(array: Array, buffers: Sequence[Buffer]) -> bool:

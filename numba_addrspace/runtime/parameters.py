@@ -2,13 +2,14 @@
 
 import enum
 import inspect
+import reprlib
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import types
 
-from numba_addrspace._numba import NoLoweringError, as_dtype
+from numba_addrspace._numba import ArgumentHint, NoLoweringError, as_dtype
 from numba_addrspace.compiler.promises import Promise, check_promise
 from numba_addrspace.runtime.dtypes import SCALAR_KINDS, AnyDtype, Extent, is_storable
 from numba_addrspace.runtime.views import View
@@ -62,10 +63,19 @@ class Parameter(NamedTuple):
         if not kind or kind not in (kinds or self.dtype.kind):
             problem = f"`{self.name}` must be a scalar of {self.dtype}"
             raise TypeError(f"{problem}, and is of type {type(value).__name__}")
-        limits = np.iinfo(self.dtype) if self.dtype.kind in "iu" else None
-        if limits and not limits.min <= int(value) <= limits.max:
-            raise ValueError(f"`{self.name}` is {value}, which {self.dtype} cannot hold")
-        return np.array(value).astype(self.dtype)[()]
+        try:
+            held = np.array(value).astype(self.dtype)[()]
+            if self.dtype.kind in "fc" or _is_exact(held, value):
+                return held
+        except OverflowError:
+            pass
+        raise ValueError(f"`{self.name}` is {reprlib.repr(value)}, which {self.dtype} cannot hold")
+
+
+def _is_exact(held: Any, value: Any) -> bool:
+    if held.dtype.kind in "mM":
+        return held == value or np.isnat(value)
+    return int(held) == int(value)
 
 
 def words_of(scalar: Any) -> Sequence[Any]:
@@ -109,6 +119,11 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from leaves(f"{name}[{n}]", item)
     else:
         yield name, value
+
+
+def unhinted(value: Any) -> Any:
+    """Return an argument without any `cuda.In` or the like around it."""
+    return value.value if isinstance(value, ArgumentHint) else value
 
 
 def check_parameter(parameter: Parameter) -> None:

@@ -7,15 +7,16 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from numba_addrspace.compiler import launches
-from numba_addrspace.compiler.kernels import architecture_of, function_of
-from numba_addrspace.runtime import journal
-from numba_addrspace.runtime.loaded import LoadedKernel
+from numba_addrspace.compiler.kernels import architecture_of
+from numba_addrspace.compiler.launches import Launch
+from numba_addrspace.runtime import journal, scopes
+from numba_addrspace.runtime.loaded import LoadedKernel, scalars_of
 from numba_addrspace.runtime.log import Configuration
+from numba_addrspace.runtime.parameters import leaves
+from numba_addrspace.runtime.snapshots import Arguments
 from numba_addrspace.runtime.stored import united
 
-VARIABLE = "NUMBA_ADDRSPACE_RECORD"
-
-_loaded: WeakKeyDictionary[Any, LoadedKernel | str] = WeakKeyDictionary()  # or why there is none
+_twins: WeakKeyDictionary[Any, LoadedKernel | str] = WeakKeyDictionary()  # or why there is none
 
 
 @contextlib.contextmanager
@@ -27,31 +28,47 @@ def record(path: str | os.PathLike[str], data: bool = False) -> Iterator[None]:
     """
     if not isinstance(data, bool):
         raise TypeError(f"`data` must be True or False, not {data!r}")
-    launches.observe(_note)
+    launches.observe(_observe)
     with journal.keeping(journal.Journal(os.fspath(path), data)):
         yield
 
 
-def _note(launch: launches.Launch) -> None:
-    if not journal.logs:
-        return
+def _observe(launch: Launch) -> None:
+    """A graph's launches are logged when it runs."""
+    if journal.logs and not ((scope := scopes.claiming_launch(launch.stream)) and scope.capture):
+        note_launch(launch._replace(stream=scope.stream) if scope else launch)
+
+
+def note_launch(launch: Launch, graph_on: Any = None) -> None:
+    """Log a launch of numba-cuda's, as one of the same kernel loaded from a blob."""
     kernel, args, grid, block, stream, shared_bytes = launch
     if not launches.is_intercepted() and hasattr(kernel, "needs"):
         shared_bytes -= kernel.needs.moved_bytes  # a replay adds them again
-    configuration = Configuration(tuple(map(int, grid)), tuple(map(int, block)), int(shared_bytes))
-    if kernel not in _loaded:
-        try:
-            _loaded[kernel] = united({architecture_of(kernel): LoadedKernel.of([kernel])})
-        except TypeError as error:
-            _loaded[kernel] = str(error)
-    if isinstance(loaded := _loaded[kernel], str):
-        journal.note_problem(
-            function_of(kernel).__qualname__, kernel.entry_name, loaded, configuration
-        )
+    configuration = Configuration.of(grid, block, shared_bytes)
+    try:
+        loaded = _loaded(kernel)
+        given = loaded._named(args)
+        values = dict(part for each in given.items() for part in leaves(*each))
+        arguments = Arguments(given, {}, scalars_of(loaded._signatures[0].parameters, values))
+    except (TypeError, ValueError) as error:  # numba-cuda takes more than a blob can say
+        name = getattr(getattr(kernel, "py_func", None), "__qualname__", kernel.entry_name)
+        journal.note_problem(name, kernel.entry_name, str(error), configuration)
     else:
-        loaded._note_stocks(configuration, stream, args)
+        journal.note(loaded, stream, arguments, configuration, graph_on=graph_on)
 
 
-if _path := os.environ.get(VARIABLE):
-    launches.observe(_note)
+def _loaded(kernel: Any) -> LoadedKernel:
+    if kernel not in _twins:
+        try:
+            twin = LoadedKernel.of([kernel], has_listings=True, lenient=True)
+            _twins[kernel] = united({architecture_of(kernel): twin})
+        except TypeError as error:
+            _twins[kernel] = str(error)
+    if isinstance(found := _twins[kernel], str):
+        raise TypeError(found)
+    return found
+
+
+if _path := os.environ.get(journal.VARIABLE):
+    launches.observe(_observe)
     journal.logs.append(journal.Journal(_path, has_data=False, is_for_all=True))

@@ -19,6 +19,8 @@ from numba_addrspace.types import FormatError
 Size = Annotated[int, range(1 << 31)]
 Number = bool | Annotated[int, range(-1 << 63, 1 << 64)] | float
 
+UPGRADE = "if a newer release wrote it, upgrade numba_addrspace"
+
 _COUNTS = range(1, 1 << 31)
 _UNIONS = UnionType, typing.Union
 _REQUIRED = dataclasses.MISSING
@@ -29,7 +31,7 @@ class Conversion(NamedTuple):
 
     written_as: Any
     write: Callable[[Any], Any]
-    read: Callable[[Any], Any]
+    read: Callable[[Any], Any] = lambda value: value
 
 
 class Schema:
@@ -85,7 +87,7 @@ class Schema:
 
     def _read_fields(self, data: Any, fields: tuple["_Field", ...], path: str) -> dict[str, Any]:
         if unknown := data.keys() - {field.key for field in fields}:
-            _refuse(path, f"has the unknown field {reprlib.repr(min(unknown))}")
+            _refuse(path, f"has the unknown field {reprlib.repr(min(unknown))}: {UPGRADE}")
         if missing := [f.key for f in fields if f.key not in data and f.default is _REQUIRED]:
             _refuse(path, f"lacks the field {missing[0]!r}")
         given = (field for field in fields if field.key in data)

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import cuda
 
-from numba_addrspace._numba import ArgumentHint
 from numba_addrspace.runtime import log
 from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.dtypes import is_storable
-from numba_addrspace.runtime.parameters import leaves
+from numba_addrspace.runtime.parameters import leaves, unhinted
 from numba_addrspace.runtime.views import View
 
 
@@ -41,31 +41,31 @@ class _Span(NamedTuple):
 class Snapshot:
     """With `wants_data`, it waits for the launch's stream and reads the arrays."""
 
-    def __init__(self, stream: Any, given: Arguments, wants_data: bool) -> None:
+    def __init__(self, stream: Any, given: Arguments, wants_data: bool, is_in_graph: bool) -> None:
         arguments, keywords, scalars = given
         self._given, self._scalars = {"arguments": arguments, "keywords": keywords}, scalars
         arrays = {
-            name: value.value if isinstance(value, ArgumentHint) else value
+            name: unhinted(value)
             for each in {**arguments, **keywords}.items()
             for name, value in leaves(*each)
             if value is not None and name not in scalars
         }
         with Call(stream, **arrays) as call:
-            self.device = call.device
+            self.device, self.stream, self._is_in_graph = call.device, call.stream, is_in_graph
             self._seen = {name: _look_at(call, name, array) for name, array in arrays.items()}
             self._spans = _merged([_span(seen) for seen in self._seen.values() if seen.view.size])
             self._data = self._read(call) if wants_data else None
 
     def _read(self, call: Call) -> list[bytes] | None:
         nbytes = sum(high - low for _, low, high in self._spans)
-        if not call.can_wait():
-            reason = "it is being captured in a graph"
+        if self._is_in_graph or not call.can_wait():
+            reason = "it is part of a graph"
         elif nbytes > log.MOST_DATA_BYTES:
             reason = f"its arrays span {nbytes} bytes, and the limit is {log.MOST_DATA_BYTES}"
         else:
-            for name, (array, view, is_host, _) in self._seen.items():
+            for name, (array, _, is_host, _) in self._seen.items():
                 if not is_host:
-                    call.reads(name, array, view.dtype)  # which waits for its producer
+                    call.waits_for(name, array, must_align=False)
             return [zlib.compress(_contents(call, span), 1) for span in self._spans]
         warnings.warn(
             f"a launch is logged without its data: {reason}", RuntimeWarning, stacklevel=1
@@ -81,8 +81,10 @@ class Snapshot:
                 return log.Argument(name, items=tuple(items))
             if name in self._scalars:
                 return log.Argument(name, scalar=_scalar(self._scalars[name]))
-            seen = self._seen.get(name)
-            return log.Argument(name, self._array(id_of(seen.array), seen) if seen else None)
+            if not (seen := self._seen.get(name)):
+                return log.Argument(name)
+            hints = (hint for hint in log.HINTS if type(value) is getattr(cuda, hint))
+            return log.Argument(name, self._array(id_of(seen.array), seen), hint=next(hints, None))
 
         data = self._data if has_data and self._data else [None] * len(self._spans)
         buffers = (
@@ -90,7 +92,7 @@ class Snapshot:
             for (is_host, low, high), contents in zip(self._spans, data, strict=True)
         )
         given = {k: tuple(map(argument, v, v.values())) for k, v in self._given.items()}
-        return given | {"buffers": tuple(buffers)}
+        return given | {"buffers": tuple(buffers), "graph": self._is_in_graph}
 
     def _array(self, id: str, seen: _Seen) -> log.Array:
         _, view, is_host, is_writable = seen

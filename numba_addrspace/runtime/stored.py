@@ -57,6 +57,11 @@ class Stored:
             f"Make it with cc={device.cc}"
         )
 
+    def __repr__(self) -> str:
+        public = (field.name for field in dataclasses.fields(self) if field.name[0] != "_")
+        fields = ", ".join(f"{name}={getattr(self, name)}" for name in public)
+        return f"<{self._kind}({fields}) for compute capability {listed(self._variants)}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
         return load, (blob_of(self),)
 

@@ -12,7 +12,6 @@ from typing import Any
 from cuda.bindings import driver
 from cuda.core.utils import StridedMemoryView
 
-from numba_addrspace._numba import ArgumentHint
 from numba_addrspace.compiler.launches import Handler, Launch
 from numba_addrspace.runtime.captures import Capture
 from numba_addrspace.runtime.dependencies import Dependencies, Footprint
@@ -21,6 +20,7 @@ from numba_addrspace.runtime.gpu import Gpu
 from numba_addrspace.runtime.graphs import sparing_captures
 from numba_addrspace.runtime.kinds import is_array
 from numba_addrspace.runtime.launching import checked, is_capturing
+from numba_addrspace.runtime.parameters import unhinted
 from numba_addrspace.runtime.replays import Step
 
 MOST_COMPARED = 64  # calls, after which all branches join. That keeps a long capture linear
@@ -127,11 +127,6 @@ class StreamCapture(Capture):
         except BaseException:
             self._release()
             raise
-        for stream in self._earlier:
-            self.device.order(stream, self._home)
-        self.run()
-        for stream in self._later:
-            self.device.order(self._home, stream)
 
     def abandon(self) -> None:
         status, graph = driver.cuStreamEndCapture(self.handle)
@@ -143,8 +138,12 @@ class StreamCapture(Capture):
         if is_capturing(self._home):
             raise RuntimeError("a graph cannot be replayed while its stream is being captured")
         with self._lock:
+            while self._earlier:
+                self.device.order(self._earlier.pop(), self._home)
             checked(driver.cuGraphLaunch(self._held.executable, self._home))
             checked(driver.cuEventRecord(self._held.done, self._home))
+            while self._later:
+                self.device.order(self._home, self._later.pop())
 
 
 _SPOILED = (
@@ -157,7 +156,7 @@ def _unsynchronised(value: Any) -> Any:
     """numba-cuda would have an array's library order its stream before ours, which is captured."""
     if isinstance(value, tuple):
         return tuple(map(_unsynchronised, value))
-    value = value.value if isinstance(value, ArgumentHint) else value
+    value = unhinted(value)
     if not is_array(value) or hasattr(value, "__cuda_ndarray__"):
         return value
     return StridedMemoryView.from_any_interface(value, stream_ptr=_NO_SYNCHRONISATION)

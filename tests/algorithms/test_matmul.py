@@ -10,7 +10,7 @@ from numba_addrspace.algorithms._tuning import Product
 from tests.algorithms.support import Placed, assert_same, drawing, noise
 from tests.support import launches
 
-SMALL = Product((32, 64), (4, 8), 4, 8, 3, 1)
+SMALL = Product((32, 64), (4, 8), 4, 8, 3, 1, speed=1.0)
 
 
 @st.composite

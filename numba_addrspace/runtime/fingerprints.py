@@ -1,0 +1,44 @@
+"""A digest of a plan or a kernel that is the same in every process.
+
+That of its blob would not do, since a symbol says how many functions Numba had compiled before.
+"""
+
+import hashlib
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from numba_addrspace.inspection.cubin import sections
+from numba_addrspace.runtime import dtypes, schema
+from numba_addrspace.runtime.binaries import Binary, Kernel
+from numba_addrspace.runtime.schema import Conversion, Schema
+from numba_addrspace.runtime.stored import Stored
+
+_CODE_AND_DATA = ".text.", ".nv.constant", ".nv.global.init"
+
+_known: WeakKeyDictionary[Stored, bytes] = WeakKeyDictionary()
+
+
+def fingerprint(stored: Stored) -> bytes:
+    """Return a digest of its fields, instructions and constants."""
+    if stored not in _known:
+        variants = [(cc, _schema.write(v, type(v))) for cc, v in sorted(stored._variants.items())]
+        _known[stored] = hashlib.sha256(schema.dump([stored._kind, variants])).digest()
+    return _known[stored]
+
+
+def _without_symbols(kernel: Kernel) -> Any:
+    return _schema.write(kernel.binary, Binary) | {"symbol": None}
+
+
+def _contents(cubin: bytes) -> list[str]:
+    parts = (part for name, part in sections(cubin).items() if name.startswith(_CODE_AND_DATA))
+    return sorted(hashlib.sha256(cubin[at : at + size]).hexdigest() for at, size in parts)
+
+
+_schema = Schema(
+    dtypes.CONVERSIONS
+    | {
+        Kernel: Conversion(Any, _without_symbols),
+        bytes: Conversion(Any, _contents),
+    }
+)
