@@ -7,7 +7,7 @@ CONSTRAINTS ?=
 BIN := $(VENV)/bin
 READY := $(VENV)/ready-$(CUDA)
 
-.PHONY: demo test lint bench bench-algorithms bench-emulator upstream
+.PHONY: demo test lint bench bench-algorithms bench-emulator bench-shipping upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -24,7 +24,7 @@ lint: $(READY)
 bench-emulator: $(READY)
 	$(BIN)/python -m benchmarks.emulator
 
-# These three need a GPU.
+# These four need a GPU.
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
@@ -32,6 +32,10 @@ bench: $(READY)
 bench-algorithms: $(READY)
 	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) matplotlib torch
 	$(BIN)/python -m benchmarks.algorithms
+
+bench-shipping: $(READY)
+	$(BIN)/python -m pip install -q $(CUDA:cu%=cupy-cuda%x)
+	$(BIN)/python -m benchmarks.shipping
 
 upstream: $(READY)
 	$(BIN)/python -m tests.upstream

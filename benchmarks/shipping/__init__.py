@@ -1,0 +1,1 @@
+"""Loading blobs, and replaying graphs. `python -m benchmarks.shipping` prints both tables."""
