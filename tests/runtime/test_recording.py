@@ -1,0 +1,225 @@
+"""What goes into a log. tests/cli/test_repro.py replays it."""
+
+import json
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numba import cuda, float32, types
+
+import numba_addrspace as nas
+from numba_addrspace import algorithms
+from numba_addrspace.runtime import journal, log
+from tests.algorithms.support import Placed
+from tests.support import launches, python
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "launches.jsonl"
+
+
+def logged(path, kind=log.Launch):
+    return [entry for entry in log.read(path) if isinstance(entry, kind)]
+
+
+def adding(amount):
+    @nas.jit
+    def add(out, x):
+        out[0] = x[0] + amount
+
+    return add
+
+
+add = adding(1)
+
+
+@launches
+def test_a_launch_has_its_configuration_layouts_and_aliasing(path, backend):
+    x = cuda.to_device(np.zeros(100))
+    with nas.record(path):
+        add[(2, 3), 1, 0, 64](x[6:], Placed(np.zeros((9, 2))[::-2, 1]))
+        algorithms.copy(x[50:60], x[1:41:4])
+        algorithms.transform(abs, x[2:9], out=x[2:9])
+    add[1, 1](x, x)
+
+    kernel, apart, in_place = logged(path)
+    assert kernel.configuration == ((2, 3, 1), (1, 1, 1), 64)
+    assert [(a.name, *a.array[1:7]) for a in kernel.arguments] == [
+        ("out", "f8", (94,), (8,), 16, 0, 0),
+        ("x", "f8", (5,), (-32,), 8, 1, 128),
+    ]
+    assert kernel.buffers == ((752, 48, None), (136, 8, None))
+    assert [a.array.buffer for a in apart.keywords] == [0, 1]
+    assert [a.array.buffer for a in in_place.arguments + in_place.keywords] == [0, 0]
+    assert ("NVIDIA" in kernel.gpu.name) == (backend == "gpu")
+    assert dict(logged(path, log.Recording)[0].versions)["numpy"] == np.__version__
+    assert str(x.device_ctypes_pointer.value) not in path.read_text()
+    assert {json.loads(line)["version"] for line in path.read_text().splitlines()} == {1}
+
+
+@launches
+def test_ids_go_by_neither_name_nor_address(path):
+    memory, twin = cuda.to_device(np.zeros(4)), adding(2)
+    with nas.record(path):
+        for kernel in add, twin, add:
+            kernel[1, 1](memory, memory[:])  # a new array each time, at the same address
+    found = logged(path)
+    assert found[0].code == found[2].code != found[1].code
+    assert [code.name for code in logged(path, log.Code)] == ["adding.<locals>.add"] * 2
+    ids = [[argument.array.id for argument in launch.arguments] for launch in found]
+    assert ids == [["0-0", "0-1"], ["0-0", "0-2"], ["0-0", "0-3"]]
+
+
+@launches
+def test_a_call_that_a_plan_has_seen_is_logged_too(path):
+    fill, x = algorithms.make_fill("f8"), cuda.device_array(4)
+    for _ in range(3):
+        fill(x, np.nan)
+    with nas.record(path):
+        fill(x, np.nan)
+    assert logged(path)[0].keywords[1].scalar == ("f8", "nan")
+
+
+@launches
+def test_data_that_cannot_be_read_is_left_out_with_a_warning(path, monkeypatch):
+    x = cuda.to_device(np.zeros(4))
+    with nas.record(path, data=True):
+        add[1, 1](x, x)
+        with pytest.warns(RuntimeWarning, match="part of a graph"), nas.Context(backend="graph"):
+            add[1, 1](x, x)
+        monkeypatch.setattr(log, "MOST_DATA_BYTES", 31)
+        with pytest.warns(RuntimeWarning, match="span 32 bytes, and the limit is 31"):
+            add[1, 1](x, x)
+    assert [launch.buffers[0].data is None for launch in logged(path)] == [False, True, True]
+    assert x.copy_to_host()[0] == 3
+
+
+@launches
+def test_what_cannot_be_stored_still_runs_and_is_logged(path):
+    x = cuda.to_device(np.zeros(1, "f4"))
+
+    @nas.jit((types.CPointer(float32),))
+    def through(pointer):
+        pointer[0] = 5
+
+    with nas.record(path):
+        through[1, 1](x.device_ctypes_pointer.value)
+        assert algorithms.transform(lambda i: x[i], np.zeros(1, "i8")) == 5
+    assert [launch.problem.split(": ")[1][:20] for launch in logged(path)] == [
+        "`pointer` is of type",
+        "it captures a device",
+    ]
+
+
+@launches
+def test_a_graph_is_logged_before_each_run_and_never_before_that(path):
+    x, fill = cuda.to_device(np.zeros(4)), algorithms.make_fill("f8")
+    with nas.Context(backend="graph") as earlier:
+        add[1, 1](x, x)
+    with nas.record(path):
+        with nas.Context(backend="graph"):
+            fill(x, 1)
+            with pytest.raises(RuntimeError, match="cannot hold"):
+                fill(np.zeros(4), 1)
+            assert not logged(path)
+        fill(x, 2)
+        earlier.replay()
+    found = [(launch.graph, launch.configuration is None) for launch in logged(path)]
+    assert found == [(True, True), (False, True), (True, False)]
+
+
+@launches
+def test_a_kernel_has_one_id_however_often_it_is_compiled(path):
+    x = cuda.to_device(np.zeros(4))
+    with nas.record(path):
+        for launch in add[1, 1], adding(1)[1, 1], add.forall(1):
+            launch(x, x)
+    assert len({launch.code for launch in logged(path)}) == 1
+
+
+@launches
+def test_a_kernel_from_before_the_import_is_logged(path):
+    kernel, x = cuda.jit(add.py_func), np.zeros(1)
+    kernel[1, 1](x, x)
+    del next(iter(kernel.overloads.values()))._addrspace_rebuild
+    with nas.record(path):
+        kernel[1, 1](x, np.ones(1))
+    assert (x[0], logged(path)[0].problem) == (2, None)
+
+
+def launch_some(count=20):
+    with nas.emulate():
+        for _ in range(count):
+            add[1, 1](np.zeros(1), np.random.default_rng(0).random(20_000))
+
+
+def launch_some_into(path):
+    with nas.record(path, data=True):
+        launch_some()
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_threads_and_processes_record_at_once(path):
+    if cuda.is_available():
+        pytest.skip("a process that has started CUDA cannot fork")
+    launch_some(1)
+    with nas.record(path, data=True):
+        launch_some(1)
+        fork = multiprocessing.get_context("fork")
+        children = [
+            fork.Process(target=launch_some),
+            fork.Process(target=launch_some_into, args=[path]),
+        ]
+        for child in children:
+            child.start()
+        with ThreadPoolExecutor(3) as pool:
+            jobs = pool.submit(launch_some), pool.submit(launch_some_into, path)
+            [job.result() for job in jobs]
+        for child in children:
+            child.join()
+    found = logged(path)
+    assert len(found) == 81
+    assert len({argument.array.id for launch in found for argument in launch.arguments}) == 162
+    assert {launch.recording for launch in found} == {r.id for r in logged(path, log.Recording)}
+
+
+def test_a_thread_with_a_log_of_its_own_writes_to_no_other(path):
+    own = path.with_name("own.jsonl")
+    with nas.record(path), ThreadPoolExecutor(1) as pool:
+        pool.submit(launch_some_into, own).result()
+        pool.submit(launch_some, 1).result()
+    assert (len(logged(own)), len(logged(path))) == (20, 1)
+    assert logged(path)[0].buffers[0].data is None
+
+
+def test_a_cut_off_line_is_passed_over_and_the_log_goes_on(path):
+    with nas.record(path):
+        launch_some(2)
+    os.truncate(path, path.stat().st_size - 20)
+    with pytest.warns(RuntimeWarning, match="line 4 of the log is cut off"):
+        assert len(logged(path)) == 1
+    with nas.record(path):
+        launch_some(1)
+    with pytest.warns(RuntimeWarning, match="line 4 of the log is cut off"):
+        assert len(logged(path)) == 2
+
+
+def test_another_file_is_never_written_to(path):
+    for text in "notes\n", "\nnotes", '{"version": "1.0", "name": "a package"}\n':
+        path.write_text(text)
+        with pytest.raises(nas.FormatError, match="something other than a log"), nas.record(path):
+            pass
+        assert path.read_text() == text
+    with pytest.raises(FileNotFoundError), nas.record(path.parent / "no" / "log"):
+        pass
+    assert not journal.logs
+
+
+def test_with_no_log_nothing_is_hooked():
+    program = (
+        "from numba_addrspace import _numba; print(hasattr(_numba.Kernel.launch, '__wrapped__'))"
+    )
+    assert python("-c", program).stdout == "False\n"

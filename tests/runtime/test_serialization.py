@@ -1,0 +1,227 @@
+"""Blobs of plans: what comes back, for which GPUs, and those of earlier releases."""
+
+import copy
+import json
+import pickle
+import typing
+from collections.abc import Hashable
+
+import numpy as np
+import pytest
+from numba import cuda
+
+import numba_addrspace as nas
+from benchmarks.shipping.catalogue import CASES
+from numba_addrspace import algorithms
+from numba_addrspace.algorithms import _merging, _tuning
+from numba_addrspace.runtime import dtypes, gpu, log, schema, serialization, stored
+from numba_addrspace.runtime.emulated import Emulated
+from tests.algorithms.support import assert_same, noise
+from tests.runtime.stored import FIRST, VERSIONS
+from tests.support import ROOT, launches, python
+
+X = noise(5000, "f4")
+
+
+def first_blob(name):
+    return (FIRST / f"{name}.blob").read_bytes()
+
+
+def skip_unless_hopper(backend="gpu"):
+    if backend == "gpu" and cuda.get_current_device().compute_capability != (9, 0):
+        pytest.skip("the stored blobs are for sm_90")
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "hardware",
+    [{"CUDA_VISIBLE_DEVICES": ""}, pytest.param({}, marks=pytest.mark.gpu)],
+    ids=["emulator", "gpu"],
+)
+def test_every_earlier_blob_gives_right_results_with_no_compiler(version, hardware):
+    skip_unless_hopper("emulator" if hardware else "gpu")
+    blobs = sorted(version.glob("*.blob"))
+    result = python("-m", "benchmarks.shipping.bare", *blobs, **hardware)
+    assert result.returncode == 0, result.stderr
+    assert list(json.loads(result.stdout)) == [blob.stem for blob in blobs]
+
+
+@pytest.mark.gpu
+def test_threads_may_all_make_the_first_call():
+    skip_unless_hopper()
+    program = f"""if True:
+        import pickle, numpy as np
+        from concurrent.futures import ThreadPoolExecutor
+        fill = pickle.load(open({str(FIRST / "fill.pickle")!r}, "rb"))
+        print(sum(ThreadPoolExecutor(8).map(lambda n: fill(np.zeros(1), n)[0], range(8))))
+    """
+    result = python("-c", program)
+    assert result.stdout == "28.0\n", result.stderr
+
+
+def test_each_maker_and_each_kind_has_an_earlier_blob():
+    names = {blob.stem for version in VERSIONS for blob in version.glob("*.blob")}
+    makers = {name.removeprefix("make_") for name in algorithms.__all__ if "make_" in name}
+    assert names == CASES.keys() == makers | {"kernel"}
+    blobs = [blob.read_bytes() for version in VERSIONS for blob in version.glob("*.blob")]
+    assert {stored.load(blob)._kind for blob in blobs} == stored._KINDS.keys()
+
+
+def keys_of(hint, seen):
+    """Yield the keys of each class that is stored as part of `hint`."""
+    if isinstance(hint, Hashable) and hint not in seen:
+        seen.add(hint)
+        for field in schema._fields(hint):
+            yield field.key
+            yield from keys_of(field.hint, seen)
+        for part in typing.get_args(hint):
+            yield from keys_of(part, seen)
+
+
+def test_each_stored_field_is_in_the_manual_and_in_an_earlier_file():
+    """So none can be renamed unnoticed."""
+    roots = *stored._KINDS.values(), stored._Contents, stored._Code, dtypes._Record, log.Entry
+    keys = {key for root in roots for key in keys_of(root, set())}
+    files = [path for version in VERSIONS for path in version.rglob("*.*")]
+    logged = [entry for path in files if path.suffix == ".jsonl" for entry in log.read(path)]
+    written = b"".join(path.read_bytes() for path in files)
+    written += b"".join(getattr(entry, "blob", None) or b"" for entry in logged)
+    assert [key for key in keys if f'"{key}":'.encode() not in written] == []
+    manual = (ROOT / "docs" / "formats.md").read_text()
+    assert [key for key in [*keys, *stored._KINDS] if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_nothing_is_lost_in_loading(name):
+    loaded = stored.load(blob := first_blob(name))
+    contents = [
+        stored.container.unpack(memoryview(b)) for b in (blob, stored.dump(loaded._variants))
+    ]
+    for manifest, _ in contents:
+        del manifest["release"]
+    assert contents[0] == contents[1]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_a_new_blob_gives_right_results(name):
+    case = CASES[name]
+    case.check(case.call(nas.deserialize(nas.serialize(case.make())), *case.on_device()))
+
+
+@pytest.mark.parametrize("name", ["copy", "fill", "transform", "segmented_sort"])
+def test_a_blob_does_not_go_by_this_releases_tuning(name, monkeypatch):
+    monkeypatch.setattr(_tuning, "STRIDED", _tuning.Tile(128, 32))
+    monkeypatch.setattr(_tuning, "TRANSPOSE_SIDE", 128)
+    monkeypatch.setattr(_merging, "PLANNING_THREADS", 1024)
+    with nas.emulate(checks=False):
+        case = CASES[name]
+        case.check(case.call(nas.deserialize(first_blob(name)), *case.on_device()))
+
+
+@launches
+@pytest.mark.parametrize("init", [None, -0.0, np.inf, np.nan, 0.1])
+def test_a_new_plan_comes_back_as_it_was(init):
+    plan = algorithms.make_reduce("f4", max, init=init)
+    blob = nas.serialize(plan)
+    for clone in nas.deserialize(bytearray(blob)), pickle.loads(pickle.dumps(plan)):
+        assert (type(clone), clone.dtype, clone.result_dtype) == (type(plan), "f4", "f4")
+        assert clone(-abs(X) - 1).tobytes() == plan(-abs(X) - 1).tobytes()
+        assert nas.serialize(clone) == blob
+    assert repr(clone).startswith("<reduce(dtype=float32, result_dtype=float32) for compute cap")
+    assert copy.deepcopy(plan) is plan
+
+
+def test_a_loaded_plan_checks_its_arrays(backend):
+    skip_unless_hopper(backend)
+    sort, keys = nas.deserialize(first_blob("merge_sort")), noise(8, "i2")
+    with pytest.raises(TypeError, match="`keys` must have the dtype int16, and has float32"):
+        sort(X)
+    with pytest.raises(TypeError, match="sorts keys alone"):
+        sort(keys, keys)
+    with pytest.raises(ValueError, match="cannot be flattened"):
+        sort(cuda.to_device(noise((4, 4), "i2"))[:, :3])
+    with pytest.raises(ValueError, match=r"must have shapes \(M, K\)"):
+        nas.deserialize(first_blob("matmul"))(np.ones(3), np.ones(3))
+
+
+def test_an_earlier_pickle_loads(backend):
+    skip_unless_hopper(backend)
+    for version in VERSIONS:
+        fill = pickle.loads((version / "fill.pickle").read_bytes())
+        assert_same(fill(np.zeros(3), 1.5), np.full(3, 1.5))
+
+
+@pytest.fixture(scope="module")
+def histogram():
+    """Its counters fit in the shared memory of sm_90, and not of sm_75."""
+    return algorithms.make_histogram_even("u2", 20_000, (0, 20_000), cc=[(9, 0), (7, 5)])
+
+
+@pytest.mark.parametrize(("cc", "shared_bytes"), [((7, 5), 0), ((9, 0), 80_004), ((8, 6), 0)])
+def test_each_architecture_gets_its_own_variant(histogram, cc, shared_bytes, monkeypatch):
+    asked, launch = [], Emulated.launch
+    monkeypatch.setattr(Emulated, "launch", lambda *args: asked.append(args[3]) or launch(*args))
+    monkeypatch.setattr("numba_addrspace.compiler.target.choose", lambda _: cc)
+    with nas.emulate():
+        counts = nas.deserialize(nas.serialize(histogram))(np.arange(9, dtype="u2"))
+    assert (asked, counts.sum(), counts[8]) == ([shared_bytes], 9, 1)
+
+
+def test_a_blob_may_have_fewer_architectures_but_no_more(histogram):
+    assert list(stored.load(nas.serialize(histogram))._variants) == [(7, 5), (9, 0)]
+    assert list(stored.load(nas.serialize(histogram, cc=(9, 0)))._variants) == [(9, 0)]
+    with pytest.raises(ValueError, match=r"7.5 and 9.0 alone: make it with cc=\[\(8, 0\)\]"):
+        nas.serialize(histogram, cc=[(8, 0)])
+    for wrong in [], [(9, 0), (1, 0)], [90]:
+        with pytest.raises(ValueError, match="cc must be one of"):
+            algorithms.make_fill("u1", cc=wrong)
+
+
+@pytest.mark.parametrize(("cc", "loaded"), [((8, 6), (8, 0)), ((9, 0), (9, 0)), ((10, 0), None)])
+def test_a_gpu_gets_the_code_that_it_can_run_or_none(cc, loaded, monkeypatch):
+    device, seen = gpu.Gpu.__new__(gpu.Gpu), []
+    device.ordinal, device.cc, device.prepare = 0, cc, seen.append
+    monkeypatch.setattr(gpu, "current", lambda: device)
+    monkeypatch.setattr(serialization.target, "has_gpu", lambda: True)
+    if loaded:
+        plan = nas.deserialize(first_blob("fill"))
+        assert seen == [plan._variants[loaded]._strided.kernel.binary]
+        return
+    with pytest.raises(nas.FormatError, match=r"no code for this GPU.* 8.0 and 9.0.* has 10.0"):
+        nas.deserialize(first_blob("fill"))
+    assert pickle.loads((FIRST / "fill.pickle").read_bytes()).dtype == "f8"  # as a scheduler does
+    assert not seen
+
+
+def test_code_from_a_toolkit_past_the_drivers_is_refused(monkeypatch):
+    device = gpu.Gpu.__new__(gpu.Gpu)
+    device._functions = {}
+    monkeypatch.setattr(gpu, "driver_version", lambda: (12, 9))
+    with pytest.raises(nas.FormatError, match=r"built with CUDA 13, and its driver .* CUDA 12"):
+        device.load(stored.load(first_blob("fill"))._strided.kernel.binary)
+
+
+def test_the_emulators_code_can_be_left_out():
+    whole = first_blob("fill")
+    with nas.emulate():
+        lean = nas.serialize(nas.deserialize(whole), emulator=False)
+        assert len(lean) < len(whole)
+        with pytest.raises(nas.EmulationError, match="no code for the emulator"):
+            nas.deserialize(lean)(np.zeros(3), 1.5)
+
+
+@launches
+def test_a_plan_that_holds_an_address_is_refused():
+    table = cuda.to_device(np.arange(4.0))
+    plan = algorithms.make_transform(lambda i: table[i], "i8")
+    for store in nas.serialize, pickle.dumps:
+        with pytest.raises(TypeError, match="captures a device array"):
+            store(plan)
+
+
+def test_what_is_no_plan_and_no_blob_is_refused():
+    with pytest.raises(TypeError, match="takes a plan, a jit kernel or a Compiled, not <function"):
+        nas.serialize(algorithms.reduce)
+    with pytest.raises(TypeError, match="a blob is contiguous bytes, not a str"):
+        nas.deserialize("plan.blob")
