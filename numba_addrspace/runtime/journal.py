@@ -183,4 +183,5 @@ def _forget_all() -> None:
         journal.forget()
 
 
-os.register_at_fork(after_in_child=_forget_all)
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_forget_all)

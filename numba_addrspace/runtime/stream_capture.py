@@ -29,6 +29,11 @@ MOST_COMPARED = 64  # calls, after which all branches join. That keeps a long ca
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 _SET = driver.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
 _NO_SYNCHRONISATION = -1  # DLPack's
+_NO_EDGE_DATA = [None] * (driver.CUDA_VERSION >= 13000)  # an argument that CUDA 12 lacks
+_SPOILED = (
+    "the capture was spoiled, as it is by a wait for its stream or its GPU, or by work on the "
+    "default stream while a blocking stream is captured"
+)
 
 
 class _Holdings:
@@ -96,12 +101,11 @@ class StreamCapture(Capture):
         checked(answer := driver.cuStreamGetCaptureInfo(self.handle))
         if answer[1] != driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE:
             raise RuntimeError(_SPOILED)
-        self._has_edge_data = len(answer) > 6  # since CUDA 13
         return list(map(int, answer[4]))
 
     def _go_on_from(self, nodes: Sequence[int]) -> None:
-        edges = [list(map(driver.CUgraphNode, dict.fromkeys(nodes)))]
-        arguments = *edges, *[None] * self._has_edge_data, len(edges[0]), _SET
+        tail = list(map(driver.CUgraphNode, dict.fromkeys(nodes)))
+        arguments = tail, *_NO_EDGE_DATA, len(tail), _SET
         checked(driver.cuStreamUpdateCaptureDependencies(self.handle, *arguments))
 
     def follow(self, producer: int | None, holds_it_up: bool) -> None:
@@ -144,12 +148,6 @@ class StreamCapture(Capture):
             checked(driver.cuEventRecord(self._held.done, self._home))
             while self._later:
                 self.device.order(self._home, self._later.pop())
-
-
-_SPOILED = (
-    "the capture was spoiled, as it is by a wait for its stream or its GPU, or by work on the "
-    "default stream while a blocking stream is captured"
-)
 
 
 def _unsynchronised(value: Any) -> Any:
