@@ -68,8 +68,7 @@ class Gpu:
         return checked(driver.cuDevicePrimaryCtxRetain(self._handle))
 
     def enter(self) -> bool:
-        status, current = driver.cuCtxGetDevice()
-        if status or int(current) != self.ordinal:
+        if _current_ordinal() != self.ordinal:
             checked(driver.cuCtxPushCurrent(self._primary_context))
             return True
         return False
@@ -225,8 +224,16 @@ def numbered(ordinal: int) -> Gpu:
 def current() -> Gpu:
     """Return the GPU of this thread's context, or else the first."""
     _start_driver()
+    return numbered(_current_ordinal() or 0)
+
+
+def _current_ordinal() -> int | None:
+    """To ask for the device of no context is an error, which compute-sanitizer would report."""
+    status, context = driver.cuCtxGetCurrent()
+    if status or not int(context):
+        return None
     status, ordinal = driver.cuCtxGetDevice()
-    return numbered(0 if status else int(ordinal))
+    return None if status else int(ordinal)
 
 
 def driver_version() -> tuple[int, int]:

@@ -243,10 +243,13 @@ def test_a_long_graph_is_right(cupy):
 
 
 @both_backends
+@pytest.mark.alone
 def test_streams_and_threads_share_resources_and_may_drop_them(cupy, total, kind):
     sort, resources = algorithms.make_radix_sort("i8"), nas.Resources()
     keys = [noise(N, "i8", 1 << 40, seed) for seed in range(4)]
     jobs = [(cupy.cuda.Stream(non_blocking=True), cupy.asarray(k), zeros(cupy)) for k in keys]
+
+    gc.collect()  # of earlier tests' arrays, since to free one can wait for the GPU
 
     def queue(stream, x, out, resources):
         for n in range(5):
