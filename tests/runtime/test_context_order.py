@@ -250,6 +250,7 @@ def test_streams_and_threads_share_resources_and_may_drop_them(cupy, total, kind
     jobs = [(cupy.cuda.Stream(non_blocking=True), cupy.asarray(k), zeros(cupy)) for k in keys]
 
     gc.collect()  # of earlier tests' arrays, since to free one can wait for the GPU
+    cuda.current_context().deallocations.clear()
 
     def queue(stream, x, out, resources):
         for n in range(5):
