@@ -57,17 +57,17 @@ class Journal:
         return self._writer
 
     def close(self) -> None:
-        """Another thread's launch that comes too late is dropped."""
+        """From now on, `add` declines."""
         with self._lock:
             self._is_closed = True
             if self._writer:
                 self._writer.close()
 
-    def add(self, code: log.Code, launch: log.Launch, snapshot: Snapshot | None) -> None:
-        """Write a launch, after whatever it refers to."""
+    def add(self, code: log.Code, launch: log.Launch, snapshot: Snapshot | None) -> bool:
+        """Write a launch, after whatever it refers to. Return False if it has come too late."""
         with self._lock:
             if self._is_closed:
-                return
+                return False
             writer = self.open()
             if self._id is None:
                 self._id = writer.begin(_versions())
@@ -78,6 +78,7 @@ class Journal:
             if snapshot:
                 fields["stream"] = self._streams.setdefault(snapshot.stream, len(self._streams))
             writer.append(launch._replace(recording=self._id, **fields))
+            return True
 
     def _id_of(self, array: Any) -> str:
         """Python's `id` is used again, so an entry goes when its array does."""
@@ -107,10 +108,10 @@ def keeping(journal: Journal) -> Iterator[None]:
 
 
 def _listening() -> list[Journal]:
-    """A thread with no log of its own, such as a pool's, writes to all. No file gets two lines."""
+    """A thread with no log of its own, such as a pool's, writes to all. Those with data lead."""
     own = [journal for journal in _own.get() if journal in logs]
     chosen = [journal for journal in list(logs) if not own or journal in own or journal.is_for_all]
-    return list({j.path: j for j in sorted(chosen, key=lambda j: j.has_data)}.values())
+    return sorted(chosen, key=lambda journal: not journal.has_data)
 
 
 @contextlib.contextmanager
@@ -161,10 +162,14 @@ def _add(
     snapshot: Snapshot | None,
     problem: str | None,
 ) -> None:
+    """Each file gets one line, from the first of its journals that no other thread has closed."""
     device = snapshot.device if snapshot else device_numbered(None)
-    launch = log.Launch(0, code.id, log.Hardware(device.name, device.cc), configuration)
+    hardware = log.Hardware(device.name, device.cc)
+    launch = log.Launch(0, code.id, hardware, configuration, problem=problem)
+    written: set[str] = set()
     for journal in journals:
-        journal.add(code, launch._replace(problem=problem), snapshot)
+        if journal.path not in written and journal.add(code, launch, snapshot):
+            written.add(journal.path)
 
 
 @functools.cache

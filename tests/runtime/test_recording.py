@@ -1,5 +1,6 @@
 """What goes into a log. tests/cli/test_repro.py replays it."""
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -12,6 +13,7 @@ from numba import cuda, float32, types
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.runtime import journal, log
+from numba_addrspace.runtime.snapshots import Snapshot
 from tests.algorithms.support import Placed
 from tests.support import launches, python
 
@@ -184,6 +186,30 @@ def test_threads_and_processes_record_at_once(path):
     assert len(found) == 81
     assert len({argument.array.id for launch in found for argument in launch.arguments}) == 162
     assert {launch.recording for launch in found} == {r.id for r in logged(path, log.Recording)}
+
+
+def test_a_launch_is_kept_if_one_of_two_recordings_of_a_file_ends_as_it_is_logged(
+    path, monkeypatch
+):
+    def end_the_other(*args):
+        other.submit(recording.close).result()
+        return Snapshot(*args)
+
+    with nas.record(path), ThreadPoolExecutor(1) as other, ThreadPoolExecutor(1) as pool:
+        recording = contextlib.ExitStack()
+        other.submit(recording.enter_context, nas.record(path, data=True)).result()
+        monkeypatch.setattr(journal, "Snapshot", end_the_other)
+        pool.submit(launch_some, 1).result()
+    (launch,) = logged(path)
+    assert launch.buffers[0].data is None
+
+
+def test_a_thread_stays_with_a_recording_while_another_of_its_file_comes_and_goes(path):
+    with nas.record(path), ThreadPoolExecutor(1) as pool:
+        pool.submit(launch_some, 1).result()
+        with nas.record(path):
+            pool.submit(launch_some, 1).result()
+    assert [launch.recording for launch in logged(path)] == [0, 0]
 
 
 def test_a_thread_with_a_log_of_its_own_writes_to_no_other(path):
