@@ -1,7 +1,6 @@
 """The one hook through which the layers above reach a launch."""
 
 import contextlib
-import functools
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -9,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from numba_addrspace import _numba
+from numba_addrspace.compiler.singletons import once
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.registers import RANGES
 
@@ -86,7 +86,7 @@ def routing(router: Router) -> contextlib.AbstractContextManager[None]:
     return unit.setting(_router, router)
 
 
-@functools.cache
+@once
 def _hook_launches() -> None:
     """Done on first use, so that a program which has no use for it pays nothing."""
 

@@ -1,7 +1,6 @@
 """From LLVM text to code in this process."""
 
 import ctypes
-import functools
 import itertools
 import weakref
 from collections.abc import Iterable, Mapping
@@ -9,10 +8,12 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from numba_addrspace.compiler.singletons import once
+
 _library_numbers = itertools.count()
 
 
-@functools.cache
+@once
 def _target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -20,7 +21,7 @@ def _target_machine() -> llvm.TargetMachine:
     return llvm.Target.from_default_triple().create_target_machine(opt=0, reloc="pic", jit=True)
 
 
-@functools.cache
+@once
 def _engine() -> llvm.LLJIT:
     """Not MCJIT, which aborts the process over a symbol that it cannot find."""
     return llvm.create_lljit_compiler(_target_machine(), suppress_errors=True)

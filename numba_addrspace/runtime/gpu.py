@@ -14,6 +14,7 @@ from cuda.bindings import driver
 
 from numba_addrspace._numba import Stream
 from numba_addrspace.compiler import exceptions, target
+from numba_addrspace.compiler.singletons import once
 from numba_addrspace.runtime.devices import entered
 from numba_addrspace.runtime.graphs import Chain
 from numba_addrspace.runtime.launching import (
@@ -214,7 +215,7 @@ def _start_driver() -> None:
         )
 
 
-@functools.cache
+@once
 def numbered(ordinal: int) -> Gpu:
     """Return the GPU with this number."""
     _start_driver()

@@ -1,0 +1,23 @@
+"""What a process must make or do only once, however many threads ask at the same time."""
+
+import functools
+import threading
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def once(function: Callable[..., T]) -> Callable[..., T]:
+    """Like `functools.cache`, which alone would let threads that miss together each run it.
+
+    A hit takes no lock.
+    """
+    lock, cached = threading.Lock(), functools.cache(function)
+
+    @functools.wraps(function)
+    def in_turn(*args: Hashable) -> T:
+        with lock:
+            return cached(*args)
+
+    return functools.cache(in_turn)
