@@ -1,11 +1,30 @@
 """How a command gives up."""
 
+import contextlib
+import os
 import re
 import sys
+from collections.abc import Iterator
 
 
 class CommandError(Exception):
     """A command cannot run, for a reason that fits on one line."""
+
+
+@contextlib.contextmanager
+def printing(what: str) -> Iterator[None]:
+    """Flush what the block prints. If its reader has gone, as `head` does, go on without it."""
+    if sys.stdout is None:
+        raise CommandError(f"cannot write {what}: standard output is closed")
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        # Keep Python from trying again, as it would on exit.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise CommandError(f"cannot write {what}: {error.strerror}") from None
 
 
 def gist(error: BaseException) -> str:

@@ -3,14 +3,13 @@
 import argparse
 import contextlib
 import json
-import os
 import sys
 from pathlib import Path
 
 import numba_addrspace as nas
 from numba_addrspace._numba import supported_ccs
 from numba_addrspace.cli import loading
-from numba_addrspace.cli.errors import CommandError, fail, gist
+from numba_addrspace.cli.errors import CommandError, fail, gist, printing
 from numba_addrspace.compiler import mode, target
 from numba_addrspace.compiler.decorator import lenient
 from numba_addrspace.compiler.reports import compiled_kernels
@@ -122,18 +121,10 @@ def _save(reports: list[Report], arguments: argparse.Namespace) -> None:
 
 
 def _print(reports: list[Report], arguments: argparse.Namespace) -> None:
-    if sys.stdout is None:
-        raise CommandError("cannot write the report: standard output is closed")
-    try:
+    with printing("the report"):
         if arguments.json:
             data = {"typed" if r.typed else "stock": as_data(r) for r in reports}
             both = {"stock": None, "typed": None} | data
             print(json.dumps(both if arguments.compare else data.popitem()[1], indent=2))
         else:
             terminal.View(layout(reports, of_ptx=arguments.ptx)).show()
-        sys.stdout.flush()
-    except OSError as error:
-        # Keep Python from trying again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):  # which `| head` brings about
-            raise CommandError(f"cannot write the report: {error.strerror}") from None

@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from numba_addrspace.cli.errors import CommandError, fail
+from numba_addrspace.cli.errors import CommandError, fail, printing
 from numba_addrspace.inspection.layout import printable
 from numba_addrspace.runtime import log, stored
 from numba_addrspace.types import FormatError
@@ -35,10 +35,15 @@ def main(arguments: argparse.Namespace) -> int:
         if not arguments.list:
             script = _script(number, launch, code)
             _write(path := arguments.output or Path(f"repro_{number}.py"), script)
-            print(f"Wrote launch {number} to {printable(str(path))}")
+            _say(f"Wrote launch {number} to {path}")
     except CommandError as error:
         return fail(printable(str(error)))
     return 0
+
+
+def _say(line: str) -> None:
+    with printing("the list"):
+        print(printable(line))
 
 
 def _list(path: Path, wanted: int | None) -> tuple[int, log.Launch, log.Code]:
@@ -52,7 +57,7 @@ def _list(path: Path, wanted: int | None) -> tuple[int, log.Launch, log.Code]:
                     codes[entry.id] = entry
                 elif isinstance(entry, log.Launch):
                     code = codes.get(entry.code) or log.Code(entry.code, "?", None)
-                    print(f"{(count := count + 1):>4}  {printable(_summary(entry, code))}")
+                    _say(f"{(count := count + 1):>4}  {_summary(entry, code)}")
                     if wanted in (None, count):
                         chosen = count, entry, code
     except (OSError, FormatError) as error:

@@ -1,6 +1,8 @@
 import ast
 import json
+import os
 import runpy
+import sys
 
 import numpy as np
 import pytest
@@ -236,3 +238,14 @@ def test_a_log_that_is_cut_off_or_has_been_through_windows_is_listed(directory, 
     listed, warned = capsys.readouterr()
     assert (listed.count("\n"), warned[:35]) == (1, "warning: line 5 of the log is cut o")
     assert [path.name for path in directory.iterdir()] == ["log"]
+
+
+@pytest.mark.parametrize("more", [1, 500])
+def test_the_script_is_written_though_the_list_goes_to_head(more, directory, monkeypatch):
+    (directory / "log").write_text(EARLIER + EARLIER.splitlines(keepends=True)[-1] * more)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert main(["repro", "log"]) == 0
+    assert (directory / f"repro_{2 + more}.py").is_file()
