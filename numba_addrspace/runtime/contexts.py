@@ -125,6 +125,8 @@ class Context:
 
     def close(self) -> None:
         """End the context before its block ends. Closing again does nothing."""
+        if (scope := self._scope) and scope.capture and scope.thread != threading.get_ident():
+            raise RuntimeError("only the thread that opened a graph's context can close it")
         self._close(has_failed=False)
 
     def _close(self, has_failed: bool) -> None:

@@ -184,6 +184,17 @@ def test_only_a_context_with_no_stream_waits(stream, waits, monkeypatch):
 
 
 @launches
+def test_only_its_own_thread_ends_a_capture():
+    count = counter()
+    with nas.Context(backend="graph") as context, ThreadPoolExecutor(1) as pool:
+        with pytest.raises(RuntimeError, match="only the thread that opened"):
+            pool.submit(context.close).result()
+        add_one[1, 1](count)
+    context.replay()
+    assert read(count) == 2
+
+
+@launches
 def test_misuse_is_named():
     with pytest.raises(ValueError, match="`backend` must be one of"):
         nas.Context(backend="graphs")
