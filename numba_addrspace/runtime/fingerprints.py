@@ -14,12 +14,13 @@ from numba_addrspace.runtime.schema import Conversion, Schema
 from numba_addrspace.runtime.stored import Stored
 
 _CODE_AND_DATA = ".text.", ".nv.constant", ".nv.global.init"
+_SHARED = ".nv.shared."  # these have a size, and no bytes in the file
 
 _known: WeakKeyDictionary[Stored, bytes] = WeakKeyDictionary()
 
 
 def fingerprint(stored: Stored) -> bytes:
-    """Return a digest of its fields, instructions and constants."""
+    """Return a digest of its fields, instructions, constants and sizes of shared memory."""
     if stored not in _known:
         variants = [(cc, _schema.write(v, type(v))) for cc, v in sorted(stored._variants.items())]
         _known[stored] = hashlib.sha256(schema.dump([stored._kind, variants])).digest()
@@ -27,12 +28,16 @@ def fingerprint(stored: Stored) -> bytes:
 
 
 def _without_symbols(kernel: Kernel) -> Any:
-    return _schema.write(kernel.binary, Binary) | {"symbol": None}
+    has_listing = kernel.packed_listing is not None
+    return _schema.write(kernel.binary, Binary) | {"symbol": None, "listing": has_listing}
 
 
 def _contents(cubin: bytes) -> list[str]:
-    parts = (part for name, part in sections(cubin).items() if name.startswith(_CODE_AND_DATA))
-    return sorted(hashlib.sha256(cubin[at : at + size]).hexdigest() for at, size in parts)
+    return sorted(
+        str(size) if name.startswith(_SHARED) else hashlib.sha256(cubin[at : at + size]).hexdigest()
+        for name, (at, size) in sections(cubin).items()
+        if name.startswith((*_CODE_AND_DATA, _SHARED))
+    )
 
 
 _schema = Schema(

@@ -34,12 +34,14 @@ class Journal:
     def __init__(self, path: str, has_data: bool, is_for_all: bool = False) -> None:
         self.path, self.has_data, self.is_for_all = os.path.realpath(path), has_data, is_for_all
         self._is_closed = False
+        self._writer: log.Writer | None = None
         self.forget()
 
     def forget(self) -> None:
         """Start afresh, as a forked process must."""
-        self._lock = threading.Lock()
-        self._writer: log.Writer | None = None
+        if self._writer:
+            self._writer.close()
+        self._lock, self._writer = threading.Lock(), None
         self._id: int | None = None
         self._codes: set[str] = set()
         self._arrays: dict[int, tuple[weakref.ref[Any], str]] = {}
@@ -162,14 +164,16 @@ def _add(
     snapshot: Snapshot | None,
     problem: str | None,
 ) -> None:
-    """Each file gets one line, from the first of its journals that no other thread has closed."""
+    """Each file gets one line, though other threads may open and close its journals meanwhile."""
     device = snapshot.device if snapshot else device_numbered(None)
     hardware = log.Hardware(device.name, device.cc)
     launch = log.Launch(0, code.id, hardware, configuration, problem=problem)
     written: set[str] = set()
-    for journal in journals:
-        if journal.path not in written and journal.add(code, launch, snapshot):
+    while journal := next((j for j in journals if j.path not in written), None):
+        if journal.add(code, launch, snapshot):
             written.add(journal.path)
+        else:
+            journals = _listening()
 
 
 @functools.cache

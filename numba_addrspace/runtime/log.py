@@ -1,4 +1,4 @@
-"""A launch log's lines, and how they are written and read. docs/recording.md has the format."""
+"""A launch log's lines, and how they are written and read. docs/formats.md has the format."""
 
 import base64
 import codecs
@@ -37,7 +37,7 @@ class Recording(NamedTuple):
 
 
 class Code(NamedTuple):
-    """A kernel or a plan, before its first launch. Its id is a digest of its blob."""
+    """A kernel or a plan, before its first launch. Its id is from its `fingerprint`."""
 
     id: str
     name: str
@@ -191,6 +191,7 @@ def read(path: str | os.PathLike[str]) -> Iterator[Entry]:
         for number, line in enumerate(iter(lambda: file.readline(MOST_LINE_BYTES + 1), b""), 1):
             if len(line) > MOST_LINE_BYTES:
                 raise FormatError(f"line {number} is past the limit of {MOST_LINE_BYTES} bytes")
+            is_last = not line.endswith(b"\n")  # what follows would be its rest, written since
             if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
                 continue
             try:
@@ -202,6 +203,8 @@ def read(path: str | os.PathLike[str]) -> Iterator[Entry]:
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
             else:
                 yield _entry(data, f"line {number}")
+            if is_last:
+                return
 
 
 def _entry(data: Any, place: str) -> Entry:

@@ -66,6 +66,9 @@ class Snapshot:
             for name, (array, _, is_host, _) in self._seen.items():
                 if not is_host:
                     call.waits_for(name, array, must_align=False)
+                elif producer := getattr(array, "stream", None):  # as Numba's managed arrays have
+                    producer.synchronize()
+            call.device.synchronize(call.stream)  # the GPU may be writing to the host's memory too
             return [zlib.compress(_contents(call, span), 1) for span in self._spans]
         warnings.warn(
             f"a launch is logged without its data: {reason}", RuntimeWarning, stacklevel=1

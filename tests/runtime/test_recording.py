@@ -4,7 +4,10 @@ import contextlib
 import json
 import multiprocessing
 import os
+import warnings
+import zlib
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from numba import cuda, float32, types
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.runtime import journal, log
+from numba_addrspace.runtime.emulated import Emulated
 from numba_addrspace.runtime.snapshots import Snapshot
 from tests.algorithms.support import Placed
 from tests.support import launches, python
@@ -142,6 +146,46 @@ def test_a_kernel_has_one_id_however_often_it_is_compiled(path):
     assert len({launch.code for launch in logged(path)}) == 1
 
 
+def test_ids_tell_apart_the_same_instructions_with_other_shared_memory_or_no_listing(path):
+    def staging(size):
+        @nas.jit("void(float32[::1])")
+        def stage(x):
+            tile, t = cuda.shared.array(size, float32), cuda.threadIdx.x
+            tile[t] = x[t]
+            cuda.syncthreads()
+            x[t] = tile[t ^ 1]
+
+        return stage
+
+    with nas.emulate(), nas.record(path):
+        large, small, x = staging(64), staging(32), np.zeros(2, "f4")
+        for kernel in large, small:
+            nas.deserialize(nas.serialize(kernel))[1, 2](x)
+        with pytest.raises(nas.EmulationError, match="no code for the emulator"):
+            nas.deserialize(nas.serialize(small, emulator=False))[1, 2](x)
+    assert len({launch.code for launch in logged(path)}) == 3
+
+
+@pytest.mark.parametrize("writer", ["the launch's stream", "the array's stream"])
+def test_managed_memory_is_read_only_once_it_has_been_written(writer, path, monkeypatch):
+    class Managed(np.ndarray):
+        stream = None
+
+    def finish(*_):
+        x[0] = 5
+
+    x = np.zeros(1).view(Managed)
+    if writer == "the array's stream":
+        x.stream = mock.Mock(synchronize=finish)
+    else:
+        monkeypatch.setattr(Emulated, "synchronize", finish)
+    with nas.emulate():
+        fill = algorithms.make_fill("f8")
+        with nas.record(path, data=True):
+            fill(x, 1)
+    assert np.frombuffer(zlib.decompress(logged(path)[0].buffers[0].data)) == 5
+
+
 @launches
 def test_a_kernel_from_before_the_import_is_logged(path):
     kernel, x = cuda.jit(add.py_func), np.zeros(1)
@@ -204,6 +248,21 @@ def test_a_launch_is_kept_if_one_of_two_recordings_of_a_file_ends_as_it_is_logge
     assert launch.buffers[0].data is None
 
 
+def test_a_launch_is_kept_if_its_file_changes_hands_as_it_is_logged(path, monkeypatch):
+    def hand_over(*args):
+        second.submit(later.enter_context, nas.record(path)).result()
+        first.submit(earlier.close).result()
+        return Snapshot(*args)
+
+    earlier, later = contextlib.ExitStack(), contextlib.ExitStack()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        first.submit(earlier.enter_context, nas.record(path)).result()
+        monkeypatch.setattr(journal, "Snapshot", hand_over)
+        launch_some(1)
+        second.submit(later.close).result()
+    assert len(logged(path)) == 1
+
+
 def test_a_thread_stays_with_a_recording_while_another_of_its_file_comes_and_goes(path):
     with nas.record(path), ThreadPoolExecutor(1) as pool:
         pool.submit(launch_some, 1).result()
@@ -233,6 +292,17 @@ def test_a_cut_off_line_is_passed_over_and_the_log_goes_on(path):
         assert len(logged(path)) == 2
 
 
+def test_a_log_can_be_read_while_a_line_is_being_written(path):
+    with nas.record(path):
+        launch_some(1)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-20])
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = lambda *_: path.write_bytes(whole)
+        assert logged(path) == []
+    assert len(logged(path)) == 1
+
+
 def test_another_file_is_never_written_to(path):
     for text in "notes\n", "\nnotes", '{"version": "1.0", "name": "a package"}\n':
         path.write_text(text)
@@ -249,3 +319,20 @@ def test_with_no_log_nothing_is_hooked():
         "from numba_addrspace import _numba; print(hasattr(_numba.Kernel.launch, '__wrapped__'))"
     )
     assert python("-c", program).stdout == "False\n"
+
+
+def test_threads_that_begin_to_record_at_once_hook_launches_once(path):
+    program = f"""if True:
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        import numba_addrspace as nas
+        from numba_addrspace import _numba
+
+        def begin(_):
+            with nas.record({str(path)!r}):
+                pass
+
+        _numba.launch = lambda hook: (time.sleep(0.2), print("hooked"))
+        list(ThreadPoolExecutor(4).map(begin, range(4)))
+    """
+    assert python("-c", program).stdout == "hooked\n"
