@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -63,26 +63,25 @@ class Plan(Stored, abc.ABC):
         if journal.logs or (scope and scope.capture):
             note = functools.partial(journal.note, self, stream, self._as_called(arrays, *scalars))
             with journal.noting(scope, note):
-                return self._run_in_full(stream, arrays, scalars)[0]
+                return self._run_in_full(stream, arrays, scalars)
         key: Any = facts, scalars, handle, pool, is_intercepted()
         known = self._replays.get(key)
         if type(known) is Replay and known.run():
             return arrays
         if type(known) is Outputs and (complete := known.complete(arrays)):
             return self._run(stream, complete, *scalars)
-
-        results, replay = self._run_in_full(stream, arrays, scalars)
-        if facts and replay:
-            self._replays.keep(key, replay)
-        return results
+        return self._run_in_full(stream, arrays, scalars, key if facts else None)
 
     def _run_in_full(
-        self, stream: Any, arrays: Sequence[Any], scalars: Sequence[Any]
-    ) -> tuple[Sequence[Any], Replay | Outputs | None]:
+        self, stream: Any, arrays: Sequence[Any], scalars: Sequence[Any], key: Hashable = None
+    ) -> Sequence[Any]:
+        """With a `key`, keep a short cut for calls like this one."""
         with Call(stream, **dict(zip(self._names, arrays, strict=True))) as call:
             self._variant_for(call.device)._queue(call, *arrays, *scalars)
-            replay = call.replay()
-        return call.results(arrays), replay
+            replay = call.replay() if key else None
+        if replay:
+            self._replays.keep(key, replay)
+        return call.results(arrays)
 
 
 @storable()
