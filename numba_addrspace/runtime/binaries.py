@@ -17,9 +17,8 @@ from numba_addrspace.runtime import container, schema
 from numba_addrspace.runtime.launching import CONFIGURATION, MOST_WORDS
 from numba_addrspace.runtime.parameters import Parameter, check_parameter, parameters_of
 from numba_addrspace.types import EmulationError, FormatError
-from numba_addrspace.types.legality import MOST_SHARED_BYTES
+from numba_addrspace.types.legality import MOST_SHARED_BYTES, MOST_THREADS
 
-MOST_THREADS = 1024
 SharedBytes = Annotated[int, range(MOST_SHARED_BYTES + 1)]
 
 _ELF, _FOR_CUDA = b"\x7fELF", (190).to_bytes(2, "little")  # its `e_machine`, at byte 18

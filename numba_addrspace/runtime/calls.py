@@ -279,8 +279,7 @@ class Call:
         """An output goes up too, since a call may write only some of it."""
         if self._capture:
             raise cannot_wait(f"`{name}` is a NumPy array, or a count that a function reads")
-        if producer := getattr(array, "stream", None):  # as Numba's managed arrays have
-            producer.synchronize()
+        wait_if_managed(array)
         self._has_uploaded = True
         view = self.scratch(array.dtype, array.shape)
         if view.size:
@@ -296,6 +295,12 @@ class Call:
                 self.device.download(packed, view.pointer, self.stream)
                 if packed is not array:
                     array[...] = packed
+
+
+def wait_if_managed(array: np.ndarray) -> None:
+    """Numba's managed arrays are NumPy's too, and have a stream that may be writing to them."""
+    if producer := getattr(array, "stream", None):
+        producer.synchronize()
 
 
 def device_numbered(ordinal: int | None) -> Device:

@@ -1,4 +1,4 @@
-"""A blob: a header, a manifest, sections and a checksum. docs/shipping.md has the layout."""
+"""A blob: a header, a manifest, sections and a checksum. docs/formats.md has the layout."""
 
 import hashlib
 import itertools

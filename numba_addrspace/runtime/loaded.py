@@ -16,7 +16,7 @@ from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.captures import DEBUG_WAITS, cannot_wait
 from numba_addrspace.runtime.kinds import is_array
 from numba_addrspace.runtime.log import Configuration
-from numba_addrspace.runtime.parameters import Parameter, leaves, unhinted, words_of
+from numba_addrspace.runtime.parameters import Parameter, leaves_of, unhinted, words_of
 from numba_addrspace.runtime.snapshots import Arguments
 from numba_addrspace.runtime.stored import Stored, storable
 from numba_addrspace.types.legality import MOST_SHARED_BYTES
@@ -67,7 +67,7 @@ class LoadedKernel(Stored):
 
     def _launch(self, configuration: Configuration, stream: Any, *args: Any) -> None:
         given = self._named(args)
-        hinted = dict(part for each in given.items() for part in leaves(*each))
+        hinted = leaves_of(given)
         values = {name: unhinted(value) for name, value in hinted.items()}
         if scope := scopes.claiming_launch(stream):
             stream = scope.stream

@@ -3,7 +3,7 @@
 import enum
 import inspect
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -119,6 +119,11 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from leaves(f"{name}[{n}]", item)
     else:
         yield name, value
+
+
+def leaves_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `leaves` of all these arguments."""
+    return dict(part for each in arguments.items() for part in leaves(*each))
 
 
 def unhinted(value: Any) -> Any:

@@ -12,7 +12,7 @@ from numba_addrspace.compiler.launches import Launch
 from numba_addrspace.runtime import journal, scopes
 from numba_addrspace.runtime.loaded import LoadedKernel, scalars_of
 from numba_addrspace.runtime.log import Configuration
-from numba_addrspace.runtime.parameters import leaves
+from numba_addrspace.runtime.parameters import leaves_of
 from numba_addrspace.runtime.snapshots import Arguments
 from numba_addrspace.runtime.stored import united
 
@@ -48,8 +48,9 @@ def note_launch(launch: Launch, graph_on: Any = None) -> None:
     try:
         loaded = _loaded(kernel)
         given = loaded._named(args)
-        values = dict(part for each in given.items() for part in leaves(*each))
-        arguments = Arguments(given, {}, scalars_of(loaded._signatures[0].parameters, values))
+        arguments = Arguments(
+            given, {}, scalars_of(loaded._signatures[0].parameters, leaves_of(given))
+        )
     except (TypeError, ValueError) as error:  # numba-cuda takes more than a blob can say
         name = getattr(getattr(kernel, "py_func", None), "__qualname__", kernel.entry_name)
         journal.note_problem(name, kernel.entry_name, str(error), configuration)

@@ -11,9 +11,9 @@ import numpy as np
 from numba import cuda
 
 from numba_addrspace.runtime import log
-from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.calls import Call, wait_if_managed
 from numba_addrspace.runtime.dtypes import is_storable
-from numba_addrspace.runtime.parameters import leaves, unhinted
+from numba_addrspace.runtime.parameters import leaves_of, unhinted
 from numba_addrspace.runtime.views import View
 
 
@@ -46,8 +46,7 @@ class Snapshot:
         self._given, self._scalars = {"arguments": arguments, "keywords": keywords}, scalars
         arrays = {
             name: unhinted(value)
-            for each in {**arguments, **keywords}.items()
-            for name, value in leaves(*each)
+            for name, value in leaves_of({**arguments, **keywords}).items()
             if value is not None and name not in scalars
         }
         with Call(stream, **arrays) as call:
@@ -64,10 +63,10 @@ class Snapshot:
             reason = f"its arrays span {nbytes} bytes, and the limit is {log.MOST_DATA_BYTES}"
         else:
             for name, (array, _, is_host, _) in self._seen.items():
-                if not is_host:
+                if is_host:
+                    wait_if_managed(array)
+                else:
                     call.waits_for(name, array, must_align=False)
-                elif producer := getattr(array, "stream", None):  # as Numba's managed arrays have
-                    producer.synchronize()
             call.device.synchronize(call.stream)  # the GPU may be writing to the host's memory too
             return [zlib.compress(_contents(call, span), 1) for span in self._spans]
         warnings.warn(

@@ -46,7 +46,7 @@ _FIXES = {
 _KIB = 1024
 CONSTANT_BYTES, LOCAL_BYTES = 64 * _KIB, 512 * _KIB
 STATIC_SHARED_BYTES = 48 * _KIB  # the most for ptxas before sm_90, and without opting in
-MOST_SHARED_BYTES = 227 * _KIB
+MOST_SHARED_BYTES, MOST_THREADS = 227 * _KIB, 1024  # in a block
 _SHARED_KIB = {(7, 0): 96, (7, 2): 96, (7, 5): 64, (8, 0): 163, (8, 7): 163}
 _SHARED_KIB_BY_MAJOR = {8: 99, 9: 227, 10: 227, 11: 227, 12: 99}
 

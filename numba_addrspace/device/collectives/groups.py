@@ -12,8 +12,9 @@ from numba_addrspace.device.host import kernel_only
 from numba_addrspace.lowering.assumptions import assume
 from numba_addrspace.lowering.primitives import special_register
 from numba_addrspace.lowering.team import Team
+from numba_addrspace.types.legality import MOST_THREADS
 
-LANES, ALL_LANES, MOST_THREADS = 32, -1, 1024
+LANES, ALL_LANES = 32, -1
 
 
 class Group(NamedTuple):
