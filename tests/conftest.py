@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import gc
+import os
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300
 )
 settings.load_profile("seeded")
+
+# The workers share a GPU, and JAX would take three quarters of its memory until one of them exits.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
 def pytest_collection_finish():

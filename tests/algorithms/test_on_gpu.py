@@ -121,9 +121,16 @@ def test_a_thousand_look_backs_on_two_streams_at_once(name, cupy):
     assert wrong.tolist() == [0, 0]
 
 
-def test_more_than_2_to_the_32_keys(cupy):
+@pytest.fixture
+def much_memory(cupy):
+    """CuPy would keep what the test has used, and other workers need it."""
     if cupy.cuda.Device().mem_info[0] < 40 << 30:
         pytest.skip("needs 40 GiB of free memory")
+    yield
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+def test_more_than_2_to_the_32_keys(cupy, much_memory):
     rows, period = 17_200_000, np.arange(251, dtype=np.uint8)
     keys = cupy.tile(cupy.asarray(period[::-1]), rows)
     out, starts = cupy.empty_like(keys), (period.astype(int) * rows).tolist()
@@ -144,9 +151,7 @@ def test_more_than_2_to_the_32_keys(cupy):
     assert_same(algorithms.matmul(column, column.T)[-1, :3].get(), np.float32([0, 69_999, 139_998]))
 
 
-def test_more_than_2_to_the_32_elements(cupy):
-    if cupy.cuda.Device().mem_info[0] < 40 << 30:
-        pytest.skip("needs 40 GiB of free memory")
+def test_more_than_2_to_the_32_elements(cupy, much_memory):
     rows, period = 17_200_000, np.arange(251, dtype=np.uint8)
     x = algorithms.copy(
         cupy.empty((rows, 251), "u1"), cupy.broadcast_to(cupy.asarray(period), (rows, 251))

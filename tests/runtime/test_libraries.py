@@ -100,7 +100,7 @@ def test_jax_gives_jax():
         results = a.inclusive_scan(x), a.reduce(x), a.select(x, lambda v: v > 2)
         print([r.tolist() for r in results if isinstance(r, jax.Array)])
     """
-    result = python("-c", program, XLA_PYTHON_CLIENT_PREALLOCATE="false")
+    result = python("-c", program)
     assert result.stdout == "[[0.0, 1.0, 3.0, 6.0, 10.0], 10.0, [3.0, 4.0]]\n", result.stderr
 
 
