@@ -1,6 +1,7 @@
 """What a process must make or do only once, however many threads ask at the same time."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import TypeVar
@@ -13,11 +14,12 @@ def once(function: Callable[..., T]) -> Callable[..., T]:
 
     A hit takes no lock.
     """
-    lock, cached = threading.Lock(), functools.cache(function)
+    cached = functools.cache(function)
+    locks: dict[int, threading.Lock] = {}  # by process, since a fork may inherit one that is held
 
     @functools.wraps(function)
     def in_turn(*args: Hashable) -> T:
-        with lock:
+        with locks.setdefault(os.getpid(), threading.Lock()):
             return cached(*args)
 
     return functools.cache(in_turn)
