@@ -120,14 +120,20 @@ class Context:
         return StreamCapture(device, stream_handle(self._stream), home, self._resources)
 
     def __exit__(self, failure: type[BaseException] | None, *details: Any) -> None:
+        if failure is None:
+            self._check_thread()
         with self._block:
             self._close(has_failed=failure is not None)
 
     def close(self) -> None:
         """End the context before its block ends. Closing again does nothing."""
+        self._check_thread()
+        self._close(has_failed=False)
+
+    def _check_thread(self) -> None:
+        """A call that was under way would miss the graph's first run, and be part of the others."""
         if (scope := self._scope) and scope.capture and scope.thread != threading.get_ident():
             raise RuntimeError("only the thread that opened a graph's context can close it")
-        self._close(has_failed=False)
 
     def _close(self, has_failed: bool) -> None:
         with self._closing:

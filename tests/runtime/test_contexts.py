@@ -187,8 +187,9 @@ def test_only_a_context_with_no_stream_waits(stream, waits, monkeypatch):
 def test_only_its_own_thread_ends_a_capture():
     count = counter()
     with nas.Context(backend="graph") as context, ThreadPoolExecutor(1) as pool:
-        with pytest.raises(RuntimeError, match="only the thread that opened"):
-            pool.submit(context.close).result()
+        for end in context.close, lambda: context.__exit__(None, None, None):
+            with pytest.raises(RuntimeError, match="only the thread that opened"):
+                pool.submit(end).result()
         add_one[1, 1](count)
     context.replay()
     assert read(count) == 2
