@@ -14,7 +14,7 @@ from numba_addrspace.runtime.captures import cannot_wait
 from numba_addrspace.runtime.dependencies import Footprint
 from numba_addrspace.runtime.devices import EMULATED, Device, name_of, stream_handle
 from numba_addrspace.runtime.dlpack import LEGACY_STREAM
-from numba_addrspace.runtime.kinds import HOST, Description, Kind, kind_of
+from numba_addrspace.runtime.kinds import HOST, Description, Kind, is_managed, kind_of
 from numba_addrspace.runtime.launching import is_capturing
 from numba_addrspace.runtime.replays import Outputs, Replay, Step
 from numba_addrspace.runtime.views import Shape, View
@@ -298,8 +298,8 @@ class Call:
 
 
 def wait_if_managed(array: np.ndarray) -> None:
-    """Numba's managed arrays are NumPy's too, and have a stream that may be writing to them."""
-    if producer := getattr(array, "stream", None):
+    """A managed array has a stream, which may be writing to it."""
+    if is_managed(array) and (producer := getattr(array, "stream", None)):
         producer.synchronize()
 
 

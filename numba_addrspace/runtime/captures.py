@@ -10,7 +10,7 @@ import numpy as np
 from numba_addrspace.compiler.launches import Handler, Launch, divert, is_intercepted
 from numba_addrspace.runtime.dependencies import Footprint
 from numba_addrspace.runtime.devices import Device
-from numba_addrspace.runtime.kinds import HOST, is_array, kind_of
+from numba_addrspace.runtime.kinds import HOST, is_array, is_managed, kind_of
 from numba_addrspace.runtime.parameters import leaves, unhinted
 from numba_addrspace.runtime.replays import Step
 
@@ -88,8 +88,7 @@ def cannot_wait(reason: str) -> RuntimeError:
 def why_it_waits(launch: Launch) -> str | None:
     """Return why the host has to wait for a launch of numba-cuda's, if it has to."""
     for name, value in _values(launch):
-        # A managed array is NumPy's too, and is not copied.
-        if isinstance(value, np.ndarray | np.void) and not hasattr(value, "__cuda_ndarray__"):
+        if isinstance(value, np.ndarray | np.void) and not is_managed(value):
             return f"`{name}` is NumPy's, and has to be copied"
     return DEBUG_WAITS if launch.kernel.debug else None
 

@@ -259,6 +259,11 @@ def is_array(value: Any) -> bool:
     return bool(kind_of_all(value.__class__)) or hasattr(value, "__cuda_array_interface__")
 
 
+def is_managed(array: np.ndarray | np.void) -> bool:
+    """Tell whether it is Numba's too, in memory that a GPU can reach with no copy."""
+    return hasattr(type(array), "__cuda_ndarray__")
+
+
 def kind_of(name: str, array: Any) -> Kind:
     """Return how to treat the argument `name`."""
     if kind := kind_of_all(array.__class__):

@@ -169,7 +169,7 @@ def test_ids_tell_apart_the_same_instructions_with_other_shared_memory_or_no_lis
 @pytest.mark.parametrize("writer", ["the launch's stream", "the array's stream"])
 def test_managed_memory_is_read_only_once_it_has_been_written(writer, path, monkeypatch):
     class Managed(np.ndarray):
-        stream = None
+        __cuda_ndarray__, stream = True, None
 
     def finish(*_):
         x[0] = 5
@@ -184,6 +184,18 @@ def test_managed_memory_is_read_only_once_it_has_been_written(writer, path, monk
         with nas.record(path, data=True):
             fill(x, 1)
     assert np.frombuffer(zlib.decompress(logged(path)[0].buffers[0].data)) == 5
+
+
+@pytest.mark.parametrize("length", [1, 3])
+def test_a_field_called_stream_is_no_stream(length, path):
+    @nas.jit
+    def count(records):
+        records[0].stream += 1
+
+    records = np.rec.array(np.ones(length, np.dtype([("stream", "i4")], align=True)))
+    with nas.emulate(), nas.record(path, data=True):
+        count[1, 1](records)
+    assert (records.stream[0], logged(path)[0].problem) == (2, None)
 
 
 @launches
