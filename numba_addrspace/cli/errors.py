@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from typing import TextIO
 
 
 class CommandError(Exception):
@@ -20,11 +21,24 @@ def printing(what: str) -> Iterator[None]:
         yield
         sys.stdout.flush()
     except OSError as error:
-        # Keep Python from trying again, as it would on exit.
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        _give_up_on(sys.stdout)
         if not isinstance(error, BrokenPipeError):
             raise CommandError(f"cannot write {what}: {error.strerror}") from None
+
+
+def remark(line: str) -> None:
+    """Print to standard error. If that fails there is nobody left to tell, so go on."""
+    try:
+        if sys.stderr:
+            print(line, file=sys.stderr, flush=True)
+    except OSError:
+        _give_up_on(sys.stderr)
+
+
+def _give_up_on(file: TextIO) -> None:
+    """Keep Python from trying again, as it would on exit."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), file.fileno())
 
 
 def gist(error: BaseException) -> str:
@@ -42,5 +56,5 @@ def gist(error: BaseException) -> str:
 
 def fail(message: str) -> int:
     """Print `message`, and return the exit status of a command that could not run."""
-    print(f"numba-addrspace: {message}", file=sys.stderr)
+    remark(f"numba-addrspace: {message}")
     return 2

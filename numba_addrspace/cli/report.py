@@ -9,7 +9,7 @@ from pathlib import Path
 import numba_addrspace as nas
 from numba_addrspace._numba import supported_ccs
 from numba_addrspace.cli import loading
-from numba_addrspace.cli.errors import CommandError, fail, gist, printing
+from numba_addrspace.cli.errors import CommandError, fail, gist, printing, remark
 from numba_addrspace.compiler import mode, target
 from numba_addrspace.compiler.decorator import lenient
 from numba_addrspace.compiler.reports import compiled_kernels
@@ -45,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
         return fail(str(error))
     if arguments.fail_on_generic and own.generic:
         build = "typed" if own.typed else "stock"
-        print(f"{own.kernel} ({build}) has {len(own.generic)} generic accesses", file=sys.stderr)
+        remark(f"{own.kernel} ({build}) has {len(own.generic)} generic accesses")
         return 1
     return 0
 
@@ -92,7 +92,7 @@ def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
             reports.append(build(not own.typed))
         except (CommandError, nas.AddressSpaceError) as error:
             other = "stock" if own.typed else "typed"
-            print(f"no {other} build to compare with: {error}", file=sys.stderr)
+            remark(f"no {other} build to compare with: {error}")
     return own, sorted(reports, key=lambda each: each.typed)
 
 
