@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from numba_addrspace.cli.errors import CommandError, fail, printing
+from numba_addrspace.cli.errors import CommandError, fail, printing, remark
 from numba_addrspace.inspection.layout import printable
 from numba_addrspace.runtime import log, stored
 from numba_addrspace.types import FormatError
@@ -48,15 +48,16 @@ def _say(line: str) -> None:
 
 def _list(path: Path, wanted: int | None) -> tuple[int, log.Launch, log.Code]:
     """Only the chosen launch is kept, since each may hold much data."""
-    codes, count, chosen = dict[str, log.Code](), 0, None
+    codes, count, chosen = dict[tuple[int, str, int], log.Code](), 0, None
     try:
         with warnings.catch_warnings(action="always"):
-            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_: remark(f"warning: {message}")
             for entry in log.read(path):
                 if isinstance(entry, log.Code):
-                    codes[entry.id] = entry
+                    codes[entry.recording, entry.id, entry.build] = entry
                 elif isinstance(entry, log.Launch):
-                    code = codes.get(entry.code) or log.Code(entry.code, "?", None)
+                    missing = log.Code(entry.recording, entry.code, "?", None)
+                    code = codes.get((entry.recording, entry.code, entry.build), missing)
                     _say(f"{(count := count + 1):>4}  {_summary(entry, code)}")
                     if wanted in (None, count):
                         chosen = count, entry, code

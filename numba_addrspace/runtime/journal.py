@@ -43,7 +43,7 @@ class Journal:
             self._writer.close()
         self._lock, self._writer = threading.Lock(), None
         self._id: int | None = None
-        self._codes: set[str] = set()
+        self._builds: dict[str, dict[bytes | None, int]] = {}  # of each code, by their blobs
         self._arrays: dict[int, tuple[weakref.ref[Any], str]] = {}
         self._streams = {0: 0}
         self._numbers = itertools.count()
@@ -73,13 +73,14 @@ class Journal:
             writer = self.open()
             if self._id is None:
                 self._id = writer.begin(_versions())
-            if code.id not in self._codes:
-                writer.append(code)
-                self._codes.add(code.id)
+            builds = self._builds.setdefault(code.id, {})
+            if code.blob not in builds:
+                writer.append(code._replace(recording=self._id, build=len(builds)))
+                builds[code.blob] = len(builds)
             fields = snapshot.fields(self._id_of, self.has_data) if snapshot else {}
             if snapshot:
                 fields["stream"] = self._streams.setdefault(snapshot.stream, len(self._streams))
-            writer.append(launch._replace(recording=self._id, **fields))
+            writer.append(launch._replace(recording=self._id, build=builds[code.blob], **fields))
             return True
 
     def _id_of(self, array: Any) -> str:
@@ -137,7 +138,7 @@ def note(
     """Log a launch, which may be part of a graph that is about to run on the stream `graph_on`."""
     name, journals = getattr(stored, "name", stored._kind), _listening()
     try:
-        code = log.Code(fingerprint(stored).hex()[:_ID_DIGITS], name, blob_of(stored))
+        code = log.Code(0, fingerprint(stored).hex()[:_ID_DIGITS], name, blob_of(stored))
     except TypeError as error:
         symbols = " ".join(kernel.binary.symbol for kernel in kernels_in(stored))
         return note_problem(name, symbols, str(error), configuration)
@@ -153,7 +154,7 @@ def note_problem(
     name: str, identity: str, problem: str, configuration: log.Configuration | None
 ) -> None:
     """Log a launch of what cannot be stored."""
-    code = log.Code(hashlib.sha256(identity.encode()).hexdigest()[:_ID_DIGITS], name, None)
+    code = log.Code(0, hashlib.sha256(identity.encode()).hexdigest()[:_ID_DIGITS], name, None)
     _add(_listening(), code, configuration, None, problem)
 
 

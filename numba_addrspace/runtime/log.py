@@ -37,11 +37,16 @@ class Recording(NamedTuple):
 
 
 class Code(NamedTuple):
-    """A kernel or a plan, before its first launch. Its id is from its `fingerprint`."""
+    """A kernel or a plan, before its first launch. Its id is from its `fingerprint`.
 
+    Blobs with the same machine code can still differ for the emulator, so each has its own line.
+    """
+
+    recording: Extent
     id: str
     name: str
     blob: bytes | None
+    build: schema.Size = 0  # numbers the blobs of one id and one recording
 
 
 class Buffer(NamedTuple):
@@ -117,6 +122,7 @@ class Launch(NamedTuple):
     stream: schema.Size = 0  # the default one, or a number in the order in which they were seen
     graph: bool = False
     problem: str | None = None  # why it cannot be replayed
+    build: schema.Size = 0  # of its code
 
 
 Entry = Recording | Code | Launch

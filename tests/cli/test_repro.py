@@ -1,4 +1,5 @@
 import ast
+import contextlib
 import json
 import os
 import runpy
@@ -121,6 +122,35 @@ def test_a_misaligned_array_faults_again(data):
             replay()
 
 
+def overrunning(size):
+    @nas.jit
+    def store_four(x):
+        items = cuda.local.array(size, np.float64)
+        for i in range(4):
+            items[i] = x[0]
+        x[1] = items[0] + items[2]
+
+    return store_four
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["one recording", "two in turn"])
+def test_kernels_that_only_the_emulator_tells_apart_are_each_replayed(apart):
+    sound, faulty, x = overrunning(4), overrunning(3), np.ones(2)
+    with nas.emulate(), nas.record("first.jsonl", data=True):
+        sound[1, 1](x)
+        other = nas.record("first.jsonl", data=True) if apart else contextlib.nullcontext()
+        with other, pytest.raises(nas.EmulationError, match="out of bounds"):
+            faulty[1, 1](x)
+        sound[1, 1](x)
+    codes = [entry.id for entry in log.read("first.jsonl") if isinstance(entry, log.Code)]
+    assert codes == codes[:1] * 2
+
+    with nas.emulate():
+        assert replay(number=1)["x"].tolist() == replay(number=3)["x"].tolist() == [1, 2]
+        with pytest.raises(nas.EmulationError, match="out of bounds"):
+            replay(number=2)
+
+
 def test_an_earlier_log_replays(backend, capsys):
     skip_unless_hopper(backend)
     for version in VERSIONS:
@@ -129,6 +159,10 @@ def test_an_earlier_log_replays(backend, capsys):
         found = replay(version / "launches.jsonl", 3)
         assert (found["points"][1]["z"], found["times"].view("i8")) == (0, 99)
         assert_same(replay(version / "launches.jsonl", 4)["result"], np.full(5000, 2.0))
+        with nas.emulate():
+            assert replay(version / "launches.jsonl", 7)["x"].tolist() == [0, 0]
+            with pytest.raises(nas.EmulationError, match="out of bounds"):
+                replay(version / "launches.jsonl", 8)
     listed = "   2  scale_rows[(3, 1, 1), (32, 1, 1), 0, 128](out=float32[3, 32]#0-1, pair[0]="
     assert listed in capsys.readouterr().out
 
@@ -249,3 +283,13 @@ def test_the_script_is_written_though_the_list_goes_to_head(more, directory, mon
         patch.setattr(sys, "stdout", pipe)
         assert main(["repro", "log"]) == 0
     assert (directory / f"repro_{2 + more}.py").is_file()
+
+
+def test_the_script_is_written_though_a_warning_goes_to_head(directory, monkeypatch):
+    (directory / "log").write_text(EARLIER[:-20])
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w", buffering=1) as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", pipe)
+        assert (main(["repro", "log"]), main(["repro", "absent"])) == (0, 2)
+    assert (directory / "repro_1.py").is_file()

@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
+from tests.cli.test_repro import overrunning
 from tests.runtime import test_loaded
 
 directory = Path(sys.argv[1])
@@ -32,3 +34,7 @@ with nas.emulate():
             fill(*CASES["fill"].on_device(), 2)
         nas.jit(lambda x: None)[1, 1](np.broadcast_to(np.zeros(1), 1))
         nas.jit(lambda record: None)[1, 1](points[0])
+    with nas.record(log):
+        for size in 4, 3:  # two builds of one code
+            with contextlib.suppress(nas.EmulationError):
+                overrunning(size)[1, 1](np.ones(2))
