@@ -24,7 +24,6 @@ from numba_addrspace.emulator.machine.native import (
 )
 from numba_addrspace.emulator.machine.state import (
     LOCAL_REGIONS,
-    MAX_THREADS,
     OPERATIONS,
     Access,
     Pause,
@@ -45,7 +44,7 @@ from numba_addrspace.emulator.memory import (
 from numba_addrspace.emulator.program import Program
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import AddressSpace, EmulationError
-from numba_addrspace.types.legality import LEGAL, STATIC_SHARED_BYTES, limit
+from numba_addrspace.types.legality import LEGAL, MOST_THREADS, STATIC_SHARED_BYTES, limit
 
 HEAP_BYTES = 8 << 20  # a GPU's default
 LOCAL_BYTES = 512 << 10
@@ -209,7 +208,7 @@ def _check_configuration(launch: Launch, program: Program) -> None:
         problem = f"the bytes of static shared memory must be from 0 to {most}, not {static}"
     else:  # stock never opts in
         most = max(static, STATIC_SHARED_BYTES)
-    threads = min(program.max_threads or MAX_THREADS, MAX_THREADS)
+    threads = min(program.max_threads or MOST_THREADS, MOST_THREADS)
     sizes = launch.grid, launch.block, threads, launch.shared_bytes, most - static
     if problem := problem or wrong_size(*sizes):
         raise EmulationError(f"cannot launch {program.name}: {problem}", "launch")

@@ -22,7 +22,7 @@ from numba import types
 from numba_addrspace._numba import compiler_lock, cuda_target
 from numba_addrspace.compiler import jit
 from numba_addrspace.compiler.mode import OPTION, STOCK
-from numba_addrspace.runtime.kinds import is_masked
+from numba_addrspace.runtime.kinds import is_managed, is_masked
 
 # Their versions, and Python's, are part of every key on disk, so a name says all there is to say.
 _LIBRARIES = {"numba", "numba_addrspace", "numpy"}
@@ -157,7 +157,7 @@ def _captured(code: CodeType, cells: tuple[CellType, ...]) -> Iterator[Any]:
 
 def _is_plain_array(value: Any) -> bool:
     """Tell whether this is NumPy's, and its bytes are all that there is to its elements."""
-    if not isinstance(value, np.generic | np.ndarray) or hasattr(type(value), "__cuda_ndarray__"):
+    if not isinstance(value, np.generic | np.ndarray) or is_managed(value):
         return False
     return not (value.dtype.hasobject or is_masked(type(value)))
 

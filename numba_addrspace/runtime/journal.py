@@ -77,10 +77,11 @@ class Journal:
             if code.blob not in builds:
                 writer.append(code._replace(recording=self._id, build=len(builds)))
                 builds[code.blob] = len(builds)
-            fields = snapshot.fields(self._id_of, self.has_data) if snapshot else {}
             if snapshot:
-                fields["stream"] = self._streams.setdefault(snapshot.stream, len(self._streams))
-            writer.append(launch._replace(recording=self._id, build=builds[code.blob], **fields))
+                stream = self._streams.setdefault(snapshot.stream, len(self._streams))
+                fields = snapshot.fields(self._id_of, self.has_data)
+                launch = launch._replace(stream=stream, **fields)
+            writer.append(launch._replace(recording=self._id, build=builds[code.blob]))
             return True
 
     def _id_of(self, array: Any) -> str:

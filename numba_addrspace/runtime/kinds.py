@@ -259,7 +259,7 @@ def is_array(value: Any) -> bool:
     return bool(kind_of_all(value.__class__)) or hasattr(value, "__cuda_array_interface__")
 
 
-def is_managed(array: np.ndarray | np.void) -> bool:
+def is_managed(array: np.ndarray | np.generic) -> bool:
     """Tell whether it is Numba's too, in memory that a GPU can reach with no copy."""
     return hasattr(type(array), "__cuda_ndarray__")
 

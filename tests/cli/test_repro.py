@@ -274,22 +274,25 @@ def test_a_log_that_is_cut_off_or_has_been_through_windows_is_listed(directory, 
     assert [path.name for path in directory.iterdir()] == ["log"]
 
 
-@pytest.mark.parametrize("more", [1, 500])
-def test_the_script_is_written_though_the_list_goes_to_head(more, directory, monkeypatch):
-    (directory / "log").write_text(EARLIER + EARLIER.splitlines(keepends=True)[-1] * more)
+@contextlib.contextmanager
+def with_no_reader(name, buffering=-1):
     reader, writer = os.pipe()
     os.close(reader)
-    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
-        patch.setattr(sys, "stdout", pipe)
+    with os.fdopen(writer, "w", buffering) as pipe, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, name, pipe)
+        yield
+
+
+@pytest.mark.parametrize("more", [1, 500])
+def test_the_script_is_written_though_the_list_goes_to_head(more, directory):
+    (directory / "log").write_text(EARLIER + EARLIER.splitlines(keepends=True)[-1] * more)
+    with with_no_reader("stdout"):
         assert main(["repro", "log"]) == 0
     assert (directory / f"repro_{2 + more}.py").is_file()
 
 
-def test_the_script_is_written_though_a_warning_goes_to_head(directory, monkeypatch):
+def test_the_script_is_written_though_a_warning_goes_to_head(directory):
     (directory / "log").write_text(EARLIER[:-20])
-    reader, writer = os.pipe()
-    os.close(reader)
-    with os.fdopen(writer, "w", buffering=1) as pipe, monkeypatch.context() as patch:
-        patch.setattr(sys, "stderr", pipe)
+    with with_no_reader("stderr", buffering=1):
         assert (main(["repro", "log"]), main(["repro", "absent"])) == (0, 2)
     assert (directory / "repro_1.py").is_file()

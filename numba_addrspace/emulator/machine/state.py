@@ -9,10 +9,9 @@ import numpy as np
 
 from numba_addrspace.types import Operation
 from numba_addrspace.types.copies import MAX_GROUPS
-from numba_addrspace.types.legality import MOST_SHARED_BYTES
+from numba_addrspace.types.legality import MOST_SHARED_BYTES, MOST_THREADS
 
 WARP = 32
-MAX_THREADS = 1024
 MAX_LINES = 1 << 16
 
 # A kernel never holds a host address. Its pointers name a region, and point near the middle of the
@@ -141,8 +140,8 @@ MACHINE = _record(
     grid=(np.int64, 3),
     block=(np.int64, 3),
     block_index=(np.int64, 3),
-    posted=(np.int64, MAX_THREADS),  # each thread's operand, in its latest warp collective
-    threads=(THREAD, MAX_THREADS),
+    posted=(np.int64, MOST_THREADS),  # each thread's operand, in its latest warp collective
+    threads=(THREAD, MOST_THREADS),
     regions=(REGION, REGIONS),
     traces=(TRACE, (MOST_SHARED_BYTES, 4, 2)),
     flights=(TRACE, MOST_SHARED_BYTES),  # the last asynchronous copy to each granule
