@@ -200,6 +200,7 @@ wrap_index = Seam(_ARRAYS, "fix_integer_index", "context builder idxty idx size"
 address_item = Seam(
     "numba.cuda.cgutils", "get_item_pointer2", "context builder data shape strides layout inds"
 )
+slice_stride = Seam("numba.cuda.cpython.slicing", "fix_stride", "builder slice stride")
 pointer_add = Seam("numba.cuda.cgutils", "pointer_add", "builder ptr offset return_type")
 read_special_register = Seam("numba.cuda.nvvmutils", "call_sreg", "builder name")
 allocate = Seam(

@@ -25,6 +25,7 @@ class Body:
         self.func_ir, self._type_of = func_ir, type_of
         self.name: str = func_ir.func_id.func_name
         self.labels: dict[int, int] = {}  # the block of each statement, by its id
+        self._values: dict[str, Any] = {}
         self.statements: list[Statement] = []
         self.assignments: dict[str, list[Statement]] = defaultdict(list)
         for label, block in func_ir.blocks.items():
@@ -72,7 +73,7 @@ class Body:
         """Return the value of a variable at compile time, or `UNKNOWN`."""
         if isinstance(held := self.type(variable), types.IntegerLiteral | types.BooleanLiteral):
             return held.literal_value
-        return evaluate(variable, self.definition, self._foresee, self.type)
+        return evaluate(variable, self.definition, self._foresee, self.type, self._values)
 
     def _foresee(self, node: Any) -> Any:
         if isinstance(node, numba_ir.arg_types):

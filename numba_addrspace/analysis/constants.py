@@ -30,14 +30,15 @@ def evaluate(
     definition: Callable[[Any], Any],
     foresee: Callable[[Any], Any] = lambda node: UNKNOWN,
     type_of: Callable[[Any], types.Type | None] = lambda variable: None,
+    known: dict[str, Any] | None = None,
 ) -> Any:
     """Return the value of a variable that is assigned once, from constants, or else `UNKNOWN`.
 
     `definition` gives a variable's one right-hand side, and `foresee` the value of a right-hand
-    side that types have settled. An integer wraps around as its `type_of` says.
+    side that types have settled. An integer wraps around as its `type_of` says. Answers are
+    kept in `known`, by name.
     """
-
-    values: dict[str, Any] = {}
+    values = {} if known is None else known
 
     def of(operand: Any) -> Any:
         if operand.name not in values:
@@ -46,12 +47,14 @@ def evaluate(
             if expression(node, "unary"):  # which Numba does before it widens
                 value = _wrapped(value, type_of(node.value))
             values[operand.name] = _wrapped(value, type_of(operand))
+        if values[operand.name] is UNKNOWN:
+            raise _NotConstantError
         return values[operand.name]
 
     try:
         return of(variable)
     except (_NotConstantError, RecursionError):
-        return UNKNOWN
+        return values.setdefault(variable.name, UNKNOWN)
 
 
 def sole_definition(func_ir: Any, variable: Any) -> Any:

@@ -8,13 +8,14 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import CoreForceLiteralArg, ForceLiteralArg, NumbaError, current_flags
-from numba_addrspace.analysis import atomics, sizes, typing_faults
+from numba_addrspace.analysis import atomics, negative_scales, sizes, typing_faults
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.misuse import misuses
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import is_typed_form, location_of
+from numba_addrspace.lowering.index_masks import mask
 from numba_addrspace.types import Misuse, space_of
 
 Finding = tuple[Statement, Misuse]
@@ -132,6 +133,7 @@ def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> A
         program = Program(result.library.modules, is_kernel=is_kernel)
         for found in misuses(program, getattr(pipeline.state.flags, "compute_capability", None)):
             unit.refuse(found)
+        mask(result.library, negative_scales.indexing_statements(program))
     return result
 
 

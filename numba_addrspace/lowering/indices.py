@@ -7,9 +7,10 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace._numba import cgutils
+from numba_addrspace._numba import array_lowering, cgutils
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.assumptions import assume
+from numba_addrspace.lowering.index_masks import maskable
 
 
 def as_integers(
@@ -65,9 +66,12 @@ def _address_item(
     wraparound: bool = False,
     boundscheck: bool = False,
 ) -> ir.Value:
-    """Atomics and cache hints come this way."""
-    if wraparound and not unit.current().wraparound:
+    """Every index comes this way. Those of atomics and cache hints have not been wrapped yet."""
+    if unit.current().typed:
+        if wraparound:
+            pairs = zip(indices, shape, strict=False)
+            indices = [array_lowering.fix_integer_index(context, builder, types.intp, *p) for p in pairs]
+        packed = {"C": len(indices) - 1, "F": 0}.get(layout)
+        indices = [maskable(builder, index, axis != packed) for axis, index in enumerate(indices)]
         wraparound = False
-        for index in indices:
-            assume(builder, "nonnegative", index)
     return stock(context, builder, data, shape, strides, layout, indices, wraparound, boundscheck)

@@ -7,8 +7,13 @@ from llvmlite import ir
 
 from numba_addrspace import _numba
 from numba_addrspace.lowering.aliases import merged_ir
+from numba_addrspace.lowering.block_order import definitions_first
 from numba_addrspace.lowering.forms import is_typed_form
+from numba_addrspace.lowering.index_masks import masked
 from numba_addrspace.lowering.relocation import relocation_of
+
+# Stock's, and NVRTC's. LTO refuses to link the two, as `float16` with `lineinfo=True` needs.
+_DEBUG_VERSION_FLAGS = [f'i32 {behaviour}, !"Debug Info Version"' for behaviour in (2, 1)]
 
 
 @_numba.linked_ir
@@ -23,11 +28,17 @@ def texts(library: Any, text_of: Callable[[ir.Module], str] = str) -> list[str]:
     if not any(map(is_typed_form, modules := library.modules)):
         return list(map(text_of, modules))
     own, *linked = each_once(modules)
-    if is_debug_build(library):
-        # A debug build keeps every function, but also the bytes of a weak shared buffer that
-        # a later, strong one replaces. Typed forms have the weak ones.
-        linked.sort(key=is_typed_form)
-    return merged_ir([own, *linked], text_of, relocation_of(library))
+
+    def for_link(module: ir.Module) -> str:
+        return masked(library, module, text_of(module)).replace(*_DEBUG_VERSION_FLAGS)
+
+    if not is_debug_build(library):
+        return merged_ir([own, *linked], for_link, relocation_of(library))
+    # A debug build keeps every function, but also the bytes of a weak shared buffer that a later,
+    # strong one replaces. Typed forms have the weak ones.
+    linked.sort(key=is_typed_form)
+    with definitions_first([own, *linked]):
+        return merged_ir([own, *linked], for_link, relocation_of(library))
 
 
 def is_debug_build(library: Any) -> bool:

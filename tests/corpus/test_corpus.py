@@ -33,13 +33,7 @@ def test_matches_numpy_without_lto(name):
     CASES[name]().check(nas.jit(lto=False))
 
 
-# With debug=True on CUDA 13.0, plain @cuda.jit gets these wrong or writes out of bounds.
-WRONG_IN_STOCK_DEBUG_BUILDS = {"blelloch", "partition", "radix_sort", "softmax", "stockham_fft"}
-
-
 @launches
 @every_case
-def test_a_debug_build_matches_numpy(name, backend):
-    if backend == "gpu" and name in WRONG_IN_STOCK_DEBUG_BUILDS:
-        pytest.skip("the toolkit miscompiles it")
+def test_a_debug_build_matches_numpy(name):
     CASES[name]().check(nas.jit(debug=True, opt=False))

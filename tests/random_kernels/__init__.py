@@ -1,0 +1,1 @@
+"""Seeded random kernels of views, swaps, helpers and integer expressions, against plain Python."""
