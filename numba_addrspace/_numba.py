@@ -5,12 +5,16 @@ one of these names is refused at once. Names are looked up on demand because the
 compiler to take them from.
 """
 
+import contextlib
 import functools
 import importlib
 import importlib.metadata
 import inspect
+import os
 import pkgutil
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -138,6 +142,29 @@ class Seam:
 
         setattr(_find(self.owner), self.name, patched if found is stock else property(patched))
         return hook
+
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_FRAMES_PER_FUNCTION = 100  # that hooks may add while one function compiles
+_room = [0]  # what has been added to the recursion limit, at each compile in progress
+
+
+@contextlib.contextmanager
+def room_for_hooks() -> Iterator[None]:
+    """Within one function's compile, our frames do not count towards the recursion limit.
+
+    Numba compiles a callee from within its caller's type inference, which our hooks wrap. They
+    would halve the depth of calls that it can compile. The compiler's lock must be held.
+    """
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    _room.append(sum(file.startswith(_PACKAGE) for file in files) + _FRAMES_PER_FUNCTION)
+    more = _room[-1] - _room[-2]
+    sys.setrecursionlimit(sys.getrecursionlimit() + more)
+    try:
+        yield
+    finally:
+        _room.pop()
+        sys.setrecursionlimit(sys.getrecursionlimit() - more)
 
 
 _TYPES = "numba.core.types"

@@ -101,6 +101,15 @@ class Guards:
                     yield callee, parameter.target.name
 
 
+class AllGuards(Guards):
+    """Every test is a guard, so what counts is what no launch can skip."""
+
+    _past_loops = True
+
+    def _is_guard(self, function: Procedure, test: Variable) -> bool:
+        return True
+
+
 class IndexGuards(Guards):
     """So is one that may go the same way in every launch, as in code for any dimension."""
 

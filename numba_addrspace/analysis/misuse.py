@@ -6,6 +6,7 @@ inference merely tried, and only then can a generic array be followed back to it
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from numba import types
 
@@ -14,7 +15,7 @@ from numba_addrspace.analysis import atomics, copies, generic, indices, sizes
 from numba_addrspace.analysis.accesses import accesses
 from numba_addrspace.analysis.dynamic import Arrangement
 from numba_addrspace.analysis.flow import Step, Value, steps, trace
-from numba_addrspace.analysis.guards import Guards, IndexGuards
+from numba_addrspace.analysis.guards import AllGuards, Guards, IndexGuards
 from numba_addrspace.analysis.program import Program, Site, places
 from numba_addrspace.analysis.statements import argument, expression
 from numba_addrspace.device import cast
@@ -28,23 +29,40 @@ ESCAPE = Misuse(
 )
 
 
-def misuses(program: Program, cc: tuple[int, int] | None) -> Iterator[Misuse]:
-    """Yield what is wrong with `program`. A strict function's generic accesses come last."""
-    guards, index_guards = Guards(program), IndexGuards(program)
+class Found(NamedTuple):
+    """A misuse, and its statement if that is wrong whenever it runs."""
+
+    misuse: Misuse
+    site: Site | None = None
+
+
+def misuses(
+    program: Program, cc: tuple[int, int] | None, *, on_every_path: bool = False
+) -> Iterator[Found]:
+    """Yield what is wrong with `program`. A strict function's generic accesses come last.
+
+    With `on_every_path`, leave out the statements that a test at run time may skip.
+    """
+    guards = AllGuards(program) if on_every_path else Guards(program)
+    index_guards = guards if on_every_path else IndexGuards(program)
     for site in program.sites():
         yield from _operations(guards, site)
         yield from _index(index_guards, site)
-        yield from _cast(guards, site)
-        yield from _escape(guards, site)
-    oversized = sizes.oversized(program, cc) if cc else ()
-    overlaps = Arrangement(program).faults()
-    for site, found in itertools.chain(atomics.fractional_indices(program), oversized, overlaps):
+        yield from map(Found, itertools.chain(_cast(guards, site), _escape(guards, site)))
+    for site, found in atomics.fractional_indices(program):
         if route := guards.route(site):
-            yield found.at(*places(route))
-    yield from _generic_accesses(guards)
+            yield Found(found.at(*places(route)), site)
+
+    # These are about memory, which a kernel has whether or not a statement runs.
+    guards = Guards(program) if on_every_path else guards
+    oversized = sizes.oversized(program, cc) if cc else ()
+    for site, found in itertools.chain(oversized, Arrangement(program).faults()):
+        if route := guards.route(site):
+            yield Found(found.at(*places(route)))
+    yield from map(Found, _generic_accesses(guards))
 
 
-def _operations(guards: Guards, site: Site) -> Iterator[Misuse]:
+def _operations(guards: Guards, site: Site) -> Iterator[Found]:
     program = guards.program
     for use, _ in accesses(site):
         start = Value(site.function, use.variable, use.part)
@@ -59,7 +77,8 @@ def _operations(guards: Guards, site: Site) -> Iterator[Misuse]:
             spaces = {start.space, *(step.source.space for step in way if step.source)} - {GENERIC}
             verb = "may be" if start.space is GENERIC and way else "is"
             if len(spaces) <= 1 and (found := misuse(use.operation, value.type, verb)):
-                yield from _located(guards, found, site, start, way)
+                for located in _located(guards, found, site, start, way):
+                    yield Found(located, site if start.type == value.type else None)
 
 
 def _has_records(memory: types.Type) -> bool:
@@ -81,12 +100,13 @@ def _located(
         yield found.named(name).at(*places(route[:-1] + rest))
 
 
-def _index(guards: Guards, site: Site) -> Iterator[Misuse]:
+def _index(guards: Guards, site: Site) -> Iterator[Found]:
     checks = [indices.overrun, indices.misplaced_vector, copies.mismatched]
     checks += [] if site.function.form.wraparound else [indices.negative]
     for found in filter(None, (check(site.function, site.statement) for check in checks)):
         array, complaint = found
-        yield from _located(guards, complaint, site, Value(site.function, array))
+        for located in _located(guards, complaint, site, Value(site.function, array)):
+            yield Found(located, site)
 
 
 def _cast(guards: Guards, site: Site) -> Iterator[Misuse]:

@@ -10,6 +10,7 @@ alone is harmless. It is *falling* if some variable may have a negative factor i
 
 import contextlib
 import graphlib
+import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -123,8 +124,7 @@ def _indexings(site: Site) -> Iterator[tuple[Node, Node]]:
     elif node := expression(statement, "getitem", "static_getitem"):
         pairs = [(node.value, node.index if node.op == "getitem" else node.index_var)]
     elif call := expression(statement, "call"):
-        operands = [call.func, *call.args]
-        pairs = zip(operands, operands[1:], strict=False)
+        pairs = itertools.pairwise([call.func, *call.args])
         if call.kws or call.vararg:
             named = [value for name, value in call.kws if name in _INDEX_NAMES]
             unplaced = [*named, *filter(None, [call.vararg])]

@@ -1,6 +1,9 @@
 """When each check for misuse runs. The checks themselves are in `analysis`."""
 
+import dataclasses
+import functools
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -8,21 +11,24 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import CoreForceLiteralArg, ForceLiteralArg, NumbaError, current_flags
-from numba_addrspace.analysis import atomics, negative_scales, sizes, typing_faults
+from numba_addrspace.analysis import atomics, branches, negative_scales, sizes, typing_faults
 from numba_addrspace.analysis.body import Body
-from numba_addrspace.analysis.misuse import misuses
+from numba_addrspace.analysis.misuse import Found, misuses
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import is_typed_form, location_of
 from numba_addrspace.lowering.index_masks import mask
-from numba_addrspace.types import Misuse, space_of
+from numba_addrspace.lowering.stops import stop_at
+from numba_addrspace.types import AddressSpaceWarning, Misuse, space_of
 
 Finding = tuple[Statement, Misuse]
 
 
-def _refuse_first(findings: Iterable[Finding]) -> None:
-    for statement, found in findings:
+def _refuse_first(body: Body, find: Callable[[Body], Iterable[Finding]]) -> None:
+    for statement, found in find(body):
+        if not branches.counts(body, statement, lambda test: True, past_loops=True):
+            found = dataclasses.replace(found, may_be_skipped=True)
         unit.refuse(found.at(place) if (place := location_of(statement)) else found)
 
 
@@ -58,9 +64,9 @@ class _Watched:
             raise
 
 
-def _causes(inferer: Any, failure: _Watched) -> Iterator[Finding]:
+def _causes(inferer: Any, failure: _Watched, body: Body) -> Iterator[Finding]:
     """Yield the misuse behind a failure of inference, if there is one."""
-    body, typed = _body(inferer), unit.current().typed
+    typed = unit.current().typed
     failing = [statement for statement in body.statements if statement.loc == failure.loc]
     if failure.refusal is not None and failure.refusal.headline in str(failure.error):
         calls = [s for s in failing if expression(s, "call")] or failing
@@ -89,7 +95,7 @@ def _build_constraints(stock: Callable[..., None], inferer: Any) -> None:
     try:
         return stock(inferer)
     except NumbaError:
-        _refuse_first(_plain_faults(_body(inferer)))
+        _refuse_first(_body(inferer), _plain_faults)
         raise
 
 
@@ -108,11 +114,11 @@ def _propagate(stock: Callable[..., Any], inferer: Any, raise_errors: bool = Tru
         # Numba lets some errors through at once. Of the rest, it raises a copy of the first.
         failures = [w for w in watched if w.error is error] or [w for w in watched if w.error]
         for failure in failures[:1]:
-            _refuse_first(_causes(inferer, failure))
+            _refuse_first(_body(inferer), functools.partial(_causes, inferer, failure))
         raise
     finally:
         network.constraints = constraints
-    return _refuse_first(_plain_faults(_body(inferer)))
+    return _refuse_first(_body(inferer), _plain_faults)
 
 
 @_numba.inference_pass
@@ -121,20 +127,34 @@ def _inference_pass(stock: Callable[..., bool], inference: Any, state: Any) -> b
         return stock(inference, state)
     except NumbaError as error:
         if "Only accept returning of array passed into" in error.msg and state.typemap:
-            _refuse_first(typing_faults.returned_locals(Body(state.func_ir, state.typemap.get)))
+            _refuse_first(Body(state.func_ir, state.typemap.get), typing_faults.returned_locals)
         raise
 
 
 @_numba.run_pipeline
 def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> Any:
-    is_kernel = unit.requested().is_kernel
+    requested = unit.requested()
     result = stock(pipeline, function)
-    if (is_kernel or not unit.compiling()) and any(map(is_typed_form, result.library.modules)):
-        program = Program(result.library.modules, is_kernel=is_kernel)
-        for found in misuses(program, getattr(pipeline.state.flags, "compute_capability", None)):
-            unit.refuse(found)
+    is_whole = requested.is_kernel or not unit.compiling()
+    if is_whole and any(map(is_typed_form, result.library.modules)):
+        program = Program(result.library.modules, is_kernel=requested.is_kernel)
+        cc = getattr(pipeline.state.flags, "compute_capability", None)
+        for found in misuses(program, cc, on_every_path=requested.tolerant):
+            unit.refuse(found.misuse)
+        if requested.tolerant:
+            _tolerate(misuses(program, cc))
         mask(result.library, negative_scales.indexing_statements(program))
     return result
+
+
+def _tolerate(found: Iterable[Found]) -> None:
+    """Warn of misuses that a test at run time may skip, and stop a launch that reaches one."""
+    for misuse, site in dict.fromkeys(found):
+        if site:
+            stop_at(site.function.module, site.statement, misuse.headline)
+        message = f"the kernel must never reach this misuse: {misuse.error()}"
+        file, line = next(iter(misuse.places), ("", 0))
+        warnings.warn_explicit(message, AddressSpaceWarning, file, line)
 
 
 def check_totals(library: Any) -> None:

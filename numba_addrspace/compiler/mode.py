@@ -26,12 +26,12 @@ class Mode(NamedTuple):
     strict: bool = False
     wraparound: bool | None = None
     int32: bool | None = None
+    tolerant: bool = False
 
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
-        return Unit(
-            self.typed, self.strict, self.wraparound is not False, bool(self.int32), **fields
-        )
+        arithmetic = self.wraparound is not False, bool(self.int32)
+        return Unit(self.typed, self.strict, *arithmetic, self.tolerant, **fields)
 
     def called_from(self, caller: Unit) -> "Mode":
         """Return the mode of a device function that the typed `caller` calls."""
@@ -44,7 +44,7 @@ class Mode(NamedTuple):
         )
 
 
-STOCK, TYPED = Mode(typed=False), Mode(typed=True)
+STOCK, TYPED, _INSTALLED = Mode(typed=False), Mode(typed=True), Mode(typed=True, tolerant=True)
 
 
 def install() -> None:
@@ -61,7 +61,7 @@ def uninstall() -> None:
 
 def mode_of(dispatcher: Any) -> Mode:
     """Return how `dispatcher` would compile now."""
-    return dispatcher.targetoptions.get(OPTION, TYPED if _installed else STOCK)
+    return dispatcher.targetoptions.get(OPTION, _INSTALLED if _installed else STOCK)
 
 
 def compile_in_mode(dispatcher: Any, attempt: Callable[[Mode], T]) -> T:
@@ -70,10 +70,11 @@ def compile_in_mode(dispatcher: Any, attempt: Callable[[Mode], T]) -> T:
         return attempt(mode_of(dispatcher))
 
     try:
-        return attempt(TYPED)
-    except AddressSpaceError:
-        raise
+        return attempt(_INSTALLED)
     except Exception as error:  # whatever it is, a program that ran without us must still run
+        is_certain = isinstance(error, AddressSpaceError) and not error.may_be_skipped
+        if is_certain or isinstance(error, AddressSpaceWarning):  # which a filter has made an error
+            raise
         cause = f"{type(error).__name__}: {error}"
 
     result = attempt(STOCK)

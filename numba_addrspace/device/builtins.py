@@ -16,11 +16,10 @@ from numba_addrspace._numba import (
     typing_registry,
 )
 from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.calls import Emitter as Emitter
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.structure import unless_none
 
-# Takes the context, the builder and a value for each parameter that is not a constant.
-Emitter = Callable[..., ir.Value | None]
 # Takes the value of each constant and the type of each other argument, all by name. It returns the
 # type of the result and the emitter, or else refuses.
 Definition = Callable[..., tuple[types.Type, Emitter]]

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
-from numba_addrspace.lowering import bulk
+from numba_addrspace.lowering import bulk, stops
 from numba_addrspace.lowering.relocation import Relocation
 from numba_addrspace.types import AddressSpace
 
@@ -32,10 +32,11 @@ def merged_ir(
     """Return the text of each module, with the same name for the same memory in all."""
     dynamic = [v for module in modules for v in _variables(module) if _is_dynamic(v)]
     alignment = max([moved.alignment, *(variable.align or 1 for variable in dynamic)])
-    texts = (
-        _merge(module, bulk.settled(modules, module, text_of(module)), alignment, moved)
-        for module in modules
-    )
+
+    def settled(module: ir.Module) -> str:
+        return stops.settled(modules, module, bulk.settled(modules, module, text_of(module)))
+
+    texts = (_merge(module, settled(module), alignment, moved) for module in modules)
     less_moved = f"{_SIZE} sub.u32 $0, $0, {moved.nbytes};"
     return [text.replace(_SIZE, less_moved) if moved.nbytes else text for text in texts]
 

@@ -14,7 +14,7 @@ from llvmlite import ir
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import cgutils
-from numba_addrspace.lowering import qualified
+from numba_addrspace.lowering import flags, qualified
 from numba_addrspace.lowering.forms import form_of
 from numba_addrspace.lowering.primitives import Host, helper, primitive
 from numba_addrspace.lowering.stops import stop_unless
@@ -34,8 +34,10 @@ class _Ring:
 
     def __init__(self, builder: ir.IRBuilder) -> None:
         self._builder = builder
-        self._ring = _variable(builder.module, RING, _LAYOUT(ir.Undefined), AddressSpace.SHARED)
-        self._ring.linkage, self._ring.align = "linkonce_odr", 8
+        if RING not in builder.module.globals:
+            ring = ir.GlobalVariable(builder.module, _LAYOUT, RING, AddressSpace.SHARED.value)
+            ring.initializer, ring.linkage, ring.align = _LAYOUT(ir.Undefined), "linkonce_odr", 8
+        self._ring = builder.module.globals[RING]
         self.committed, self.landed = (builder.gep(self._ring, [_I32(0), _I32(n)]) for n in (1, 2))
 
     def barrier(self, group: ir.Value) -> ir.Value:
@@ -84,7 +86,7 @@ class _Ring:
 def copy(builder: ir.IRBuilder, dst: View, src: View) -> None:
     """Start to copy a row of 16-byte words."""
     problem = "a bulk copy needs a kernel that Numba has compiled: pass method='async'"
-    stop_unless(builder, _has_ring(builder), problem)
+    stop_unless(builder, flags.is_set(builder, _FLAG), problem)
     nbytes = builder.mul(builder.trunc(dst.size(builder), _I32), _I32(WIDEST))
     with builder.if_then(builder.and_(is_leader(builder), cgutils.is_not_null(builder, nbytes))):
         ring = _Ring(builder)
@@ -112,10 +114,10 @@ def settled(modules: Sequence[ir.Module], module: ir.Module, text: str) -> str:
     """Return the `text` of one of a kernel's `modules`, with the flag set or the ring gone."""
     if RING not in module.globals:
         return text
-    ring, flag = module.globals[RING], module.globals.get(_FLAG)
     if _OPEN not in modules[0].globals:
+        ring = module.globals[RING]
         return text.replace(str(ring), "").replace(ring.get_reference(), "null")
-    return text.replace(str(flag), str(flag).replace("i8 0", "i8 1")) if flag else text
+    return flags.with_flag(module, text, _FLAG)
 
 
 @_numba.mark_kernel
@@ -146,22 +148,8 @@ def _for_leader(module: ir.Module, name: str, step: Callable[[_Ring], None]) -> 
 
 @contextlib.contextmanager
 def _as_leader(builder: ir.IRBuilder) -> Iterator[_Ring]:
-    with builder.if_then(builder.and_(_has_ring(builder), is_leader(builder))):
+    with builder.if_then(builder.and_(flags.is_set(builder, _FLAG), is_leader(builder))):
         yield _Ring(builder)
-
-
-def _has_ring(builder: ir.IRBuilder) -> ir.Value:
-    flag = _variable(builder.module, _FLAG, _I8(0), AddressSpace.GLOBAL)
-    flag.linkage, flag.global_constant = "internal", True
-    return cgutils.is_not_null(builder, builder.load(flag))
-
-
-def _variable(
-    module: ir.Module, name: str, value: ir.Constant, space: AddressSpace
-) -> ir.GlobalVariable:
-    if name not in module.globals:
-        ir.GlobalVariable(module, value.type, name, space.value).initializer = value
-    return module.globals[name]
 
 
 # The emulator's mbarrier counts its phases. The copies land with the `cp.async` groups of the

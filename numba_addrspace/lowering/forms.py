@@ -54,6 +54,11 @@ def statement_of(instruction: ir.Instruction) -> Any:
     return vars(instruction).get(_STATEMENT)
 
 
+def note_statement(instruction: ir.Instruction, statement: Any) -> None:
+    """Record which statement is behind `instruction`."""
+    setattr(instruction, _STATEMENT, statement)
+
+
 def statement_being_lowered(builder: ir.IRBuilder) -> Any:
     """Return the statement that `builder` is at."""
     return vars(builder).get(_STATEMENT)
@@ -91,7 +96,7 @@ def _take_notes(stock: Callable[..., None], lower: Any) -> None:
         return lower_statement(statement)
 
     def note_and_insert(instruction: ir.Instruction) -> None:
-        setattr(instruction, _STATEMENT, statement_being_lowered(lower.builder))
+        note_statement(instruction, statement_being_lowered(lower.builder))
         insert(instruction)
 
     lower.lower_inst, lower.builder._insert = note_and_lower, note_and_insert

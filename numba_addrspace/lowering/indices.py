@@ -70,7 +70,9 @@ def _address_item(
     if unit.current().typed:
         if wraparound:
             pairs = zip(indices, shape, strict=False)
-            indices = [array_lowering.fix_integer_index(context, builder, types.intp, *p) for p in pairs]
+            indices = [
+                array_lowering.fix_integer_index(context, builder, types.intp, *p) for p in pairs
+            ]
         packed = {"C": len(indices) - 1, "F": 0}.get(layout)
         indices = [maskable(builder, index, axis != packed) for axis, index in enumerate(indices)]
         wraparound = False

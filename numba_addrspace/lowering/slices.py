@@ -1,7 +1,8 @@
 """`dst[index] = src`, where `src` is an array.
 
 Stock copies the source to the heap in case the two overlap, and so does not link without NRT. Here
-overlapping arrays are walked in an order that reads each element before it is overwritten.
+overlapping arrays are walked in an order that reads each element before it is overwritten, or if
+there is none, are handed to `rearranging.py`.
 """
 
 import functools
@@ -17,7 +18,8 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import array_lowering, cgutils, numba_ir
 from numba_addrspace.lowering import copies, unit
 from numba_addrspace.lowering.forms import form_of, note_copy, statement_being_lowered
-from numba_addrspace.lowering.stops import stop_unless
+from numba_addrspace.lowering.rearranging import rearrange
+from numba_addrspace.lowering.stops import raise_or_stop_unless, stop_unless
 from numba_addrspace.lowering.walks import BATCH, View, fits_registers, packed, walk
 from numba_addrspace.types import AddressSpace, CUDAArray, is_typed, space_of
 from numba_addrspace.types.alignment import itemsize
@@ -25,6 +27,9 @@ from numba_addrspace.types.copies import CopyPlan, Run, plan, widest
 
 _I64 = cgutils.intp_t
 _ZERO, _ONE = _I64(0), _I64(1)
+_STAGED_BYTES = 1024
+_MISFIT = "cannot assign an array to a slice that it does not broadcast to"
+_NEEDS_A_COPY = "cannot assign an array to a slice that it overlaps in this way: copy it first"
 _BASIC = types.Integer | types.SliceType | types.EllipsisType | types.NoneType
 
 
@@ -53,7 +58,7 @@ def _assign_slice(
     src = View.of(context, builder, src_type, args[2])
 
     spaces = {space_of(whole_type), space_of(src_type)}
-    if len(spaces) == 2 and AddressSpace.GENERIC not in spaces:
+    if AddressSpace.CONSTANT in spaces or (len(spaces) == 2 and AddressSpace.GENERIC not in spaces):
         _assign_apart(context, builder, dst, src)
     elif fits_registers(whole_type):  # where comparing addresses would force it into memory
         staged = _temporary(context, builder, dst, math.prod(whole_type.shape))
@@ -64,7 +69,12 @@ def _assign_slice(
             with apart:
                 _assign_apart(context, builder, dst, src)
             with overlapping:
-                by_stock() if context.enable_nrt else _assign_in_place(context, builder, dst, src)
+                is_done = _assign_in_place(context, builder, dst, src)
+                if context.enable_nrt:
+                    with cgutils.if_unlikely(builder, builder.not_(is_done)):
+                        by_stock()
+                else:
+                    stop_unless(builder, is_done, _NEEDS_A_COPY)
     return context.get_dummy_value()
 
 
@@ -99,13 +109,17 @@ def _assign_apart(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> 
     chosen = plan(dst.type, src.type)
     if not (same_rank and isinstance(chosen, CopyPlan) and chosen.method == "vector"):
         note_copy(builder, CopyPlan("scalar", widest(Run.ELEMENT, dst.type)))
-        return _by_element(context, builder, dst, _broadcast(builder, src, dst.extents), BATCH)
+        return _by_element(
+            context, builder, dst, _broadcast(context, builder, src, dst.extents), BATCH
+        )
 
     with builder.if_else(copies.same_extents(builder, dst, src), likely=True) as (same, stretched):
         with same:
             copies.copy(builder, *copies.conform(builder, "copy", dst, src), chosen, team=None)
         with stretched:
-            return _by_element(context, builder, dst, _broadcast(builder, src, dst.extents))
+            return _by_element(
+                context, builder, dst, _broadcast(context, builder, src, dst.extents)
+            )
 
 
 def _by_element(context: Any, builder: ir.IRBuilder, dst: View, src: View, batch: int = 1) -> None:
@@ -125,8 +139,8 @@ def _by_element(context: Any, builder: ir.IRBuilder, dst: View, src: View, batch
         walk(builder, [dst, src], store, fetch=load, batch=batch)
 
 
-def _broadcast(builder: ir.IRBuilder, src: View, extents: Sequence[ir.Value]) -> View:
-    """Return `src` stretched to `extents`. The kernel stops where NumPy would raise."""
+def _broadcast(context: Any, builder: ir.IRBuilder, src: View, extents: Sequence[ir.Value]) -> View:
+    """Return `src` stretched to `extents`, where NumPy would stretch it."""
     rank = max(len(extents), len(src.extents))
 
     def padded(values: Sequence[ir.Value], filler: ir.Value) -> list[ir.Value]:
@@ -138,7 +152,7 @@ def _broadcast(builder: ir.IRBuilder, src: View, extents: Sequence[ir.Value]) ->
         is_single = builder.icmp_signed("==", extent, _ONE)
         fits = builder.and_(fits, builder.or_(is_single, builder.icmp_signed("==", extent, wanted)))
         strides.append(builder.select(is_single, _ZERO, stride))
-    stop_unless(builder, fits, "cannot assign an array to a slice that it does not broadcast to")
+    raise_or_stop_unless(context, builder, fits, _MISFIT)
     return src._replace(extents=extents, strides=strides[rank - len(extents) :])
 
 
@@ -155,24 +169,57 @@ def _bounds(
     return least, most
 
 
+def _span(builder: ir.IRBuilder, view: View) -> tuple[ir.Value, ir.Value]:
+    """Return the address of the lowest byte, and the one after the highest."""
+    first, last = _bounds(builder, builder.ptrtoint(view.data, _I64), view.extents, view.strides)
+    return first, builder.add(last, _I64(itemsize(view.type.dtype)))
+
+
 def _are_apart(builder: ir.IRBuilder, dst: View, src: View) -> ir.Value:
-    ends = []
-    for view in (dst, src):
-        first, last = _bounds(
-            builder, builder.ptrtoint(view.data, _I64), view.extents, view.strides
-        )
-        ends.append((first, builder.add(last, _I64(itemsize(view.type.dtype)))))
+    ends = [_span(builder, view) for view in (dst, src)]
     tests = [builder.icmp_unsigned("<=", a[1], b[0]) for a, b in (ends, ends[::-1])]
     return functools.reduce(builder.or_, tests, cgutils.is_null(builder, dst.size(builder)))
 
 
-def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> None:
-    """Walk `dst` upwards if no element's source lies below it, and downwards if none lies above.
+def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> ir.Value:
+    """Assign between views that may overlap. Return false, with nothing written, if we cannot."""
+    src = _broadcast(context, builder, src, dst.extents)
+    is_done = cgutils.alloca_once_value(builder, cgutils.true_bit)
+    is_ordered, *ordered = _in_order(builder, dst, src)
+    with builder.if_else(is_ordered, likely=True) as (shifted, tangled):
+        with shifted:
+            _by_element(context, builder, *ordered)
+        with tangled:
+            builder.store(_untangle(context, builder, dst, src), is_done)
+    return builder.load(is_done)
 
-    That refuses some views that only interleave. A test of each element would not, but it costs
-    the kernel 12 to 40 more registers, whether or not it ever runs.
+
+def _untangle(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> ir.Value:
+    """Move each element as it is and then convert it, unless its place is too narrow for that."""
+    if itemsize(src.type.dtype) > (size := itemsize(dst.type.dtype)):
+        capacity = max(_STAGED_BYTES // size, 1)
+        fits = builder.icmp_signed("<=", dst.size(builder), _I64(capacity))
+        with builder.if_then(fits):
+            staged = _temporary(context, builder, dst, capacity)
+            _by_element(context, builder, staged, src)
+            _by_element(context, builder, dst, staged)
+        return fits
+    lows = [_span(builder, view)[0] for view in (dst, src)]
+    base = builder.select(builder.icmp_unsigned("<", *lows), *lows)
+    is_done = rearrange(context, builder, dst, src, base)
+    if dst.type.dtype != src.type.dtype:
+        with builder.if_then(is_done):
+            moved = dst._replace(type=dst.type.copy(dtype=src.type.dtype))
+            _by_element(context, builder, dst, moved)
+    return is_done
+
+
+def _in_order(builder: ir.IRBuilder, dst: View, src: View) -> tuple[ir.Value, View, View]:
+    """Return whether one walk can do, and the views as it takes them.
+
+    It goes upwards if no element's source lies below it, and downwards if none lies above.
     """
-    views = [dst, _broadcast(builder, src, dst.extents)]
+    views = [dst, src]
     views = _flipped(builder, views, [builder.icmp_signed("<", s, _ZERO) for s in dst.strides])
     is_ascending = _ascends(builder, views[0])
     dst, src = views = [_transposed_unless(builder, is_ascending, view) for view in views]
@@ -184,14 +231,9 @@ def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) 
     downwards = builder.icmp_signed(
         "<=", most, _I64(itemsize(dst.type.dtype) - itemsize(src.type.dtype))
     )
-    problem = (
-        "cannot assign an array to a slice that it may overlap in this way: copy it elsewhere first"
-    )
-    stop_unless(
-        builder, builder.and_(_ascends(builder, dst), builder.or_(upwards, downwards)), problem
-    )
+    is_ordered = builder.and_(_ascends(builder, dst), builder.or_(upwards, downwards))
     dst, src = _flipped(builder, views, [builder.not_(upwards)] * len(drifts))
-    _by_element(context, builder, dst, src)
+    return is_ordered, dst, src
 
 
 def _flipped(builder: ir.IRBuilder, views: Sequence[View], axes: Sequence[ir.Value]) -> list[View]:

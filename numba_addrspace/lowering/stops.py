@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,11 +10,19 @@ from llvmlite import ir
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import cgutils
-from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.forms import form_of, location_of, statement_being_lowered
+from numba_addrspace.lowering import flags, unit
+from numba_addrspace.lowering.forms import (
+    form_of,
+    location_of,
+    note_statement,
+    statement_being_lowered,
+    statement_of,
+)
 from numba_addrspace.lowering.primitives import Host, primitive
 from numba_addrspace.types import AddressSpace, Location
 
+_SHOWS_EXCEPTIONS = "_addrspace_shows_exceptions"
+_CODE = "__errcode__"  # where a debug build leaves its exception
 _on_exception = ContextVar("problem_on_exception", default="")
 
 
@@ -31,14 +39,45 @@ def stop_unless(builder: ir.IRBuilder, condition: ir.Value, problem: str) -> Non
 
     An exception would not do: outside a debug build it ends the thread, and nobody is told.
     """
-    file, line = location_of(statement_being_lowered(builder)) or Location("", 0)
+    with cgutils.if_unlikely(builder, builder.not_(condition)):
+        _stop(builder, statement_being_lowered(builder), problem)
+        builder.unreachable()
+
+
+def raise_or_stop_unless(
+    context: Any, builder: ir.IRBuilder, condition: ir.Value, problem: str
+) -> None:
+    """Do as `stop_unless`, but in a debug build raise a `ValueError`, as stock does."""
+    with cgutils.if_unlikely(builder, builder.not_(condition)):
+        stop_unless(builder, flags.is_set(builder, _SHOWS_EXCEPTIONS), problem)
+        context.fndesc.call_conv.return_user_exc(builder, ValueError, (problem,))
+
+
+def settled(modules: Sequence[ir.Module], module: ir.Module, text: str) -> str:
+    """Return the `text` of one of a kernel's `modules`, told whether that is a debug build."""
+    if _SHOWS_EXCEPTIONS in module.globals and any(n.endswith(_CODE) for n in modules[0].globals):
+        return flags.with_flag(module, text, _SHOWS_EXCEPTIONS)
+    return text
+
+
+def stop_at(module: ir.Module, statement: Any, problem: str) -> None:
+    """Have a statement that is lowered already end the launch, before it does anything."""
+    blocks = (block for function in module.functions for block in function.blocks)
+    own = (i for block in blocks for i in block.instructions if statement_of(i) is statement)
+    if first := next((i for i in own if not isinstance(i, ir.AllocaInstr | ir.PhiInstr)), None):
+        builder = ir.IRBuilder()
+        builder.position_before(first)
+        builder.debug_metadata = first.metadata.get("dbg")
+        note_statement(_stop(builder, statement, problem), statement)
+
+
+def _stop(builder: ir.IRBuilder, statement: Any, problem: str) -> ir.Instruction:
+    file, line = location_of(statement) or Location("", 0)
     form = form_of(builder.module)
     function = form.func_ir.func_id.func_name if form else ""
-    with cgutils.if_unlikely(builder, builder.not_(condition)):
-        message, file_name, function_name = (_text(builder, s) for s in (problem, file, function))
-        place = file_name, cgutils.int32_t(line), function_name
-        _assert_fail(builder, ir.VoidType(), message, *place, cgutils.intp_t(1))
-        builder.unreachable()
+    message, file_name, function_name = (_text(builder, s) for s in (problem, file, function))
+    place = file_name, cgutils.int32_t(line), function_name
+    return _assert_fail(builder, ir.VoidType(), message, *place, cgutils.intp_t(1))
 
 
 def stopping_on_exceptions(problem: str) -> contextlib.AbstractContextManager[None]:

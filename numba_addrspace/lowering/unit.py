@@ -29,6 +29,7 @@ class Unit:
     strict: bool = False
     wraparound: bool = True
     int32: bool = False
+    tolerant: bool = False  # of a misuse that may never be reached
     is_kernel: bool = False
     architecture: tuple[int, int] | None = None  # set once the code depends on it
     # The shared-memory symbols that all forms of this device function use, and how many arrays of
@@ -83,7 +84,7 @@ def refuse(misuse: Misuse) -> NoReturn:
 def _run_pipeline(stock: Callable[..., Any], pipeline: Any, function: Any) -> Any:
     unit = requested()
     try:
-        with setting(_current, unit), setting(_requested, None):
+        with setting(_current, unit), setting(_requested, None), _numba.room_for_hooks():
             return stock(pipeline, function)
     except NumbaError as error:
         if unit.refusal is None or unit.refusal.headline not in str(error):

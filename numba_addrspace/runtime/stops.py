@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace.device.builtins import Emitter, defines
-from numba_addrspace.device.collectives.calls import calling
 from numba_addrspace.device.host import kernel_only
+from numba_addrspace.lowering.calls import calling
 from numba_addrspace.lowering.stops import stopping_on_exceptions
 
 

@@ -13,8 +13,9 @@ from numba_addrspace._numba import CoreTypingError, TypingError
 class AddressSpaceError(TypingError, CoreTypingError):
     """A kernel uses memory in a way that its address space does not allow."""
 
-    def __init__(self, msg: str) -> None:
+    def __init__(self, msg: str, may_be_skipped: bool = False) -> None:
         super().__init__(msg)
+        self.may_be_skipped = may_be_skipped
         self.patch_message(msg)  # Numba would add escape codes for bold, even for a log
 
 
@@ -39,6 +40,7 @@ class Misuse:
     memory: types.Type | None = None
     name: str = "the array"
     places: tuple[Location, ...] = ()  # the line itself, then each call that led there
+    may_be_skipped: bool = False  # by a test at run time, on the way there
 
     ARRAY = "\0"
 
@@ -63,7 +65,7 @@ class Misuse:
                 f'  {"Called from" if depth else "File"} "{place.file}", line {place.line}'
             )
             lines += [f"    {source.lstrip()}"] if (source := place.source) else []
-        return AddressSpaceError("\n".join([*lines, f"Fix: {self.fix}."]))
+        return AddressSpaceError("\n".join([*lines, f"Fix: {self.fix}."]), self.may_be_skipped)
 
 
 class EmulationError(RuntimeError):
@@ -86,7 +88,7 @@ class EmulationError(RuntimeError):
 
 
 class AddressSpaceWarning(UserWarning):
-    """Under `install()`, a kernel could not be typed and was compiled as stock."""
+    """Under `install()`, a kernel was compiled as stock, or has a misuse that it may skip."""
 
 
 class FormatError(ValueError):

@@ -9,7 +9,6 @@ from numba import cuda, int32, types
 from numba_addrspace._numba import cgutils
 from numba_addrspace.device import block, shared, warp
 from numba_addrspace.device.builtins import Emitter, choice, defines, is_absent, refuse
-from numba_addrspace.device.collectives.calls import argument_type, calling, inlined
 from numba_addrspace.device.collectives.groups import (
     ALL_LANES,
     LANES,
@@ -29,6 +28,7 @@ from numba_addrspace.device.collectives.values import (
     value_type,
 )
 from numba_addrspace.device.unrolling import unroll
+from numba_addrspace.lowering.calls import argument_type, calling, inlined
 
 _STEPS = 5  # that double a distance until it spans a warp
 

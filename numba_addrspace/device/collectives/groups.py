@@ -7,9 +7,9 @@ from numba import cuda, int32, types
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.device.builtins import Emitter, defines, refuse
-from numba_addrspace.device.collectives.calls import inlined
 from numba_addrspace.device.host import kernel_only
 from numba_addrspace.lowering.assumptions import assume
+from numba_addrspace.lowering.calls import inlined
 from numba_addrspace.lowering.primitives import special_register
 from numba_addrspace.lowering.team import Team
 from numba_addrspace.types.legality import MOST_THREADS

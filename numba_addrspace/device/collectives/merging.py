@@ -12,9 +12,9 @@ import numpy as np
 from numba import cuda, int32, types, uint32, uint64
 
 from numba_addrspace.device import local, shared
-from numba_addrspace.device.collectives.calls import inlined
 from numba_addrspace.device.collectives.groups import LANES, lanes_present, place_in
 from numba_addrspace.device.unrolling import unroll
+from numba_addrspace.lowering.calls import inlined
 from numba_addrspace.types.legality import MOST_THREADS
 
 MOST_ITEMS = 64

@@ -10,11 +10,11 @@ from numba import types
 from numba_addrspace._numba import cuda_target
 from numba_addrspace.device import block, operands
 from numba_addrspace.device.builtins import Does, Emitter, defines, is_absent, refuse
-from numba_addrspace.device.collectives.calls import argument_type, calling, inlined
 from numba_addrspace.device.collectives.groups import Group
 from numba_addrspace.device.collectives.merging import MOST_ITEMS, Work, merging, sorting
 from numba_addrspace.device.collectives.tiles import check_line, reaching
 from numba_addrspace.device.collectives.values import check_operator
+from numba_addrspace.lowering.calls import argument_type, calling, inlined
 from numba_addrspace.lowering.stops import stop_unless
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.array import Facts

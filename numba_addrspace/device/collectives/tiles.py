@@ -15,11 +15,11 @@ from numba_addrspace.device import block, operands, warp
 from numba_addrspace.device.access import load, store
 from numba_addrspace.device.aligning import aligned
 from numba_addrspace.device.builtins import Does, Emitter, choice, defines, refuse
-from numba_addrspace.device.collectives.calls import calling, inlined
 from numba_addrspace.device.collectives.groups import LANES, Group, place_in
 from numba_addrspace.device.collectives.values import neighbours, value_type
 from numba_addrspace.device.unrolling import unroll
 from numba_addrspace.lowering import qualified
+from numba_addrspace.lowering.calls import calling, inlined
 from numba_addrspace.lowering.stops import stop_unless
 from numba_addrspace.types import AddressSpace, Misuse, Operation, alignment, space_of
 from numba_addrspace.types.array import Facts

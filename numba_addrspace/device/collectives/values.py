@@ -17,9 +17,9 @@ from numba_addrspace._numba import (
 )
 from numba_addrspace.device import warp
 from numba_addrspace.device.builtins import Emitter, defines, refuse
-from numba_addrspace.device.collectives.calls import calling, inlined
 from numba_addrspace.device.collectives.groups import ALL_LANES
 from numba_addrspace.device.host import kernel_only
+from numba_addrspace.lowering.calls import calling, inlined
 from numba_addrspace.lowering.matching import match_byte
 from numba_addrspace.lowering.primitives import keep_together
 from numba_addrspace.lowering.words import from_lanes, to_lanes

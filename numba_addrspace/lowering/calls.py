@@ -1,4 +1,4 @@
-"""Calls from a definition to any function that a kernel could call."""
+"""Calls from a lowering to any function that a kernel could call."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,9 @@ from llvmlite import ir
 from numba import cuda, types
 
 from numba_addrspace._numba import cuda_target
-from numba_addrspace.device.builtins import Emitter
+
+# Takes the context, the builder and a value for each parameter that is not a constant.
+Emitter = Callable[..., ir.Value | None]
 
 
 def inlined(function: Callable[..., Any]) -> Any:
