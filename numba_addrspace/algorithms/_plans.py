@@ -50,8 +50,13 @@ class Plan(Stored, abc.ABC):
             keywords[whole] = (*keywords.get(whole, ()), array) if is_item else array
         return Arguments({}, keywords, {})
 
-    def _run(self, stream: Any, arrays: Sequence[Any], *scalars: Any) -> Sequence[Any]:
-        """Return the arrays, with a new output in place of each None."""
+    def _run(
+        self, stream: Any, arrays: Sequence[Any], *scalars: Any, given: Sequence[Any] = ()
+    ) -> Sequence[Any]:
+        """Return the arrays, with a new output in place of each None.
+
+        If those have been made already, the arrays were `given` without them.
+        """
         try:
             kind = kind_of_all(arrays[0].__class__)
             facts = kind and kind.identify(arrays)
@@ -66,10 +71,10 @@ class Plan(Stored, abc.ABC):
                 return self._run_in_full(stream, arrays, scalars)
         key: Any = facts, scalars, handle, pool, is_intercepted()
         known = self._replays.get(key)
-        if type(known) is Replay and known.run():
+        if type(known) is Replay and known.run(given or arrays):
             return arrays
         if type(known) is Outputs and (complete := known.complete(arrays)):
-            return self._run(stream, complete, *scalars)
+            return self._run(stream, complete, *scalars, given=arrays)
         return self._run_in_full(stream, arrays, scalars, key if facts else None)
 
     def _run_in_full(
@@ -78,7 +83,7 @@ class Plan(Stored, abc.ABC):
         """With a `key`, keep a short cut for calls like this one."""
         with Call(stream, **dict(zip(self._names, arrays, strict=True))) as call:
             self._variant_for(call.device)._queue(call, *arrays, *scalars)
-            replay = call.replay() if key else None
+            replay = call.replay(self._names) if key else None
         if replay:
             self._replays.keep(key, replay)
         return call.results(arrays)
@@ -134,10 +139,10 @@ def line(name: str, view: View, in_order: bool = True) -> View:
 
 
 def output(
-    call: Call, name: str, array: Any, dtype: np.dtype, shape: Shape, *, in_place: bool = False
+    call: Call, name: str, array: Any, dtype: np.dtype, shape: Shape, **options: Any
 ) -> View:
     """Take in an output with as many elements as `shape`, or make one. Return it flattened."""
-    view, size = call.writes(name, array, dtype, shape, in_place=in_place), math.prod(shape)
+    view, size = call.writes(name, array, dtype, shape, **options), math.prod(shape)
     if view.size != size:
         raise ValueError(
             f"`{name}` must have {size} element{'s' * (size != 1)}, and has {view.size}"

@@ -14,7 +14,7 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -28,7 +28,7 @@ from numba_addrspace.analysis.uses import uses
 from numba_addrspace.types import Operation
 
 # A variable of a function, or the elements of all arrays of one dtype.
-Node = tuple[Procedure, str] | types.Type
+Node: TypeAlias = tuple[Procedure, str] | types.Type
 
 _SET_ITEM = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _INDEX_NAMES = "i", "j", "idx"  # among the parameters of `nas.*`

@@ -8,6 +8,7 @@ from numba_addrspace.device import (
     const,
     dynamic,
     local,
+    optionals,
     shared,
     warp,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "load",
     "load_async",
     "local",
+    "optionals",
     "prefetch",
     "shared",
     "store",

@@ -13,7 +13,7 @@ from numba_addrspace.lowering.index_masks import masked
 from numba_addrspace.lowering.relocation import relocation_of
 
 # Stock's, and NVRTC's. LTO refuses to link the two, as `float16` with `lineinfo=True` needs.
-_DEBUG_VERSION_FLAGS = [f'i32 {behaviour}, !"Debug Info Version"' for behaviour in (2, 1)]
+_DEBUG_VERSION_FLAGS = 'i32 2, !"Debug Info Version"', 'i32 1, !"Debug Info Version"'
 
 
 @_numba.linked_ir

@@ -185,10 +185,10 @@ def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) 
     """Assign between views that may overlap. Return false, with nothing written, if we cannot."""
     src = _broadcast(context, builder, src, dst.extents)
     is_done = cgutils.alloca_once_value(builder, cgutils.true_bit)
-    is_ordered, *ordered = _in_order(builder, dst, src)
+    is_ordered, target, source = _in_order(builder, dst, src)
     with builder.if_else(is_ordered, likely=True) as (shifted, tangled):
         with shifted:
-            _by_element(context, builder, *ordered)
+            _by_element(context, builder, target, source)
         with tangled:
             builder.store(_untangle(context, builder, dst, src), is_done)
     return builder.load(is_done)

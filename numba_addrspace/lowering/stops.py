@@ -45,12 +45,12 @@ def stop_unless(builder: ir.IRBuilder, condition: ir.Value, problem: str) -> Non
 
 
 def raise_or_stop_unless(
-    context: Any, builder: ir.IRBuilder, condition: ir.Value, problem: str
+    context: Any, builder: ir.IRBuilder, condition: ir.Value, problem: str, kind: type = ValueError
 ) -> None:
-    """Do as `stop_unless`, but in a debug build raise a `ValueError`, as stock does."""
+    """Do as `stop_unless`, but in a debug build raise an exception, as stock does."""
     with cgutils.if_unlikely(builder, builder.not_(condition)):
         stop_unless(builder, flags.is_set(builder, _SHOWS_EXCEPTIONS), problem)
-        context.fndesc.call_conv.return_user_exc(builder, ValueError, (problem,))
+        context.fndesc.call_conv.return_user_exc(builder, kind, (problem,))
 
 
 def settled(modules: Sequence[ir.Module], module: ir.Module, text: str) -> str:

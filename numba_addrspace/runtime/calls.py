@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,10 +14,9 @@ from numba_addrspace.runtime.binaries import Kernel
 from numba_addrspace.runtime.captures import cannot_wait
 from numba_addrspace.runtime.dependencies import Footprint
 from numba_addrspace.runtime.devices import EMULATED, Device, name_of, stream_handle
-from numba_addrspace.runtime.dlpack import LEGACY_STREAM
 from numba_addrspace.runtime.kinds import HOST, Description, Kind, is_managed, kind_of
 from numba_addrspace.runtime.launching import is_capturing
-from numba_addrspace.runtime.replays import Outputs, Replay, Step
+from numba_addrspace.runtime.replays import Duties, Outputs, Replay, Step
 from numba_addrspace.runtime.views import Shape, View
 
 
@@ -33,6 +33,7 @@ class Call:
         "_capture",
         "_described",
         "_downloads",
+        "_exposed",
         "_has_entered",
         "_has_uploaded",
         "_is_opaque",
@@ -41,10 +42,12 @@ class Call:
         "_made",
         "_producers",
         "_queued_on",
+        "_reads_mutable",
         "_scratch",
         "_steps",
         "_told",
         "_views",
+        "_written",
         "device",
         "given_stream",
         "lead",
@@ -69,7 +72,7 @@ class Call:
         self._kind: Kind = kind
         self.lead, self.device = array, scope.device if scope else device_numbered(ordinal)
         if handle is None:
-            handle = 0 if producer == LEGACY_STREAM else producer or 0
+            handle = producer or 0
         self.stream = handle
         self._queued_on = scope.queued_on if scope else self.stream
         if self._told is None:
@@ -79,10 +82,12 @@ class Call:
         self._downloads: list[tuple[np.ndarray, View]] = []
         self._producers: dict[int, bool] = {}  # and whether each has to wait for this call
         self._kept: list[Any] = []
+        self._exposed: list[str] = []  # the arrays that a pool could reuse before we are done
+        self._written: dict[str, Callable[[], None]] = {}  # each tells an array's library
         self._allocators: list[Callable[[], Any]] = []
         self._made: list[Any] = []
         self._steps: list[Step] = []
-        self._has_uploaded, self._is_opaque = False, False
+        self._has_uploaded = self._is_opaque = self._reads_mutable = False
 
     def __enter__(self) -> Call:
         self._has_entered = self.device.enter()
@@ -94,7 +99,13 @@ class Call:
                 self._download()
             if self._capture and self._steps and not failure:
                 self._capture.kept += *self._kept, *self._made
+                self._capture.writes += self._written.values()
                 self._capture.add_call(self._steps, self._footprint())
+            elif self._steps and not self._capture:
+                for note_write in () if failure else self._written.values():
+                    note_write()
+                if self._kept:
+                    self.device.hold(self._kept, self.stream)
             for producer, waits in self._producers.items():
                 if waits:
                     self._queue("order", self.stream, producer)
@@ -123,16 +134,16 @@ class Call:
         kind, (view, _, _, is_writable, _) = self._describe(name, array)
         return View(0, view.shape, array.strides, view.dtype) if kind is HOST else view, is_writable
 
-    def waits_for(self, name: str, array: Any, must_align: bool) -> View:
+    def waits_for(self, name: str, array: Any, must_align: bool, writes: bool = False) -> View:
         """Take in an array of any dtype on the device, so that it is ready for what comes next."""
         dtype = self.look_at(name, array)[0].dtype
-        return self._take(name, array, dtype, writes=False, must_align=must_align)
+        return self._take(name, array, dtype, writes=writes, must_align=must_align)
 
     def passes(self, name: str, array: Any, is_written: bool, must_align: bool) -> View:
         """Take in an argument of a user's kernel, which may overlap others, and reach anywhere."""
         self._is_opaque = True
         if not isinstance(array, np.ndarray):
-            return self.waits_for(name, array, must_align)
+            return self.waits_for(name, array, must_align, is_written)
         if array.flags.c_contiguous or not array.flags.f_contiguous:
             return self._upload(name, array, is_written)
         return self._upload(name, array.T, is_written).with_axes(range(array.ndim)[::-1])
@@ -144,13 +155,22 @@ class Call:
         return view
 
     def writes(
-        self, name: str, array: Any, dtype: np.dtype, shape: Shape, *, in_place: bool = False
+        self,
+        name: str,
+        array: Any,
+        dtype: np.dtype,
+        shape: Shape,
+        *,
+        in_place: bool = False,
+        most: int | None = None,
     ) -> View:
         """Take in the output `name`, or make one of this shape if it is None.
 
-        With `in_place`, it may be the very same elements as an input.
+        With `in_place`, it may be the very same elements as an input. One that holds counts or
+        indices says what they come to at `most`.
         """
         if array is None:
+            self._check_adoptable(name, dtype, most)
             self._allocators.append(allocate := self._kind.allocator(self, shape, dtype))
             array = allocate()
             view, *_ = kind_of(name, array).describe(name, array, self.stream)
@@ -161,6 +181,21 @@ class Call:
             self._views.append((name, view, False))
             return view
         return self.changes(name, array, dtype, in_place=in_place)
+
+    def _check_adoptable(self, name: str, dtype: np.dtype, most: int | None) -> None:
+        """A narrowed result is a copy, so it must fit, and be made after the work has run."""
+        fits = most is not None and most <= np.iinfo(np.int32).max
+        if self._kind.narrows(self, dtype) and not (fits and self.can_wait()):
+            raise TypeError(
+                f"`{name}` would have the dtype {dtype}, which the input's library cuts to 32 bits"
+                ': turn on x64, with `jax.config.update("jax_enable_x64", True)`, or pass an `out` '
+                "from another library"
+            )
+        if self._capture and self._kind.is_immutable and self._reads_mutable:
+            raise TypeError(
+                f"`{name}` would be immutable, and a replay on new inputs would have to change it: "
+                "pass an `out` from another library"
+            )
 
     def changes(self, name: str, array: Any, dtype: np.dtype, *, in_place: bool = False) -> View:
         """Take in an output that has to be given."""
@@ -179,13 +214,15 @@ class Call:
         made = iter(self._made)
         return [self._kind.adopt(self, next(made)) if a is None else a for a in arrays]
 
-    def replay(self) -> Replay | Outputs | None:
+    def replay(self, names: Sequence[str]) -> Replay | Outputs | None:
         """Once all is queued, return a short cut for calls like it, unless it copied an array."""
         if self._has_uploaded:
             return None
         if self._allocators:
             return Outputs(self.device, self._allocators)
-        return Replay(self.device, self.stream, self._scratch, self._steps)
+        exposed, written = (list(map(names.index, some)) for some in (self._exposed, self._written))
+        duties = Duties(exposed, written, self._kind.note_write) if exposed or written else None
+        return Replay(self.device, self.stream, self._scratch, self._steps, duties)
 
     def scratch(self, dtype: np.dtype, shape: Shape, *, zeroed: bool = False) -> View:
         """Return memory that lasts until the work of this call is done."""
@@ -260,20 +297,25 @@ class Call:
         is_plain = view.strides == (dtype.itemsize,) and not view.pointer % dtype.itemsize
         if must_align and not is_plain and not view.is_aligned():
             raise ValueError(f"the elements of `{name}` are not aligned to {dtype.alignment} bytes")
+        if writes and kind.note_write:
+            self._written[name] = functools.partial(kind.note_write, array)
         if self._capture:
             self._capture.follow(producer, kind.holds_up_producer)
             self._kept.append(array)
+            self._reads_mutable |= not (writes or kind.is_immutable)
         elif producer != self.stream and producer is not None:
-            self._follow(0 if producer == LEGACY_STREAM else producer, kind)
-        if kept:
+            self._follow(name, array, producer, kind)
+        if kept is not None:
             self._kept.append(kept)
         return view
 
-    def _follow(self, producer: int, kind: Kind) -> None:
-        if producer != self.stream:
-            if producer not in self._producers:
-                self._queue("order", producer, self.stream)
-            self._producers[producer] = self._producers.get(producer) or kind.holds_up_producer
+    def _follow(self, name: str, array: Any, producer: int, kind: Kind) -> None:
+        if producer not in self._producers:
+            self._queue("order", producer, self.stream)
+        self._producers[producer] = self._producers.get(producer) or kind.holds_up_producer
+        if not (kind.holds_up_producer or self.device.are_in_order(producer, self.stream)):
+            self._kept.append(array)
+            self._exposed.append(name)
 
     def _upload(self, name: str, array: np.ndarray, writes: bool) -> View:
         """An output goes up too, since a call may write only some of it."""

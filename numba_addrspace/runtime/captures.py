@@ -28,6 +28,7 @@ class Capture(abc.ABC):
     def __init__(self, device: Device) -> None:
         self.device, self.kept = device, list[Any]()
         self.notes: list[Callable[..., None]] = []  # each logs one launch
+        self.writes: list[Callable[[], None]] = []  # each tells a library that a run has written
         self.scratch: dict[int, int] = {}  # the size at each address
         self._idle: list[int] = []
 

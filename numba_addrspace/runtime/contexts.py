@@ -10,13 +10,13 @@ from cuda.core import Stream as CoreStream
 
 from numba_addrspace.compiler import launches
 from numba_addrspace.compiler.launches import Handler, Launch
-from numba_addrspace.compiler.streams import handle_of
+from numba_addrspace.compiler.streams import LEGACY, handle_of
 from numba_addrspace.runtime import journal, scopes
 from numba_addrspace.runtime.calls import device_numbered
 from numba_addrspace.runtime.captures import Capture, Deferral, cannot_wait, why_it_waits
 from numba_addrspace.runtime.devices import Device, entered, stream_handle
 from numba_addrspace.runtime.gpu import Gpu
-from numba_addrspace.runtime.pools import Pool
+from numba_addrspace.runtime.pools import Pool, new_pool
 from numba_addrspace.runtime.recording import note_launch
 from numba_addrspace.runtime.stream_capture import StreamCapture
 
@@ -42,7 +42,7 @@ class Resources:
     def _on(self, gpu: Gpu) -> Gpu:
         with self._lock:
             if gpu.ordinal not in self._gpus:
-                pool = Pool(gpu.ordinal)
+                pool = new_pool(gpu.ordinal)
                 self._gpus[gpu.ordinal] = gpu.with_pool(pool), pool
                 weakref.finalize(self, pool.retire).atexit = False
             return self._gpus[gpu.ordinal][0]
@@ -113,7 +113,7 @@ class Context:
             return Deferral(device)
         home = stream_handle(self._home)
         # The default stream cannot be captured, nor be used while a blocking one is.
-        if self._waits or not home:
+        if self._waits or home in (0, LEGACY):
             self._stream = device.borrow_stream(blocking=False)
             loans.callback(device.return_stream, self._stream)
             loans.callback(setattr, self, "_stream", self._home)
@@ -172,11 +172,13 @@ class Context:
             for note in graph.notes:
                 note(graph_on=self._home)
         graph.run()
+        for note_write in graph.writes:
+            note_write()
 
     def _follow(self, outer: scopes.Scope | None) -> None:
         """Work that names no stream stays in order, through any contexts that name none."""
-        if outer and self._waits:
-            self._device.order(outer.handle, stream_handle(self._home))
+        if self._waits and (outer or LEGACY):  # our stream waits unasked only for the legacy one
+            self._device.order(outer.handle if outer else 0, stream_handle(self._home))
 
 
 def _outer_scope(refusal: str) -> scopes.Scope | None:

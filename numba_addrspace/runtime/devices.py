@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from numba_addrspace.compiler.streams import handle_of
-from numba_addrspace.runtime.dlpack import LEGACY_STREAM
+from numba_addrspace.compiler.streams import canonical, handle_of
 
 if TYPE_CHECKING:
     from numba_addrspace.runtime.binaries import Kernel
@@ -65,6 +64,12 @@ class Device(Protocol):
     def order(self, earlier: int, later: int) -> None:
         """Make the stream `later` wait for what has been queued on `earlier`."""
 
+    def are_in_order(self, stream: int, other: int) -> bool:
+        """Tell whether two streams wait for each other unasked, as the legacy one and most do."""
+
+    def hold(self, owners: Sequence[Any], stream: int) -> None:
+        """Keep these objects alive until what has been queued is done."""
+
     def synchronize(self, stream: int) -> None:
         """Wait for what has been queued."""
 
@@ -88,7 +93,7 @@ def entered(device: Device) -> Iterator[None]:
 
 def stream_handle(stream: Any) -> int:
     """Return the driver's handle of a stream, with 0 for either name of the default one."""
-    return 0 if (handle := handle_of(stream)) == LEGACY_STREAM else handle
+    return canonical(handle_of(stream))
 
 
 def can_run(have: tuple[int, int], built: tuple[int, int]) -> bool:

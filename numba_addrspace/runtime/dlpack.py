@@ -9,7 +9,6 @@ import numpy as np
 from numba_addrspace.runtime.views import View
 
 CUDA, PINNED, MANAGED = 2, 3, 13  # the device types that a kernel can reach
-LEGACY_STREAM = 1
 
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _VERSION = (1, 0)

@@ -80,6 +80,12 @@ class Emulated:
     def order(self, earlier: int, later: int) -> None:
         """Everything is in order."""
 
+    def are_in_order(self, stream: int, other: int) -> bool:
+        return stream == other
+
+    def hold(self, owners: Sequence[Any], stream: int) -> None:
+        """Everything is done."""
+
     def synchronize(self, stream: int) -> None:
         """Everything is done."""
 

@@ -15,6 +15,8 @@ from cuda.bindings import driver
 from numba_addrspace._numba import Stream
 from numba_addrspace.compiler import exceptions, target
 from numba_addrspace.compiler.singletons import once
+from numba_addrspace.compiler.streams import LEGACY
+from numba_addrspace.runtime import lifetimes
 from numba_addrspace.runtime.devices import entered
 from numba_addrspace.runtime.graphs import Chain
 from numba_addrspace.runtime.launching import (
@@ -24,7 +26,7 @@ from numba_addrspace.runtime.launching import (
     checked,
     is_capturing,
 )
-from numba_addrspace.runtime.pools import Pool
+from numba_addrspace.runtime.pools import Pool, new_pool
 from numba_addrspace.types import FormatError
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ class Gpu:
         self._functions: dict[Hashable, tuple[Any, Any]] = {}  # each with its library
         self._graphs: dict[Hashable, deque[Chain]] = defaultdict(deque)  # by context
         self._idle_streams: dict[Hashable, list[Any]] = defaultdict(list)
-        self._pool = Pool(ordinal)
+        self._pool = new_pool(ordinal)
 
     def _ask(self, attribute: str) -> int:
         name = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{attribute}")
@@ -161,10 +163,10 @@ class Gpu:
             self.load(binary)
 
     def allocate(self, nbytes: int, stream: int) -> int:
-        return int(checked(driver.cuMemAllocFromPoolAsync(nbytes, self._pool.handle, stream)))
+        return self._pool.allocate(nbytes, stream)
 
     def free(self, pointer: int, stream: int) -> None:
-        checked(driver.cuMemFreeAsync(pointer, stream))
+        self._pool.free(pointer, stream)
 
     def set(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
         checked(_MEMSETS[len(pattern)](pointer, int.from_bytes(pattern, "little"), count, stream))
@@ -189,6 +191,16 @@ class Gpu:
             checked(driver.cuStreamWaitEvent(later, event, 0))
         finally:
             driver.cuEventDestroy(event)
+
+    def are_in_order(self, stream: int, other: int) -> bool:
+        if stream == other or LEGACY not in (stream, other):
+            return stream == other
+        flags = checked(driver.cuStreamGetFlags(other if stream == LEGACY else stream))
+        return not flags & driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+
+    def hold(self, owners: Sequence[Any], stream: int) -> None:
+        if not is_capturing(stream):  # or else the graph's owner keeps its memory, as ever
+            lifetimes.hold(owners, stream)
 
     def synchronize(self, stream: int) -> None:
         checked(driver.cuStreamSynchronize(stream))

@@ -43,7 +43,7 @@ class Chain:
 
     def queue(self) -> None:
         """Queue them all."""
-        if self._handle and is_capturing(self._handle):
+        if is_capturing(self._handle):
             self._launch_each()
             return
         with self._lock:

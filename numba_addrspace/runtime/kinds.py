@@ -17,15 +17,16 @@ from numba import cuda
 
 from numba_addrspace._numba import Stream
 from numba_addrspace.compiler.launches import is_intercepted
+from numba_addrspace.compiler.streams import LEGACY, canonical, exported, imported
 from numba_addrspace.runtime import dlpack, gpu
-from numba_addrspace.runtime.devices import EMULATED
+from numba_addrspace.runtime.devices import EMULATED, entered
 from numba_addrspace.runtime.views import Shape, View
 
 if TYPE_CHECKING:
     from numba_addrspace.runtime.calls import Call
 
 # An array's memory; its device, unless it has no address; the stream that may still be working on
-# it; whether it may be written; and what has to be kept while the memory is used.
+# it; whether it may be written; and what has to be kept while the memory is used on any stream.
 Description = tuple[View, int | None, int | None, bool, Any]
 
 
@@ -34,6 +35,9 @@ class Kind:
 
     # Whether the array's stream must in turn wait for ours, as that interface asks.
     holds_up_producer = True
+    is_immutable = False
+    # What tells its library that an array has been written, if that has to know.
+    note_write: Callable[[Any], None] | None = None
 
     def describe(self, name: str, array: Any, stream: int | None) -> Description:
         """Describe the argument `name`, which is going to be used on `stream`."""
@@ -47,7 +51,9 @@ class Kind:
         if (dtype := np.dtype(interface["typestr"])).kind == "V" and "descr" in interface:
             dtype = np.lib.format.descr_to_dtype(interface["descr"])
         view = View(int(pointer or 0), shape, strides, dtype)
-        return view, _ordinal_of(name, view), producer, not is_read_only, None
+        if producer is None:  # so there is no stream to hold up, and a pool may have it back early
+            return view, _ordinal_of(name, view), None, not is_read_only, array
+        return view, _ordinal_of(name, view), canonical(producer), not is_read_only, None
 
     def producer(self, name: str, array: Any, stream: int) -> int | None:
         """Return only the stream that `describe` does, for an array that may be of any dtype."""
@@ -72,11 +78,15 @@ class Kind:
                 stream.owner = owner or call.lead
         return functools.partial(cuda.device_array, shape, dtype, stream=stream)
 
+    def narrows(self, call: Call, dtype: np.dtype) -> bool:
+        """Tell whether `adopt` would convert an array to fewer bits, as JAX does without x64."""
+        info = getattr(_namespace(call), "__array_namespace_info__", None)
+        return info is not None and dtype.itemsize >= 8 and dtype.name not in info().dtypes()
+
     def adopt(self, call: Call, array: Any) -> Any:
         """Hand a new array to the library of the call's first array, if it has a way in."""
-        if not hasattr(call.lead, "__array_namespace__") or call.device.ordinal == EMULATED:
-            return array
-        return call.lead.__array_namespace__().from_dlpack(_Export(array, call))
+        namespace = _namespace(call)
+        return namespace.from_dlpack(_Export(array, call)) if namespace else array
 
     def head(self, array: Any, length: int) -> Any:
         """Return a view of the first elements of a 1-D array."""
@@ -88,6 +98,11 @@ class Kind:
         return cuda.from_cuda_array_interface(interface, owner=(array, kept))
 
 
+def _namespace(call: Call) -> Any:
+    has_one = hasattr(call.lead, "__array_namespace__") and call.device.ordinal != EMULATED
+    return call.lead.__array_namespace__() if has_one else None
+
+
 # A managed array has these too, and only its class tells it from a device view of its memory.
 _NUMBA_FACTS = operator.attrgetter(
     "__class__", "device_ctypes_pointer.value", "shape", "strides", "dtype"
@@ -95,7 +110,7 @@ _NUMBA_FACTS = operator.attrgetter(
 
 
 def _stream_of(array: Any) -> int | None:
-    return int(array.stream.handle) if array.stream else None
+    return canonical(int(array.stream.handle)) if array.stream else None
 
 
 class _Numba(Kind):
@@ -119,22 +134,43 @@ class _DLPack(Kind):
         where, ordinal = array.__dlpack_device__()
         if where not in (dlpack.CUDA, dlpack.PINNED, dlpack.MANAGED):
             raise _off_device(name, f"DLPack's device type {int(where)}")
-        waiting = None if where == dlpack.PINNED else stream or dlpack.LEGACY_STREAM
-        view, is_writable, capsule = dlpack.borrow(array, waiting)
+        waiting = None if where == dlpack.PINNED else LEGACY if stream is None else stream
+        told = None if waiting is None else exported(waiting)
+        view, is_writable, capsule = dlpack.borrow(array, told)
         ordinal = _ordinal_of(name, view) if is_intercepted() else ordinal
         return view, ordinal, waiting, is_writable, capsule
 
 
-class _CuPy(Kind):
+class _Jax(_DLPack):
+    """Its arrays are immutable, though before JAX 0.12 their capsules do not say so."""
+
+    is_immutable = True
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        view, ordinal, producer, _, capsule = super().describe(name, array, stream)
+        return view, ordinal, producer, False, capsule
+
+
+class _Pooled(Kind):
+    """A library that has a current stream, and reuses a dead array's memory on that at once."""
+
     holds_up_producer = False
 
+    def narrows(self, call: Call, dtype: np.dtype) -> bool:
+        return False
+
+    def adopt(self, call: Call, array: Any) -> Any:
+        return array
+
+
+class _CuPy(_Pooled):
     def __init__(self, cupy: Any) -> None:
         self._cupy, self._current_stream = cupy, cupy.cuda.get_current_stream
 
     def describe(self, name: str, array: Any, stream: int | None) -> Description:
         memory = array.data
         view, ordinal = View(memory.ptr, array.shape, array.strides, array.dtype), memory.device_id
-        return view, ordinal, self._current_stream(ordinal).ptr, True, None
+        return view, ordinal, imported(self._current_stream(ordinal).ptr), True, None
 
     def identify(self, arrays: Sequence[Any]) -> Hashable:
         facts: tuple[Any, ...] = ()
@@ -148,27 +184,23 @@ class _CuPy(Kind):
 
     def allocator(self, call: Call, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
         allocate = functools.partial(self._cupy.empty, shape, dtype)
-        if call.stream == self._current_stream().ptr:
+        if call.stream == imported(self._current_stream().ptr):
             return allocate
         return functools.partial(self._on_stream, call.stream, allocate)
 
     def _on_stream(self, stream: int, allocate: Callable[[], Any]) -> Any:
-        streams = self._cupy.cuda
+        streams, stream = self._cupy.cuda, 0 if stream == LEGACY else exported(stream)
         borrow = getattr(streams.Stream, "from_external", None)  # since CuPy 14
         with borrow(Stream(stream)) if borrow else streams.ExternalStream(stream):
             return allocate()
 
-    def adopt(self, call: Call, array: Any) -> Any:
-        return array
 
-
-class _Torch(Kind):
-    holds_up_producer = False
-
+class _Torch(_Pooled):
     def __init__(self, torch: Any) -> None:
         names = [np.dtype(code).name for code in "?bBhHiIlLefdFD"]
         self._theirs = {np.dtype(n): getattr(torch, n) for n in names if hasattr(torch, n)}
         self._torch, self._ours = torch, {theirs: ours for ours, theirs in self._theirs.items()}
+        self.note_write = torch.autograd.graph.increment_version
         # The public way takes longer than all the rest of a call.
         self._current_stream: Callable[[int], int] = getattr(
             torch._C,
@@ -181,23 +213,36 @@ class _Torch(Kind):
             raise _off_device(name, f"the device {array.device}")
         if (dtype := self._ours.get(array.dtype)) is None:
             raise TypeError(f"`{name}` has the dtype {array.dtype}, which NumPy lacks")
-        if array.requires_grad or array.is_neg():
-            fix = "detach" if array.requires_grad else "resolve_neg"
+        if fix := self._fix(array):
             raise ValueError(f"`{name}` is more than its memory: pass `{name}.{fix}()`")
         size, ordinal = dtype.itemsize, array.get_device()
-        strides = tuple([stride * size for stride in array.stride()])
-        view = View(array.data_ptr(), tuple(array.shape), strides, dtype)
-        return view, ordinal, self._current_stream(ordinal), True, None
+        try:
+            pointer, strides = array.data_ptr(), tuple([step * size for step in array.stride()])
+        except RuntimeError:  # it is sparse, nested, fake or inside a functional transform
+            pointer = None
+        if pointer is None or (pointer == array.storage_offset() * size and array.numel()):
+            raise ValueError(
+                f"`{name}` is a {type(array).__name__} with no strided memory of its own: pass the "
+                "plain tensor that has its elements"
+            )
+        view = View(pointer, tuple(array.shape), strides, dtype)
+        return view, ordinal, imported(self._current_stream(ordinal)), True, None
+
+    def _fix(self, array: Any) -> str | None:
+        """Return the method that gives a tensor which its memory says all about, if it is none."""
+        if array.requires_grad and self._torch.is_grad_enabled():
+            return "detach"
+        return "resolve_neg" if array.is_neg() else "resolve_conj" if array.is_conj() else None
 
     def producer(self, name: str, array: Any, stream: int) -> int | None:
-        return self._current_stream(array.get_device())
+        return imported(self._current_stream(array.get_device()))
 
     def identify(self, arrays: Sequence[Any]) -> Hashable:
         facts: tuple[Any, ...] = ()
         for a in arrays:
             if a is None:
                 facts += (None,)
-            elif a.requires_grad or a.is_neg():
+            elif self._fix(a):
                 return None
             else:
                 facts += a.get_device(), a.data_ptr(), a.shape, a.stride(), a.dtype
@@ -207,18 +252,15 @@ class _Torch(Kind):
         ordinal, theirs = call.device.ordinal, self._theirs[dtype]
         device = self._torch.device("cuda", ordinal)
         allocate = functools.partial(self._torch.empty, shape, dtype=theirs, device=device)
-        if call.stream == self._current_stream(ordinal):
+        if call.stream == imported(self._current_stream(ordinal)):
             return allocate
         return functools.partial(self._on_stream, call.stream, ordinal, allocate)
 
     def _on_stream(self, stream: int, ordinal: int, allocate: Callable[[], Any]) -> Any:
         streams = self._torch.cuda
-        ours = stream and streams.ExternalStream(stream, ordinal)
+        ours = stream != LEGACY and streams.ExternalStream(exported(stream), ordinal)
         with streams.stream(ours or streams.default_stream(ordinal)):
             return allocate()
-
-    def adopt(self, call: Call, array: Any) -> Any:
-        return array
 
 
 class _Host(Kind):
@@ -245,13 +287,14 @@ class _Export:
 
     def __dlpack__(self, *, stream: int | None = None, max_version: Any = None, **_: Any) -> Any:
         if stream != -1:
-            self._device.order(self._stream, stream or 0)
+            with entered(self._device):  # or a default stream would be the current GPU's
+                self._device.order(self._stream, imported(stream or 0))
         view, *_rest = NUMBA.describe("out", self._array, None)
         options = {"max_version": max_version} if max_version else {}
         return dlpack.lend(view, self._device.ordinal, self._array, **options)
 
 
-HOST, NUMBA, _INTERFACE, _DLPACK = _Host(), _Numba(), Kind(), _DLPack()
+HOST, NUMBA, _INTERFACE, _DLPACK, _JAX = _Host(), _Numba(), Kind(), _DLPack(), _Jax()
 
 
 def is_array(value: Any) -> bool:
@@ -282,6 +325,8 @@ def kind_of_all(array_type: type) -> Kind | None:
     for module, name, kind in ("cupy", "ndarray", _CuPy), ("torch", "Tensor", _Torch):
         if issubclass(array_type, getattr(sys.modules.get(module), name, ())):
             return kind(sys.modules[module])
+    if issubclass(array_type, getattr(sys.modules.get("jax"), "Array", ())):
+        return _JAX
     if is_masked(array_type):
         raise TypeError("masked arrays are not supported: pass `.compressed()` or `.filled()`")
     if issubclass(array_type, np.ndarray):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from cuda.bindings import driver
 
+from numba_addrspace.compiler.streams import LEGACY
+
 if TYPE_CHECKING:
     from numba_addrspace.runtime.binaries import Kernel
     from numba_addrspace.runtime.views import Shape
@@ -29,7 +31,7 @@ def checked(outcome: tuple[Any, ...]) -> Any:
 
 def is_capturing(stream: int) -> bool:
     """The legacy stream never is, and to ask about it during a capture can be an error."""
-    return bool(stream and checked(driver.cuStreamIsCapturing(stream)))
+    return stream != LEGACY and bool(checked(driver.cuStreamIsCapturing(stream)))
 
 
 class Frame:

@@ -1,12 +1,12 @@
-"""Stream-ordered pools of scratch memory. They are ours, so their settings change nobody else's."""
+"""Pools of scratch memory. They are ours, so their settings change nobody else's."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, Protocol
 
 from cuda.bindings import driver
 
 from numba_addrspace.runtime.graphs import sparing_captures
-from numba_addrspace.runtime.launching import checked
+from numba_addrspace.runtime.launching import checked, is_capturing
 
 _KEPT_SHARE = 4  # past a quarter of the memory, a pool shrinks at a synchronisation
 _NAMES = driver.CUmemPool_attribute
@@ -14,8 +14,62 @@ _NAMES = driver.CUmemPool_attribute
 _retired: dict[int, list[Any]] = defaultdict(list)  # by GPU
 
 
-class Pool:
-    """One on the GPU with this number. Any streams and threads may share it."""
+class Pool(Protocol):
+    """Scratch memory on one GPU. Any streams and threads may share it."""
+
+    @property
+    def reserved_bytes(self) -> int:
+        """What it holds, in use or not."""
+
+    def allocate(self, nbytes: int, stream: int) -> int:
+        """Return memory that is ready for what is queued next."""
+
+    def free(self, pointer: int, stream: int) -> None:
+        """Take memory back, once all that has been queued is done."""
+
+    def retire(self) -> None:
+        """Give back what is idle now, and the rest after its use."""
+
+
+def new_pool(ordinal: int) -> Pool:
+    """Return one on the GPU with this number."""
+    supported = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
+    has_pools = checked(
+        driver.cuDeviceGetAttribute(supported, checked(driver.cuDeviceGet(ordinal)))
+    )
+    return _StreamOrdered(ordinal) if has_pools else _Synchronous()
+
+
+class _Synchronous:
+    """For a GPU with no memory pools, as some virtual ones are. To free, the host has to wait."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[int, int] = {}
+
+    @property
+    def reserved_bytes(self) -> int:
+        return sum(self._sizes.copy().values())
+
+    def allocate(self, nbytes: int, stream: int) -> int:
+        if is_capturing(stream):
+            raise RuntimeError(
+                "this GPU has no memory pools, so another library cannot capture a call that needs "
+                'scratch memory: use nas.Context(backend="graph")'
+            )
+        self._sizes[pointer := int(checked(driver.cuMemAlloc(nbytes)))] = nbytes
+        return pointer
+
+    def free(self, pointer: int, stream: int) -> None:
+        del self._sizes[pointer]
+        checked(driver.cuStreamSynchronize(stream))
+        checked(driver.cuMemFree(pointer))
+
+    def retire(self) -> None:
+        """Nothing is idle."""
+
+
+class _StreamOrdered:
+    """The driver's."""
 
     def __init__(self, ordinal: int) -> None:
         self._ordinal = ordinal
@@ -28,12 +82,17 @@ class Pool:
 
     @property
     def reserved_bytes(self) -> int:
-        """What it holds, in use or not."""
         reserved = _NAMES.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
         return int(checked(driver.cuMemPoolGetAttribute(self.handle, reserved)))
 
+    def allocate(self, nbytes: int, stream: int) -> int:
+        return int(checked(driver.cuMemAllocFromPoolAsync(nbytes, self.handle, stream)))
+
+    def free(self, pointer: int, stream: int) -> None:
+        checked(driver.cuMemFreeAsync(pointer, stream))
+
     def retire(self) -> None:
-        """Give back what is idle now, and the rest at the first synchronisation after its use.
+        """What is in use goes back at the first synchronisation after that.
 
         The empty pool waits for its next owner. The driver promises that one can be destroyed while
         frees are still queued, but that of CUDA 13.0 then crashes now and again.

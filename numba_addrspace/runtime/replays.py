@@ -8,7 +8,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba_addrspace.runtime.devices import Device
 from numba_addrspace.runtime.views import View
@@ -19,27 +19,51 @@ MOST_REPLAYS = 128  # for each plan
 Step = tuple[str, tuple[Any, ...]]
 
 
+class Duties(NamedTuple):
+    """What a call owes the library of its arrays, which it names by their positions."""
+
+    to_hold: Sequence[int]  # until its work is done
+    written: Sequence[int]
+    note_write: Any
+
+
 class Replay:
     """What one call queued. It holds addresses, and keeps neither arrays nor scratch alive."""
 
-    __slots__ = ("_bound", "_context", "_device", "_scratch", "_steps", "_stream")
+    __slots__ = ("_bound", "_context", "_device", "_duties", "_scratch", "_steps", "_stream")
 
     def __init__(
-        self, device: Device, stream: int, scratch: Sequence[View], steps: Sequence[Step]
+        self,
+        device: Device,
+        stream: int,
+        scratch: Sequence[View],
+        steps: Sequence[Step],
+        duties: Duties | None,
     ) -> None:
         self._device, self._stream, self._steps = device, stream, steps
         self._scratch = [(view.nbytes, view.pointer) for view in scratch]
-        self._context = device.context()
+        self._context, self._duties = device.context(), duties
         self._bound: list[Callable[[], None]] = []
 
-    def run(self) -> bool:
-        """Queue it again, unless the context has changed or its scratch memory has moved."""
+    def run(self, given: Sequence[Any]) -> bool:
+        """Queue it again, unless the context has changed or its scratch memory has moved.
+
+        `given` has the caller's arrays, and None for each that has been made for this call.
+        """
         if self._device.context() != self._context:
             return False
-        if self._scratch:
-            return self._run_with_scratch()
-        for step in self._bound or self._bind():
-            step()
+        if not self._scratch:
+            for step in self._bound or self._bind():
+                step()
+        elif not self._run_with_scratch():
+            return False
+        if self._duties:
+            to_hold, written, note_write = self._duties
+            for n in written:
+                if given[n] is not None:
+                    note_write(given[n])
+            if to_hold:
+                self._device.hold([given[n] for n in to_hold], self._stream)
         return True
 
     def _run_with_scratch(self) -> bool:

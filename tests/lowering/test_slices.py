@@ -1,4 +1,4 @@
-"""`dst[...] = src` gives NumPy's result, or stops."""
+"""`dst[...] = src` gives NumPy's result, however the two overlap."""
 
 import itertools
 
@@ -53,41 +53,75 @@ def assign_within(a, d, s):
 CUTS = [(0, 3, 1), (1, 4, 1), (3, 6, 1), (0, 6, 2), (1, 6, 2), (4, 1, -1), (5, 2, -1)]
 
 
-@pytest.mark.parametrize("order", "CF")
-def test_an_overlap_gives_numpys_result_or_stops(order):
-    """Any shift must work. The rest may stop, and then must have written nothing."""
-    rng, stopped = np.random.default_rng(0), 0
-    everything = list(itertools.product(CUTS, CUTS, [*CUTS, (2, 3, 1)], CUTS))
-    with nas.emulate():
-        for chosen in rng.permutation(len(everything))[:400]:
-            cuts, a = everything[chosen], np.arange(36).reshape(6, 6).copy(order)
-            expected, on_device, slices = a.copy(), cuda.to_device(a), [slice(*c) for c in cuts]
-            try:
-                assign_within[1, 1](on_device, cuts[0] + cuts[1], cuts[2] + cuts[3])
-                expected[*slices[:2]] = a[*slices[2:]]
-            except nas.EmulationError as error:
-                assert "may overlap in this way" in str(error)  # noqa: PT017
-                assert [s.step for s in slices[:2]] != [s.step for s in slices[2:]] or cuts[2] == (
-                    2,
-                    3,
-                    1,
-                )
-                stopped += 1
-            np.testing.assert_array_equal(on_device.copy_to_host(), expected)
-    assert 0 < stopped < 300
-
-
 @launches
-def test_shifts_in_both_directions():
-    for d, s in itertools.permutations([(0, 5, 1) * 2, (1, 6, 1) * 2, (0, 5, 1, 1, 6, 1)], 2):
-        expected = (a := np.arange(36).reshape(6, 6)).copy()
-        expected[slice(*d[:3]), slice(*d[3:])] = a[slice(*s[:3]), slice(*s[3:])]
-        assign_within[1, 1](a, d, s)
+@pytest.mark.parametrize("order", "CF")
+def test_slices_of_one_array(order):
+    everything = list(itertools.product(CUTS, CUTS, [*CUTS, (2, 3, 1)], [*CUTS, (4, 5, 1)]))
+    for chosen in np.random.default_rng(0).permutation(len(everything))[:400]:
+        cuts, a = everything[chosen], np.arange(36).reshape(6, 6).copy(order)
+        expected, slices = a.copy(), [slice(*c) for c in cuts]
+        expected[*slices[:2]] = a[*slices[2:]]
+        assign_within[1, 1](a, cuts[0] + cuts[1], cuts[2] + cuts[3])
         np.testing.assert_array_equal(a, expected)
 
 
-def reversal():
-    assign_within[1, 1](np.zeros((6, 6), np.int64), (0, 6, 1) * 2, (5, -7, -1) * 2)
+def tangles(a, cube, points):
+    a[:] = a.T
+    a[::-1, ::-1] = a.T
+    a[:, 2] = a[3]
+    a[1:4] = a[2]
+    a[:] = a[:, 3:4]
+    cube[:] = cube.T[::-1]
+    points[:] = points[::-1]
+
+
+@launches
+@pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
+def test_transposes_reversals_and_broadcasts(options):
+    assign = cuda.jit(tangles, device=True, **options)
+
+    @nas.jit(**options)
+    def kernel(a, cube, points):
+        tile = cuda.shared.array((5, 5), int32)
+        tile[:] = a
+        assign(tile, cube, points)
+        a[:] = tile
+
+    given = (
+        np.arange(25).reshape(5, 5),
+        np.arange(27.0).reshape(3, 3, 3),
+        np.arange(7).astype(POINT),
+    )
+    expected = [each.copy() for each in given]
+    tangles(*expected)
+    kernel[1, 1](*given)
+    for pair in zip(given, expected):
+        np.testing.assert_array_equal(*pair)
+
+
+@cuda.jit(device=True)
+def conversions(wide, narrow, halves):
+    wide[:] = narrow[::-1][3 : 3 + len(wide)]
+    narrow[::-1][: len(wide)] = wide
+    halves[1 : 1 + len(wide)] = wide[::-1]
+
+
+@nas.jit
+def convert(a):
+    conversions(a.view(np.int64), a, a.view(np.int16))
+
+
+@launches
+@pytest.mark.parametrize("length", [5, 256])
+def test_views_of_one_memory_as_several_dtypes(length):
+    expected = (a := np.arange(2 * length, dtype=np.int32)).copy()
+    conversions.py_func(expected.view(np.int64), expected, expected.view(np.int16))
+    convert[1, 1](a)
+    np.testing.assert_array_equal(a, expected)
+
+
+def long_narrowing():
+    convert[1, 1](np.arange(2 * 257, dtype=np.int32))
 
 
 def misfit():
@@ -96,10 +130,21 @@ def misfit():
 
 @pytest.mark.parametrize(
     ("launch", "message"),
-    [(reversal, "may overlap in this way: copy it elsewhere"), (misfit, "does not broadcast")],
+    [(long_narrowing, "overlaps in this way: copy it first"), (misfit, "does not broadcast")],
 )
 def test_what_cannot_be_done_stops_the_kernel(launch, message, backend):
     assert_stops(launch, message, backend)
+
+
+@launches
+@pytest.mark.usefixtures("installed")
+def test_a_debug_build_raises_as_in_stock():
+    @cuda.jit(debug=True, opt=False)
+    def assign(a):
+        a[:3] = a[4:]
+
+    with pytest.raises(ValueError, match="does not broadcast"):
+        assign[1, 1](np.zeros(6))
 
 
 def test_it_is_a_vector_copy_that_needs_no_nrt():

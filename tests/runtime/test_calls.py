@@ -13,6 +13,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
+from numba_addrspace.compiler.streams import LEGACY_STREAM
 from numba_addrspace.emulator.memory import Allocation
 from numba_addrspace.runtime import dlpack, replays
 from numba_addrspace.runtime.devices import EMULATED
@@ -54,7 +55,7 @@ def test_numpy_gives_numpy_and_the_protocols_give_numbas_arrays():
     on_device = cuda.to_device(X)
     for x in on_device, Placed(X), Lender(on_device), UnversionedLender(on_device):
         assert_same(fetched(scanning()(x)), SCANNED)
-    assert set(x.streams) == {dlpack.LEGACY_STREAM}
+    assert set(x.streams) == {LEGACY_STREAM}
     out = np.zeros(24, X.dtype)
     scanning()(on_device, out=out[::-2])
     assert (out[::-2].tolist(), out[::2].any()) == (SCANNED.tolist(), False)
