@@ -4,6 +4,7 @@ import math
 import os
 import types
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,12 +144,36 @@ def test_a_reader_never_sees_half_of_a_write(cache):
 
 def test_the_oldest_entries_go_and_nothing_else_does(cache, monkeypatch):
     monkeypatch.setattr(disk, "MOST_BYTES", 300)
-    (notes := cache / "notes.txt").write_bytes(bytes(1000))
+    others = [cache / name for name in ("notes.txt", "mine.kernel", "0" * 64 + ".kernel", ".draft")]
+    for age, path in zip((0, 0, 9, 0), others, strict=True):
+        path.write_bytes(bytes(1000))
+        os.utime(path, (age, age))
     for age, key in enumerate("abc"):
         disk.write(key, bytes(100))
         os.utime(disk._path(key), (age, age))
     assert [disk.read(key) is not None for key in "abc"] == [False, True, True]
-    assert notes.exists()
+    assert all(path.exists() for path in others)
+
+
+def test_what_a_killed_writer_left_is_cleared(cache):
+    kill = "pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)"
+    program = f"import os, pathlib, {disk.__name__} as disk; {kill}; disk.write('a', b'')"
+    assert python("-c", program).returncode == -9
+    assert len(list(cache.iterdir())) == 1
+    disk.write("b", b"")
+    assert list(cache.iterdir()) == [disk._path("b")]
+
+
+def test_a_living_writers_draft_is_not(cache, monkeypatch):
+    def interrupted(draft, path):
+        monkeypatch.setattr(Path, "replace", replace)
+        disk.write("b", b"second")
+        replace(draft, path)
+
+    replace = Path.replace
+    monkeypatch.setattr(Path, "replace", interrupted)
+    disk.write("a", b"first")
+    assert (disk.read("a"), disk.read("b")) == (b"first", b"second")
 
 
 def test_a_cache_that_is_off_or_cannot_be_written_stops_nothing(cache, monkeypatch):
