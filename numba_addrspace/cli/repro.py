@@ -125,7 +125,7 @@ def _literal(data: Any, indent: str = "") -> str:
 def _write(path: Path, script: str) -> None:
     try:
         if not path.is_file() or path.read_bytes() != script.encode():
-            with path.open("x", encoding="ascii") as file:
+            with open(path, "x", encoding="ascii", opener=log.open_privately) as file:
                 file.write(script)
     except FileExistsError:
         raise CommandError(f"{str(path)!r} exists: remove it, or name another with -o") from None

@@ -17,7 +17,7 @@ _BYTE = ir.IntType(8)
 
 
 class Line(NamedTuple):
-    """A line of Python, and what it said."""
+    """A line of Python, and what it said, if that was stored."""
 
     file: str
     line: Index

@@ -1,7 +1,7 @@
 """Shared-memory bank conflicts by source line."""
 
-import linecache
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ class BankReport:
     """What `report` returns. It prints as a table."""
 
     lines: tuple[SharedAccesses, ...]
+    # From the listings: a blob's files are not here, and others may have their names.
+    _sources: Mapping[tuple[str, int], str] = field(repr=False, compare=False)
 
     @property
     def conflicts(self) -> int:
@@ -34,7 +36,7 @@ class BankReport:
         places = [f"{Path(a.file).name}:{a.line}" for a in self.lines]
         row = f"{{:<{max(map(len, places))}}}  {{:<6}}  {{:>10}}  {{:>10}}  {{:>4}}  {{}}".format
         rows = [
-            row(place, *a[2:], linecache.getline(a.file, a.line).strip())
+            row(place, *a[2:], self._sources[a.file, a.line]).rstrip()
             for place, a in zip(places, self.lines, strict=True)
         ]
         return "\n".join([row("line", *SharedAccesses._fields[2:], "source"), *rows])

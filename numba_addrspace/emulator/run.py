@@ -23,10 +23,11 @@ class Run:
         self._checks = sum(1 << Pause[check.upper()] for check in checks)
         self._max_steps = max_steps
         self._totals: dict[tuple[str, int, str], SharedAccesses] = {}
+        self._sources: dict[tuple[str, int], str] = {}
 
     def report(self) -> BankReport:
         """Return the bank conflicts of all the launches that have finished so far."""
-        return BankReport(tuple(sorted(self._totals.values())))
+        return BankReport(tuple(sorted(self._totals.values())), self._sources)
 
     def _launch(self, launch: Launch) -> None:
         if (program := _programs.get(kernel := launch.kernel)) is None:
@@ -36,6 +37,7 @@ class Run:
 
         for line, access in np.argwhere(tallies["requests"]):
             place = program.lines[int(line)]
+            self._sources[place.file, place.line] = place.source
             key = (place.file, place.line, OPERATIONS[Access(access)].name.lower())
             requests, conflicts, ways = tallies[line, access].tolist()
             old = self._totals.get(key, SharedAccesses(*key, 0, 0, 0))

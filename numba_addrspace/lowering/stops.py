@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -75,7 +76,8 @@ def _stop(builder: ir.IRBuilder, statement: Any, problem: str) -> ir.Instruction
     file, line = location_of(statement) or Location("", 0)
     form = form_of(builder.module)
     function = form.func_ir.func_id.func_name if form else ""
-    message, file_name, function_name = (_text(builder, s) for s in (problem, file, function))
+    texts = problem, os.path.basename(file), function  # the machine code may be shipped
+    message, file_name, function_name = (_text(builder, text) for text in texts)
     place = file_name, cgutils.int32_t(line), function_name
     return _assert_fail(builder, ir.VoidType(), message, *place, cgutils.intp_t(1))
 

@@ -92,22 +92,31 @@ class Kernel:
                 "this was stored with no code for the emulator: with `emulator=False`, or because "
                 "the emulator cannot run it"
             )
-        unpacker = lzma.LZMADecompressor(memlimit=container.MOST_BYTES)
-        try:
-            text = unpacker.decompress(self.packed_listing, container.MOST_BYTES)
-        except lzma.LZMAError as error:
-            raise FormatError(f"the code for the emulator is damaged: {error}") from None
-        return _listings.read(schema.parse(text, "the code for the emulator"), Listing, "listing")
+        return unpack_listing(self.packed_listing)
+
+
+def pack_listing(listing: Listing) -> bytes:
+    """Return a listing as it is stored."""
+    return lzma.compress(schema.dump(_listings.write(listing, Listing)), preset=2)
+
+
+def unpack_listing(packed: bytes) -> Listing:
+    """Undo `pack_listing`."""
+    unpacker = lzma.LZMADecompressor(memlimit=container.MOST_BYTES)
+    try:
+        text = unpacker.decompress(packed, container.MOST_BYTES)
+    except lzma.LZMAError as error:
+        raise FormatError(f"the code for the emulator is damaged: {error}") from None
+    return _listings.read(schema.parse(text, "the code for the emulator"), Listing, "listing")
 
 
 def listing_of(kernel: Any) -> bytes | None:
     """Return the stored listing of a kernel that numba-cuda has compiled, if it can have one."""
     try:
         with target.targeting(architecture_of(kernel)):
-            listing = translate(kernel)
+            return pack_listing(translate(kernel))
     except EmulationError:
         return None
-    return lzma.compress(schema.dump(_listings.write(listing, Listing)), preset=2)
 
 
 def tie_of(kernel: Any) -> str | None:

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from numba_addrspace.inspection.cubin import sections
 from numba_addrspace.runtime import dtypes, schema
 from numba_addrspace.runtime.binaries import Binary, Kernel
+from numba_addrspace.runtime.redaction import redacted_binary
 from numba_addrspace.runtime.schema import Conversion, Schema
 from numba_addrspace.runtime.stored import Stored
 
@@ -29,7 +30,8 @@ def fingerprint(stored: Stored) -> bytes:
 
 def _without_symbols(kernel: Kernel) -> Any:
     has_listing = kernel.packed_listing is not None
-    return _schema.write(kernel.binary, Binary) | {"symbol": None, "listing": has_listing}
+    binary = redacted_binary(kernel.binary)  # as a replay has it, and the same in any folder
+    return _schema.write(binary, Binary) | {"symbol": None, "listing": has_listing}
 
 
 def _contents(cubin: bytes) -> list[str]:

@@ -31,8 +31,11 @@ _ID_DIGITS = 16
 class Journal:
     """One recording. `is_for_all` makes it take even the threads that have one of their own."""
 
-    def __init__(self, path: str, has_data: bool, is_for_all: bool = False) -> None:
-        self.path, self.has_data, self.is_for_all = os.path.realpath(path), has_data, is_for_all
+    def __init__(
+        self, path: str, has_data: bool, has_source: bool, is_for_all: bool = False
+    ) -> None:
+        self.path, self.is_for_all = os.path.realpath(path), is_for_all
+        self.has_data, self.has_source = has_data, has_source
         self._is_closed = False
         self._writer: log.Writer | None = None
         self.forget()
@@ -112,10 +115,10 @@ def keeping(journal: Journal) -> Iterator[None]:
 
 
 def _listening() -> list[Journal]:
-    """A thread with no log of its own, such as a pool's, writes to all. Those with data lead."""
+    """A thread with no log of its own, such as a pool's, writes to all. The fullest lead."""
     own = [journal for journal in _own.get() if journal in logs]
     chosen = [journal for journal in list(logs) if not own or journal in own or journal.is_for_all]
-    return sorted(chosen, key=lambda journal: not journal.has_data)
+    return sorted(chosen, key=lambda journal: (not journal.has_data, not journal.has_source))
 
 
 @contextlib.contextmanager
@@ -138,8 +141,13 @@ def note(
 ) -> None:
     """Log a launch, which may be part of a graph that is about to run on the stream `graph_on`."""
     name, journals = getattr(stored, "name", stored._kind), _listening()
+
+    def code(has_source: bool) -> log.Code:
+        blob = blob_of(stored, has_source)
+        return log.Code(0, fingerprint(stored).hex()[:_ID_DIGITS], name, blob)
+
     try:
-        code = log.Code(0, fingerprint(stored).hex()[:_ID_DIGITS], name, blob_of(stored))
+        code(has_source=False)
     except TypeError as error:
         symbols = " ".join(kernel.binary.symbol for kernel in kernels_in(stored))
         return note_problem(name, symbols, str(error), configuration)
@@ -156,12 +164,12 @@ def note_problem(
 ) -> None:
     """Log a launch of what cannot be stored."""
     code = log.Code(0, hashlib.sha256(identity.encode()).hexdigest()[:_ID_DIGITS], name, None)
-    _add(_listening(), code, configuration, None, problem)
+    _add(_listening(), lambda _: code, configuration, None, problem)
 
 
 def _add(
     journals: list[Journal],
-    code: log.Code,
+    code_with: Callable[[bool], log.Code],  # source, or none
     configuration: log.Configuration | None,
     snapshot: Snapshot | None,
     problem: str | None,
@@ -169,9 +177,10 @@ def _add(
     """Each file gets one line, though other threads may open and close its journals meanwhile."""
     device = snapshot.device if snapshot else device_numbered(None)
     hardware = log.Hardware(device.name, device.cc)
-    launch = log.Launch(0, code.id, hardware, configuration, problem=problem)
     written: set[str] = set()
     while journal := next((j for j in journals if j.path not in written), None):
+        code = code_with(journal.has_source)
+        launch = log.Launch(0, code.id, hardware, configuration, problem=problem)
         if journal.add(code, launch, snapshot):
             written.add(journal.path)
         else:

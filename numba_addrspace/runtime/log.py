@@ -6,6 +6,7 @@ import contextlib
 import operator
 import os
 import reprlib
+import stat
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
@@ -139,16 +140,29 @@ def plain(entry: Entry) -> dict[str, Any]:
     return _schema.write(entry, type(entry))
 
 
+def open_privately(path: str, flags: int) -> int:
+    """An `opener` whose new files are for their owner alone."""
+    return os.open(path, flags, 0o600)
+
+
 class Writer:
     """Appends whole lines. A process that is forked must open one of its own."""
 
     def __init__(self, path: str) -> None:
-        self._file = open(path, "a+b", buffering=0)  # noqa: SIM115, since `close` does
+        self._file = open(path, "a+b", buffering=0, opener=open_privately)  # noqa: SIM115
         begins = os.pread(self._file.fileno(), len(_FIRST), 0)
         if begins.startswith(b"\n") or not _FIRST.startswith(begins.partition(b"\n")[0]):
             self.close()
             problem = f"it holds something other than a log of version {VERSION}"
             raise FormatError(f"cannot record to {path!r}: {problem}")
+        mode = os.fstat(self._file.fileno()).st_mode
+        if stat.S_ISREG(mode) and mode & (stat.S_IRWXG | stat.S_IRWXO):
+            try:
+                os.fchmod(self._file.fileno(), mode & stat.S_IRWXU)
+            except OSError as error:
+                self.close()
+                problem = f"other users can open it, and that cannot be changed ({error.strerror})"
+                raise PermissionError(f"cannot record to {path!r}: {problem}") from None
 
     def close(self) -> None:
         """Nothing is left to be written by then."""

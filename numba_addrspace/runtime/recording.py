@@ -20,16 +20,20 @@ _twins: WeakKeyDictionary[Any, LoadedKernel | str] = WeakKeyDictionary()  # or w
 
 
 @contextlib.contextmanager
-def record(path: str | os.PathLike[str], data: bool = False) -> Iterator[None]:
+def record(
+    path: str | os.PathLike[str], data: bool = False, source: bool = False
+) -> Iterator[None]:
     """Within the block, add each launch of a kernel or a plan to the log at `path`, before it runs.
 
     With `data`, a launch first waits for its stream, and the contents of its arrays are saved too.
+    With `source`, so are the lines of Python that the emulator quotes, and their files' folders.
     `python -m numba_addrspace repro` reads the log.
     """
-    if not isinstance(data, bool):
-        raise TypeError(f"`data` must be True or False, not {data!r}")
+    for name, value in ("data", data), ("source", source):
+        if not isinstance(value, bool):
+            raise TypeError(f"`{name}` must be True or False, not {value!r}")
     launches.observe(_observe)
-    with journal.keeping(journal.Journal(os.fspath(path), data)):
+    with journal.keeping(journal.Journal(os.fspath(path), data, source)):
         yield
 
 
@@ -72,4 +76,4 @@ def _loaded(kernel: Any) -> LoadedKernel:
 
 if _path := os.environ.get(journal.VARIABLE):
     launches.observe(_observe)
-    journal.logs.append(journal.Journal(_path, has_data=False, is_for_all=True))
+    journal.logs.append(journal.Journal(_path, has_data=False, has_source=False, is_for_all=True))

@@ -14,27 +14,33 @@ from numba_addrspace.runtime.stored import Stored, listed
 
 
 def serialize(
-    plan_or_kernel: Any, *, cc: target.Architectures = None, emulator: bool = True
+    plan_or_kernel: Any,
+    *,
+    cc: target.Architectures = None,
+    emulator: bool = True,
+    source: bool = False,
 ) -> bytes:
     """Return a plan, a compiled `jit` kernel or a `Compiled` as bytes that need no compiler.
 
     `cc` is a compute capability or a list of them. A kernel is compiled for those, and a plan must
-    have been made for them. `emulator=False` leaves out the code that `emulate` runs, which quotes
-    the kernel's Python.
+    have been made for them. `emulator=False` leaves out the code that `emulate` runs.
+    `source=True` stores the lines of Python that its errors quote, and their files' folders.
     """
+    if not isinstance(source, bool):
+        raise TypeError(f"`source` must be True or False, not {source!r}")
     if not isinstance(plan_or_kernel, Stored):
         kernels = _kernels_of(plan_or_kernel)
         wanted = [architecture_of(kernels[0])] if cc is None else target.choose_all(cc)
         variants = {each: LoadedKernel.of(_built_for(each, kernels), emulator) for each in wanted}
-        return stored.dump(variants)
+        return stored.dump(variants, has_source=source)
     if cc is None and emulator:
-        return stored.blob_of(plan_or_kernel)
+        return stored.blob_of(plan_or_kernel, source)
     made = plan_or_kernel._variants
     wanted = list(made) if cc is None else target.choose_all(cc)
     if not made.keys() >= set(wanted):
         problem = f"this was made for compute capability {listed(made)} alone"
         raise ValueError(f"{problem}: make it with cc={wanted}")
-    return stored.dump({each: made[each] for each in wanted}, emulator)
+    return stored.dump({each: made[each] for each in wanted}, emulator, source)
 
 
 def deserialize(blob: bytes | bytearray | memoryview) -> Any:

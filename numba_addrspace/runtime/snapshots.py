@@ -14,7 +14,7 @@ from numba_addrspace.runtime import log
 from numba_addrspace.runtime.calls import Call, wait_if_managed
 from numba_addrspace.runtime.dtypes import is_storable
 from numba_addrspace.runtime.parameters import leaves_of, unhinted
-from numba_addrspace.runtime.views import View
+from numba_addrspace.runtime.views import Shape, View
 
 
 class Arguments(NamedTuple):
@@ -68,11 +68,21 @@ class Snapshot:
                 else:
                     call.waits_for(name, array, must_align=False)
             call.device.synchronize(call.stream)  # the GPU may be writing to the host's memory too
-            return [zlib.compress(_contents(call, span), 1) for span in self._spans]
+            return [zlib.compress(self._elements(call, span).data, 1) for span in self._spans]
         warnings.warn(
             f"a launch is logged without its data: {reason}", RuntimeWarning, stacklevel=1
         )
         return None
+
+    def _elements(self, call: Call, span: _Span) -> np.ndarray:
+        """Return the bytes of a span, with zeros wherever no argument has an element."""
+        is_used = np.zeros(span.high - span.low, bool)
+        for seen in self._seen.values():
+            if seen.view.size and _meet(span, own := _span(seen)):
+                view = seen.view
+                used = _used_bytes(view.dtype, view.shape, view.strides)
+                is_used[own.low - span.low : own.high - span.low] |= used
+        return _contents(call, span) * is_used
 
     def fields(self, id_of: Callable[[Any], str], has_data: bool) -> dict[str, Any]:
         """Return its part of a `log.Launch`."""
@@ -135,9 +145,30 @@ def _merged(spans: list[_Span]) -> list[_Span]:
     return list(dict.fromkeys(whole for span in spans for whole in joined if _meet(span, whole)))
 
 
-def _contents(call: Call, span: _Span) -> Any:
+def _used_bytes(dtype: np.dtype, shape: Shape = (), strides: Shape = ()) -> np.ndarray:
+    """Mark the bytes of an array's elements, from its lowest address to its highest.
+
+    A record's padding is left out, since in a view of some fields it holds the others. The marks
+    are repeated by doubling, as a broadcast or a sliding window has far more elements than bytes.
+    """
+    if dtype.subdtype:
+        used = np.tile(_used_bytes(dtype.base), math.prod(dtype.shape))
+    else:
+        used = np.full(dtype.itemsize, dtype.fields is None)
+        for field, offset, *_ in (dtype.fields or {}).values():
+            used[offset : offset + field.itemsize] |= _used_bytes(field)
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
+        done = 1
+        while more := min(done, extent - done):
+            longer = np.pad(used, (0, more * stride))
+            longer[more * stride :] |= used
+            used, done = longer, done + more
+    return used
+
+
+def _contents(call: Call, span: _Span) -> np.ndarray:
     if span.is_host:
-        return ctypes.string_at(span.low, span.high - span.low)
+        return np.frombuffer(ctypes.string_at(span.low, span.high - span.low), np.uint8)
     call.device.download(data := np.empty(span.high - span.low, np.uint8), span.low, call.stream)
     return data
 

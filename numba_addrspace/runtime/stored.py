@@ -10,6 +10,7 @@ from numba_addrspace.compiler.target import ComputeCapability
 from numba_addrspace.runtime import container, dtypes
 from numba_addrspace.runtime.binaries import Binary, Kernel
 from numba_addrspace.runtime.devices import EMULATED, Device, can_run
+from numba_addrspace.runtime.redaction import redacted_binary, redacted_listing
 from numba_addrspace.runtime.schema import Conversion, Schema, Size
 from numba_addrspace.types import FormatError
 
@@ -41,7 +42,7 @@ class Stored:
 
     _kind: ClassVar[str]
     _variants: dict[ComputeCapability, Any] = dataclasses.field(default_factory=dict, init=False)
-    _blob: list[bytes] = dataclasses.field(default_factory=list, init=False)  # once it is known
+    _blobs: dict[bool, bytes] = dataclasses.field(default_factory=dict, init=False)  # `blob_of`'s
 
     def _variant_for(self, device: Device) -> Self:
         """Return the newest that runs there. The emulator runs any."""
@@ -63,7 +64,7 @@ class Stored:
         return f"<{self._kind}({fields}) for compute capability {listed(self._variants)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load, (blob_of(self),)
+        return load, (blob_of(self, has_source=False),)
 
     def __deepcopy__(self, memo: Any = None) -> Self:
         return self
@@ -114,13 +115,16 @@ class _Code(NamedTuple):
 class Sections(list[bytes]):
     """The sections of one blob, and the schema of a manifest that refers to them."""
 
-    def schema(self, has_listings: bool = True) -> Schema:
+    def schema(self, has_listings: bool = True, has_source: bool = True) -> Schema:
         """Return that schema."""
 
         def code_of(kernel: Kernel) -> _Code:
             if kernel.tie:
                 raise TypeError(f"cannot store this kernel: {kernel.tie}")
-            return _Code(kernel.binary, kernel.packed_listing if has_listings else None)
+            listing = kernel.packed_listing if has_listings else None
+            if has_source:
+                return _Code(kernel.binary, listing)
+            return _Code(redacted_binary(kernel.binary), listing and redacted_listing(listing))
 
         return Schema(
             dtypes.CONVERSIONS
@@ -141,17 +145,19 @@ class Sections(list[bytes]):
         return self[index]
 
 
-def blob_of(stored: Stored) -> bytes:
-    """Return the blob of all the variants. That of a loaded object is the one that it came from."""
-    if not stored._blob:
-        stored._blob.append(dump(stored._variants))
-    return stored._blob[0]
+def blob_of(stored: Stored, has_source: bool) -> bytes:
+    """Return the blob of all the variants. A loaded one with its source is what it came from."""
+    if has_source not in stored._blobs:
+        stored._blobs[has_source] = dump(stored._variants, has_source=has_source)
+    return stored._blobs[has_source]
 
 
-def dump(variants: Mapping[ComputeCapability, Stored], has_listings: bool = True) -> bytes:
-    """Return a blob of these variants."""
+def dump(
+    variants: Mapping[ComputeCapability, Stored], has_listings: bool = True, has_source: bool = True
+) -> bytes:
+    """Return a blob of these variants. `has_source` keeps their lines of Python and folders."""
     sections, cls = Sections(), type(next(iter(variants.values())))
-    schema = sections.schema(has_listings)
+    schema = sections.schema(has_listings, has_source)
     written = tuple(_Variant(cc, schema.write(variants[cc], cls)) for cc in sorted(variants))
     contents = schema.write(_Contents(cls._kind, __version__, written), _Contents)
     return container.pack(contents, sections)
@@ -174,5 +180,5 @@ def load(blob: bytes | memoryview) -> Stored:
     if not variants or len(variants) != len(written):
         raise FormatError("the blob must have code for some architecture, and for none twice")
     stored = united(variants)
-    stored._blob.append(bytes(blob))
+    stored._blobs[True] = bytes(blob)
     return stored

@@ -190,7 +190,7 @@ with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
 @pytest.mark.parametrize(
     ("hardware", "fault"),
     [
-        ({"CUDA_VISIBLE_DEVICES": ""}, "program.py:7: out[places[cuda.threadIdx.x]] = 1"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, "at program.py:7"),
         pytest.param({}, "CUDA_ERROR_ILLEGAL_ADDRESS", marks=pytest.mark.gpu),
     ],
     ids=["emulator", "gpu"],
@@ -203,6 +203,7 @@ def test_a_fault_is_reproduced_from_its_log_alone(directory, hardware, fault):
     assert sum(isinstance(entry, log.Launch) for entry in log.read("all.jsonl")) == 2
 
     assert main(["repro", "with_data.jsonl"]) == 0
+    assert (directory / "repro_1.py").stat().st_mode & 0o777 == 0o600
     result = python("repro_1.py", cwd=directory, **hardware)
     assert result.returncode == 1
     assert fault in result.stderr

@@ -17,7 +17,7 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.runtime import journal, log
 from numba_addrspace.runtime.emulated import Emulated
-from numba_addrspace.runtime.snapshots import Snapshot
+from numba_addrspace.runtime.snapshots import Arguments, Snapshot
 from tests.algorithms.support import Placed
 from tests.support import launches, python
 
@@ -101,6 +101,61 @@ def test_data_that_cannot_be_read_is_left_out_with_a_warning(path, monkeypatch):
             add[1, 1](x, x)
     assert [launch.buffers[0].data is None for launch in logged(path)] == [False, True, True]
     assert x.copy_to_host()[0] == 3
+
+
+ROW = np.dtype([("a", "i2"), ("b", "i2"), ("c", [("x", "u1"), ("y", "i2")], (2,))], align=True)
+PARTS = {
+    "a column": lambda m: [m.view("i8").reshape(-1, 3)[:, 1]],
+    "a corner, reversed": lambda m: [m.view("i2").reshape(-1, 12)[5::-2, 7:2:-1].T],
+    "two that interleave": lambda m: [m.view("i4")[::4], m.view("i4")[1::6]],
+    "windows": lambda m: [np.lib.stride_tricks.sliding_window_view(m.view("i2")[::3], 7)],
+    "a field": lambda m: [m.view(ROW)["b"]],
+    "some fields": lambda m: [m.view(ROW)[["a", "c"]]],
+}
+
+
+def write_ones(array):
+    for name in array.dtype.names or ():
+        write_ones(array[name])
+    if not array.dtype.names:
+        array.flags.writeable = True
+        array[...] = np.array(-1).astype(array.dtype)
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_data_is_the_elements_and_nothing_between_them(part):
+    memory, mask = np.arange(1, 241, dtype="u1"), np.zeros(240, "u1")
+    for array in PARTS[part](mask):
+        write_ones(array)
+    arrays = {f"x{n}": array for n, array in enumerate(PARTS[part](memory))}
+    with nas.emulate():
+        snapshot = Snapshot(0, Arguments(arrays, {}, {}), wants_data=True, is_in_graph=False)
+    (buffer,) = snapshot.fields(lambda _: "", has_data=True)["buffers"]
+    assert zlib.decompress(buffer.data).strip(b"\0") == (memory & mask).tobytes().strip(b"\0")
+
+
+@launches
+def test_a_device_arrays_other_columns_are_not_saved(path):
+    table = cuda.to_device(np.arange(1.0, 7).reshape(3, 2))
+    with nas.record(path, data=True):
+        add[1, 1](table[:, 0], table[1, :])
+    (buffer,) = logged(path)[0].buffers
+    assert np.frombuffer(zlib.decompress(buffer.data)).tolist() == [1, 0, 3, 4, 5]
+
+
+def test_a_log_is_for_its_owner_alone(path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fchmod", refuse)
+        with nas.record(path):  # so it was never open to others
+            assert path.stat().st_mode & 0o777 == 0o600
+        path.chmod(0o666)
+        with pytest.raises(PermissionError, match="other users can open it"), nas.record(path):
+            pass
+    with nas.record(path):
+        assert path.stat().st_mode & 0o777 == 0o600
 
 
 @launches
@@ -318,9 +373,10 @@ def test_a_log_can_be_read_while_a_line_is_being_written(path):
 def test_another_file_is_never_written_to(path):
     for text in "notes\n", "\nnotes", '{"version": "1.0", "name": "a package"}\n':
         path.write_text(text)
+        path.chmod(0o644)
         with pytest.raises(nas.FormatError, match="something other than a log"), nas.record(path):
             pass
-        assert path.read_text() == text
+        assert (path.read_text(), path.stat().st_mode & 0o777) == (text, 0o644)
     with pytest.raises(FileNotFoundError), nas.record(path.parent / "no" / "log"):
         pass
     assert not journal.logs

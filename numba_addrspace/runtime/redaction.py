@@ -1,0 +1,125 @@
+"""Stored code without its lines of Python and its folders. Files' names and line numbers stay.
+
+A cubin is changed in place, byte for byte, so that every offset and relocation in it still holds.
+"""
+
+import hashlib
+import os
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+
+from numba_addrspace.compiler.exceptions import Raise
+from numba_addrspace.emulator.listing import Line
+from numba_addrspace.inspection.cubin import sections
+from numba_addrspace.runtime.binaries import Binary, pack_listing, unpack_listing
+
+# A module that is passed to a device function is mangled as `<module 'name' from 'path'>`.
+_MODULE_PATH = r"(?<=_20from_20_27)\w+?(?=_27_3e)"
+_QUOTED_FOLDER = re.compile(r'(?<=^File ").*/(?=.*", line \d)', re.MULTILINE)
+
+# A device assert in an earlier release's blob has its file's whole path.
+_ASSERT_TEXT = re.compile(r'^(@"_addrspace_text_\w+" = [^"]*c")(.*)\\00"', re.MULTILINE)
+_ASSERT_SYMBOL = re.compile(rb"_addrspace_text_([0-9a-f]{16})")
+
+_SYMBOL = struct.Struct("<I4xQQ")  # ELF: its name, offset and size
+_LINE_HEADER = struct.Struct("<IH8xB")  # DWARF 2 and 3: the rest's length, version and opcode base
+
+
+def redacted_binary(binary: Binary) -> Binary:
+    """Return `binary` with no folder, except where a debugger looks for a debug build's source."""
+    cubin = re.sub(_MODULE_PATH.encode(), lambda path: b"0" * len(path[0]), binary.cubin)
+    for path in _assert_paths(cubin):
+        cubin = cubin.replace(path, os.path.basename(path).ljust(len(path), b"\0"))
+    if binary.raises is None:
+        cubin = _without_debug_folders(cubin)
+    return replace(binary, cubin=cubin, raises=_redacted_raises(binary.raises))
+
+
+def redacted_listing(packed: bytes) -> bytes:
+    """Return a packed listing with no folder and no Python."""
+    whole = unpack_listing(packed)
+    changes = {
+        "lines": tuple(Line(os.path.basename(file), line, "") for file, line, _ in whole.lines),
+        "raises": _redacted_raises(whole.raises),
+        "first_uses": tuple((_redacted_ir(name), line) for name, line in whole.first_uses),
+        "modules": tuple(map(_redacted_ir, whole.modules)),
+    }
+    if all(getattr(whole, name) == value for name, value in changes.items()):
+        return packed
+    return pack_listing(replace(whole, **changes))  # type: ignore[arg-type]
+
+
+def _redacted_raises(raises: tuple[Raise, ...] | None) -> tuple[Raise, ...] | None:
+    return raises and tuple(
+        Raise(
+            code,
+            exception,
+            tuple(_QUOTED_FOLDER.sub("", argument) for argument in arguments),
+            place and (place[0], os.path.basename(place[1]), place[2]),
+        )
+        for code, exception, arguments, place in raises
+    )
+
+
+def _redacted_ir(text: str) -> str:
+    def shortened(constant: re.Match[str]) -> str:
+        start, path = constant.groups()
+        if not _is_path(path):
+            return constant[0]
+        name = os.path.basename(path)
+        removed = len(re.sub(r"\\..", "-", path.removesuffix(name)))  # in bytes
+        return start + name + r"\00" * (removed + 1) + '"'
+
+    return _ASSERT_TEXT.sub(shortened, re.sub(_MODULE_PATH, lambda path: "0" * len(path[0]), text))
+
+
+def _is_path(text: str) -> bool:
+    """Tell a device assert's file from its message."""
+    return os.path.isabs(text) or text.endswith(".py")
+
+
+def _contents(cubin: bytes, name: str) -> bytes:
+    start, size = sections(cubin).get(name, (0, 0))
+    return cubin[start : start + size]
+
+
+def _assert_paths(cubin: bytes) -> Iterator[bytes]:
+    """A text's symbol has its digest, so no data of the program's own is taken for one."""
+    digests, data = set(_ASSERT_SYMBOL.findall(cubin)), _contents(cubin, ".nv.global.init")
+    for _, start, size in _SYMBOL.iter_unpack(_contents(cubin, ".symtab")):
+        text = data[start : start + size]
+        is_text = hashlib.sha256(text).hexdigest()[:16].encode() in digests
+        if is_text and _is_path(text[:-1].decode(errors="replace")):
+            yield text
+
+
+def _without_debug_folders(cubin: bytes) -> bytes:
+    """Each becomes `.///`, so a profiler looks for the files in its working directory."""
+    folders = sorted(set(_line_folders(_contents(cubin, ".debug_line"))), key=len, reverse=True)
+    if not folders:
+        return cubin
+    pattern = re.compile(b"(%b)(?=[/\0])" % b"|".join(map(re.escape, folders)))
+    redacted = bytearray(cubin)
+    for name, (start, size) in sections(cubin).items():
+        if "debug" in name and not name.startswith((".text.", ".nv.constant")):
+            part = slice(start, start + size)
+            redacted[part] = pattern.sub(lambda f: b".".ljust(len(f[0]), b"/"), cubin[part])
+    return bytes(redacted)
+
+
+def _line_folders(table: bytes) -> Iterator[bytes]:
+    """Yield the `include_directories` of each unit of a line table."""
+    unit = 0
+    while unit < len(table):
+        length, version, opcode_base = _LINE_HEADER.unpack_from(table, unit)
+        if version not in (2, 3):
+            problem = f"its line table is in DWARF {version}, from which folders cannot be removed"
+            raise TypeError(f"cannot store this kernel: {problem}. Compile it without lineinfo")
+        at = unit + _LINE_HEADER.size + opcode_base - 1
+        while folder := table[at : table.index(0, at)]:
+            if len(folder) > 1:  # `/` and `.` name nothing, and could be any byte of the table
+                yield folder
+            at += len(folder) + 1
+        unit += 4 + length
