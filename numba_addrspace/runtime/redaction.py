@@ -15,8 +15,9 @@ from numba_addrspace.emulator.listing import Line
 from numba_addrspace.inspection.cubin import sections
 from numba_addrspace.runtime.binaries import Binary, pack_listing, unpack_listing
 
-# A module that is passed to a device function is mangled as `<module 'name' from 'path'>`.
-_MODULE_PATH = r"(?<=_20from_20_27)\w+?(?=_27_3e)"
+# A module that is passed to a device function is mangled as `<module 'name' from 'path'>`,
+# or for a namespace package, with a list of paths.
+_MODULE_PATH = r"(?<=_20from_20_27)\w+?(?=_27_3e)|(?<=_20from_20_5b)\w+?(?=_5d_3e)"
 _QUOTED_FOLDER = re.compile(r'(?<=^File ").*/(?=.*", line \d)', re.MULTILINE)
 
 # A device assert in an earlier release's blob has its file's whole path.
@@ -25,6 +26,8 @@ _ASSERT_SYMBOL = re.compile(rb"_addrspace_text_([0-9a-f]{16})")
 
 _SYMBOL = struct.Struct("<I4xQQ")  # ELF: its name, offset and size
 _LINE_HEADER = struct.Struct("<IH8xB")  # DWARF 2 and 3: the rest's length, version and opcode base
+# A unit's header and first entry, as NVVM writes them: producer, language, file, lines and folder.
+_COMPILE_UNIT = re.compile(rb".{12}[^\0]*\0.{2}([^\0]*)\0.{4}([^\0]*)\0", re.DOTALL)
 
 
 def redacted_binary(binary: Binary) -> Binary:
@@ -97,8 +100,12 @@ def _assert_paths(cubin: bytes) -> Iterator[bytes]:
 
 def _without_debug_folders(cubin: bytes) -> bytes:
     """Each becomes `.///`, so a profiler looks for the files in its working directory."""
-    folders = sorted(set(_line_folders(_contents(cubin, ".debug_line"))), key=len, reverse=True)
-    if not folders:
+    named = {
+        *_line_folders(_contents(cubin, ".debug_line")),  # which escapes what is not ASCII
+        *_unit_folders(_contents(cubin, ".debug_info")),
+    }
+    # `/` and `.` name nothing, and could be any byte of a section.
+    if not (folders := sorted((f for f in named if len(f) > 1), key=len, reverse=True)):
         return cubin
     pattern = re.compile(b"(%b)(?=[/\0])" % b"|".join(map(re.escape, folders)))
     redacted = bytearray(cubin)
@@ -115,11 +122,20 @@ def _line_folders(table: bytes) -> Iterator[bytes]:
     while unit < len(table):
         length, version, opcode_base = _LINE_HEADER.unpack_from(table, unit)
         if version not in (2, 3):
-            problem = f"its line table is in DWARF {version}, from which folders cannot be removed"
-            raise TypeError(f"cannot store this kernel: {problem}. Compile it without lineinfo")
+            raise TypeError(
+                f"cannot store this kernel: its line table is in DWARF {version}, from which "
+                "folders cannot be removed. Compile it without lineinfo, or pass source=True"
+            )
         at = unit + _LINE_HEADER.size + opcode_base - 1
         while folder := table[at : table.index(0, at)]:
-            if len(folder) > 1:  # `/` and `.` name nothing, and could be any byte of the table
-                yield folder
+            yield folder
             at += len(folder) + 1
         unit += 4 + length
+
+
+def _unit_folders(units: bytes) -> Iterator[bytes]:
+    """Yield those of each compile unit. A debug device function leaves one in any kernel."""
+    at = 0
+    while unit := _COMPILE_UNIT.match(units, at):
+        yield from (os.path.dirname(unit[1]), unit[2])
+        at += 4 + int.from_bytes(units[at : at + 4], "little")

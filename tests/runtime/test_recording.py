@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from numba import cuda, float32, types
+from numpy.lib.stride_tricks import sliding_window_view
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
@@ -108,7 +109,7 @@ PARTS = {
     "a column": lambda m: [m.view("i8").reshape(-1, 3)[:, 1]],
     "a corner, reversed": lambda m: [m.view("i2").reshape(-1, 12)[5::-2, 7:2:-1].T],
     "two that interleave": lambda m: [m.view("i4")[::4], m.view("i4")[1::6]],
-    "windows": lambda m: [np.lib.stride_tricks.sliding_window_view(m.view("i2")[::3], 7)],
+    "windows": lambda m: [sliding_window_view(m.view("i2")[::3], 7, writeable=True)],
     "a field": lambda m: [m.view(ROW)["b"]],
     "some fields": lambda m: [m.view(ROW)[["a", "c"]]],
 }
@@ -118,7 +119,6 @@ def write_ones(array):
     for name in array.dtype.names or ():
         write_ones(array[name])
     if not array.dtype.names:
-        array.flags.writeable = True
         array[...] = np.array(-1).astype(array.dtype)
 
 
