@@ -28,6 +28,10 @@ _VOID, _I8, _I32, _I64 = ir.VoidType(), cgutils.int8_t, cgutils.int32_t, cgutils
 RING, _FLAG, _OPEN, _CLOSE = (f"_addrspace_ring{part}" for part in ("", "_flag", "_open", "_close"))
 _LAYOUT = ir.LiteralStructType([ir.ArrayType(_I64, MAX_GROUPS), _I32, _I32])
 
+# On sm_120 a copy to `.shared::cluster` links a system call of the driver's. `.shared::cta` needs
+# PTX 8.6, as these architectures do anyway, while a toolkit for sm_90 may be older.
+_CTA_WINDOW_SINCE = (10, 0)
+
 
 class _Ring:
     """The mbarriers, and how many groups have been committed and have been waited for."""
@@ -93,9 +97,9 @@ def copy(builder: ir.IRBuilder, dst: View, src: View) -> None:
         barrier = ring.barrier(builder.load(ring.committed))
         qualified.fence_proxy(builder)  # it orders the opening of the ring, too
         _expect(builder, _VOID, barrier, nbytes)
-        _copy(
-            builder, _VOID, *(v.placed(builder, v.data, _I8) for v in (dst, src)), nbytes, barrier
-        )
+        pointers = (view.placed(builder, view.data, _I8) for view in (dst, src))
+        is_new = _numba.current_flags().compute_capability[:2] >= _CTA_WINDOW_SINCE
+        _copy(builder, _VOID, *pointers, nbytes, barrier, window="cta" if is_new else "cluster")
 
 
 def commit(builder: ir.IRBuilder) -> None:
@@ -180,10 +184,16 @@ def _try_wait(host: Host, barrier: ir.Value, parity: ir.Value) -> ir.Value:
 
 
 @primitive(
-    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], $2, [$3];",
+    "cp.async.bulk.shared::{window}.global.mbarrier::complete_tx::bytes [$0], [$1], $2, [$3];",
     "l,l,r,l,~{{memory}}",
 )
 def _copy(
-    host: Host, target: ir.Value, source: ir.Value, nbytes: ir.Value, barrier: ir.Value
+    host: Host,
+    target: ir.Value,
+    source: ir.Value,
+    nbytes: ir.Value,
+    barrier: ir.Value,
+    *,
+    window: str,
 ) -> None:
     host.service("copy_async", target, source, nbytes, WIDEST)

@@ -109,6 +109,15 @@ def test_the_instruction_follows_the_architecture(cc, method, fetches):
         assert loads == {(report.copies[0].line, 16)}
 
 
+@pytest.mark.parametrize(("cc", "window"), [((9, 0), "cluster"), ((12, 0), "cta")])
+def test_a_bulk_copy_needs_no_system_call(cc, window):
+    code = build(reverse_rows("bulk"), (DATA, DATA[None]), cc=cc)
+    assert f"cp.async.bulk.shared::{window}.global" in code.ptx
+    assert ("UBLKCP" in code.sass, b"syscall" in code.cubin) == (True, False)
+    with nas.emulate():
+        nas.deserialize(nas.serialize(code))[1, 32](DATA, np.zeros_like(DATA[None]))
+
+
 def test_a_device_function_is_compiled_for_each_architecture():
     @cuda.jit(device=True)
     def fetch(tile, a):
