@@ -103,6 +103,9 @@ class HistogramEven(UnaryPlan):
     _kernel: Kernel
     _fill: Fill
 
+    def _most_shared_bytes(self) -> int:
+        return self._kernel.binary.shared_bytes + self._shared_bytes
+
     def _queue(self, call: Call, x: Any, out: Any) -> None:
         items = line("x", call.reads("x", x, self.dtype), in_order=False)
         target = output(call, "out", out, self.result_dtype, (self._bins,))

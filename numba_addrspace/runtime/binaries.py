@@ -13,6 +13,7 @@ from numba_addrspace.compiler.exceptions import Raise, raises_of
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.translate import translate
+from numba_addrspace.inspection.cubin import sections
 from numba_addrspace.runtime import container, schema
 from numba_addrspace.runtime.launching import CONFIGURATION, MOST_WORDS
 from numba_addrspace.runtime.parameters import Parameter, check_parameter, parameters_of
@@ -49,6 +50,12 @@ class Binary:
             check_parameter(parameter)
         if (size := struct.calcsize("".join(p.format for p in self.parameters))) > 8 * MOST_WORDS:
             raise ValueError(f"its parameters take {size} bytes, and the limit is {8 * MOST_WORDS}")
+
+    @functools.cached_property
+    def shared_bytes(self) -> int:
+        """All the shared memory of a block, unless its launch asks for more."""
+        _, static = sections(self.cubin).get(f".nv.shared.{self.symbol}", (0, 0))
+        return static + self.moved_bytes + self.dynamic_bytes
 
     @staticmethod
     def of(kernel: Any) -> "Binary":

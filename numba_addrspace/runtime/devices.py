@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from numba_addrspace.runtime.views import Shape
 
 EMULATED = -1  # the ordinal of the emulator
+_TEGRAS = {(7, 2), (8, 7), (8, 8)}  # of those before 9.0
 
 
 class Device(Protocol):
@@ -97,8 +98,12 @@ def stream_handle(stream: Any) -> int:
 
 
 def can_run(have: tuple[int, int], built: tuple[int, int]) -> bool:
-    """From 9.0 on, kernels are built for one architecture alone, as numba-cuda's are."""
-    return have == built or (have[0] == built[0] < 9 and have >= built)
+    """From 9.0 on, kernels are built for one architecture alone, as numba-cuda's are.
+
+    Code for a Tegra runs on no other GPU, and a Tegra runs no other code.
+    """
+    is_later = have[0] == built[0] < 9 and have > built
+    return have == built or (is_later and _TEGRAS.isdisjoint((have, built)))
 
 
 def name_of(ordinal: int) -> str:

@@ -12,7 +12,8 @@ from numba_addrspace.runtime.binaries import Binary, Kernel
 from numba_addrspace.runtime.devices import EMULATED, Device, can_run
 from numba_addrspace.runtime.redaction import redacted_binary, redacted_listing
 from numba_addrspace.runtime.schema import Conversion, Schema, Size
-from numba_addrspace.types import FormatError
+from numba_addrspace.types import AddressSpace, FormatError
+from numba_addrspace.types.legality import limit
 
 T = TypeVar("T", bound="Stored")
 
@@ -48,15 +49,26 @@ class Stored:
         """Return the newest that runs there. The emulator runs any."""
         if variant := self._variants.get(device.cc):
             return variant
-        if fitting := [cc for cc in self._variants if can_run(device.cc, cc)]:
-            return self._variants[max(fitting)]
+        older = sorted((cc for cc in self._variants if can_run(device.cc, cc)), reverse=True)
         if device.ordinal == EMULATED:
-            return self._variants[min(self._variants)]
+            return self._variants[max(older, default=min(self._variants))]
+        room, lack = limit(AddressSpace.SHARED, device.cc), ""
+        for cc in older:
+            if (needed := self._variants[cc]._most_shared_bytes()) <= room:
+                return self._variants[cc]
+            lack = (
+                f", with {room:,} bytes of shared memory for a block where the code for "
+                f"{listed([cc])} needs {needed:,}"
+            )
         raise FormatError(
             f"there is no code for this GPU: this was made for compute capability "
-            f"{listed(self._variants)}, and GPU {device.ordinal} has {listed([device.cc])}. "
+            f"{listed(self._variants)}, and GPU {device.ordinal} has {listed([device.cc])}{lack}. "
             f"Make it with cc={device.cc}"
         )
+
+    def _most_shared_bytes(self) -> int:
+        """Return what a block needs. A class whose launches ask for some must count that in."""
+        return max(kernel.binary.shared_bytes for kernel in kernels_in(self))
 
     def __repr__(self) -> str:
         public = (field.name for field in dataclasses.fields(self) if field.name[0] != "_")

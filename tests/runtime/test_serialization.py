@@ -1,5 +1,6 @@
 """Blobs of plans: what comes back, for which GPUs, and those of earlier releases."""
 
+import contextlib
 import copy
 import json
 import pickle
@@ -8,7 +9,7 @@ from collections.abc import Hashable
 
 import numpy as np
 import pytest
-from numba import cuda
+from numba import cuda, uint8
 
 import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
@@ -178,12 +179,18 @@ def test_a_blob_may_have_fewer_architectures_but_no_more(histogram):
             algorithms.make_fill("u1", cc=wrong)
 
 
-@pytest.mark.parametrize(("cc", "loaded"), [((8, 6), (8, 0)), ((9, 0), (9, 0)), ((10, 0), None)])
-def test_a_gpu_gets_the_code_that_it_can_run_or_none(cc, loaded, monkeypatch):
+def mock_gpu(cc, monkeypatch):
+    """Return the binaries that it is given to load."""
     device, seen = gpu.Gpu.__new__(gpu.Gpu), []
     device.ordinal, device.cc, device.prepare = 0, cc, seen.append
     monkeypatch.setattr(gpu, "current", lambda: device)
     monkeypatch.setattr(serialization.target, "has_gpu", lambda: True)
+    return seen
+
+
+@pytest.mark.parametrize(("cc", "loaded"), [((8, 6), (8, 0)), ((9, 0), (9, 0)), ((10, 0), None)])
+def test_a_gpu_gets_the_code_that_it_can_run_or_none(cc, loaded, monkeypatch):
+    seen = mock_gpu(cc, monkeypatch)
     if loaded:
         plan = nas.deserialize(first_blob("fill"))
         assert seen == [plan._variants[loaded]._strided.kernel.binary]
@@ -192,6 +199,47 @@ def test_a_gpu_gets_the_code_that_it_can_run_or_none(cc, loaded, monkeypatch):
         nas.deserialize(first_blob("fill"))
     assert pickle.loads((FIRST / "fill.pickle").read_bytes()).dtype == "f8"  # as a scheduler does
     assert not seen
+
+
+def test_code_never_passes_between_a_tegra_and_another_gpu(monkeypatch):
+    plan = algorithms.make_fill("u1", cc=[(8, 0), (8, 7)])
+    for have, built in ((8, 9), (8, 0)), ((8, 7), (8, 7)):
+        seen = mock_gpu(have, monkeypatch)
+        nas.deserialize(nas.serialize(plan))
+        assert seen == [plan._variants[built]._strided.kernel.binary]
+    for have, built in ((8, 9), (8, 7)), ((8, 7), (8, 0)):
+        mock_gpu(have, monkeypatch)
+        with pytest.raises(nas.FormatError, match="no code for this GPU"):
+            nas.deserialize(nas.serialize(plan, cc=built))
+
+
+def with_shared_arrays(static, dynamic):
+    def kernel(a):
+        small, large = nas.shared.array(1024, uint8), nas.shared.array(static, uint8)
+        extra = nas.shared.dynamic(dynamic, uint8)
+        small[a[0]] = large[a[1]] = extra[a[2]] = 1
+        a[0] = small[a[3]] + large[a[4]] + extra[a[5]]
+
+    return nas.compile(kernel, "void(int64[::1])", cc=(8, 0))
+
+
+@pytest.mark.parametrize(
+    ("make", "needed"),
+    [
+        (lambda: algorithms.make_radix_sort("f4", cc=(8, 0)), "131,072"),
+        (lambda: algorithms.make_histogram_even("u2", 30_000, (0, 30_000), cc=(8, 0)), "120,004"),
+        (lambda: with_shared_arrays(97 * 1024, 1040), "101,392"),
+        (lambda: with_shared_arrays(97 * 1024, 1024), None),
+    ],
+    ids=["radix_sort", "histogram", "kernel", "kernel at the limit"],
+)
+def test_older_code_is_taken_only_if_its_shared_memory_fits(make, needed, monkeypatch):
+    blob = nas.serialize(make(), emulator=False)
+    seen = mock_gpu((8, 6), monkeypatch)
+    problem = rf"has 8.6, with 101,376 bytes .* 8.0 needs {needed}. Make it with cc=\(8, 6\)"
+    with pytest.raises(nas.FormatError, match=problem) if needed else contextlib.nullcontext():
+        nas.deserialize(blob)
+    assert bool(seen) == (needed is None)
 
 
 def test_code_from_a_toolkit_past_the_drivers_is_refused(monkeypatch):
