@@ -194,7 +194,7 @@ class Execution:
         text = [f"{problem}\nin thread {thread} of block {block} of {self.program.name}"]
         for place in places:
             lead = "at" if place is places[0] else "called from"
-            text.append(f"  {lead} {place.file}:{place.line}: {place.source}")
+            text.append(f"  {lead} {place.file}:{place.line}: {place.source}".removesuffix(": "))
         return EmulationError("\n".join(text), kind, *places[0][:2], block, thread)
 
 

@@ -130,6 +130,7 @@ def test_the_emulator_still_names_file_and_line(program, source, tmp_path, monke
             kernel[1, 1](np.full(4, 9, "f4"))
     assert (error.value.file, error.value.line) == (program.__file__ if source else "program.py", 8)
     assert ("REMARK" in str(error.value), "REMARK" in str(run.report())) == (source, source)
+    assert str(error.value).count("program.py:8:") == source
     assert "program.py:8" in str(run.report())
     assert "another file" not in str(run.report())
 
