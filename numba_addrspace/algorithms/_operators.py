@@ -1,4 +1,4 @@
-"""Operators and predicates. Built-in ones follow NumPy's dtypes, and Python functions Numba's."""
+"""Operators and predicates. Built-in ones have NumPy's dtypes, and all have NumPy's values."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,12 +11,14 @@ from numba_addrspace._numba import CoreTypingError, NumbaError, TypingError
 from numba_addrspace.algorithms import _dtypes as dtypes
 from numba_addrspace.algorithms._tuning import LANES
 from numba_addrspace.algorithms._ufuncs import ASSOCIATIVE, Operator, implementation, ufunc_of
-from numba_addrspace.runtime.freezing import is_known_to_numba
+from numba_addrspace.compiler.mode import OPERATOR, OPTION
+from numba_addrspace.runtime.helpers import is_known_to_numba
 from numba_addrspace.runtime.stops import call_or_stop
+from numba_addrspace.types.promotion import EXACT, plain
 
 # For our own device functions, and for those that only pass values to a user's.
 device = nas.jit(device=True, forceinline=True)
-_as_python = nas.jit(device=True, forceinline=True, int32=False, wraparound=True)
+_as_python = cuda.jit(device=True, forceinline=True, **{OPTION: OPERATOR})
 
 
 def commutes(op: Operator) -> bool:
@@ -60,8 +62,11 @@ class Map(NamedTuple):
         function = implementation(ufunc, result)
         return Map(function, tuple(map(dtypes.for_arithmetic, operands)), result)
 
-    def compile(self, inputs: Sequence[np.dtype]) -> tuple[Any, np.dtype]:
-        """In a recipe, return a device function of a tuple of elements, and its result's dtype."""
+    def compile(self, inputs: Sequence[np.dtype], wanted: Any = None) -> tuple[Any, np.dtype]:
+        """In a recipe, return a device function of a tuple of elements, and its result's dtype.
+
+        No dtype holds all that mixed integers can give. That takes the one `wanted`, or `uint64`.
+        """
         function, convert = self.function, _converter(self.operands)
         apply = _as_python(lambda elements: function(*convert(elements)))
         listed = ", ".join(map(str, inputs))
@@ -78,9 +83,11 @@ class Map(NamedTuple):
             if not isinstance(missing := error.args[0], np.ufunc):
                 raise
             raise _cannot_call(missing) from None
+        if returned == EXACT:
+            returned = dtypes.scalar(dtypes.UINT64 if wanted is None else wanted)
         try:
             dtype = dtypes.checked(
-                types.unliteral(returned) if self.result is None else self.result
+                plain(types.unliteral(returned)) if self.result is None else self.result
             )
         except TypeError:
             problem = f"{_name_of(function)} must return a real number for ({listed})"
@@ -98,7 +105,7 @@ def _converter(operands: Sequence[np.dtype]) -> Any:
 
 def predicate(test: Map, dtype: np.dtype) -> Any:
     """In a recipe, return a device function that tells whether an element passes `test`."""
-    apply, _ = test.compile([dtype])
+    apply, _ = test.compile([dtype], np.dtype(bool))
     return device(lambda element: bool(apply((element,))))
 
 

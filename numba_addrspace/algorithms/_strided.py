@@ -62,7 +62,7 @@ def _kernel(
     scalars: tuple[np.dtype, ...],
     tile: Tile,
 ) -> Source:
-    (apply, _), pick = op.compile((*inputs, *scalars)), each(element_of, len(inputs))
+    (apply, _), pick = op.compile((*inputs, *scalars), result), each(element_of, len(inputs))
     element, threads, items = dtypes.scalar(result), tile.threads, tile.rows
 
     def map_strided(out: Any, arrays: Any, constants: Any, per_plane: int, shift: int) -> None:

@@ -35,7 +35,7 @@ MOST_INPUTS = 16
 @recipe
 def _kernel(op: Map, inputs: tuple[np.dtype, ...], wanted: np.dtype | None) -> Source:
     """For arrays that are contiguous, and aligned for vectors."""
-    apply, returned = op.compile(inputs)
+    apply, returned = op.compile(inputs, wanted)
     result = returned if wanted is None else wanted
     # To Numba, an unsigned integer plus a literal is signed, so a function's sign says little.
     changes_sign = op.result is None and {returned.kind, result.kind} == {"i", "u"}

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import uint64
 
 Operator = Callable[..., Any]
 
@@ -25,29 +24,6 @@ def _square(a: Any) -> Any:
 
 def _sign(a: Any) -> Any:
     return (a > 0) - (a < 0) if a == a else a
-
-
-def _integer_power(a: Any, b: Any) -> Any:
-    """Numba's goes through `float64`. A negative power, which NumPy refuses, is truncated."""
-    power, square, bits = uint64(b >= 0 or a == 1 or a == -1), uint64(a), uint64(b)
-    while bits:
-        power *= square if bits & uint64(1) else uint64(1)
-        square, bits = square * square, bits >> uint64(1)
-    return power
-
-
-def _integer_quotient(a: Any, b: Any) -> Any:
-    """Numba's makes 0 of the one quotient that overflows."""
-    return -a if b == -1 else a // b
-
-
-def _left_shift(a: Any, b: Any) -> Any:
-    """NumPy shifts all bits out for any count past the width. Numba leaves that undefined."""
-    return uint64(a) << uint64(b) if uint64(b) < 64 else uint64(0)
-
-
-def _right_shift(a: Any, b: Any) -> Any:
-    return a >> b if uint64(b) < 64 else a >> 63 >> 1
 
 
 _ROUNDINGS = np.floor, np.ceil, np.trunc
@@ -73,8 +49,8 @@ _BUILT_IN: dict[np.ufunc, tuple[Operator, ...]] = {
     np.bitwise_or: (operator.or_,),
     np.bitwise_xor: (operator.xor,),
     np.invert: (operator.invert,),
-    np.left_shift: (_left_shift, operator.lshift),
-    np.right_shift: (_right_shift, operator.rshift),
+    np.left_shift: (operator.lshift,),
+    np.right_shift: (operator.rshift,),
     np.logical_not: (operator.not_,),
     **{ufunc: (getattr(math, ufunc.__name__),) for ufunc in _IN_MATH + _ROUNDINGS},
     **{
@@ -86,12 +62,6 @@ _BUILT_IN: dict[np.ufunc, tuple[Operator, ...]] = {
         )
     },
 }
-# What takes the place of those where the result is no float. `math` would round to one.
-_EXACT: dict[np.ufunc, Operator] = {
-    np.power: _integer_power,
-    np.floor_divide: _integer_quotient,
-}
-_EXACT |= dict.fromkeys(_ROUNDINGS, operator.pos)
 _UFUNCS = {id(name): ufunc for ufunc, names in _BUILT_IN.items() for name in names}
 ASSOCIATIVE = {np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax}
 ASSOCIATIVE |= {
@@ -108,6 +78,6 @@ def ufunc_of(op: Any) -> np.ufunc | None:
 
 def implementation(ufunc: np.ufunc, result: np.dtype) -> Operator:
     """Return what computes a ufunc in a kernel, for a result of this dtype."""
-    if result.kind != "f" and ufunc in _EXACT:
-        return _EXACT[ufunc]
+    if result.kind != "f" and ufunc in _ROUNDINGS:  # `math` would go through a float
+        return operator.pos
     return _BUILT_IN.get(ufunc, (ufunc,))[0]

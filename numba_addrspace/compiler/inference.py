@@ -20,6 +20,7 @@ from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed, place,
 from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.integers import widened
+from numba_addrspace.types.promotion import of_one_type
 from numba_addrspace.types.structure import convert_parts, homogenize, unify_parts
 
 
@@ -114,6 +115,7 @@ def _widenings(
         return  # the calls inside it are widened one by one
     uniform = functools.partial(homogenize, inferer.context)
     widenings: list[Callable[[types.Type], types.Type]] = [uniform, erase]
+    widenings.append(functools.partial(of_one_type, inferer.context))
     if integers.applies_to(inferer):
         widenings += [widened, lambda t: uniform(widened(t)), lambda t: erase(widened(t))]
     for widen in widenings:

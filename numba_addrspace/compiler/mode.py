@@ -27,11 +27,12 @@ class Mode(NamedTuple):
     wraparound: bool | None = None
     int32: bool | None = None
     tolerant: bool = False
+    as_numpy: bool = False  # for an algorithm's operator, and all that it calls
 
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
         arithmetic = self.wraparound is not False, bool(self.int32)
-        return Unit(self.typed, self.strict, *arithmetic, self.tolerant, **fields)
+        return Unit(self.typed, self.strict, *arithmetic, self.tolerant, self.as_numpy, **fields)
 
     def called_from(self, caller: Unit) -> "Mode":
         """Return the mode of a device function that the typed `caller` calls."""
@@ -41,10 +42,12 @@ class Mode(NamedTuple):
             if self.wraparound is None and not caller.wraparound
             else self.wraparound,
             int32=True if self.int32 is None and caller.int32 else self.int32,
+            as_numpy=self.as_numpy or caller.as_numpy,
         )
 
 
 STOCK, TYPED, _INSTALLED = Mode(typed=False), Mode(typed=True), Mode(typed=True, tolerant=True)
+OPERATOR = Mode(typed=True, wraparound=True, int32=False, as_numpy=True)
 
 
 def install() -> None:

@@ -29,7 +29,7 @@ def _lower_expression(
     signature: Any = lower.fndesc.calltypes.get(expression) if unit.current().int32 else None
     if signature is None or expression.op not in ("unary", "binop", "inplace_binop", "call"):
         return stock(lower, result_type, expression)
-    function, variables = _operation(lower, expression)
+    function, variables = operation_of(lower, expression)
     context, builder = lower.context, lower.builder
 
     def operands() -> list[ir.Value]:
@@ -62,7 +62,8 @@ def _lower_expression(
     return context.cast(builder, result, signature.return_type, result_type)
 
 
-def _operation(lower: Any, expression: Any) -> tuple[Any, list[Any]]:
+def operation_of(lower: Any, expression: Any) -> tuple[Any, list[Any]]:
+    """Return the function that an expression applies, and the variables that it passes in order."""
     if expression.op == "call":
         function = getattr(lower.typeof(expression.func.name), "typing_key", None)
         return function, [] if expression.vararg or expression.kws else expression.args

@@ -11,6 +11,7 @@ from numba_addrspace.lowering.block_order import definitions_first
 from numba_addrspace.lowering.forms import is_typed_form
 from numba_addrspace.lowering.index_masks import masked
 from numba_addrspace.lowering.relocation import relocation_of
+from numba_addrspace.lowering.remainders import with_exact_remainders
 
 # Stock's, and NVRTC's. LTO refuses to link the two, as `float16` with `lineinfo=True` needs.
 _DEBUG_VERSION_FLAGS = 'i32 2, !"Debug Info Version"', 'i32 1, !"Debug Info Version"'
@@ -30,7 +31,8 @@ def texts(library: Any, text_of: Callable[[ir.Module], str] = str) -> list[str]:
     own, *linked = each_once(modules)
 
     def for_link(module: ir.Module) -> str:
-        return masked(library, module, text_of(module)).replace(*_DEBUG_VERSION_FLAGS)
+        text = masked(library, module, text_of(module))
+        return with_exact_remainders(text).replace(*_DEBUG_VERSION_FLAGS)
 
     if not is_debug_build(library):
         return merged_ir([own, *linked], for_link, relocation_of(library))

@@ -4,31 +4,42 @@ Each word of the target has one source, so the moves form chains and cycles. A c
 the end that nothing reads. A cycle is done once, from its lowest address, which is found by walking
 both ways at once, in O(n log n) steps in all (Fich, Munro and Poblete, "Permuting in place", 1995).
 
-This is rare, so it is one function that is never inlined, and its state is a table in local memory.
-The kernel around it then needs no more registers.
+This is rare, so it is one function that is never inlined. Its registers come on top of those that
+its caller has live, so it keeps its state in a table in local memory, and never divides.
 """
 
 import math
 from typing import Any
 
 from llvmlite import ir
-from numba import cuda, int64, types, uint64
+from numba import cuda, int32, int64, types
+from numba.cuda.extending import intrinsic
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering.calls import calling, inlined
+from numba_addrspace.lowering.primitives import keep_together
 from numba_addrspace.lowering.walks import View, packed
 from numba_addrspace.types import AddressSpace, CUDAArray, space_of
 from numba_addrspace.types.alignment import element_alignment, itemsize
 
-# The table has three pages: the axes as they were given, and sorted for the target and the source.
-# A row is an axis, with its extent and its strides in this view and the other. The last row has the
-# two starts. All are counted in words.
-GIVEN, TARGET, SOURCE = range(3)
+# The table's first three pages have the axes as they were given, and sorted for the target and the
+# source. A row is an axis, with its extent and its strides in this view and the other. The last row
+# has the two starts. All are counted in words.
+GIVEN, TARGET, SOURCE, STATE = range(4)
 EXTENT, OWN, OTHER = range(3)
+# On the last page, a row has the index on that axis. The last row has the word that those indices
+# give, the first word that a broadcast gives the same value, and the word that a move has reached.
+INDEX, WORD, FIRST, REACHED = 0, 0, 1, 2
 NOWHERE = -1
 
 _I64 = cgutils.intp_t
 _TABLE = CUDAArray(types.int64, 3, "C", addrspace=AddressSpace.LOCAL)
+
+
+@intrinsic
+def _reload(typing_context: Any) -> Any:
+    """Keep the compiler from holding in registers what the table has."""
+    return types.void(), lambda context, builder, *_: keep_together(builder)
 
 
 @inlined
@@ -37,6 +48,7 @@ def _sort_axes(axes: Any, given: Any, own: int, other: int) -> bool:
     last = len(given) - 1
     axes[last, OWN], axes[last, OTHER] = given[last, own], given[last, other]
     for axis in range(last):
+        _reload()
         extent = given[axis, EXTENT] if given[axis, OTHER] else 1  # a broadcast is left for later
         stride, partner = given[axis, own], given[axis, other]
         if stride < 0:
@@ -48,10 +60,12 @@ def _sort_axes(axes: Any, given: Any, own: int, other: int) -> bool:
             for column in range(3):
                 axes[row, column] = axes[row - 1, column]
             row -= 1
+            _reload()
         axes[row, EXTENT], axes[row, OWN], axes[row, OTHER] = extent, stride, partner
 
     span = int64(0)
     for row in range(last - 1, -1, -1):
+        _reload()
         if axes[row, EXTENT] > 1 and axes[row, OWN] <= span:
             return False
         span += (axes[row, EXTENT] - 1) * axes[row, OWN]
@@ -64,52 +78,74 @@ def _partner(axes: Any, address: int) -> int:
     last = len(axes) - 1
     rest, partner = address - axes[last, OWN], axes[last, OTHER]
     for row in range(last):
-        if rest > 0 and axes[row, EXTENT] > 1:
-            index = min(int64(uint64(rest) // uint64(axes[row, OWN])), axes[row, EXTENT] - 1)
-            rest -= index * axes[row, OWN]
-            partner += index * axes[row, OTHER]
+        left = axes[row, EXTENT] - 1
+        step = int64(1) << 63 - cuda.clz(left | 1)
+        while step:
+            _reload()
+            if step <= left and step * axes[row, OWN] <= rest:
+                left, rest = left - step, rest - step * axes[row, OWN]
+                partner += step * axes[row, OTHER]
+            step >>= 1
     return NOWHERE if rest else partner
 
 
 @inlined
-def _word(given: Any, number: int) -> tuple[int, int]:
-    """Return a word of the target, and the first that a broadcast gives the same value."""
+def _advance(given: Any, state: Any) -> bool:
+    """Go on to the next word of the target. After the last, go back to the first and say no."""
     last = len(given) - 1
-    address = first = given[last, OWN]
     for axis in range(last):
-        extent = given[axis, EXTENT]
-        rest = int64(uint64(number) // uint64(extent))
-        step, number = (number - rest * extent) * given[axis, OWN], rest
-        address, first = address + step, first + step if given[axis, OTHER] else first
-    return address, first
+        _reload()
+        step = 1 if state[axis, INDEX] + 1 < given[axis, EXTENT] else -state[axis, INDEX]
+        state[axis, INDEX] += step
+        state[last, WORD] += step * given[axis, OWN]
+        state[last, FIRST] += step * given[axis, OWN] if given[axis, OTHER] else 0
+        if step > 0:
+            return True
+    return False
 
 
 @inlined
-def _leads(table: Any, address: int) -> bool:
-    """Tell whether `address` is the unread end of a chain, or the lowest of a cycle."""
-    ends, side = (address, address), SOURCE
+def _leads(table: Any, at: Any) -> bool:
+    """Tell whether the word is the unread end of a chain, or the lowest of a cycle."""
+    end, at[REACHED], side = at[WORD], at[WORD], int32(SOURCE)
+    if _partner(table[SOURCE], end) == NOWHERE:
+        return True
     while True:
-        reached = _partner(table[side], ends[0])
-        if reached <= address:
-            return reached == address or (side == SOURCE and ends[0] == address and reached < 0)
-        ends, side = (ends[1], reached), SOURCE + TARGET - side
+        end = _partner(table[side], end)
+        if end <= at[WORD]:
+            return end == at[WORD]
+        end, at[REACHED], side = at[REACHED], end, int32(SOURCE + TARGET - side)
+
+
+@inlined
+def _move_along(memory: Any, axes: Any, at: Any) -> None:
+    held, at[REACHED] = memory[at[WORD]], at[WORD]
+    while True:
+        source = _partner(axes, at[REACHED])
+        if source == at[WORD]:
+            memory[at[REACHED]] = held
+        if source in (at[WORD], NOWHERE):
+            return
+        memory[at[REACHED]], at[REACHED] = memory[source], source
 
 
 @cuda.jit(device=True)
-def _rearrange(memory: Any, table: Any, count: int) -> bool:
+def _rearrange(memory: Any, table: Any) -> bool:
     for side in range(TARGET, SOURCE + 1):
         if not _sort_axes(table[side], table[GIVEN], side, SOURCE + TARGET - side):
             return False
-    for number in range(2 * count):
-        address, first = _word(table[GIVEN], number)
-        if number >= count:
-            memory[address] = memory[first]
-        elif address == first and _leads(table, first):
-            held, source = memory[first], _partner(table[TARGET], first)
-            while source != NOWHERE:
-                memory[address] = held if source == first else memory[source]
-                address = source
-                source = NOWHERE if source == first else _partner(table[TARGET], source)
+    given, state = table[GIVEN], table[STATE]
+    for row in range(len(state)):
+        state[row, INDEX] = 0
+    at = state[-1]
+    at[WORD] = at[FIRST] = given[-1, OWN]
+    while True:
+        if at[WORD] == at[FIRST] and _leads(table, at):
+            _move_along(memory, table[TARGET], at)
+        if not _advance(given, state):
+            break
+    while _advance(given, state):
+        memory[at[WORD]] = memory[at[FIRST]]
     return True
 
 
@@ -127,7 +163,7 @@ def rearrange(
     rows = [*zip(dst.extents, dst.strides, src.strides, strict=True)]
     rows += [(_I64(size // word), _I64(word), _I64(word))] * (size > word) + [(_I64(0), *starts)]
 
-    cells = cgutils.alloca_once(builder, _I64, 3 * len(rows) * 3)
+    cells = cgutils.alloca_once(builder, _I64, 4 * len(rows) * 3)
     for row, (extent, *strides) in enumerate(rows):
         in_words = (builder.ashr(stride, _I64(word.bit_length() - 1)) for stride in strides)
         for column, value in enumerate([extent, *in_words]):
@@ -146,11 +182,10 @@ def rearrange(
     memory_type = CUDAArray(types.Integer.from_bitwidth(8 * word), 1, "C", addrspace=space)
     lowest = dst.at(builder, builder.sub(base, builder.ptrtoint(dst.data, _I64)))
     memory = array(memory_type, lowest, _I64(0))
-    table = array(_TABLE, cells, _I64(3), _I64(len(rows)), _I64(3))
-    count = builder.mul(dst.size(builder), _I64(size // word))
-    _, call = calling(_rearrange, memory_type, _TABLE, types.int64)
+    table = array(_TABLE, cells, _I64(4), _I64(len(rows)), _I64(3))
+    _, call = calling(_rearrange, memory_type, _TABLE)
     block = builder.block
-    is_done = call(context, builder, memory, table, count)
+    is_done = call(context, builder, memory, table)
     *_, made = (each for each in block.instructions if isinstance(each, ir.CallInstr))
     made.attributes.add("noinline")
     return is_done

@@ -30,6 +30,7 @@ class Unit:
     wraparound: bool = True
     int32: bool = False
     tolerant: bool = False  # of a misuse that may never be reached
+    as_numpy: bool = False  # see types/promotion.py
     is_kernel: bool = False
     architecture: tuple[int, int] | None = None  # set once the code depends on it
     # The shared-memory symbols that all forms of this device function use, and how many arrays of

@@ -12,16 +12,16 @@ import hashlib
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import cuda, types
 
-from numba_addrspace._numba import compiler_lock, cuda_target
-from numba_addrspace.compiler import jit
-from numba_addrspace.compiler.mode import OPTION, STOCK
+from numba_addrspace._numba import CUDADispatcher
+from numba_addrspace.compiler.mode import OPERATOR, OPTION, STOCK
+from numba_addrspace.runtime.helpers import Renewed, definition_of, is_jitable, templates_of
 from numba_addrspace.runtime.kinds import is_managed, is_masked
 
 # Their versions, and Python's, are part of every key on disk, so a name says all there is to say.
@@ -47,8 +47,16 @@ class Frozen(NamedTuple):
 def freeze(value: Any) -> Frozen:
     """Return `value` as it is now."""
     freezer = _Freezer()
-    key, thaw = freezer.freeze(value, ())
+    key, thaw = freezer.freeze(value, _Holder())
     return Frozen(key, freezer.is_portable, tuple(freezer.places), thaw)
+
+
+class _Holder(NamedTuple):
+    """The code that holds a value."""
+
+    attributes: tuple[str, ...] | None = None  # that it may look up; None if there is no code
+    may_raise: bool = False  # as whatever Numba could compile without us may
+    is_interpreted: bool = False  # it runs in Python, while a kernel compiles
 
 
 _Part = tuple[str, Callable[[], Any]]
@@ -60,10 +68,8 @@ class _Freezer:
         self.is_portable = True
         self.places: list[tuple[str, int, bytes]] = []
         self._seen: dict[Any, _Part] = {}
-        self._depth = 0  # of functions that capture the value at hand
 
-    def freeze(self, value: Any, attributes: tuple[str, ...]) -> _Part:
-        """`attributes` are the names that the code which holds `value` may look up on it."""
+    def freeze(self, value: Any, holder: _Holder) -> _Part:
         if isinstance(value, float | complex) or _is_plain_array(value):
             return _numbers(value)
         if isinstance(value, np.dtype):
@@ -71,37 +77,55 @@ class _Freezer:
         if type(value) in _SCALARS or isinstance(value, types.Type):
             return f"{type(value).__name__} {value!r}", lambda: value
         if isinstance(value, tuple):
-            return self._tuple(value, attributes)
-        # Asking Numba is slow the first time, so an operator itself is taken at its word.
-        if isinstance(value, FunctionType) and not (self._depth and is_known_to_numba(value)):
-            return self._function(value)
+            return self._tuple(value, holder)
+        if callable(value) and (part := self._callable(value, holder)):
+            return part
         if (name := _library_name(value)) is not None:
             return name, lambda: value
         if isinstance(value, ModuleType):
-            return self._module(value, attributes)
-        if _is_open_dispatcher(value):
-            return self._function(value)
+            return self._module(value, holder)
         # Such as a device array, whose address is compiled in. `thaw` keeps the id from reuse.
         self.is_portable = False
         return f"object {id(value)}", lambda: value
 
-    def _tuple(self, value: tuple[Any, ...], attributes: tuple[str, ...]) -> _Part:
-        parts = [self.freeze(item, attributes) for item in value]
+    def _callable(self, value: Any, holder: _Holder) -> _Part | None:
+        """Return None unless Python that we can read says what a call does."""
+        is_function, is_library = isinstance(value, FunctionType), _library_name(value) is not None
+        if is_function and holder.attributes is None:
+            return self._function(value, holder)  # asking Numba is slow the first time
+        if isinstance(getattr(value, "py_func", None), FunctionType):
+            if is_library or not _is_all_python(value):
+                return None
+            return self._function(value, _Holder((), holder.may_raise or not value._can_compile))
+        if isinstance(value, type | Renewed) or (is_library and holder.is_interpreted):
+            return None
+        if is_library and not is_function:
+            return None
+        if not (templates := templates_of(value)):
+            return self._function(value, holder) if is_function else None
+        if is_library or not all(isinstance(definition_of(t), FunctionType) for t in templates):
+            return None
+        if all(is_jitable(value, template) for template in templates):
+            return self._function(value, holder._replace(may_raise=True))
+        return self._extension(value, templates)
+
+    def _tuple(self, value: tuple[Any, ...], holder: _Holder) -> _Part:
+        parts = [self.freeze(item, holder) for item in value]
         build, fields = getattr(type(value), "_make", tuple), getattr(value, "_fields", "")
         keys = ", ".join(key for key, _ in parts)
         return f"{fields}({keys})", lambda: build(thaw() for _, thaw in parts)
 
-    def _named(self, values: dict[str, Any], attributes: tuple[str, ...]) -> _Part:
-        key, thaw = self._tuple(tuple(values.items()), attributes)
+    def _named(self, values: dict[str, Any], holder: _Holder) -> _Part:
+        key, thaw = self._tuple(tuple(values.items()), holder)
         return key, lambda: dict(thaw())
 
-    def _module(self, module: ModuleType, attributes: tuple[str, ...]) -> _Part:
-        if (module, attributes) in self._seen:
-            return self._seen[module, attributes]
+    def _module(self, module: ModuleType, holder: _Holder) -> _Part:
+        if (module, holder) in self._seen:
+            return self._seen[module, holder]
         copy = ModuleType(module.__name__)
-        self._seen[module, attributes] = f"earlier {len(self._seen)}", lambda: copy
-        members = {name: getattr(module, name) for name in attributes if hasattr(module, name)}
-        key, thaw_members = self._named(members, attributes)
+        self._seen[module, holder] = f"earlier {len(self._seen)}", lambda: copy
+        names = filter(functools.partial(hasattr, module), holder.attributes or ())
+        key, thaw_members = self._named({name: getattr(module, name) for name in names}, holder)
 
         def thaw() -> ModuleType:
             vars(copy).update(thaw_members())
@@ -109,42 +133,73 @@ class _Freezer:
 
         return f"module {key}", thaw
 
-    def _function(self, given: Any) -> _Part:
+    def _extension(self, given: Any, templates: Sequence[type]) -> _Part:
         if given in self._seen:
             return self._seen[given]
+        self.is_portable = False  # since its options, and what it links, are not in the key
+
+        def adapt(implementation: Any) -> Any:
+            return _Freezer().freeze(implementation, _Holder((), may_raise=True))[1]()
+
+        shell = Renewed(given)
+        self._seen[given] = f"earlier {len(self._seen)}", lambda: shell
+        definitions = tuple(map(definition_of, templates))
+        key, thaw_definitions = self._tuple(definitions, _Holder((), True, is_interpreted=True))
+
+        @functools.cache
+        def thaw() -> Renewed:
+            shell.define(dict(zip(templates, thaw_definitions(), strict=True)), adapt)
+            return shell
+
+        return f"extension {id(given)} {key}", thaw
+
+    def _function(self, given: Any, holder: _Holder) -> _Part:
+        if (known := (given, holder.is_interpreted)) in self._seen:
+            return self._seen[known]
         function, options = getattr(given, "py_func", given), _options(given)
+        signatures = [] if getattr(given, "_can_compile", True) else given.nopython_signatures
         code, cells = function.__code__, function.__closure__ or ()
-        digest, looked_up, attributes = _read(code)
+        digest, looked_up, attributes, raises = _read(code)
         self.places.append((code.co_filename, code.co_firstlineno, code.co_linetable))
-        if function.__kwdefaults__:
+        if raises and not holder.may_raise:
+            problem = f"`{code.co_name}` has a `raise` or an `assert`, which an operator must not"
+            raise TypeError(
+                f"{problem}: it could only stop the kernel, and the context would be lost"
+            )
+        if function.__kwdefaults__ and not holder.is_interpreted:
             raise TypeError(f"`{code.co_name}` has a keyword-only default, which Numba cannot pass")
 
         @functools.cache
         def shell() -> Any:
             """The copy exists before what it captures, which may be itself."""
+            names = function.__globals__ if holder.is_interpreted else {}
             blank = tuple(CellType() for _ in cells)
-            copy = FunctionType(code, {"__name__": function.__module__}, None, None, blank)
-            copy.__defaults__ = thaw_defaults()
-            return jit(copy, device=True, **options)
+            copy = FunctionType(code, names | {"__name__": function.__module__}, None, None, blank)
+            copy.__defaults__, copy.__kwdefaults__ = thaw_defaults(), function.__kwdefaults__
+            return copy if holder.is_interpreted else cuda.jit(copy, device=True, **options)
 
         @functools.cache
         def thaw() -> Any:
-            copy = shell().py_func
+            copy = getattr(shell(), "py_func", shell())
             copy.__globals__.update(thaw_globals())
             for cell, contents in zip(copy.__closure__ or (), thaw_cells(), strict=True):
                 cell.cell_contents = contents
+            for signature in signatures:
+                shell().compile_device(signature.args, signature.return_type)
+            if signatures:
+                shell().disable_compile()
             return shell()
 
-        self._seen[given] = f"earlier {len(self._seen)}", shell
-        self._depth += 1
+        self._seen[known] = f"earlier {len(self._seen)}", shell
+        inner = holder._replace(attributes=attributes)
         found = {
             name: function.__globals__[name] for name in looked_up if name in function.__globals__
         }
-        globals_key, thaw_globals = self._named(found, attributes)
-        cells_key, thaw_cells = self._tuple(tuple(_captured(code, cells)), attributes)
-        defaults_key, thaw_defaults = self._tuple(function.__defaults__ or (), attributes)
-        self._depth -= 1
-        return f"function {digest} {options} {globals_key} {cells_key} {defaults_key}", thaw
+        globals_key, thaw_globals = self._named(found, inner)
+        cells_key, thaw_cells = self._tuple(tuple(_captured(code, cells)), inner)
+        defaults_key, thaw_defaults = self._tuple(function.__defaults__ or (), inner)
+        held = f"{globals_key} {cells_key} {defaults_key}"
+        return f"function {digest} {options} {signatures} {held}", thaw
 
 
 def _captured(code: CodeType, cells: tuple[CellType, ...]) -> Iterator[Any]:
@@ -192,47 +247,38 @@ def _library_name(value: Any) -> str | None:
     return name if is_standard or package in _LIBRARIES else None
 
 
-def is_known_to_numba(function: Any) -> bool:
-    """Tell whether a kernel can call this as it is, as after `@overload` or `@cuda.jit`."""
-    with compiler_lock:
-        cuda_target.typing_context.refresh()
-        try:
-            return bool(cuda_target.typing_context.resolve_value_type(function))
-        except ValueError:
-            return False
-
-
-def _is_open_dispatcher(value: Any) -> bool:
-    """Tell whether all there is to a jitted function is its Python."""
-    is_jitted = isinstance(getattr(value, "py_func", None), FunctionType)
-    return (
-        is_jitted and getattr(value, "_can_compile", False) and not value.targetoptions.get("link")
-    )
+def _is_all_python(dispatcher: Any) -> bool:
+    """Tell whether all there is to a jitted function is its Python, and perhaps its signatures."""
+    options = getattr(dispatcher, "targetoptions", None)
+    if options is None or options.get("link"):
+        return False
+    is_kernel = isinstance(dispatcher, CUDADispatcher) and not options.get("device")
+    return dispatcher._can_compile or not is_kernel
 
 
 def _options(function: Any) -> dict[str, Any]:
     """A user's function keeps Python's meaning, whatever options our kernel has."""
     own = getattr(function, "targetoptions", {})
-    mode = own.get(OPTION, STOCK)
-    options = {name: own[name] for name in ("fastmath", "forceinline") if own.get(name)}
-    return options | {"wraparound": mode.wraparound is not False, "int32": bool(mode.int32)}
+    given = own.get(OPTION, STOCK)
+    mode = OPERATOR._replace(wraparound=given.wraparound is not False, int32=bool(given.int32))
+    return {name: own[name] for name in ("fastmath", "forceinline") if own.get(name)} | {
+        OPTION: mode
+    }
 
 
 @functools.lru_cache(maxsize=1024)
-def _read(code: CodeType) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-    """Return a digest of some code, the globals that it looks up, and all the names in it."""
+def _read(code: CodeType) -> tuple[str, tuple[str, ...], tuple[str, ...], bool]:
+    """Return a digest of some code, the globals it looks up, all its names, and if it raises."""
     codes = list(_nested(code))
     steps = [step for c in codes for step in dis.get_instructions(c)]
-    if any(step.opname == "RAISE_VARARGS" for step in steps):
-        problem = f"`{code.co_name}` has a `raise` or an `assert`, which an operator must not"
-        raise TypeError(f"{problem}: it could only stop the kernel, and the context would be lost")
-    looked_up = {step.argval for step in steps if step.opname in _LOOKUPS}
+    looked_up = sorted({step.argval for step in steps if step.opname in _LOOKUPS})
     text = [
         (_CODE_FIELDS(c), ["code" if isinstance(x, CodeType) else x for x in c.co_consts])
         for c in codes
     ]
     names = sorted({name for c in codes for name in c.co_names})
-    return hashlib.sha256(repr(text).encode()).hexdigest(), tuple(sorted(looked_up)), tuple(names)
+    raises = any(step.opname == "RAISE_VARARGS" for step in steps)
+    return hashlib.sha256(repr(text).encode()).hexdigest(), tuple(looked_up), tuple(names), raises
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

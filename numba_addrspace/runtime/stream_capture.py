@@ -4,6 +4,7 @@ A stream alone would give a chain. Each call of ours follows only those whose me
 small calls run side by side. All else follows everything before it, and precedes everything after.
 """
 
+import contextlib
 import threading
 import weakref
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from cuda.bindings import driver
 from cuda.core.utils import StridedMemoryView
 
 from numba_addrspace.compiler.launches import Handler, Launch
+from numba_addrspace.compiler.streams import LEGACY
 from numba_addrspace.runtime.captures import Capture
 from numba_addrspace.runtime.dependencies import Dependencies, Footprint
 from numba_addrspace.runtime.devices import entered
@@ -55,7 +57,8 @@ class _Holdings:
                 return
             driver.cuStreamWaitEvent(self.side, self.done, 0)
             for pointer in self._scratch:
-                driver.cuMemFreeAsync(pointer, self.side)
+                with contextlib.suppress(RuntimeError):
+                    self._gpu.free(pointer, self.side)
             if self.executable is not None:
                 driver.cuGraphExecDestroy(self.executable)
             driver.cuEventDestroy(self.done)
@@ -114,8 +117,8 @@ class StreamCapture(Capture):
         assert producer is not None
         if holds_it_up:
             self._later.add(producer)
-        if producer in (0, driver.CU_STREAM_LEGACY):  # to touch it now could spoil the capture
-            self._earlier.add(0)
+        if producer in (0, LEGACY):  # to touch it now could spoil the capture
+            self._earlier.add(producer)
         else:  # and this one may be gone later
             self.device.order(producer, self.side)
 

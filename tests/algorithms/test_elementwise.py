@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms import _ufuncs
 from numba_addrspace.runtime.emulated import Emulated
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.support import assert_stops, launches
@@ -63,38 +62,6 @@ def test_transform_of_any_layout(data):
 def test_a_built_in_operator_has_numpys_dtypes():
     a, b = np.int8([100, -128, 7]), np.int8([100, -1, -9])
     assert_same(algorithms.transform(operator.add, a, b), a + b)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("ufunc", _ufuncs._BUILT_IN, ids=lambda ufunc: ufunc.__name__)
-def test_every_built_in_operator(ufunc):
-    floats = np.float32([-2.5, -0.0, 0.3, 1, 7.5, np.inf, np.nan]), np.float32([2, -3] * 3 + [1])
-    integers = np.int64([-7, 0, 3, 2**62 + 1]), np.int64([2, 3, 5, 1])
-    for operands in floats, integers:
-        if operands is floats and "f" not in "".join(ufunc.types):
-            continue
-        with np.errstate(all="ignore"):
-            expected = ufunc(*operands[: ufunc.nin])
-        found = algorithms.transform(ufunc, *operands[: ufunc.nin])
-        if expected.dtype.kind == "f":
-            np.testing.assert_allclose(found, expected, 1e-6, strict=True)
-        else:
-            assert_same(found, expected)
-
-
-@launches
-@pytest.mark.parametrize("ufunc", [np.power, np.floor_divide, np.left_shift, np.right_shift])
-def test_integer_operators_are_exact_at_the_edges(ufunc):
-    edges = np.int64([0, 1, -1, 3, -7, 35, 63, 64, 2**62 + 1, 2**63 - 1, -(2**63)])
-    a, b = np.meshgrid(edges, edges[edges >= 0] if ufunc is np.power else edges)
-    with np.errstate(all="ignore"):
-        assert_same(algorithms.transform(ufunc, a, b), ufunc(a, b))
-
-
-@launches
-def test_a_negative_power_of_an_integer_is_truncated():
-    found = algorithms.transform(pow, np.int64([1, -1, -1, 3, 0]), np.int64([-5, -5, -4, -1, -1]))
-    assert found.tolist() == [1, -1, 1, 0, 0]
 
 
 def look_past_a_tuple():

@@ -163,6 +163,15 @@ def test_it_is_a_vector_copy_that_needs_no_nrt():
     assert "NRT" not in code.llvm
 
 
+def test_the_rare_path_costs_no_registers():
+    def kernel(a, b):
+        a[cuda.threadIdx.x, :] = b[cuda.threadIdx.x]
+
+    code = nas.compile(kernel, "void(f4[:, ::1], f4[:, ::1])", cc=(9, 0))
+    assert "rearrange" in code.ptx
+    assert code.report().registers <= 32  # which lets a multiprocessor hold all its threads
+
+
 def test_a_plain_kernel_is_left_to_stock():
     def kernel(a, out):
         out[:] = a

@@ -1,0 +1,73 @@
+"""The rules of an algorithm's operator, hooked into type inference.
+
+They also hold wherever one of their types gets to, as when Numba's own code searches a tuple.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from numba import types
+
+from numba_addrspace import _numba
+from numba_addrspace.lowering import unit
+from numba_addrspace.types import promotion
+from numba_addrspace.types.promotion import Marked, weakened
+
+
+def _apply_to(operands: Sequence[types.Type]) -> bool:
+    return any(isinstance(t, Marked) for t in operands) or unit.current().as_numpy
+
+
+@_numba.infer_constant
+def _constant(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, value: Any) -> None:
+    stock(inferer, inst, target, value)
+    _weaken(inferer, target, value)
+
+
+@_numba.infer_global
+def _global(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, name: Any) -> None:
+    stock(inferer, inst, target, name)
+    _weaken(inferer, target, name.value)
+
+
+def _weaken(inferer: Any, target: Any, value: Any) -> None:
+    if unit.current().as_numpy:
+        variable = inferer.typevars[target.name]
+        variable.type = weakened(variable.type, value)
+
+
+@_numba.resolve_module_constant
+def _module_attribute(
+    stock: Callable[..., Any], context: Any, module: types.Module, name: str
+) -> types.Type | None:
+    found = stock(context, module, name)
+    return weakened(found, getattr(module.pymod, name)) if unit.current().as_numpy else found
+
+
+@_numba.resolve_default
+def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any) -> types.Type:
+    found = stock(context, value)
+    return weakened(found, value) if unit.current().as_numpy else found
+
+
+@_numba.resolve_function
+def _call(stock: Callable[..., Any], context: Any, function: Any, args: Any, kws: Any) -> Any:
+    key = getattr(function, "typing_key", function)
+    named = dict(kws)
+    takes_any = isinstance(function, types.Dispatcher | types.NumberClass) or key is bool
+    if takes_any or not isinstance(key, Hashable) or not _apply_to([*args, *named.values()]):
+        return stock(context, function, args, kws)
+    if (signature := promotion.exact_signature(key, args)) is not None:
+        return signature
+    named = {name: promotion.plain(given) for name, given in named.items()}
+    if (signature := stock(context, function, promotion.arguments(key, args), named)) is None:
+        return None
+    return signature.replace(return_type=promotion.result(key, args, signature.return_type))
+
+
+@_numba.unify_pairs
+def _unify(stock: Callable[..., Any], context: Any, first: types.Type, second: types.Type) -> Any:
+    if first == second or not _apply_to([first, second]):
+        return stock(context, first, second)
+    plain = map(promotion.plain, (first, second))
+    return promotion.unified(first, second) or stock(context, *plain)
