@@ -73,6 +73,7 @@ _IMPORTS = {
     "current_flags": "numba.core.targetconfig:ConfigStack.top_or_none",
     "as_dtype": "numba.cuda.np.numpy_support:as_dtype",
     "driver": "numba.cuda.cudadrv.driver",
+    "float16_warning": "numba.cuda._internal.cuda_fp16:lto_warning_callback",
     "normalize_dimensions": "numba.cuda.errors:normalize_kernel_dimensions",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",
     # Emulator

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from cuda.bindings import nvjitlink
 
+from numba_addrspace import _numba
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.exceptions import Raise, raises_of
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
@@ -131,7 +132,9 @@ def tie_of(kernel: Any) -> str | None:
     library = kernel.library
     if library.referenced_objects:
         return "it captures a device array, whose address is compiled in. Pass that as an argument"
-    if library._setup_functions or library._teardown_functions:
+    # The one that comes with float16 arithmetic only warns if nvJitLink is missing.
+    setup = [f for f in library._setup_functions if f is not _numba.float16_warning]
+    if setup or library._teardown_functions:
         return "the code that it links has Python callbacks"
     if kernel.extensions:
         return "it has `extensions`, which are Python"

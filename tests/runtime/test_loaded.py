@@ -271,3 +271,12 @@ def test_what_cannot_be_stored_says_why():
         nas.serialize(nas.compile(nothing, (types.CPointer(float32),)))
     with pytest.raises(TypeError, match="it has `extensions`"):
         nas.serialize(nas.compile(nothing, (int32,), extensions=[object()]))
+
+
+@launches
+def test_a_kernel_with_float16_arithmetic_is_stored():
+    def multiply(a):
+        a[0] = a[1] * a[2]
+
+    reloaded(nas.compile(multiply, "void(float16[::1])"))[1, 1](a := np.float16([0, 1.5, 3]))
+    assert a[0] == 4.5
