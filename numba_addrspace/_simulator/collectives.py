@@ -14,6 +14,7 @@ import numpy as np
 
 from numba_addrspace._simulator import operations
 from numba_addrspace._simulator.memory import running
+from numba_addrspace.types.identities import identity
 
 _LANES = 32
 _meetings: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
@@ -59,7 +60,12 @@ class _Group:
         return np.uint32(sum(1 << lane for lane, other in enumerate(others) if other == value))
 
     def reduce(self, value: Any, op: Any = operator.add, *, count: Any = None, **_: Any) -> Any:
-        return functools.reduce(op, self._sequence(value)[1][:count])
+        items = self._sequence(value)[1]
+        if count is None or count > 0:
+            return functools.reduce(op, items[:count])
+        if (empty := _identity(op, items[0])) is None:
+            raise ValueError("`count` is less than 1, and `op` has no known identity")
+        return empty
 
     def inclusive_scan(
         self, value: Any, op: Any = operator.add, *, total: bool = False, **_: Any
@@ -68,10 +74,11 @@ class _Group:
         return _scanned(value, list(itertools.accumulate(items, op))[first:], total)
 
     def exclusive_scan(
-        self, value: Any, op: Any = operator.add, *, init: Any = 0, total: bool = False, **_: Any
+        self, value: Any, op: Any = operator.add, *, init: Any = None, total: bool = False, **_: Any
     ) -> Any:
         first, items = self._sequence(value)
-        init = (0,) * len(value) if isinstance(value, tuple) and init == 0 else init
+        if init is None and (init := _identity(op, items[0])) is None:
+            init = (0,) * len(value) if isinstance(value, tuple) else 0
         return _scanned(value, list(itertools.accumulate(items, op, initial=init))[first:], total)
 
     def _positions(self, items: np.ndarray, order: str) -> np.ndarray:
@@ -117,6 +124,10 @@ class _Group:
 def _comes_before(less: Any, a: Any, b: Any) -> bool:
     is_before_nan = less in (operator.lt, operator.gt, np.less, np.greater) and a == a and b != b
     return bool(is_before_nan or less(a, b))
+
+
+def _identity(op: Any, item: Any) -> Any:
+    return None if isinstance(item, tuple) else identity(op, np.asarray(item).dtype)
 
 
 def _scanned(value: Any, folds: Sequence[Any], wants_total: bool) -> Any:

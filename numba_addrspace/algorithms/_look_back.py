@@ -110,7 +110,7 @@ def chain(op: Any, dtype: np.dtype | None, warps: int, pauses: tuple[int, int]) 
         while True:
             status, value = peek(states, max(nearest - cuda.laneid, 0))
             found = cuda.ballot_sync(ALL_LANES, status == PREFIX)
-            needed = int32(cuda.ffs(found)) if found else LANES
+            needed = (int32(cuda.ffs(found)) - 1 & LANES - 1) + 1  # all, if none was found
             if cuda.any_sync(ALL_LANES, status == PENDING and cuda.laneid < needed):
                 cuda.nanosleep(later_pause)
                 continue

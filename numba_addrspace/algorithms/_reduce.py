@@ -56,7 +56,8 @@ def warp_fold(op: Any, fold: Fold, dtype: np.dtype, tile: Tile) -> Any:
             if count is None:
                 value = nas.warp.reduce(value, op)
             else:
-                value = nas.warp.reduce(value, op, count=min((left + width - 1) // width, LANES))
+                lanes = max(min((left + width - 1) // width, LANES), 1)  # none would trap
+                value = nas.warp.reduce(value, op, count=lanes)
             if left:
                 total = op(total, value) if top else value
         return total

@@ -36,6 +36,7 @@ from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kernels import Source, recipe
 from numba_addrspace.runtime.schema import Number
 from numba_addrspace.runtime.stored import storable
+from numba_addrspace.types.identities import identity
 
 
 @recipe
@@ -132,8 +133,7 @@ class Scan(UnaryPlan):
 def _make_scan(dtype: Any, op: Operator, is_exclusive: bool, init: Any, cc: Any) -> Scan:
     dtype, cc = dtypes.checked(dtype), architecture(cc)
     fold, result, _ = reduction = Reduction.of(op, dtype)
-    if (start := reduction.start(init)) is None:
-        raise ValueError("an exclusive scan needs `init`, since the operator has no identity")
+    start = reduction.start((identity(op, result) or 0) if init is None else init)
     tile = tuning.scan(dtype, fold.accumulator)
     kernel = _kernel(cc, fold, dtype, result, is_exclusive, tile, tuning.PAUSES)
     return Scan(dtype, result, fold.accumulator, start, tile.per_block, kernel)
@@ -149,7 +149,7 @@ def make_inclusive_scan(
 
 @maker
 def make_exclusive_scan(
-    dtype: Any, op: Operator = operator.add, *, init: Any = 0, cc: Architectures = None
+    dtype: Any, op: Operator = operator.add, *, init: Any = None, cc: Architectures = None
 ) -> Scan:
     """Compile `exclusive_scan` for arrays of `dtype`."""
     return _make_scan(dtype, op, True, init, cc)
@@ -164,7 +164,7 @@ def inclusive_scan(
 
 
 def exclusive_scan(
-    x: Any, op: Operator = operator.add, *, init: Any = 0, out: Any = None, stream: Any = None
+    x: Any, op: Operator = operator.add, *, init: Any = None, out: Any = None, stream: Any = None
 ) -> Any:
     """Return, for each element, the fold of `init` and those before it with an associative `op`."""
     x, dtype, cc = flattenable("x", x, stream)

@@ -42,6 +42,7 @@ from numba_addrspace.runtime.calls import Call
 from numba_addrspace.runtime.kernels import Source, recipe
 from numba_addrspace.runtime.schema import Number
 from numba_addrspace.runtime.stored import storable
+from numba_addrspace.types.identities import identity
 
 # The columns of a slot: one more than its segment's number, and in a segment's first slot, how many
 # of its pieces are done.
@@ -73,9 +74,17 @@ def _thread_fold(op: Any, dtype: np.dtype, accumulator: np.dtype) -> Any:
 
 @recipe
 def _segments(
-    fold: Fold, dtype: np.dtype, offset: np.dtype, result: np.dtype, tile: Tile, by_thread: int
+    fold: Fold,
+    dtype: np.dtype,
+    offset: np.dtype,
+    result: np.dtype,
+    tile: Tile,
+    by_thread: int,
+    empty: Any,
 ) -> Source:
+    """Unless it is None, `empty` takes the place of `init` as the result of an empty segment."""
     op, value, warps = fold.compile(), dtypes.scalar(fold.accumulator), tile.warps
+    has_empty = empty is not None
     fold_alone = _thread_fold(op, dtype, fold.accumulator)
     fold_together = warp_fold(op, fold, dtype, tile)
 
@@ -96,7 +105,7 @@ def _segments(
         if has_segment:
             start, length = segment_bounds(offsets, first + lane, len(x))
 
-        total = init
+        total = value(empty) if has_empty else init
         if 0 < length <= by_thread:
             total = fold_alone(x[start:][:length])
 
@@ -226,7 +235,9 @@ def make_segmented_reduce(
     fold, result, _ = reduction = Reduction.of(op, dtype)
     start, tile = reduction.start(init), tuning.segmented_reduce(dtype)
     common = fold, dtype, offset, result, tile
-    kernels = _segments(cc, *common, tuning.SEGMENT_BY_THREAD), _pieces(cc, *common)
+    # An extreme would not do for `init`: `np.fmin` of that and a NaN is not the NaN.
+    empty = identity(op, result) if start is None else None
+    kernels = _segments(cc, *common, tuning.SEGMENT_BY_THREAD, empty), _pieces(cc, *common)
     return SegmentedReduce(dtype, offset, result, fold.accumulator, start, *kernels)
 
 

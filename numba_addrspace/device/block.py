@@ -75,7 +75,7 @@ def exclusive_scan(
     value: Any,
     op: Any = _operator.add,
     *,
-    init: Any = 0,
+    init: Any = None,
     total: bool = False,
     threads: int | None = None,
 ) -> Any:

@@ -42,7 +42,7 @@ def inclusive_scan(value: Any, op: Any = _operator.add, *, total: bool = False) 
 
 
 def exclusive_scan(
-    value: Any, op: Any = _operator.add, *, init: Any = 0, total: bool = False
+    value: Any, op: Any = _operator.add, *, init: Any = None, total: bool = False
 ) -> Any:
     """Give each lane the fold of `init` and the values before its own. An array is in place."""
     _kernel_only("warp.exclusive_scan")

@@ -88,6 +88,31 @@ def test_exclusive_scan_folds_in_order_and_in_place(data):
 
 
 @launches
+@pytest.mark.parametrize(
+    ("op", "dtype", "expected"),
+    [
+        (operator.mul, "i8", [1, 6, 18]),
+        (operator.iand, "u1", [255, 6, 2]),
+        (np.maximum, "f2", [-np.inf, 6, 6]),
+        (min, "i2", [32767, 6, 3]),
+    ],
+)
+def test_an_exclusive_scan_starts_from_the_identity(op, dtype, expected):
+    assert_same(
+        algorithms.exclusive_scan(np.array([6, 3, 4], dtype), op), np.array(expected, dtype)
+    )
+
+
+@launches
+def test_a_plan_gives_the_extreme_for_an_empty_segment():
+    offsets = np.array([0, 2, 2, 3])
+    found = algorithms.make_segmented_reduce("u8", min)(np.uint64([5, 6, 7]), offsets)
+    assert_same(found, np.uint64([5, 2**64 - 1, 7]))
+    found = algorithms.make_segmented_reduce("f4", np.fmax)(np.float32([-5, -6, np.nan]), offsets)
+    assert_same(found, np.float32([-5, -np.inf, np.nan]))
+
+
+@launches
 def test_a_scan_of_doubles_carries_infinity_and_nan():
     x = noise(2 * tuning.scan(F8, F8).per_block + 99, F8) * 2**30 + 0.5
     x[[len(x) * 2 // 3, -50]] = np.inf, -np.inf
@@ -188,7 +213,6 @@ def fussy(x):
         (lambda: algorithms.make_reduce("i4", lambda a, b: a / b), TypeError, "returns float64"),
         (lambda: algorithms.make_reduce("u1", max, init=256), ValueError, "uint8 cannot hold"),
         (lambda: algorithms.make_reduce("i4", init=0.5), ValueError, "int64 cannot hold"),
-        (lambda: algorithms.make_exclusive_scan("f4", min, init=None), ValueError, "needs `init`"),
         (lambda: algorithms.make_segmented_reduce("f4", offset_dtype="f4"), TypeError, "integers"),
     ],
 )

@@ -70,7 +70,7 @@ def test_a_block_of_any_shape_folds_in_order_even_in_a_plain_kernel():
         values = maps(np.prod(shape))
         kernel[1, shape](values, count, out := np.zeros((6, len(values)), np.uint32))
         np.testing.assert_array_equal(out, expected_folds(values, count))
-    for count in 2**31, 2**32 + 5:  # as what is left of a large array may be
+    for count in 2**31, 2**32 + 5, 2**63 - 1:  # as what is left of a large array may be
         kernel[1, 64](values, count, out := np.zeros((6, 64), np.uint32))
         np.testing.assert_array_equal(out, expected_folds(values[:64], 64))
 
@@ -114,6 +114,37 @@ def test_values_keep_their_types_and_operators_take_many_forms():
     wrapped, digits = (100 * (t % 32 + 1)).astype(np.int8), [int("01201", 3), int("20120", 3)]
     rows = 64, wrapped, t | 31, t >= 32, t % 32, 0, np.repeat(digits, 32), t & 32 | (t + 1) % 32
     np.testing.assert_array_equal(out, np.broadcast_arrays(*rows))
+
+
+@launches
+@pytest.mark.parametrize("group", [nas.warp, nas.block], ids=["warp", "block"])
+def test_an_exclusive_scan_and_an_empty_reduction_start_from_the_identity(group):
+    @nas.jit
+    def kernel(a, halves, none, out):
+        t = cuda.threadIdx.x
+        out[0, t] = group.exclusive_scan(a[t], operator.mul)
+        out[1, t] = group.exclusive_scan(a[t], np.bitwise_and, init=None)
+        out[2, t] = group.exclusive_scan(int8(a[t]), min)
+        out[3, t] = group.exclusive_scan(float32(a[t]), np.maximum)
+        out[4, t] = group.exclusive_scan(a[t] > 0, np.logical_and)
+        out[5, t] = group.exclusive_scan(complex64(a[t]), operator.imul).real
+        out[6, t] = group.exclusive_scan(a[t], lambda a, b: b)
+        out[7, t] = group.reduce(a[t], operator.mul, count=none)
+        halves[t] = group.exclusive_scan(halves[t], operator.mul)
+
+    a = np.arange(3, 35, dtype=np.uint32)
+    kernel[1, 32](a, halves := np.full(32, -1, np.float16), 0, out := np.zeros((8, 32)))
+    assert halves[:3].tolist() == [1, -1, 1]
+    assert out[:, 0].tolist() == [1, 2**32 - 1, 127, -np.inf, 1, 1, 0, 1]
+    assert out[:, 2].tolist() == [12, 0, 3, 4, 1, 12, 4, 1]
+
+
+def reduce_nothing():
+    nas.jit(folds_of(nas.warp))[1, 32](maps(32), 0, np.zeros((6, 32), np.uint32))
+
+
+def test_an_empty_reduction_with_no_identity_stops_the_kernel(backend):
+    assert_stops(reduce_nothing, "`count` is less than 1, and `op` has no known identity", backend)
 
 
 def layouts_of(group):

@@ -3,10 +3,11 @@
 import functools
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import cuda, int32, types
 
-from numba_addrspace._numba import cgutils
+from numba_addrspace._numba import cgutils, typeof
 from numba_addrspace.device import block, shared, warp
 from numba_addrspace.device.builtins import Emitter, choice, defines, is_absent, refuse
 from numba_addrspace.device.collectives.groups import (
@@ -29,8 +30,11 @@ from numba_addrspace.device.collectives.values import (
 )
 from numba_addrspace.device.unrolling import unroll
 from numba_addrspace.lowering.calls import argument_type, calling, inlined
+from numba_addrspace.lowering.stops import stop_unless
+from numba_addrspace.types.identities import identity
 
 _STEPS = 5  # that double a distance until it spans a warp
+_MOST_ELEMENTS = 1 << 30  # more than a block's local arrays can hold
 
 
 @inlined
@@ -192,9 +196,20 @@ class _Operands:
         operand = context.cast(builder, value, self._given, self.types[0])
         return [operand, context.get_constant_null(self.types[1])]
 
+    def identity(self, context: Any, builder: ir.IRBuilder) -> ir.Value | None:
+        """Return the operator's identity, if it is known to have one."""
+        if isinstance(self.item, types.BaseTuple):
+            return None
+        is_half = self.item.name.endswith("float16")  # whose constants are made by rounding
+        dtype = np.dtype("f4" if is_half else self.item.name)
+        if (number := identity(getattr(self.types[1], "typing_key", None), dtype)) is None:
+            return None
+        held = typeof(dtype.type(number))
+        return context.cast(builder, context.get_constant(held, number), held, self.item)
+
 
 def _define_reduce(
-    name: str, value: Any, op: types.Type, count: types.Type, threads: Any = None
+    name: str, value: Any, op: types.Type, count: Any, threads: Any = None
 ) -> tuple[types.Type, Emitter]:
     operands = _Operands(name, value, op)
     if not (is_absent(count) or isinstance(count, types.Integer)):
@@ -203,8 +218,20 @@ def _define_reduce(
     result, call = calling(function, *operands.types, types.none if is_absent(count) else count)
 
     def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, _: Any, n: ir.Value) -> ir.Value:
-        n = context.get_dummy_value() if is_absent(count) else n
-        return call(context, builder, *operands.values(context, builder, held), n)
+        arguments = operands.values(context, builder, held)
+        if is_absent(count):
+            return call(context, builder, *arguments, context.get_dummy_value())
+        compare = builder.icmp_signed if count.signed else builder.icmp_unsigned
+        if operands.length and count.bitwidth >= 32:  # so that rounding it up cannot overflow
+            most = n.type(_MOST_ELEMENTS)
+            n = builder.select(compare("<", n, most), n, most)
+        has_values = compare(">", n, n.type(0))
+        if (empty := operands.identity(context, builder)) is None:
+            problem = f"nas.{name}: `count` is less than 1, and `op` has no known identity"
+            stop_unless(builder, has_values, problem)
+            return call(context, builder, *arguments, n)
+        total = call(context, builder, *arguments, builder.select(has_values, n, n.type(1)))
+        return builder.select(has_values, total, empty)
 
     return result, emit
 
@@ -215,8 +242,7 @@ def _define_scan(
     operands = _Operands(name, value, op)
     item, inclusive = operands.item, init is None
     choice(name, "total", total, [False, True])
-    is_zero = isinstance(init, types.Omitted)
-    if not (inclusive or is_zero or fits(init, item)):
+    if not (inclusive or is_absent(init) or fits(init, item)):
         refuse(f"nas.{name} cannot start {item} from {types.unliteral(init)}", f"give it {item}")
     function = _scan(Group.of(name, threads), operands.words, operands.length, inclusive, total)
     pair, call = calling(function, *operands.types, *[item] * (not inclusive))
@@ -225,8 +251,9 @@ def _define_scan(
 
     def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, _: Any, *first: Any) -> Any:
         arguments = operands.values(context, builder, held)
-        if is_zero:
-            arguments.append(context.get_constant_null(item))
+        if is_absent(init):
+            start = operands.identity(context, builder)
+            arguments.append(context.get_constant_null(item) if start is None else start)
         elif not inclusive:
             arguments.append(context.cast(builder, first[0], init, item))
         both = call(context, builder, *arguments)
