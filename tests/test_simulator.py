@@ -75,6 +75,7 @@ def test_collectives():
             nas.jit
         )
         test_sorts.test_a_merge_puts_nans_last_and_keeps_the_signs_of_zeros()
+        test_sorts.test_every_key_keeps_its_value_whatever_less_does()
         test_sorts.test_lanes_find_those_with_the_same_value()
         print([sorted(vars(group)) for group in (nas.warp, nas.block)])
     """)

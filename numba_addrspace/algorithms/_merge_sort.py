@@ -62,10 +62,15 @@ class Merger(NamedTuple):
         """Compile them. With the dtype of some offsets, they sort segments."""
         (order, key), is_built_in = _order(less, elements.key), ufunc_of(less) is not None
         shape = tuning.merging(cc, elements.present, is_built_in, offset is not None)
-        whole = merging.Sorting(elements.in_kernels(key), order, shape, needs_lto=not is_built_in)
+        whole = merging.Sorting(elements.in_kernels(key), order, shape, is_built_in)
         cut = whole._replace(offset=offset)
         sort_runs, plan_level = merging.sort_runs(cc, cut), merging.plan_level(cc, cut)
         return Merger(shape, sort_runs, plan_level, merging.merge_level(cc, whole))
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether the kernels take `Sorting.edges`. A stored plan knows only their parameters."""
+        return self.merge_level.parameters[-1].ndim == 2
 
     def levels(self, size: int) -> int:
         """Return how many times runs are merged in pairs."""
@@ -85,9 +90,14 @@ class Merger(NamedTuple):
         planners, mergers = blocks_for(2 * count, self.plan_level.threads), count
         if counts.size:  # there may be few jobs, and then a block for each tile would be a waste
             mergers = min(count, call.device.multiprocessors * shape.tile_resident)
+        edges = []
+        if self.has_edges:
+            edges.append(call.scratch(dtypes.INT64, (levels, count), zeroed=True))
         for level in range(levels):
-            call.launch(self.plan_level, planners, *buffers, tiles, jobs, counts, level, levels)
-            call.launch(self.merge_level, mergers, *buffers, jobs, counts, level)
+            call.launch(
+                self.plan_level, planners, *buffers, tiles, jobs, counts, level, levels, *edges
+            )
+            call.launch(self.merge_level, mergers, *buffers, jobs, counts, level, *edges)
 
 
 @storable("merge_sort")

@@ -7,13 +7,16 @@ job that says where the inputs are, and a second does the jobs. Other tiles are 
 
 A tile moves between the target and a spare buffer at each level where it has a job. Those levels
 are known beforehand, so it can start in the one that makes it end in the target.
+
+A user's `less` may be no order, and then the jobs of a pair may overlap or leave gaps. So the jobs
+agree on each edge between them, and if the edges run backwards, each tile keeps its own elements.
 """
 
 import functools
 import operator
 from typing import Any, NamedTuple
 
-from numba import cuda, int32, int64, uint8, uint64
+from numba import cuda, int32, int64, types, uint8, uint64
 
 import numba_addrspace as nas
 from numba_addrspace.algorithms import _dtypes as dtypes
@@ -45,8 +48,17 @@ class Sorting(NamedTuple):
     elements: Elements
     less: Map
     shape: Merging
-    needs_lto: bool
+    is_built_in: bool
     offset: Any = None  # the dtype of the offsets of segments
+
+    @property
+    def edges(self) -> types.Type:
+        """The type of a tuple that holds the table of edges, if `less` needs one.
+
+        It has a row for each level, with one more than the place in the left run where each tile
+        starts. The first tile of a pair needs none, so its place says whether the pair is torn.
+        """
+        return types.BaseTuple.from_types([] if self.is_built_in else [TABLE])
 
     def comparison(self) -> Any:
         """In a recipe, return `less` as a device function of two keys."""
@@ -120,6 +132,7 @@ def sort_runs(sorting: Sorting) -> Source:
     has_values, is_segmented = elements.value is not None, offset is not None
     value_slots, head_slots = (per_run if has else 1 for has in (has_values, is_segmented))
     less, is_in_spare = sorting.comparison(), sorting.homing()
+    is_checked = not sorting.is_built_in
     tiles_per_run, tile_threads = per_run // per_tile, shape.tile_threads
     (load, _), (_, store) = _moving(threads, items), _moving(tile_threads, items)
 
@@ -164,6 +177,7 @@ def sort_runs(sorting: Sorting) -> Source:
             heads=heads if is_segmented else None,
             items=items,
             threads=threads,
+            check=is_checked,
         )
 
         # Each tile is stored by the threads that hold as many elements.
@@ -176,7 +190,7 @@ def sort_runs(sorting: Sorting) -> Source:
 
     offsets = dtypes.array(offset or dtypes.INT64)
     parameters = elements.pair, elements.buffers, offsets, TABLE, int32
-    return Source(sort, parameters, threads, shape.run_resident, lto=sorting.needs_lto)
+    return Source(sort, parameters, threads, shape.run_resident, lto=is_checked)
 
 
 @recipe
@@ -184,14 +198,16 @@ def plan_level(sorting: Sorting) -> Source:
     """Write the jobs of one level, and count them. Two threads find the two ends of each."""
     per_run, per_tile = sorting.shape.per_run, sorting.shape.per_tile
     less, is_in_spare = sorting.comparison(), sorting.homing()
-    is_segmented = sorting.offset is not None
+    is_segmented, is_checked = sorting.offset is not None, not sorting.is_built_in
 
     @device
     def key_at(buffers: Any, tiles: Any, position: int, level: int, levels: int) -> Any:
         is_spare = is_in_spare(tiles, position // per_tile, level, levels)
         return (buffers[1][0] if is_spare else buffers[0][0])[position]
 
-    def plan(buffers: Any, tiles: Any, jobs: Any, counts: Any, level: int, levels: int) -> None:
+    def plan(
+        buffers: Any, tiles: Any, jobs: Any, counts: Any, level: int, levels: int, edges: Any
+    ) -> None:
         thread = int64(cuda.blockIdx.x) * PLANNING_THREADS + cuda.threadIdx.x
         tile, is_end = min(thread >> 1, len(jobs) - 1), thread & 1
         has_job, size = thread >> 1 < len(jobs), len(buffers[0][0])
@@ -216,13 +232,20 @@ def plan_level(sorting: Sorting) -> Source:
             right_key = key_at(buffers, tiles, middle + edge - left - 1, level, levels)
             is_past = less(right_key, key_at(buffers, tiles, left, level, levels))
             low, high = (low, left) if is_past else (left + 1, high)
+        if is_checked:  # noqa: SIM102 (Numba prunes only a plain test)
+            if has_job and start < edge < stop:
+                earlier = nas.atomic.cas(edges[0], (level, tile + is_end), 0, low + 1)
+                low = earlier - 1 if earlier else low
         left, left_end = low, nas.warp.shuffle(low, cuda.laneid + 1)
         if is_end or not has_job:
             return
 
-        # If `less` is no order, the two ends may not fit together. The job stays within the runs.
+        # The two ends may not fit together, if `less` or an offset is junk. Stay within the runs.
         right = middle + first - left
         taken = min(max(left_end - left, right + count - size, 0), count)
+        if is_checked:  # noqa: SIM102
+            if taken != left_end - left:
+                nas.store(edges[0], (level, start // per_tile), 1, order="relaxed")
         job = jobs[nas.atomic.add(counts, level, 1) if is_segmented else tile]
         job[TILE], job[LEFT], job[RIGHT] = tile, left, right
         job[START], job[STOP] = max(start - first, 0), min(stop - first, count)
@@ -235,8 +258,8 @@ def plan_level(sorting: Sorting) -> Source:
             in_spare |= is_in_spare(tiles, position // per_tile + piece % 2, level, levels) << piece
         job[IN_SPARE] = in_spare
 
-    parameters = sorting.elements.buffers, TABLE, TABLE, COUNTS, int32, int32
-    return Source(plan, parameters, PLANNING_THREADS, lto=sorting.needs_lto)
+    parameters = sorting.elements.buffers, TABLE, TABLE, COUNTS, int32, int32, sorting.edges
+    return Source(plan, parameters, PLANNING_THREADS, lto=is_checked)
 
 
 @recipe
@@ -246,8 +269,9 @@ def merge_level(sorting: Sorting) -> Source:
     threads, items, per_tile = shape.tile_threads, shape.items, shape.per_tile
     (key, value), has_values = elements.scalars, elements.value is not None
     (load, store), value_slots = _moving(threads, items), per_tile if has_values else 1
+    is_checked, tiles_per_run = not sorting.is_built_in, shape.per_run // per_tile
 
-    def merge(buffers: Any, jobs: Any, counts: Any, level: int) -> None:
+    def merge(buffers: Any, jobs: Any, counts: Any, level: int, edges: Any) -> None:
         keys, values = nas.shared.array(per_tile, key), nas.shared.array(value_slots, value)
         total = int32(counts[level] if len(counts) else len(jobs))
         for n in nas.unroll(range(cuda.blockIdx.x, total, cuda.gridDim.x), 1):
@@ -255,6 +279,10 @@ def merge_level(sorting: Sorting) -> Source:
             first, left, right = job[TILE] * per_tile, job[LEFT], job[RIGHT]
             start, stop, in_spare = int32(job[START]), int32(job[STOP]), int32(job[IN_SPARE])
             middle, count, at = int32(job[ENDS + 1]), int32(job[ENDS + 3]), 0
+            if is_checked:
+                pair = n // tiles_per_run >> level + 1
+                if edges[0][level, (pair << level + 1) * tiles_per_run]:  # torn
+                    left, right = first, first + middle
 
             for piece in nas.unroll(range(PIECES), 1):
                 end = int32(job[ENDS + piece])
@@ -274,6 +302,7 @@ def merge_level(sorting: Sorting) -> Source:
                 less=less,
                 items=items,
                 threads=threads,
+                check=is_checked,
             )
 
             target = buffers[1] if in_spare >> PIECES else buffers[0]
@@ -282,5 +311,5 @@ def merge_level(sorting: Sorting) -> Source:
                 store(target[1][first:], values, count, cuda.threadIdx.x)
             cuda.syncthreads()
 
-    parameters = elements.buffers, TABLE, COUNTS, int32
-    return Source(merge, parameters, threads, shape.tile_resident, lto=sorting.needs_lto)
+    parameters = elements.buffers, TABLE, COUNTS, int32, sorting.edges
+    return Source(merge, parameters, threads, shape.tile_resident, lto=is_checked)

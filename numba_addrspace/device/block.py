@@ -125,10 +125,12 @@ def sort(
     heads: Any = None,
     items: int | None = None,
     threads: int | None = None,
+    check: bool = True,
 ) -> None:
     """Sort the shared array `keys` stably and in place, and `values` along. It ends with a barrier.
 
     With `heads`, each true element of that array starts a segment, which is sorted by itself.
+    No key is lost whatever `less` does, unless `check=False` promises a strict weak order.
     """
     _kernel_only("block.sort")
 
@@ -141,6 +143,10 @@ def merge(
     less: Any = _operator.lt,
     items: int | None = None,
     threads: int | None = None,
+    check: bool = True,
 ) -> None:
-    """Do as `sort` does, given that `keys[:middle]` and `keys[middle:]` are each sorted."""
+    """Do as `sort` does, given that `keys[:middle]` and `keys[middle:]` are each sorted.
+
+    `check=False` also promises that, and that a `middle` outside the keys means a single run.
+    """
     _kernel_only("block.merge")

@@ -27,6 +27,7 @@ from tests.algorithms.support import (
     sizes,
     stable_order,
 )
+from tests.device.test_sorts import unruly, unruly_keys
 from tests.support import launches
 
 I4, F2, U1, I8 = map(np.dtype, ("i4", "f2", "u1", "i8"))
@@ -132,11 +133,13 @@ def test_a_merge_sort_is_stable_with_any_comparison(small, data):
 
 
 @launches
-def test_a_comparison_that_is_no_order_touches_nothing_else(small):
-    keys = np.random.default_rng(0).integers(-(2**62), 2**62, 9 * SMALL_RUNS.per_run + 5)
-    out = Placed(np.ones(len(keys) + 64, I8)[32:-32])
-    algorithms.make_merge_sort(I8, less=lambda a, b: (a ^ b >> 7) % 3 == 0)(keys, out=out)
-    assert np.isin(out.read(), keys).all()
+def test_every_key_keeps_its_value_whatever_less_does(small):
+    plan, size = algorithms.make_merge_sort("f4", I4, less=unruly), 5 * SMALL_RUNS.per_run + 5
+    for keys in unruly_keys(size):
+        out = Placed(np.ones(size + 64, "f4")[32:-32]), Placed(np.ones(size + 64, I4)[32:-32])
+        plan(keys, np.arange(size, dtype=I4), out=out)
+        assert_same(np.sort(order := out[1].read()), np.arange(size, dtype=I4))
+        assert_same(out[0].read(), keys[order])
 
 
 @launches

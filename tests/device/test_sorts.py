@@ -79,6 +79,70 @@ def test_a_merge_puts_nans_last_and_keeps_the_signs_of_zeros():
         assert keys.tobytes() == expected.tobytes()
 
 
+def unruly(a, b):
+    """An order of keys below 10,000, but for NaNs. Each later 10,000 have another fault."""
+    fault = max(a, b) // 10_000
+    if fault == 1:
+        return True
+    if fault == 2:  # not transitive
+        return (a - b) % 3 == 1
+    if fault == 3:  # no two threads agree
+        return (int(a) * 7 + int(b) + cuda.threadIdx.x * 13) % 5 < 2
+    return a < b
+
+
+def unruly_keys(size):
+    keys = np.random.default_rng(0).permutation(size).astype(np.float32)
+    yield np.where(np.arange(size) == size // 2, np.float32("nan"), keys)
+    yield np.where(keys % 9 == 0, np.float32("nan"), keys)
+    yield from (keys + 10_000 * fault for fault in (1, 2, 3))
+
+
+def sort_and_merge_unruly(keys, values, heads, middle):
+    if middle:
+        nas.block.merge(keys, middle, values, less=unruly, items=3)
+    else:
+        nas.block.sort(keys, values, less=unruly, heads=heads, items=3)
+
+
+@launches
+def test_every_key_keeps_its_value_whatever_less_does():
+    kernel = nas.jit(sort_and_merge_unruly)
+    for threads, size, middle in (20, 59, 0), (150, 449, 0), (20, 59, 31), (150, 400, 170):
+        for keys in unruly_keys(size):
+            found, values = keys.copy(), np.arange(size)
+            kernel[1, threads](found, values, np.zeros(size, bool), middle)
+            assert sorted(values) == list(range(size))
+            np.testing.assert_array_equal(found, keys[values])
+
+    keys = next(unruly_keys(449))
+    kernel[1, 150](keys, np.arange(449), np.arange(449) == 200, 0)
+    assert (np.diff(keys[:200]) > 0).all(), "a NaN has spoilt another segment"
+
+
+@launches
+def test_a_merge_of_unsorted_runs_keeps_every_key_and_one_run_needs_no_middle():
+    kernel, keys = nas.jit(merge_descending), np.random.default_rng(0).permutation(190) * 1.0
+    kernel[1, 64](keys, 70)
+    assert sorted(keys) == list(range(190))
+    for middle in -3, 191, 2**40:
+        kernel[1, 64](keys := -np.arange(190.0), middle)
+        assert (keys == -np.arange(190)).all()
+
+
+def middle_before_the_keys():
+    nas.jit(merge_descending)[1, 32](np.array([9.0, 7, 5, 3, 1, 6, 4, 2]), -3)
+
+
+def middle_after_the_keys():
+    nas.jit(merge_descending)[1, 32](np.array([9.0, 7, 5, 8]), 5)
+
+
+@pytest.mark.parametrize("launch", [middle_before_the_keys, middle_after_the_keys])
+def test_a_middle_outside_two_runs_stops_the_kernel(launch, backend):
+    assert_stops(launch, "`middle` is outside the keys, which are not one sorted run", backend)
+
+
 def too_many_keys():
     nas.jit(merge_descending)[1, 32](np.zeros(97), 1)
 

@@ -13,6 +13,7 @@ from numba import cuda, int32, types, uint32, uint64
 
 from numba_addrspace.device import local, shared
 from numba_addrspace.device.collectives.groups import LANES, lanes_present, place_in
+from numba_addrspace.device.collectives.seams import SEAM_COLUMNS, join_lanes, join_warps
 from numba_addrspace.device.unrolling import unroll
 from numba_addrspace.lowering.calls import inlined
 from numba_addrspace.types.legality import MOST_THREADS
@@ -25,13 +26,20 @@ class Work(NamedTuple):
     """Each of `threads` holds `length` elements. `value` is None if there are only keys.
 
     If equal elements cannot be told apart, `greatest` is the key that none comes after.
+    Unless `is_trusted`, the order may be none, or the runs unsorted.
     """
 
     threads: int
     length: int
     key: types.Type
     value: types.Type | None
-    greatest: Any = None
+    greatest: Any
+    is_trusted: bool
+
+    @property
+    def warps(self) -> int:
+        """The most warps that the block may have."""
+        return -(-(self.threads or MOST_THREADS) // LANES)
 
 
 def _transpositions(length: int) -> list[tuple[int, int]]:
@@ -67,9 +75,10 @@ def _steps(length: int, has_values: bool) -> tuple[Any, Any]:
     """Make the two halves of a merge, between which goes a barrier."""
 
     @inlined
-    def take(arrays: Any, own: Any, less: Any, runs: tuple[int, int, int], first: int) -> None:
+    def take(arrays: Any, own: Any, less: Any, runs: tuple[int, int, int], first: int) -> Any:
+        """Return where the thread's part of the left run begins and ends."""
         (keys, values), (own_keys, own_values), (_, middle, stop) = arrays, own, runs
-        left = _merge_path(keys, less, runs, first)
+        left = begin = _merge_path(keys, less, runs, first)
         right, last = int32(middle + first - left), int32(stop - 1)
         left_key, right_key = keys[uint32(left)], keys[uint32(min(right, last))]
         for i in unroll(range(length)):
@@ -82,6 +91,7 @@ def _steps(length: int, has_values: bool) -> tuple[Any, Any]:
             key = keys[uint32(min(following, last))]
             left, left_key = (left, left_key) if is_right else (following, key)
             right, right_key = (following, key) if is_right else (right, right_key)
+        return begin, int32(min(left, middle))
 
     @inlined
     def put(arrays: Any, own: Any, first: int, stop: int) -> None:
@@ -98,22 +108,38 @@ def _steps(length: int, has_values: bool) -> tuple[Any, Any]:
 
 @functools.cache
 def merging(work: Work) -> Any:
-    """Make `merge(keys, values, less, middle)`."""
-    threads, length, key, value, _ = work
+    """Make `merge(keys, values, less, middle)`, which tells whether `middle` made sense."""
+    threads, length, key, value, _, is_trusted = work
     take, put = _steps(length, value is not None)
-    value = value or key
+    value, warps = value or key, work.warps
 
     @inlined
-    def merge(keys: Any, values: Any, less: Any, middle: int) -> None:
+    def is_one_run(keys: Any, less: Any, first: int) -> bool:
+        for i in unroll(range(max(first, 1), min(first + length, len(keys))), 1):
+            if less(keys[i], keys[i - 1]):
+                return False
+        return True
+
+    @inlined
+    def merge(keys: Any, values: Any, less: Any, middle: int) -> bool:
         own = local.array(length, key), local.array(length, value)
-        first, stop = int32(place_in("block", threads)[0] * length), int32(len(keys))
-        takes_part = 0 < middle < stop and first < stop
+        place = place_in("block", threads)
+        first, stop = int32(place[0] * length), int32(len(keys))
+        takes_part, part = 0 < middle < stop and first < stop, (int32(middle), int32(middle))
         if takes_part:
-            take((keys, values), own, less, (int32(0), int32(middle), stop), first)
-        cuda.syncthreads()
+            part = take((keys, values), own, less, (int32(0), int32(middle), stop), first)
+        if is_trusted:
+            cuda.syncthreads()
+        else:
+            seams = shared.array((warps, SEAM_COLUMNS), int32)
+            join_lanes(seams, place, MOST_THREADS, part)
+            cuda.syncthreads()
+            takes_part &= join_warps(seams, place, MOST_THREADS, 0)
         if takes_part:
             put((keys, values), own, first, stop)
+        makes_sense = is_trusted or 0 <= middle <= stop or is_one_run(keys, less, first)
         cuda.syncthreads()
+        return makes_sense
 
     return merge
 
@@ -165,10 +191,10 @@ def sorting(work: Work, has_heads: bool) -> Any:
 
     No element leaves its segment, so two runs need only merge the one that both have a part of.
     """
-    threads, length, key, value, _ = work
+    threads, length, key, value, _, is_trusted = work
     take, put = _steps(length, value is not None)
     value, sort_own = value or key, _sorting_own(work, has_heads)
-    most_runs = (threads or MOST_THREADS) if has_heads else 1
+    most_runs, warps = (threads or MOST_THREADS) if has_heads else 1, work.warps
 
     @inlined
     def synchronise(span: int) -> None:
@@ -197,7 +223,8 @@ def sorting(work: Work, has_heads: bool) -> Any:
     def sort(keys: Any, values: Any, less: Any, heads: Any) -> None:
         arrays, own = (keys, values), (local.array(length, key), local.array(length, value))
         outer = shared.array((most_runs, 2), int32)  # each run's first and last head
-        rank, count = place_in("block", threads)[0], int32(len(keys))
+        place = place_in("block", threads)
+        rank, count = place[0], int32(len(keys))
         if rank * length < count:
             first_head, last_head = sort_own(arrays, own, less, heads, uint32(rank * length))
             put(arrays, own, int32(rank * length), count)
@@ -216,10 +243,16 @@ def sorting(work: Work, has_heads: bool) -> Any:
             if has_heads and middle < count:
                 start, stop = max(start, outer[left, LAST]), min(stop, outer[right, FIRST])
             first = int32(start + rank * length - int32(left * length))
-            takes_part = middle < stop and first < stop
+            takes_part, part = middle < stop and first < stop, (middle, middle)
             if takes_part:
-                take(arrays, own, less, (start, middle, stop), first)
-            synchronise(span)
+                part = take(arrays, own, less, (start, middle, stop), first)
+            if is_trusted:
+                synchronise(span)
+            else:
+                seams = shared.array((warps, SEAM_COLUMNS), int32)
+                takes_part &= join_lanes(seams, place, 2 * span, part)
+                synchronise(span)
+                takes_part &= join_warps(seams, place, 2 * span, start)
             if takes_part:
                 put(arrays, own, first, stop)
             if has_heads and middle < count and rank == left:

@@ -9,7 +9,7 @@ from numba import types
 
 from numba_addrspace._numba import cuda_target
 from numba_addrspace.device import block, operands
-from numba_addrspace.device.builtins import Does, Emitter, defines, is_absent, refuse
+from numba_addrspace.device.builtins import Does, Emitter, choice, defines, is_absent, refuse
 from numba_addrspace.device.collectives.groups import Group
 from numba_addrspace.device.collectives.merging import MOST_ITEMS, Work, merging, sorting
 from numba_addrspace.device.collectives.tiles import check_line, reaching
@@ -19,7 +19,7 @@ from numba_addrspace.lowering.stops import stop_unless
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.array import Facts
 
-# With a NaN, `<` is no order, and a merge by it could drop some keys and repeat others.
+# With a NaN, `<` is no order.
 _NAN_LAST = {
     operator.lt: inlined(lambda a, b: (not a >= b) & (a == a)),
     operator.gt: inlined(lambda a, b: (not a <= b) & (a == a)),
@@ -31,8 +31,9 @@ class _Call:
     """What a sort and a merge have in common. Making one checks it."""
 
     def __init__(
-        self, name: str, keys: Any, values: Any, less: types.Type, items: Any, threads: Any
+        self, name: str, keys: Any, values: Any, less: Any, items: Any, threads: Any, check: Any
     ) -> None:
+        choice(name, "check", check, [True, False])
         self._name, self._keys, self._group = name, keys, Group.of(name, threads)
         self._values = keys if is_absent(values) else values  # in which case they are not touched
         for array in keys, self._values:
@@ -42,7 +43,9 @@ class _Call:
         length = _items_of(name, keys, items, self._group.threads)
         value = None if is_absent(values) else values.dtype
         greatest = None if value else _greatest(self._less, keys.dtype)
-        self.work = Work(self._group.threads, length, keys.dtype, value, greatest)
+        # A sort makes its own runs, so with a built-in order there is nothing to check.
+        is_trusted = not check or (name == "block.sort" and _built_in(less) is not None)
+        self.work = Work(self._group.threads, length, keys.dtype, value, greatest, is_trusted)
 
     def define(self, function: Any, last: types.Type) -> tuple[types.Type, Emitter]:
         """Define a call of `function(keys, values, less, last)`. The emitter leaves out `less`."""
@@ -66,10 +69,15 @@ class _Call:
         return result, emit
 
 
+def _built_in(less: types.Type) -> Any:
+    """Return `operator.lt` or `operator.gt` if `less` spells one, and otherwise None."""
+    function: Any = getattr(argument_type(less), "typing_key", None)
+    return function if function in _NAN_LAST else _UFUNCS.get(function)
+
+
 def _ordering(name: str, less: types.Type, key: types.Type) -> types.Type:
     check_operator(name, less, key, types.boolean)
-    function: Any = getattr(less, "typing_key", None)
-    if (function := _UFUNCS.get(function, function)) not in _NAN_LAST:
+    if (function := _built_in(less)) is None:
         return less
     is_exact = isinstance(key, types.Integer | types.Boolean)
     return cuda_target.typing_context.resolve_value_type(
@@ -103,6 +111,7 @@ def _items_of(name: str, keys: Any, items: Any, threads: int) -> int:
     return items
 
 
+_CONSTANTS = "items threads check"
 _CHANGES = [
     does
     for array in ("keys", "values")
@@ -110,7 +119,7 @@ _CHANGES = [
 ]
 
 
-@defines(block.sort, "block.sort", "items threads", [*_CHANGES, *reaching(Operation.LOAD, "heads")])
+@defines(block.sort, "block.sort", _CONSTANTS, [*_CHANGES, *reaching(Operation.LOAD, "heads")])
 def _define_sort(heads: Any, **arguments: Any) -> tuple[types.Type, Emitter]:
     call, has_heads = _Call("block.sort", **arguments), not is_absent(heads)
     if has_heads:
@@ -125,12 +134,17 @@ def _define_sort(heads: Any, **arguments: Any) -> tuple[types.Type, Emitter]:
     return result, emit_sort
 
 
-@defines(block.merge, "block.merge", "items threads", _CHANGES)
+@defines(block.merge, "block.merge", _CONSTANTS, _CHANGES)
 def _define_merge(middle: types.Type, **arguments: Any) -> tuple[types.Type, Emitter]:
     call = _Call("block.merge", **arguments)
     if not isinstance(middle, types.Integer):
         refuse(f"nas.block.merge cannot take {middle} for the middle", "give an integer")
-    result, emit = call.define(merging(call.work), middle)
-    return result, lambda context, builder, keys, at, values, _: emit(
-        context, builder, keys, values, at
-    )
+    _, emit = call.define(merging(call.work), middle)
+
+    def emit_merge(context: Any, builder: Any, keys: Any, at: Any, values: Any, _: Any) -> None:
+        makes_sense = emit(context, builder, keys, values, at)
+        if not call.work.is_trusted:
+            problem = "nas.block.merge: `middle` is outside the keys, which are not one sorted run"
+            stop_unless(builder, makes_sense, problem)
+
+    return types.none, emit_merge
