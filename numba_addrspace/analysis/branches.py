@@ -27,17 +27,12 @@ def counts(
 
     A loop whose test is a guard excuses what follows it too, unless we are to look `past_loops`.
     """
-    graph, guards = _graph(body), set()
-    for label, block in body.func_ir.blocks.items():
-        if isinstance(end := block.terminator, numba_ir.branch_types):
-            if (outcome := _outcome(body, end.cond)) is not UNKNOWN:
-                graph[label] = [end.truebr if outcome else end.falsebr]
-            elif is_guard(end.cond):
-                guards.add(label)
-
-    own = body.labels[id(statement)]
-    dropped = _drops(body, statement)
-    if dropped and (own in guards or dropped.issuperset(graph[own])):
+    graph, own = live_graph(body), body.labels[id(statement)]
+    if own not in graph:
+        return False
+    forks = (label for label, targets in graph.items() if len(targets) > 1)
+    guards = {label for label in forks if is_guard(body.func_ir.blocks[label].terminator.cond)}
+    if is_dropped(body, statement, [] if own in guards else graph[own]):
         return False
 
     # Work back from the statement to the blocks that can lead there, whichever way the guards go.
@@ -48,7 +43,28 @@ def counts(
         if label not in leading and (all if label in guards else any)(t in leading for t in targets)
     } or (past_loops and _bound_for(leading, graph)):
         leading |= more
-    return min(graph) in leading
+    return min(body.func_ir.blocks) in leading
+
+
+def live_graph(body: Body) -> Graph:
+    """Return the blocks that lie in no dead branch, each with those that it can go on to."""
+    graph = _graph(body)
+    for label, block in body.func_ir.blocks.items():
+        is_branch = isinstance(end := block.terminator, numba_ir.branch_types)
+        if is_branch and (outcome := _outcome(body, end.cond)) is not UNKNOWN:
+            graph[label] = [end.truebr if outcome else end.falsebr]
+    return {label: graph[label] for label in _reach(graph, [min(graph)])}
+
+
+def is_in_loop(graph: Graph, label: int) -> bool:
+    """Tell whether a block can run again."""
+    return label in _reach(graph, graph[label])
+
+
+def is_dropped(body: Body, statement: Statement, sides: Iterable[int]) -> bool:
+    """Tell whether `statement` is a copy that each of these sides of the next branch overwrites."""
+    dropped = _drops(body, statement)
+    return bool(dropped) and dropped.issuperset(sides)
 
 
 def _drops(body: Body, statement: Statement) -> set[int]:
@@ -59,12 +75,12 @@ def _drops(body: Body, statement: Statement) -> set[int]:
     is_assignment = isinstance(statement, numba_ir.assign_types)
     if not (is_assignment and isinstance(statement.value, numba_ir.var_types)):
         return set()
-    graph, name = _graph(body), statement.target.name
-    sides = graph[body.labels[id(statement)]]
+    name = statement.target.name
+    sides = body.func_ir.blocks[body.labels[id(statement)]].terminator.get_targets()
     writing = {body.labels[id(writer)] for writer in body.assignments[name]}
     if len(sides) < 2 or len(writing) < 2:
         return set()
-    reading = {body.labels[id(reader)] for reader in body.readers[name]}
+    graph, reading = _graph(body), {body.labels[id(reader)] for reader in body.readers[name]}
     return {side for side in sides if not _reach(graph, [side], writing - reading) & reading}
 
 

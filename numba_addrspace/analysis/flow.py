@@ -63,16 +63,20 @@ class Step(NamedTuple):
 
 def steps(program: Program, value: Value) -> Iterator[Step]:
     """Yield each way in which `value` arises."""
-    function = value.function
-    for assignment in function.assignments.get(value.variable.name, []):
-        site, node = program.site_of(function, assignment), assignment.value
-        if isinstance(node, numba_ir.arg_types):
-            yield from _arguments(program, value, site)
-        elif space := _fresh_space(function, node):
-            yield Step(site, space=space)
-        elif not expression(node, "null") and not _is_none(function, node):
-            sources = _sources(program, value, site)
-            yield from [Step(site, source) for source in sources] or [Step(site)]
+    for assignment in value.function.assignments.get(value.variable.name, []):
+        yield from steps_at(program, value, program.site_of(value.function, assignment))
+
+
+def steps_at(program: Program, value: Value, site: Site) -> Iterator[Step]:
+    """Yield each way in which `value` arises by the assignment at `site`."""
+    function, node = value.function, site.statement.value
+    if isinstance(node, numba_ir.arg_types):
+        yield from _arguments(program, value, site)
+    elif space := _fresh_space(function, node):
+        yield Step(site, space=space)
+    elif not expression(node, "null") and not _is_none(function, node):
+        sources = _sources(program, value, site)
+        yield from [Step(site, source) for source in sources] or [Step(site)]
 
 
 def trace(
@@ -128,15 +132,22 @@ def _arguments(program: Program, value: Value, site: Site) -> Iterator[Step]:
     callee = value.function
     if callee is program.entry and not value.calls:
         yield Step(site, space=AddressSpace.GLOBAL if program.is_kernel else None)
-    wanted = [list(memory_in(argument)) for argument in callee.form.descriptor.argtypes]
-    position = sum(map(len, wanted[: site.statement.value.index])) + value.part
-    dtypes = [getattr(memory, "dtype", None) for argument in wanted for memory in argument]
     for call in value.calls[:1] or program.callers[callee]:
-        given = _held(call.function, _passed(call, callee.func_ir.arg_names), value.calls[1:])
-        fits = len(given) == len(dtypes) and (
-            getattr(given[position].type, "dtype", None) == dtypes[position]
-        )
-        yield Step(call, given[position] if fits else None)
+        given = passed_as(call, site, value.part)
+        yield Step(call, given and given._replace(calls=value.calls[1:]))
+
+
+def passed_as(call: Site, parameter: Site, part: int) -> Value | None:
+    """Return what `call` passes as one array of the parameter that a callee takes in, if known."""
+    callee = parameter.function
+    wanted = [list(memory_in(argument)) for argument in callee.form.descriptor.argtypes]
+    position = sum(map(len, wanted[: parameter.statement.value.index])) + part
+    dtypes = [getattr(memory, "dtype", None) for argument in wanted for memory in argument]
+    given = _held(call.function, _passed(call, callee.func_ir.arg_names), ())
+    fits = len(given) == len(dtypes) and (
+        getattr(given[position].type, "dtype", None) == dtypes[position]
+    )
+    return given[position] if fits else None
 
 
 def _passed(site: Site, parameters: Sequence[str]) -> list[Variable]:

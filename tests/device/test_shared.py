@@ -150,6 +150,81 @@ def test_scratch_is_not_shared_with_a_nested_call():
         build(kernel, (np.zeros(1),))
 
 
+@cuda.jit(device=True)
+def passed_on(a):
+    return (a,)
+
+
+@launches
+def test_a_loop_may_make_an_array_that_it_is_done_with_by_the_next_time():
+    @nas.jit
+    def kernel(out, n):
+        first = last = earlier = nas.shared.dynamic(4, float32)
+        for i in range(n):
+            (row,) = row_behind(first)
+            out[0] += len(earlier) + earlier.size
+            earlier = row
+            pair = (first, row)
+            if i % 2 == 0:
+                last = row
+            else:
+                (last,) = passed_on(row)
+            for _ in range(2):
+                tile = nas.shared.dynamic(4, float32, after=row)
+                tile[0] = doubled(tile, i)
+                pair[1][0] = tile[0]
+        out[1] = last[0]
+
+    kernel[1, 1](out := np.zeros(2), 3)
+    assert out.tolist() == [24, 4]
+
+
+def test_a_loop_that_never_comes_round_again_may_keep_its_array():
+    def kernel(out):
+        first = previous = nas.shared.dynamic(4, float32)
+        for _ in out:
+            current = nas.shared.dynamic(4, float32, after=first)
+            current[0] = previous[0]
+            previous = current
+            if KIB_48 > 0:
+                break
+
+    assert build(kernel, (np.zeros(1),)).cubin
+
+
+@cuda.jit(device=True)
+def stacked(previous, n):
+    if n == 0:
+        return 0.0
+    mine = nas.shared.dynamic(4, float32, after=previous)
+    mine[0] = n
+    return stacked(mine, n - 1) + stacked(mine, n - 1) + mine[0]
+
+
+@cuda.jit(device=True)
+def unstacked(previous, n):
+    if n == 0:
+        return 0.0
+    mine = nas.shared.dynamic(4, float32, after=previous)
+    mine[0] = n
+    return unstacked(previous, n - 1) + mine[0]
+
+
+@launches
+def test_each_level_of_a_recursion_needs_a_place_of_its_own():
+    def calling(helper):
+        def kernel(out):
+            first = nas.shared.dynamic(4, float32)
+            out[0] = helper(first, len(out) + 2) + helper(first, len(out))
+
+        return nas.jit(kernel)[1, 1, 0, 64]
+
+    calling(stacked)(out := np.zeros(1))
+    assert out[0] == 12
+    with pytest.raises(nas.AddressSpaceError, match="`mine` would overlap `mine`"):
+        calling(unstacked)(out)
+
+
 def test_dynamic_arrays_are_typed():
     assert {"STS.128", "LDS.64"} <= accesses(code := build(constant_shapes, (np.zeros(1),)))
     assert code.report().generic == ()
@@ -333,6 +408,69 @@ def one_helper_twice(a, out):
     first = nas.shared.dynamic(8, float32)
     second = row_behind(first)
     third = row_behind(first)  # here
+    out[0] = second[0][0] + third[0][0]
+
+
+EARLIER = "would overlap the array that this line gave in an earlier iteration"
+
+
+@refused(f"`current` {EARLIER}")
+def kept_from_the_last_iteration(a, out):
+    first = previous = nas.shared.dynamic(4, float32)
+    for i in range(2):
+        current = nas.shared.dynamic(4, float32, after=first)  # here
+        current[0] = i
+        out[i] = previous[0]
+        previous = current
+
+
+@refused(f"`current` {EARLIER}")
+def kept_as_a_view_until_after_the_loop(a, out):
+    kept, i = (a, a[1:]), 0
+    while i < len(a):
+        current = nas.shared.dynamic(4, float32)  # here
+        current[1] = i
+        if i == 0:
+            kept = (a, current[1:])
+        i += 1
+    out[0] = kept[1].sum()
+
+
+@refused(f"`current` {EARLIER}")
+def made_and_kept_by_helpers(a, out):
+    first = nas.shared.dynamic(4, float32)
+    previous = (first,)
+    for _ in a:
+        current = row_behind(first)  # here
+        nas.copy(current[0], previous[0])
+        previous = passed_on(current[0])
+
+
+@cuda.jit(device=True)
+def shifted(first, old):
+    (new,) = row_behind(first)
+    new[cuda.threadIdx.x] = old[0][3 - cuda.threadIdx.x]
+    return (new,)
+
+
+@refused(f"`state` {EARLIER}")
+def handed_back_to_its_maker(a, out):
+    first = nas.shared.dynamic(4, float32)
+    state = (first,)
+    for _ in a:
+        state = shifted(first, state)  # here
+
+
+@cuda.jit(device=True)
+def behind_scratch(previous):
+    return row_behind(nas.shared.dynamic(4, float32, after=previous))
+
+
+@refused("`third` would overlap `second` in dynamic shared memory")
+def twice_behind_one_scratch_array(a, out):
+    first = nas.shared.dynamic(8, float32)
+    second = behind_scratch(first)
+    third = behind_scratch(first)  # here
     out[0] = second[0][0] + third[0][0]
 
 
