@@ -25,7 +25,8 @@ from numba_addrspace.runtime.launching import checked, is_capturing
 from numba_addrspace.runtime.parameters import unhinted
 from numba_addrspace.runtime.replays import Step
 
-MOST_COMPARED = 64  # calls, after which all branches join. That keeps a long capture linear
+# After this many calls all branches join, since each call tells the driver the end of every branch.
+MOST_COMPARED = 64
 
 # In this mode a thread may compile, load and allocate during a capture, and other threads too.
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED

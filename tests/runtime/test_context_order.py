@@ -192,8 +192,8 @@ def test_calls_of_a_graph_that_share_memory_stay_in_order(cupy, hazard, monkeypa
     copy, fill = algorithms.make_copy("i8"), algorithms.make_fill("i8")
     add = algorithms.make_transform(np.add, "i8", "i8")
 
-    def only_true_dependencies(call, earlier):
-        return dependencies._meet(call.reads, earlier.writes)
+    def only_true_dependencies(calls, footprint):
+        return calls._writers.of(footprint.reads)
 
     def scenario():
         a, b, c = (zeros(cupy, 8) for _ in range(3))
@@ -209,8 +209,8 @@ def test_calls_of_a_graph_that_share_memory_stay_in_order(cupy, hazard, monkeypa
                 fill(b[4:], 1000)
         return b.get()[-1] == 1000 if hazard == "write after write" else c.get()[-1] == 1
 
-    fewer = (lambda *_: False) if hazard == "read after write" else only_true_dependencies
-    holds_only_with(scenario, monkeypatch, dependencies.Footprint, "conflicts", fewer)
+    fewer = (lambda *_: set()) if hazard == "read after write" else only_true_dependencies
+    holds_only_with(scenario, monkeypatch, dependencies.Dependencies, "_conflicting", fewer)
 
 
 def test_other_work_on_its_stream_joins_a_graph_in_order(cupy, stream):

@@ -1,11 +1,13 @@
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from numba_addrspace.runtime.dependencies import Dependencies, Footprint
+from tests.work import assert_linear, lines_run
 
-spans = st.lists(st.tuples(st.integers(0, 12), st.integers(1, 3)), max_size=2).map(
+spans = st.lists(st.tuples(st.integers(0, 12), st.integers(1, 9)), max_size=2).map(
     lambda drawn: [(low, low + size) for low, size in drawn]
 )
 
@@ -31,3 +33,27 @@ def test_a_call_follows_just_those_that_it_must_by_the_fewest_edges(calls):
         assert not any(a in ancestors[b] for a, b in itertools.permutations(parents, 2))
     ends = graph.before(None)
     assert set(ends).union(*map(ancestors.get, ends)) == ancestors.keys()
+
+
+def row(n):
+    return 8 * n, 8 * n + 8
+
+
+TABLE = (1 << 30, 1 << 31)
+PATTERNS = {
+    "all read one array": lambda n: Footprint([TABLE], [row(n)]),
+    "each reads its own tail of one": lambda n: Footprint([(TABLE[0] + n, TABLE[1])], [row(n)]),
+    "all update one array": lambda n: Footprint([row(n), TABLE], [TABLE]),
+    "a chain": lambda n: Footprint([TABLE, row(n)], [row(n + 1)]),
+}
+
+
+@pytest.mark.parametrize("footprint_of", PATTERNS.values(), ids=PATTERNS)
+def test_the_work_is_in_proportion_to_the_calls(footprint_of):
+    def add(count):
+        graph = Dependencies([])
+        for n in range(count):
+            graph.before(footprint_of(n))
+            graph.add(footprint_of(n), [n])
+
+    assert_linear(lambda count: lines_run(lambda: add(count), "runtime"), 100)
