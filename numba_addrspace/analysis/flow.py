@@ -75,8 +75,12 @@ def steps_at(program: Program, value: Value, site: Site) -> Iterator[Step]:
     elif space := _fresh_space(function, node):
         yield Step(site, space=space)
     elif not expression(node, "null") and not _is_none(function, node):
-        sources = _sources(program, value, site)
-        yield from [Step(site, source) for source in sources] or [Step(site)]
+        yield from [Step(site, source) for source in _sources(program, value, site)] or [Step(site)]
+
+
+def sources(program: Program, value: Value) -> list[Value]:
+    """Return the values that `value` arises from."""
+    return [step.source for step in steps(program, value) if step.source]
 
 
 def trace(

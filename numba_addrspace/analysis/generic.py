@@ -1,6 +1,7 @@
 """Which accesses the types leave generic, and why."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,16 +9,16 @@ from numba import types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.accesses import accesses_through
-from numba_addrspace.analysis.flow import Step, Value, steps, trace
+from numba_addrspace.analysis.flow import Step, Value, sources, steps, trace
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.statements import expression
+from numba_addrspace.analysis.summaries import Match, Summary, nearest, union
 from numba_addrspace.lowering.forms import location_of
 from numba_addrspace.types import AddressSpace, Location, Operation
 
 GENERIC = AddressSpace.GENERIC
 
-# The words, with `{at}` for the places; the fix; and the places.
-_Cause = tuple[str, str, Sequence[Location | None]]
+_Cause = tuple[str, str]  # and its fix
 
 
 class Reason(NamedTuple):
@@ -32,115 +33,138 @@ class Reason(NamedTuple):
         return f"`{self.variable}` is generic because {self.cause}"
 
 
-def reasons(program: Program, route: Sequence[Site]) -> Iterator[Reason]:
-    """Explain each generic access at the start of `route`, which goes on with known callers."""
-    for (site, *calls), (use, is_generic) in accesses_through(program, route):
-        start = Value(site.function, use.variable, use.part, tuple(calls))
-        # Numba has scratch arrays of its own, as for `a.view`, which end up in registers.
-        if is_generic and any(not value.function.is_numbas for value, _ in trace(program, start)):
-            yield _Inquiry(program, start, use.operation).reason()
+class Explainer:
+    """Searches the generic values behind an access for each kind of cause in turn."""
 
-
-class _Inquiry:
-    """The generic values behind one access, searched for each kind of cause in turn."""
-
-    def __init__(self, program: Program, start: Value, operation: Operation) -> None:
-        self._program, self._start, self._operation = program, start, operation
-        self._behind = [
-            (value, way, list(steps(program, value)))
-            for value, way in trace(program, start, lambda value: value.space is GENERIC)
-            if value.space is GENERIC
-        ]
-
-    def reason(self) -> Reason:
-        cause, fix, sites = (
-            self._meeting() or self._signature() or self._untyped() or self._opaque()
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._steps = functools.cache(lambda value: list(steps(program, value)))
+        self._is_the_users = union(
+            functools.partial(sources, program), lambda value: [not value.function.is_numbas]
         )
-        places = dict.fromkeys(filter(None, sites))
-        where = " and ".join(f"{Path(file).name}:{line}" for file, line in places)
-        cause = cause.replace("{at}", f" at {where}" if where else "")
-        return Reason(self._operation, name_of(self._program, self._start), cause, fix)
+        self._spaces = union(self._sources, self._own_spaces)
+        self._arrivals = functools.cache(self._meeting_in)
+        self._where_they_meet = functools.cache(lambda value: _at(_places(self._arrivals(value))))
+        self._where_chosen = functools.cache(lambda value: _at(_places(self._steps(value))))
 
-    def _spaces(self, step: Step) -> frozenset[AddressSpace]:
+        self._meetings = nearest(self._sources, self._mixedness)
+        self._erasures = self._nearest(self._erasure)
+        self._untyped_origins = self._nearest(self._untyped_origin)
+        self._choices = self._nearest(self._is_choice)
+        self._ends = self._nearest(self._end)
+
+    def reasons(self, route: Sequence[Site]) -> Iterator[Reason]:
+        """Explain each generic access at the start of `route`, which goes on with known callers."""
+        for (site, *calls), (use, is_generic) in accesses_through(self._program, route):
+            start = Value(site.function, use.variable, use.part, tuple(calls))
+            # Numba has scratch arrays of its own, as for `a.view`, which end up in registers.
+            if is_generic and any(self._is_the_users(start)):
+                name = name_of(self._program, start)
+                cause = self._meeting(start, name) or self._signature(start) or self._untyped(start)
+                yield Reason(use.operation, name, *(cause or self._opaque(start)))
+
+    def _ways_in(self, value: Value) -> list[Step]:
+        """A search ends where the type knows the space."""
+        return self._steps(value) if value.space is GENERIC else []
+
+    def _sources(self, value: Value) -> list[Value]:
+        return [step.source for step in self._ways_in(value) if step.source]
+
+    def _nearest(self, test: Callable[[Value], object]) -> Summary[Match | None]:
+        return nearest(self._sources, lambda value: 0 if test(value) else None)
+
+    def _own_spaces(self, value: Value) -> Iterable[AddressSpace]:
+        return filter(None, [value.space, *(step.space for step in self._ways_in(value))])
+
+    def _arriving(self, step: Step) -> frozenset[AddressSpace]:
         """Return the spaces that may arrive by `step`."""
-        if step.source is None:
-            return frozenset([step.space] if step.space else [])
-        behind = [v for v, _ in trace(self._program, step.source, lambda v: v.space is GENERIC)]
-        fresh = (s.space for v in behind if v.space is GENERIC for s in steps(self._program, v))
-        return frozenset(filter(None, [*fresh, *(value.space for value in behind)]))
+        return self._spaces(step.source) if step.source else frozenset(filter(None, [step.space]))
 
-    def _meeting(self) -> _Cause | None:
-        meetings = []
-        for value, way, ways_in in self._behind:
-            # Callers that pass different spaces get a form each, unless the function recurs.
-            is_parameter = all(step.site.function is not value.function for step in ways_in)
-            if len(ways_in) > 1 and not (is_parameter and not self._recurs(value)):
-                arriving = [(step, spaces) for step in ways_in if (spaces := self._spaces(step))]
-                if len({spaces for _, spaces in arriving}) > 1:
-                    meetings.append((value, way, arriving))
-        if not meetings:
-            return None
-        value, way, arriving = min(meetings, key=lambda m: max(len(s) for _, s in m[2]))
-        met = sorted({space for _, spaces in arriving for space in spaces})
-        # `a if c else b` meets in a temporary, so go by the variable that it ends up in.
-        towards_access = [
-            value,
-            *(step.source for step in reversed(way) if step.source),
-            self._start,
-        ]
-        names = (
-            v.function.own_name(v.variable) for v in towards_access if not v.function.is_numbas
-        )
-        name = next(filter(None, names), None) or name_of(self._program, self._start)
-        cause = f"{' and '.join(space.name for space in met)} meet in `{name}`{{at}}"
-        fix = "give each space its own variable or call, or narrow with nas.is_in and nas.cast"
-        return cause, fix, _places(step for step, _ in arriving)
+    def _meeting_in(self, value: Value) -> list[Step]:
+        """Return the steps that bring `value` a space, if they do not all bring the same."""
+        ways_in = self._ways_in(value)
+        # Callers that pass different spaces get a form each, unless the function recurs.
+        is_parameter = all(step.site.function is not value.function for step in ways_in)
+        if len(ways_in) < 2 or (is_parameter and not self._recurs(value)):
+            return []
+        arrivals = list(filter(self._arriving, ways_in))
+        return arrivals if len(set(map(self._arriving, arrivals))) > 1 else []
+
+    def _mixedness(self, value: Value) -> int | None:
+        """The meeting to blame is that of arrays which were not generic already."""
+        return max((len(self._arriving(step)) for step in self._arrivals(value)), default=None)
 
     def _recurs(self, value: Value) -> bool:
         callers = self._program.callers[value.function]
         return any(site.function is value.function for site in callers)
 
-    def _signature(self) -> _Cause | None:
-        for value, _, ways_in in self._behind:
-            for step in ways_in:
-                if step.source is None or step.source.space is GENERIC or value.function.is_numbas:
-                    continue
-                function, space = value.function, step.source.space.name
-                if (
-                    step.site.function is not function
-                    and step.source.function is step.site.function
-                ):
-                    what = f"its parameter `{function.spell(value.variable)}`, in the call"
-                elif expression(step.site.statement, "cast"):
-                    what = "its result"
-                else:
-                    continue
-                cause = f"the plain signature of `{function.name}` erases {space} from {what}{{at}}"
-                fix = f"drop the signature, or say nas.{space}(...) in it"
-                return cause, fix, [step.site.location]
+    def _meeting(self, start: Value, name: str) -> _Cause | None:
+        if not (match := self._meetings(start)):
+            return None
+        met = {space for step in self._arrivals(match.value) for space in self._arriving(step)}
+        spaces = " and ".join(space.name for space in sorted(met))
+        # `a if c else b` meets in a temporary, so go by the variable that it ends up in.
+        cause = f"{spaces} meet in `{match.name or name}`{self._where_they_meet(match.value)}"
+        return (
+            cause,
+            "give each space its own variable or call, or narrow with nas.is_in and nas.cast",
+        )
+
+    def _signature(self, start: Value) -> _Cause | None:
+        return self._erasure(match.value) if (match := self._erasures(start)) else None
+
+    def _erasure(self, value: Value) -> _Cause | None:
+        for step in self._ways_in(value):
+            if step.source is None or step.source.space is GENERIC or value.function.is_numbas:
+                continue
+            function, space = value.function, step.source.space.name
+            if step.site.function is not function and step.source.function is step.site.function:
+                what = f"its parameter `{function.spell(value.variable)}`, in the call"
+            elif expression(step.site.statement, "cast"):
+                what = "its result"
+            else:
+                continue
+            cause = f"the plain signature of `{function.name}` erases {space} from {what}"
+            fix = f"drop the signature, or say nas.{space}(...) in it"
+            return cause + _at([step.site.location]), fix
         return None
 
-    def _untyped(self) -> _Cause | None:
-        origins = (step for _, _, ways_in in self._behind for step in ways_in if step.space)
-        origin = next((step for step in origins if not step.site.function.form.typed), None)
-        if origin is None or origin.space is None:
+    def _untyped(self, start: Value) -> _Cause | None:
+        match = self._untyped_origins(start)
+        if not (match and (origin := self._untyped_origin(match.value)) and origin.space):
             return None
         name, space = origin.site.function.name, origin.space.name
-        cause, fix = f"`{name}` is not typed, and ", f"decorate `{name}` with @nas.jit"
-        for value, _, ways_in in self._behind:
-            if len(ways_in) > 1 and all(step.site.function is value.function for step in ways_in):
-                cause += f"NVVM cannot see {space} past the choice of array{{at}}"
-                return cause, fix, _places(ways_in)
-        cause += f"NVVM loses track of the {space} array{{at}}"
-        return cause, fix, [origin.site.location]
+        if choice := self._choices(start):
+            loss = f"cannot see {space} past the choice of array{self._where_chosen(choice.value)}"
+        else:
+            loss = f"loses track of the {space} array{_at([origin.site.location])}"
+        return f"`{name}` is not typed, and NVVM {loss}", f"decorate `{name}` with @nas.jit"
 
-    def _opaque(self) -> _Cause:
-        if not self._behind:
+    def _untyped_origin(self, value: Value) -> Step | None:
+        origins = (step for step in self._ways_in(value) if step.space)
+        return next((step for step in origins if not step.site.function.form.typed), None)
+
+    def _is_choice(self, value: Value) -> bool:
+        ways_in = self._ways_in(value)
+        return len(ways_in) > 1 and all(step.site.function is value.function for step in ways_in)
+
+    def _opaque(self, start: Value) -> _Cause:
+        if start.space is not GENERIC:
             cause = "an extension or a lowering that is given stock types accesses it"
-            return cause, "import numba_addrspace in the extension's module", []
-        ends = [s.site.location for _, _, ways_in in self._behind for s in ways_in if not s.source]
-        cause = "it comes from code{at} that does not say where it lives"
-        return cause, "narrow it with nas.cast", [next(filter(None, ends), None)]
+            return cause, "import numba_addrspace in the extension's module"
+        where = _at([self._end(match.value)]) if (match := self._ends(start)) else ""
+        cause = f"it comes from code{where} that does not say where it lives"
+        return cause, "narrow it with nas.cast"
+
+    def _end(self, value: Value) -> Location | None:
+        ends = (step.site.location for step in self._ways_in(value) if not step.source)
+        return next(filter(None, ends), None)
+
+
+def _at(places: Iterable[Location | None]) -> str:
+    lines = dict.fromkeys(filter(None, places))
+    where = " and ".join(f"{Path(file).name}:{line}" for file, line in lines)
+    return f" at {where}" if where else ""
 
 
 def name_of(program: Program, start: Value) -> str:

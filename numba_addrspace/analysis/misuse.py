@@ -4,6 +4,7 @@ They wait until it is lowered. Only then are the forms that it keeps told from t
 inference merely tried, and only then can a generic array be followed back to its callers.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,10 +15,11 @@ from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis import atomics, copies, generic, indices, sizes
 from numba_addrspace.analysis.accesses import accesses
 from numba_addrspace.analysis.dynamic import Arrangement
-from numba_addrspace.analysis.flow import Step, Value, steps, trace
+from numba_addrspace.analysis.flow import Step, Value, sources, steps, trace
 from numba_addrspace.analysis.guards import AllGuards, Guards, IndexGuards
 from numba_addrspace.analysis.program import Program, Site, places
 from numba_addrspace.analysis.statements import argument, expression
+from numba_addrspace.analysis.summaries import Summary, union
 from numba_addrspace.device import cast
 from numba_addrspace.types import AddressSpace, Misuse, is_typed, misuse, space_of
 
@@ -45,8 +47,9 @@ def misuses(
     """
     guards = AllGuards(program) if on_every_path else Guards(program)
     index_guards = guards if on_every_path else IndexGuards(program)
+    types_behind = union(functools.partial(sources, program), lambda value: [value.type])
     for site in program.sites():
-        yield from _operations(guards, site)
+        yield from _operations(guards, site, types_behind)
         yield from _index(index_guards, site)
         yield from map(Found, itertools.chain(_cast(guards, site), _escape(guards, site)))
     for site, found in atomics.fractional_indices(program):
@@ -62,14 +65,17 @@ def misuses(
     yield from map(Found, _generic_accesses(guards))
 
 
-def _operations(guards: Guards, site: Site) -> Iterator[Found]:
+def _operations(
+    guards: Guards, site: Site, types_behind: Summary[frozenset[types.Type]]
+) -> Iterator[Found]:
     program = guards.program
     for use, _ in accesses(site):
         start = Value(site.function, use.variable, use.part)
         suspects = program.forbidding(use.operation)
         # A generic array may be any of them. A record does not say that its array is read-only.
         is_vague = start.space is GENERIC or any(map(_has_records, suspects))
-        for value, way in trace(program, start) if suspects and is_vague else [(start, ())]:
+        is_suspect = suspects and is_vague and suspects & types_behind(start)
+        for value, way in trace(program, start) if is_suspect else [(start, ())]:
             if value.type not in suspects or not (
                 value.function.form.typed or is_typed(value.type)
             ):
@@ -152,8 +158,9 @@ def _generic_accesses(guards: Guards) -> Iterator[Misuse]:
         called = (callees for site, callees in program.callees.items() if site.function is function)
         strict += [f for f in dict.fromkeys(itertools.chain(*called)) if f not in strict]
 
+    explainer = generic.Explainer(program)
     for site in program.sites() if strict else ():
         if site.function in strict and not site.function.is_numbas:
-            for reason in generic.reasons(program, [site]):
+            for reason in explainer.reasons([site]):
                 problem = f"strict=True forbids a generic access, and {reason}"
                 yield Misuse(problem, reason.fix, places=places(guards.route(site) or [site]))

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from numba_addrspace.analysis.generic import Reason, reasons
+from numba_addrspace.analysis.generic import Explainer, Reason
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.inspection import ptx, sass
 from numba_addrspace.inspection.instruction import MemoryInstruction
@@ -48,7 +48,8 @@ class Listing:
     def __init__(self, library: Any, source: Any) -> None:
         self._library, self._source = library, source
         self.program = Program(source.modules, is_kernel=True)
-        self._reasons = functools.cache(lambda route: list(reasons(self.program, route)))
+        explainer = Explainer(self.program)
+        self._reasons = functools.cache(lambda route: list(explainer.reasons(route)))
 
     def accesses(self, read: Reader) -> tuple[Access, ...]:
         """Return the accesses that `read` finds in the library's SASS or PTX."""

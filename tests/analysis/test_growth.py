@@ -32,3 +32,25 @@ def test_dynamic_arrays_under_helpers_that_each_call_the_next_twice(body):
         return lines_run(lambda: compiled(lines), "analysis")
 
     assert_linear(work_for, 3)
+
+
+def swaps(count, in_a_loop):
+    lines = ["for _ in range(len(a)):" if in_a_loop else "if True:"]
+    for n in range(count):
+        lines += [f"    if a[{n}] > TABLE[t]:", "        s, a = a, s", "    s[t] += 1"]
+    start = ["t = cuda.threadIdx.x", "s = cuda.shared.array(32, float32)"]
+    return ["def kernel(a):", *(f"    {line}" for line in start + lines)]
+
+
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_the_checks_and_the_report_of_conditional_swaps(in_a_loop):
+    def work_for(count):
+        def report():
+            assert (
+                "GLOBAL and SHARED meet"
+                in compiled(swaps(count, in_a_loop)).report().generic[-1].why
+            )
+
+        return lines_run(report, "analysis", "inspection")
+
+    assert_linear(work_for, 6)
