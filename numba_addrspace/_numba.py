@@ -74,6 +74,7 @@ _IMPORTS = {
     "as_dtype": "numba.cuda.np.numpy_support:as_dtype",
     "driver": "numba.cuda.cudadrv.driver",
     "float16_warning": "numba.cuda._internal.cuda_fp16:lto_warning_callback",
+    "llvm_lock": "llvmlite.binding.ffi:lib._lock",
     "normalize_dimensions": "numba.cuda.errors:normalize_kernel_dimensions",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",
     # Emulator

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import numba_addrspace as nas
-from numba_addrspace._numba import supported_ccs
 from numba_addrspace.cli import loading
 from numba_addrspace.cli.errors import CommandError, fail, gist, printing, remark
 from numba_addrspace.compiler import mode, target
@@ -56,7 +55,10 @@ def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
         disassembler()
     except FileNotFoundError as error:
         raise CommandError(str(error)) from None
-    cc = target.choose(_capability(arguments.cc))
+    try:
+        cc = target.choose(_capability(arguments.cc))
+    except RuntimeError as error:
+        raise CommandError(str(error)) from None
 
     with target.targeting(cc):  # a signature compiles its kernel as the file is imported
         module, kernel = loading.load(arguments.kernel)
@@ -101,7 +103,7 @@ def _capability(text: str | None) -> tuple[int, int] | None:
         return None
     spellings = {
         f"{major}{dot}{minor}": (major, minor)
-        for major, minor in supported_ccs()
+        for major, minor in target.architectures()
         for dot in (".", "")
     }
     if (cc := spellings.get(text.strip().removeprefix("sm_").removesuffix("a"))) is None:

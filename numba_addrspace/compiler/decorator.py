@@ -94,8 +94,8 @@ def _decorate(function: Any, signatures: Any, options: dict[str, Any]) -> Any:
 
     if signatures is None:
         return cuda.jit(function, **options)
-    if not cuda.is_available():  # it can still be inspected, called from a kernel, or emulated
-        with target.targeting(target.choose(None)):
+    if not target.has_usable_gpu():  # it can still be inspected, called from a kernel, or emulated
+        with target.targeting(target.usable()):
             return cuda.jit(signatures, **options)(function)
     return cuda.jit(signatures, **options)(function)
 

@@ -13,6 +13,7 @@ from numba_addrspace._numba import Kernel, normalize_signature
 from numba_addrspace._version import __version__
 from numba_addrspace.analysis.dynamic import Arrangement
 from numba_addrspace.analysis.program import Program
+from numba_addrspace.compiler import target
 from numba_addrspace.compiler.checks import check_totals
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
 from numba_addrspace.compiler.promises import Promise, makes_promises
@@ -95,6 +96,8 @@ def _build(
 ) -> None:
     _check_parameters(py_func, argtypes)
     function = options.pop(OPTION, _mode.get()).unit(is_kernel=True)
+    if function.typed:
+        target.current()  # refuses a GPU that is too old
     inside = tuple(place(t, AddressSpace.GLOBAL) for t in argtypes) if function.typed else argtypes
     with unit.request(function):
         stock(kernel, py_func, inside, *args, **options)

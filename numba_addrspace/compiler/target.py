@@ -1,6 +1,7 @@
 """Compiling for a GPU that is not there."""
 
 import contextlib
+import numbers
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from types import SimpleNamespace
@@ -10,7 +11,9 @@ from numba import cuda
 
 from numba_addrspace import _numba
 from numba_addrspace._numba import driver, supported_ccs
+from numba_addrspace.compiler.typed_kernel import TypedKernel
 from numba_addrspace.lowering import unit
+from numba_addrspace.types.legality import OLDEST
 
 ComputeCapability = tuple[int, int]
 Architectures = ComputeCapability | Sequence[ComputeCapability] | None
@@ -29,12 +32,20 @@ def has_gpu() -> bool:
         return False
 
 
+def architectures() -> list[ComputeCapability]:
+    """Return those that both we and the toolkit support."""
+    return [cc for cc in supported_ccs() if cc >= OLDEST]
+
+
 def choose(cc: ComputeCapability | None) -> ComputeCapability:
-    """Return `cc` if the toolkit knows it. The default is the current GPU's, else Hopper's."""
+    """Return `cc` if it can be compiled for. The default is `current()`."""
     if cc is None:
-        cc = cuda.get_current_device().compute_capability if has_gpu() else _HOPPER
-    elif not isinstance(cc, tuple | list) or tuple(cc) not in supported_ccs():
-        raise ValueError(f"cc must be one of {supported_ccs()}, not {cc!r}")
+        return current()
+    is_pair = isinstance(cc, tuple | list) and len(cc) == 2
+    if is_pair and all(isinstance(n, numbers.Integral) for n in cc) and tuple(cc) < OLDEST:
+        raise ValueError(_too_old("cc is", cc))
+    if not is_pair or tuple(cc) not in architectures():
+        raise ValueError(f"cc must be one of {architectures()}, not {cc!r}")
     return int(cc[0]), int(cc[1])
 
 
@@ -46,8 +57,41 @@ def choose_all(cc: Architectures) -> list[ComputeCapability]:
 
 
 def current() -> ComputeCapability:
-    """Return what this thread compiles for."""
-    return _target.get() or choose(None)
+    """Return what this thread compiles for: its target, or else the GPU, or else Hopper."""
+    cc = _target.get() or _of_gpu() or _HOPPER
+    if cc < OLDEST:
+        raise RuntimeError(_too_old("this GPU has", cc))
+    return cc
+
+
+def usable() -> ComputeCapability:
+    """Return what to emulate: the GPU if there is one that can be compiled for, or else Hopper."""
+    cc = _of_gpu()
+    return cc if cc and _can_compile_for(cc) else _HOPPER
+
+
+def has_usable_gpu() -> bool:
+    """Tell whether there is a GPU, and a toolkit that can compile for it."""
+    return cuda.is_available() and _of_gpu() == usable()
+
+
+def _of_gpu() -> ComputeCapability | None:
+    if not has_gpu():
+        return None
+    major, minor = cuda.get_current_device().compute_capability
+    return int(major), int(minor)
+
+
+def _can_compile_for(cc: ComputeCapability) -> bool:
+    try:
+        return cc in architectures()
+    except RuntimeError:  # there is no toolkit, and what has been loaded needs none
+        return cc >= OLDEST
+
+
+def _too_old(whose: str, cc: Sequence[int]) -> str:
+    oldest, given = ("{}.{}".format(*each) for each in (OLDEST, cc))
+    return f"numba_addrspace needs compute capability {oldest} or newer, and {whose} {given}"
 
 
 def targeting(cc: ComputeCapability) -> contextlib.AbstractContextManager[None]:
@@ -83,6 +127,8 @@ def _load_kernel(stock: Callable[[Any], None], kernel: Any) -> None:
 
     def load_and_launch(*args: Any) -> None:
         if _target.get() is None:
+            if isinstance(kernel, TypedKernel):
+                current()  # refuses a GPU that is too old
             stock(kernel)
             vars(kernel).pop("launch", None)
         type(kernel).launch(kernel, *args)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import numbers
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
+from numba_addrspace._numba import compiler_lock
 from numba_addrspace.compiler import launches, target
 from numba_addrspace.lowering import unit
 
@@ -26,17 +29,25 @@ def emulate(*, checks: bool | Collection[str] = True, max_steps: int = 10**8) ->
     chosen = _choose_checks(checks)
     if not isinstance(max_steps, numbers.Integral) or not 0 < int(max_steps) < 1 << 62:
         raise ValueError(f"max_steps must be a positive integer below 2**62, not {max_steps!r}")
-    # Importing these compiles the machine, or loads it from Numba's cache.
+    _import_machine()
     from numba_addrspace.emulator import device
     from numba_addrspace.emulator.run import Run
 
-    run, cc = Run(chosen, max_steps), target.choose(None)
+    run, cc = Run(chosen, max_steps), target.usable()
     with (
         target.targeting(cc),
         unit.setting(device.current, device.new_context(cc)),
         launches.intercept(run._launch),
     ):
         yield run
+
+
+@functools.cache
+def _import_machine() -> None:
+    """This compiles it, or loads it from Numba's cache. The lock makes a fork wait for that."""
+    with compiler_lock:
+        for name in ("device", "run"):
+            importlib.import_module(f"{__name__}.{name}")
 
 
 def _choose_checks(checks: bool | Collection[str]) -> frozenset[str]:

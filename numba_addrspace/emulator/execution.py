@@ -3,14 +3,13 @@
 import ctypes
 import functools
 import math
-import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from numba_addrspace.compiler import exceptions, target
+from numba_addrspace.compiler import exceptions, forks, target
 from numba_addrspace.compiler.launches import Launch, wrong_size
 from numba_addrspace.compiler.typed_kernel import TypedKernel, check_room
 from numba_addrspace.emulator import faults
@@ -57,7 +56,7 @@ _FIBER = _ARENA + _STACK + 2 * CONTEXT_BYTES + 64
 # and all it can have damaged is other threads' fibers, or this spare room below them.
 _SPARE = 64 << 20
 
-_lock = threading.Lock()  # there is one machine
+_lock = forks.Lock()  # there is one machine
 _is_running: ContextVar[bool] = ContextVar("is_running", default=False)
 
 
@@ -80,7 +79,7 @@ class Execution:
         """Run the kernel, and return each line's tally. Only a success copies arguments back."""
         if _is_running.get():  # from a signal handler, or from what a kernel prints to
             raise EmulationError("the emulator cannot launch a kernel in the middle of another")
-        with _lock, unit.setting(_is_running, True):
+        with _lock(), unit.setting(_is_running, True):
             machine["checks"], machine["max_steps"] = checks, max_steps
             try:
                 self._set_up()
@@ -200,7 +199,7 @@ class Execution:
 
 def _check_configuration(launch: Launch, program: Program) -> None:
     """Refuse what a GPU would."""
-    static, most = program.static_bytes, limit(AddressSpace.SHARED, target.choose(None))
+    static, most = program.static_bytes, limit(AddressSpace.SHARED, target.current())
     problem = None
     if isinstance(launch.kernel, TypedKernel | Listing):
         check_room(program.name, static, launch.shared_bytes, most)

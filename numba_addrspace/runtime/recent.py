@@ -1,9 +1,10 @@
 """A cache in memory, for what `functools.lru_cache` cannot key."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+from numba_addrspace.compiler import forks
 
 T = TypeVar("T")
 
@@ -12,7 +13,7 @@ class Recent(Generic[T]):
     """The `most` values that were kept last. Threads may share it."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._lock = most, threading.Lock()
+        self._most, self._lock = most, forks.Lock()
         self._values: OrderedDict[Hashable, T] = OrderedDict()
 
     def get(self, key: Hashable) -> T | None:
@@ -21,7 +22,7 @@ class Recent(Generic[T]):
 
     def keep(self, key: Hashable, value: T) -> None:
         """Add a value, or make it the newest."""
-        with self._lock:
+        with self._lock():
             self._values[key] = value
             self._values.move_to_end(key)
             if len(self._values) > self._most:

@@ -43,6 +43,7 @@ _FIXES = {
     Operation.ARGUMENT: "make the parameter GLOBAL or plain, and allocate inside the kernel",
 }
 
+OLDEST = (7, 5)  # compute capability
 _KIB = 1024
 CONSTANT_BYTES, LOCAL_BYTES = 64 * _KIB, 512 * _KIB
 STATIC_SHARED_BYTES = 48 * _KIB  # the most for ptxas before sm_90, and without opting in

@@ -54,7 +54,7 @@ def matches(a):
 
 
 def test_every_primitive_runs_in_the_emulator(monkeypatch):
-    monkeypatch.setattr(target, "choose", lambda cc: (9, 0))
+    monkeypatch.setattr(target, "usable", lambda: (9, 0))
     a, counts, line = np.zeros(2, np.float32), np.uint32([5, 0]), np.arange(8, dtype=np.float32)
     code = build(asks_for_spaces, (a, counts, False)).llvm + build(moves_data, (line,)).llvm
     code += build(matches, (masks := np.zeros(32, np.uint32),)).llvm

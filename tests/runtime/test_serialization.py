@@ -163,7 +163,7 @@ def histogram():
 def test_each_architecture_gets_its_own_variant(histogram, cc, shared_bytes, monkeypatch):
     asked, launch = [], Emulated.launch
     monkeypatch.setattr(Emulated, "launch", lambda *args: asked.append(args[3]) or launch(*args))
-    monkeypatch.setattr("numba_addrspace.compiler.target.choose", lambda _: cc)
+    monkeypatch.setattr("numba_addrspace.compiler.target.usable", lambda: cc)
     with nas.emulate():
         counts = nas.deserialize(nas.serialize(histogram))(np.arange(9, dtype="u2"))
     assert (asked, counts.sum(), counts[8]) == ([shared_bytes], 9, 1)
@@ -174,7 +174,7 @@ def test_a_blob_may_have_fewer_architectures_but_no_more(histogram):
     assert list(stored.load(nas.serialize(histogram, cc=(9, 0)))._variants) == [(9, 0)]
     with pytest.raises(ValueError, match=r"7.5 and 9.0 alone: make it with cc=\[\(8, 0\)\]"):
         nas.serialize(histogram, cc=[(8, 0)])
-    for wrong in [], [(9, 0), (1, 0)], [90]:
+    for wrong in [], [(9, 0), (9, 9)], [90]:
         with pytest.raises(ValueError, match="cc must be one of"):
             algorithms.make_fill("u1", cc=wrong)
 
