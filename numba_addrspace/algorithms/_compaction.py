@@ -88,7 +88,8 @@ def compact(
         if len(view.shape) != 1 or view.size < size:
             problem = f"`{name}` must be 1-D, with room for all {size} elements"
             raise ValueError(f"{problem}, and has the shape {view.shape}")
-    counts = output(call, last, out[-1], dtypes.INT64, () if counted == 1 else (counted,))
+    shape = () if counted == 1 else (counted,)
+    counts = output(call, last, out[-1], dtypes.INT64, shape, most=size)
 
     tiles = blocks_for(size, per_block) or 1  # the counts have to be written
     states = allocate_states(call, COUNT, tiles, counted)

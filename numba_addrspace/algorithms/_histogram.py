@@ -108,7 +108,7 @@ class HistogramEven(UnaryPlan):
 
     def _queue(self, call: Call, x: Any, out: Any) -> None:
         items = line("x", call.reads("x", x, self.dtype), in_order=False)
-        target = output(call, "out", out, self.result_dtype, (self._bins,))
+        target = output(call, "out", out, self.result_dtype, (self._bins,), most=items.size)
         most = max(call.device.multiprocessors * self._resident, items.size // _MOST_PER_BLOCK + 1)
         blocks = min(blocks_for(items.size, self._per_block), most) or 1
         if blocks > 1 or not self._shared_bytes:

@@ -121,7 +121,7 @@ class Search(Plan):
         given = call.reads("values", values, self.value_dtype)
         wanted, target = (
             line("values", given),
-            output(call, "out", out, self.result_dtype, given.shape),
+            output(call, "out", out, self.result_dtype, given.shape, most=items.size),
         )
         if not wanted.size:
             return

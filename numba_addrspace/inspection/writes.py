@@ -9,6 +9,7 @@ from collections import defaultdict
 
 _COMMENT = re.compile(r"//.*|^\s*\.loc\b.*", re.MULTILINE)
 _INSTRUCTION = re.compile(r"(?:@!?[%\w]+\s+)?([a-z][\w.:]*)\s+((?:\{[^{};]*\}|[^{};])*);")
+_FUNCTION = re.compile(r"\.(?:entry|func)\b")
 _LABEL = re.compile(r"^\s*[$\w]+:(?!:)", re.MULTILINE)
 _NAME = re.compile(r"[%$A-Za-z_][\w$]*")
 _FIRST_OPERAND = re.compile(r"\{[^}]*\}|[^,]*")
@@ -19,7 +20,9 @@ def written_parameters(ptx: str, symbol: str) -> set[int]:
     """Return the positions of those parameters of the kernel `symbol`."""
     sources: dict[str, set[str]] = defaultdict(set)
     pending: list[str] = []
-    for opcode, operands in _INSTRUCTION.findall(_LABEL.sub("", _COMMENT.sub("", ptx))):
+    functions = _FUNCTION.split(_COMMENT.sub("", ptx))  # each has registers of its own
+    body = "".join(text for text in functions if f"{symbol}_param_" in text)
+    for opcode, operands in _INSTRUCTION.findall(_LABEL.sub("", body)):
         family, names = opcode.partition(".")[0], _NAME.findall(operands)
         if family in _READS and ".param" not in opcode:
             continue

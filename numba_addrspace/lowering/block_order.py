@@ -1,8 +1,8 @@
 """The order of basic blocks in a debug build.
 
 Numba appends the blocks within a statement, as for the test after a call, to the end of the
-function. A value may then be defined further down than it is used. libNVVM keeps that order, and
-the ptxas of CUDA 13.0, in debug mode, can give the value's register to another while both are
+function. libNVVM keeps that order, so in the PTX a value may be defined further down than it is
+used. The ptxas of CUDA 13.0, in debug mode, can then give its register to another while both are
 live. In reverse postorder, every definition comes before the uses that it dominates.
 
 Delete this when the oldest toolkit that we support gets it right, as 13.5 does.

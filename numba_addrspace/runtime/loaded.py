@@ -1,15 +1,19 @@
 """A `jit` kernel as `deserialize` gives it back: launched as ever, with no Python behind it."""
 
+import dataclasses
 import functools
 import inspect
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from numba_addrspace._numba import In, normalize_dimensions
-from numba_addrspace.compiler.kernels import function_of
+from numba_addrspace.compiler import target
+from numba_addrspace.compiler.kernels import architecture_of, function_of
 from numba_addrspace.compiler.launches import wrong_size
+from numba_addrspace.inspection.writes import written_parameters
 from numba_addrspace.runtime import journal, scopes
 from numba_addrspace.runtime.binaries import Binary, Kernel, listing_of, tie_of
 from numba_addrspace.runtime.calls import Call
@@ -21,6 +25,7 @@ from numba_addrspace.runtime.snapshots import Arguments
 from numba_addrspace.runtime.stored import Stored, storable
 from numba_addrspace.types.legality import MOST_SHARED_BYTES
 
+_DATA_FIELD = 4  # of Numba's struct for an array, each field of which is a parameter in the PTX
 _USAGE = "launch it as {}[blocks, threads, stream, shared_bytes](...)"
 
 
@@ -47,7 +52,7 @@ class LoadedKernel(Stored):
             try:
                 if tie := tie_of(kernel):
                     raise TypeError(tie)
-                binary = Binary.of(kernel)
+                binary = Binary.of(kernel) if lenient else _with_inputs_marked(kernel)
             except (TypeError, ValueError) as error:
                 raise TypeError(f"cannot store {name}: {error}") from None
             signatures.append(Kernel(binary, listing_of(kernel) if has_listings else None))
@@ -69,10 +74,11 @@ class LoadedKernel(Stored):
         given = self._named(args)
         hinted = leaves_of(given)
         values = {name: unhinted(value) for name, value in hinted.items()}
+        inputs = {name for name, value in hinted.items() if isinstance(value, In)}
         if scope := scopes.claiming_launch(stream):
             stream = scope.stream
         with Call(stream, **{name: x for name, x in values.items() if is_array(x)}) as call:
-            kernel, scalars = self._variant_for(call.device)._choose(call, values)
+            kernel, scalars = self._variant_for(call.device)._choose(call, values, inputs)
             grid, block, asked = configuration
             if problem := wrong_size(grid, block, kernel.threads, asked, MOST_SHARED_BYTES):
                 raise ValueError(f"cannot launch {self.name}: {problem}")
@@ -84,7 +90,7 @@ class LoadedKernel(Stored):
                 if (name := parameter.name) in scalars:
                     fields += words_of(scalars[name])
                     continue
-                is_written = not (parameter.readonly or isinstance(hinted[name], In))
+                is_written = not (parameter.readonly or name in inputs)
                 fields.append(call.passes(name, values[name], is_written, not self._lenient))
                 if isinstance(values[name], np.ndarray):  # its copy has strides of its own
                     parameter.check(self.name, fields[-1], True)
@@ -100,12 +106,14 @@ class LoadedKernel(Stored):
             raise TypeError(f"{self.name} takes {len(self._arguments)} arguments, not {len(args)}")
         return dict(zip(self._arguments, args, strict=True))
 
-    def _choose(self, call: Call, values: dict[str, Any]) -> tuple[Kernel, dict[str, Any]]:
+    def _choose(
+        self, call: Call, values: dict[str, Any], inputs: set[str]
+    ) -> tuple[Kernel, dict[str, Any]]:
         """Return the signature that fits best, and the scalars as it takes them."""
         fitting, refusals = [], []
         for kernel in self._signatures:
             try:
-                fitting.append((kernel, self._fit(call, kernel.parameters, values)))
+                fitting.append((kernel, self._fit(call, kernel.parameters, values, inputs)))
             except (TypeError, ValueError) as refusal:
                 if len(self._signatures) == 1:
                     raise
@@ -117,15 +125,28 @@ class LoadedKernel(Stored):
         return fitting[0]
 
     def _fit(
-        self, call: Call, parameters: Sequence[Parameter], values: dict[str, Any]
+        self, call: Call, parameters: Sequence[Parameter], values: dict[str, Any], inputs: set[str]
     ) -> dict[str, Any]:
         if (names := [parameter.name for parameter in parameters]) != list(values):
             raise TypeError(f"{self.name} takes {', '.join(names)}, not {', '.join(values)}")
         for parameter in parameters:
             if parameter.ndim is not None:
                 wanted = parameter._replace(layout="A") if self._lenient else parameter
-                wanted.check(self.name, *call.look_at(parameter.name, values[parameter.name]))
+                view, is_writable = call.look_at(parameter.name, values[parameter.name])
+                wanted.check(self.name, view, is_writable or parameter.name in inputs)
         return scalars_of(parameters, values)
+
+
+def _with_inputs_marked(kernel: Any) -> Binary:
+    """An array that the code never writes may be immutable, and its library need not be told."""
+    binary, parameters, position = Binary.of(kernel), [], 0
+    with target.targeting(architecture_of(kernel)):
+        written = written_parameters(kernel.library.get_asm_str(), binary.symbol)
+    for parameter in binary.parameters:
+        is_input = parameter.ndim is not None and position + _DATA_FIELD not in written
+        parameters.append(parameter._replace(readonly=True) if is_input else parameter)
+        position += struct.calcsize(parameter.format) // 8
+    return dataclasses.replace(binary, parameters=tuple(parameters))
 
 
 def scalars_of(parameters: Sequence[Parameter], values: dict[str, Any]) -> dict[str, Any]:

@@ -31,7 +31,10 @@ def serialize(
     if not isinstance(plan_or_kernel, Stored):
         kernels = _kernels_of(plan_or_kernel)
         wanted = [architecture_of(kernels[0])] if cc is None else target.choose_all(cc)
-        variants = {each: LoadedKernel.of(_built_for(each, kernels), emulator) for each in wanted}
+        # If any is compiled again, all are, since a global may have changed in the meantime.
+        is_built = all(architecture_of(kernel) == each for kernel in kernels for each in wanted)
+        built = {each: kernels if is_built else _rebuilt_for(each, kernels) for each in wanted}
+        variants = {each: LoadedKernel.of(built[each], emulator) for each in wanted}
         return stored.dump(variants, has_source=source)
     if cc is None and emulator:
         return stored.blob_of(plan_or_kernel, source)
@@ -77,6 +80,6 @@ def _kernels_of(given: Any) -> list[Any]:
     return kernels
 
 
-def _built_for(cc: target.ComputeCapability, kernels: Sequence[Any]) -> list[Any]:
+def _rebuilt_for(cc: target.ComputeCapability, kernels: Sequence[Any]) -> list[Any]:
     with target.targeting(cc):
-        return [kernel if architecture_of(kernel) == cc else rebuilt(kernel) for kernel in kernels]
+        return list(map(rebuilt, kernels))

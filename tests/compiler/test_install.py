@@ -1,3 +1,4 @@
+import sys
 import warnings
 
 import numpy as np
@@ -8,7 +9,7 @@ from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from tests.compiler.test_jit import SIGNATURE, VECTOR, check_launch, is_typed, rotate
-from tests.support import launches, spaces
+from tests.support import BUILDS, assert_stops, launches, spaces
 
 pytestmark = pytest.mark.usefixtures("dispatch")
 
@@ -94,3 +95,60 @@ def test_a_kernel_that_stock_refuses_too_gets_stocks_error_alone():
         warnings.simplefilter("error", nas.AddressSpaceWarning)
         with pytest.raises(NumbaError, match=r"'nothing' of type array\(float32, 1d, C\)"):
             cuda.jit((VECTOR,))(lambda a: a.nothing())
+
+
+@cuda.jit(device=True)
+def bump(a, is_shared):
+    if is_shared:
+        cuda.atomic.add(a, 0, 1)
+    else:
+        a[0] += 1
+
+
+def bump_a_local_array(is_shared=True):
+    def kernel(out, flag):
+        mine = cuda.local.array(1, float32)
+        mine[0] = 0
+        bump(mine, flag)
+        out[0] = mine[0]
+
+    nas.install()
+    with pytest.warns(nas.AddressSpaceWarning, match="must never reach this misuse.*atomic"):
+        cuda.jit(kernel)[1, 1](out := np.zeros(1, "f4"), is_shared)
+    return out
+
+
+@pytest.mark.usefixtures("installed")
+def test_a_misuse_that_a_flag_skips_warns_and_stops_only_if_it_is_reached(backend):
+    assert bump_a_local_array(False) == 1
+    assert_stops(bump_a_local_array, "atomic", backend)
+
+
+@launches
+@pytest.mark.usefixtures("installed")
+def test_a_debug_build_raises_for_a_slice_that_does_not_fit():
+    @cuda.jit(**BUILDS["debug"])
+    def kernel(a, b):
+        a[:] = b
+
+    with pytest.raises(ValueError, match="cannot assign"):
+        kernel[1, 1](np.zeros(3), np.zeros(2))
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_calls_nest_as_deep_as_in_stock(typed):
+    """That is 43 from the top of a script. pytest's own frames take the room of two."""
+
+    def calling(helper):
+        return cuda.jit(lambda x: helper(x) + 1, device=True)
+
+    helper = cuda.jit(lambda x: x, device=True)
+    for _ in range(38):
+        helper = calling(helper)
+
+    def kernel(a):
+        a[0] = helper(a[0])
+
+    limit = sys.getrecursionlimit()
+    assert nas.compile(kernel, (VECTOR,), typed=typed).ptx
+    assert sys.getrecursionlimit() == limit

@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pytest
 from numba import cuda, float32
 
 import numba_addrspace as nas
@@ -28,3 +31,31 @@ def test_versions_of_a_variable_do_not_share_a_union():
 @launches
 def test_a_swap_of_two_shapes_matches():
     CASE.check(nas.jit(**DEBUG))
+
+
+def used_before_defined(ptx):
+    defined, early = set(), set()
+    for result, operands in re.findall(r"^\s*[a-z][\w.]*\s+(%\w+),([^;]*);", ptx, re.MULTILINE):
+        early |= set(re.findall(r"%[a-z]+\d+", operands)) - defined
+        defined.add(result)
+    return early
+
+
+def test_each_register_is_defined_above_its_uses():
+    """Or else the ptxas of CUDA 13.0 may give its place to another."""
+
+    def kernel(a, n):
+        for i in range(n):
+            a[i] = a[n // (i + 1)]
+
+    args = np.zeros(4), 3
+    assert used_before_defined(build(kernel, args, typed=False, **DEBUG).ptx)
+    assert not used_before_defined(build(kernel, args, **DEBUG).ptx)
+
+
+@pytest.mark.parametrize("options", [{"lineinfo": True}, DEBUG], ids=str)
+def test_float16_links_with_line_information(options):
+    def kernel(a):
+        a[0] = a[1] / a[2]  # which is in CUDA C++
+
+    assert build(kernel, [np.zeros(3, np.float16)], **options).cubin

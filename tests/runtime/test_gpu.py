@@ -1,13 +1,18 @@
-"""Finding the thread's GPU, against a mock of the driver."""
+"""Finding the thread's GPU and its scratch memory, against a mock of the driver."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import numpy as np
 import pytest
 from cuda.bindings.driver import CUcontext, CUdevice, CUresult
+from numba import cuda
 
-from numba_addrspace.runtime import gpu
+import numba_addrspace as nas
+from numba_addrspace import algorithms
+from numba_addrspace.runtime import gpu, pools
+from tests.algorithms.support import assert_same, fetched, noise
 
 SUCCESS = CUresult.CUDA_SUCCESS
 
@@ -33,3 +38,37 @@ def test_threads_that_start_at_once_get_one_gpu_and_so_one_pool(monkeypatch):
     absent = 1000  # since it stays in the cache
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(gpu.numbered, [absent] * 4))) == 1
+
+
+def test_a_gpu_with_no_memory_pools_frees_scratch_only_after_its_stream(monkeypatch):
+    monkeypatch.setattr(pools, "driver", driver := mock.Mock())
+    monkeypatch.setattr(pools, "is_capturing", lambda stream: stream == 9)
+    for name in "cuDeviceGet", "cuDeviceGetAttribute", "cuStreamSynchronize", "cuMemFree":
+        getattr(driver, name).return_value = SUCCESS, 0
+    driver.cuMemAlloc.return_value = SUCCESS, 4096
+    pool = pools.new_pool(0)
+    driver.reset_mock()
+    pool.free(pool.allocate(100, 7), 7)
+    expected = (
+        mock.call.cuMemAlloc(100),
+        mock.call.cuStreamSynchronize(7),
+        mock.call.cuMemFree(4096),
+    )
+    assert driver.mock_calls == list(expected)
+    with pytest.raises(RuntimeError, match="no memory pools, so another library cannot capture"):
+        pool.allocate(100, 9)
+
+
+@pytest.mark.gpu
+def test_algorithms_and_graphs_run_with_no_memory_pools(monkeypatch):
+    monkeypatch.setattr(pools, "_StreamOrdered", lambda _: pools._Synchronous())
+    monkeypatch.setattr(gpu.current(), "_pool", pool := pools.new_pool(0))
+    x = cuda.to_device(keys := noise(1_000_000, "i4"))
+    sort = algorithms.make_radix_sort(keys.dtype)
+    assert_same(fetched(sort(x)), np.sort(keys))
+    assert pool.reserved_bytes == 0
+    with nas.Context(backend="graph") as context:
+        out = sort(x)
+    x.copy_to_device(-keys)
+    context.replay()
+    assert_same(fetched(out), np.sort(-keys))

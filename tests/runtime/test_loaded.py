@@ -280,3 +280,56 @@ def test_a_kernel_with_float16_arithmetic_is_stored():
 
     reloaded(nas.compile(multiply, "void(float16[::1])"))[1, 1](a := np.float16([0, 1.5, 3]))
     assert a[0] == 4.5
+
+
+@cuda.jit(device=True)
+def bump(array, depth):
+    if depth:
+        bump(array, depth - 1)
+    array[0] += 1
+
+
+def writes_in_every_way(z, read, pair, summed, chosen, other, copied, staged, called):
+    tile = nas.shared.array(256, int32, alignment=16)
+    nas.block.copy_async(tile, nas.aligned(staged, 16))
+    nas.block.commit()
+    nas.block.wait()
+    pair[1][read[0]] = pair[0][0] + int32(z.real)
+    cuda.atomic.add(summed, 0, tile[1])
+    (chosen if read[1] else other)[0] = 1
+    nas.block.copy(nas.aligned(copied, 16), tile)
+    bump(called, read[2])
+
+
+@pytest.mark.parametrize("cc", [(7, 5), (9, 0), (10, 0)], ids=str)
+def test_only_an_array_that_the_code_writes_has_to_be_writable(cc):
+    line = int32[::1]
+    signature = types.complex64, line, types.UniTuple(line, 2), *[line] * 6
+    code = nas.compile(writes_in_every_way, signature, cc=cc)
+    (kernel,) = nas.deserialize(nas.serialize(code, emulator=False))._signatures
+    assert [p.name for p in kernel.parameters if p.readonly] == ["read", "pair[0]", "staged"]
+
+
+@launches
+def test_an_immutable_array_is_taken_as_an_input_where_that_is_not_known():
+    options = {"debug": True, "opt": False}
+    kernel = reloaded(nas.jit("void(f4[:, :], f4[:, :], i4)", **options)(scale))
+    out, x = np.zeros_like(X), read_only(X.copy())
+    with pytest.raises(ValueError, match="`x` is read-only"):
+        kernel[2, 4](out, x, 2)
+    kernel[2, 4](out, cuda.In(x), 2)
+    assert_same(out, 2 * X)
+
+
+def test_the_architectures_of_a_blob_agree_on_a_global_that_has_changed():
+    def kernel(out):
+        out[0] = value
+
+    value = 1
+    compiled = nas.compile(kernel, "void(i8[::1])", cc=(9, 0))
+    value = 2
+    with nas.emulate():
+        loaded = nas.deserialize(nas.serialize(compiled, cc=[(8, 0), (9, 0)]))
+        for cc in (8, 0), (9, 0):
+            nas.deserialize(nas.serialize(loaded, cc=cc))[1, 1](out := np.zeros(1, "i8"))
+            assert out == 2

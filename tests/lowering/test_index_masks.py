@@ -1,0 +1,101 @@
+"""A store at an index with a negative factor is seen by the loads that follow it."""
+
+import re
+
+import numpy as np
+import pytest
+from numba import cuda, int32
+from numba.cuda.cudadrv import nvvm
+
+import numba_addrspace as nas
+from tests.support import launches
+
+# `b[0] = 1; b[21 - 3 * (threadIdx.x & 7)] = 2; out[0] = b[0]`, in which thread 7 must load 2.
+FAULT = """
+target triple = "nvptx64-nvidia-cuda"
+target datalayout = "{layout}"
+declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+define void @kernel(i32* %b, i32* %out) {{
+  %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %t = and i32 %thread, 7
+  %product = mul nsw i32 %t, -3
+  %sum = add nsw i32 %product, 21
+  %wide = sext i32 %sum to i64
+  %index = and i64 %wide, {mask}
+  %element = getelementptr i32, i32* %b, i64 %index
+  store i32 1, i32* %b
+  store i32 2, i32* %element
+  %first = load i32, i32* %b
+  store i32 %first, i32* %out
+  ret void
+}}
+!nvvm.annotations = !{{!0}}
+!0 = !{{void (i32*, i32*)* @kernel, !"kernel", i32 1}}
+!nvvmir.version = !{{!1}}
+!1 = !{{i32 2, i32 0}}
+"""
+
+
+def loads(ptx):
+    return len(re.findall(r"\bld\.(?!param)", ptx))
+
+
+@pytest.mark.parametrize(("mask", "kept"), [(-1, 0), (2**32 - 1, 1)], ids=["bare", "masked"])
+def test_libnvvm_drops_the_load_unless_the_index_is_masked(mask, kept):
+    """When the first of these fails on every toolkit that we support, the masks can go."""
+    text = FAULT.format(layout=nvvm.NVVM().data_layout, mask=mask)
+    assert loads(nvvm.compile_ir(text, arch="compute_90", opt=3).decode()) == kept
+
+
+@cuda.jit(device=True, forceinline=True)
+def overwrite(b, out):
+    b[0] = 1
+    b[21 - 3 * (cuda.threadIdx.x & 7)] = 2
+    out[cuda.threadIdx.x] = b[0]
+
+
+def in_global(g, out):
+    overwrite(g[cuda.threadIdx.x], out)
+
+
+def in_shared(g, out):
+    overwrite(cuda.shared.array((8, 32), int32)[cuda.threadIdx.x], out)
+
+
+def in_local(g, out):
+    overwrite(cuda.local.array(32, int32), out)
+
+
+@launches
+@pytest.mark.parametrize("int32", [False, True])
+@pytest.mark.parametrize("kernel", [in_global, in_shared, in_local])
+def test_a_later_load_sees_the_store(kernel, int32):
+    out = np.zeros(8, "i4")
+    nas.jit(kernel, int32=int32)[1, 8](np.zeros((8, 32), "i4"), out)
+    assert out.tolist() == [1] * 7 + [2]
+
+
+@pytest.mark.parametrize("int32", [False, True])
+@pytest.mark.parametrize("kernel", [in_global, in_shared, in_local])
+def test_the_load_is_in_the_ptx(kernel, int32):
+    """The emulator does not go through libNVVM, so with no GPU only this can tell."""
+    code = nas.compile(kernel, "void(i4[:, ::1], i4[::1])", cc=(9, 0), int32=int32, lto=False)
+    assert loads(code.ptx) == 1
+
+
+def swaps_through_a_reversed_column(g, out):
+    t = cuda.threadIdx.x
+    tile = cuda.shared.array((8, 4), int32)
+    for i in range(8):
+        tile[i, t] = i + 5
+    column = tile[:, t][::-1]
+    column[t % 8], g[t, 0] = g[t, 0], column[t % 8]
+    for i in range(8):
+        out[t, i] = column[i]
+
+
+@launches
+def test_a_store_through_a_reversed_view_is_seen():
+    out = np.zeros((4, 8), "i4")
+    nas.jit(swaps_through_a_reversed_column, int32=True)[1, 4](np.ones((4, 1), "i4"), out)
+    np.testing.assert_array_equal(out, np.where(np.eye(4, 8), 1, np.arange(12, 4, -1)))
