@@ -39,10 +39,12 @@ def indexing_statements(program: Program) -> Iterator[Statement]:
     """Yield each statement that may work out a falling index."""
     sites = list(program.sites())
     assignments = [site for site in sites if isinstance(site.statement, numba_ir.assign_types)]
+    assignments = [site for site in assignments if _may_hold_integers(_target(site))]
     flow = _Flow(program, sites)
     lowered = flow.reach(_target(site) for site in assignments if _lowers(site))
     sources = [_target(site) for site in assignments if _falls(site, lowered)]
-    falling = flow.reach([*sources, *flow.past_cycles(lowered)])
+    if not (falling := flow.reach([*sources, *flow.past_cycles(lowered)])):
+        return
     for site in sites:
         for array, index in _indexings(site):
             # A negative index counts from a length, which may be falling.
@@ -173,8 +175,12 @@ class _Flow:
 
     def _add_statement(self, site: Site) -> None:
         function, statement = site.function, site.statement
-        operands, accesses = function.operands(statement), uses(function, statement)
         is_assignment = isinstance(statement, numba_ir.assign_types)
+        if is_assignment and not (
+            expression(statement, "call") or _may_hold_integers(_target(site))
+        ):
+            return
+        operands, accesses = function.operands(statement), uses(function, statement)
         for operation, variable, part in accesses:
             elements = _elements(function.memory(variable)[part])
             if operation is not Operation.LOAD:  # LLVM may hand what is stored to a later load

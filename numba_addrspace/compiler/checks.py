@@ -137,7 +137,7 @@ def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> A
     result = stock(pipeline, function)
     is_whole = requested.is_kernel or not unit.compiling()
     if is_whole and any(map(is_typed_form, result.library.modules)):
-        program = Program(result.library.modules, is_kernel=requested.is_kernel)
+        requested.program = program = Program(result.library.modules, is_kernel=requested.is_kernel)
         cc = getattr(pipeline.state.flags, "compute_capability", None)
         for found in misuses(program, cc, on_every_path=requested.tolerant):
             unit.refuse(found.misuse)

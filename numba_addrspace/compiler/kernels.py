@@ -107,11 +107,10 @@ def _build(
     if any(map(is_typed_form, kernel.library.modules)):
         check_totals(kernel.library)
         relocate(kernel.library)
-        TypedKernel.adopt(kernel, _needs(kernel, argtypes))
+        TypedKernel.adopt(kernel, _needs(kernel, function.program, argtypes))
 
 
-def _needs(kernel: Any, argtypes: Sequence[types.Type]) -> Needs:
-    program = Program(kernel.library.modules, is_kernel=True)
+def _needs(kernel: Any, program: Program, argtypes: Sequence[types.Type]) -> Needs:
     parameters = zip(program.entry.func_ir.arg_names, argtypes, strict=True)
     return Needs(
         name=kernel.py_func.__qualname__,

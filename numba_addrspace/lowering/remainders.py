@@ -14,6 +14,8 @@ _FMOD = {"float": '@"__nv_fmodf"', "double": '@"__nv_fmod"'}
 
 def with_exact_remainders(text: str) -> str:
     """Return a module's text with a call in place of each `frem`."""
+    if "= frem " not in text:
+        return text
     declarations = [
         f"declare {real} {_FMOD[real]}({real}, {real})"
         for real in sorted({found[1] for found in _FREM.finditer(text)})

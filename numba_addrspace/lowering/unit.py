@@ -33,6 +33,7 @@ class Unit:
     as_numpy: bool = False  # see types/promotion.py
     is_kernel: bool = False
     architecture: tuple[int, int] | None = None  # set once the code depends on it
+    program: Any = None  # a kernel's call graph, once it has been checked
     # The shared-memory symbols that all forms of this device function use, and how many arrays of
     # each kind this one has allocated. See shared_symbols.py.
     symbols: dict[Hashable, Any] | None = None
