@@ -31,6 +31,7 @@ _IMPORTS = {
     "Conversion": "numba.core.typeconv:Conversion",
     "CoreForceLiteralArg": "numba.core.errors:ForceLiteralArg",
     "CoreTypingError": "numba.core.errors:TypingError",
+    "DispatcherType": "numba.cuda.types.ext_types:CUDADispatcher",
     "ForceLiteralArg": "numba.cuda.core.errors:ForceLiteralArg",
     "NumbaError": "numba.core.errors:NumbaError",
     "TypingError": "numba.cuda.core.errors:TypingError",
@@ -167,6 +168,12 @@ def room_for_hooks() -> Iterator[None]:
     finally:
         _room.pop()
         sys.setrecursionlimit(sys.getrecursionlimit() - more)
+
+
+def forget_device_function(compiled: Any) -> None:
+    """Take a device function's compile result out of the target's table of lowerings."""
+    with contextlib.suppress(KeyError):  # two dispatchers may list one result
+        compiled.target_context.remove_user_function(compiled.entry_point)
 
 
 _TYPES = "numba.core.types"

@@ -64,19 +64,21 @@ def callee(dispatcher: Any) -> Any:
 
 
 def _twin(dispatcher: Any, key: Hashable, options: dict[str, Any]) -> Any:
-    if key not in (twins := _twins(dispatcher)):
+    if key not in (twins := twins_of(dispatcher)):
         twin = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | options)
         twin._compiling_counter = dispatcher._compiling_counter  # how Numba spots recursion
-        vars(twin)[_FAMILY] = _family(dispatcher)
+        vars(twin)[_FAMILY] = family_of(dispatcher)
         twins[key] = twin
     return twins[key]
 
 
-def _twins(dispatcher: Any) -> dict[Hashable, Any]:
+def twins_of(dispatcher: Any) -> dict[Hashable, Any]:
+    """Return the dispatchers that stand in for `dispatcher`, by mode or architecture."""
     return vars(dispatcher).setdefault(_TWINS, {})
 
 
-def _family(dispatcher: Any) -> Family:
+def family_of(dispatcher: Any) -> Family:
+    """Return the shared-memory symbols that `dispatcher` has in common with its twins."""
     return vars(dispatcher).setdefault(_FAMILY, {})
 
 
@@ -84,7 +86,7 @@ def _family(dispatcher: Any) -> Family:
 def _call_template(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: Any) -> Any:
     serving = callee(dispatcher)
     template, pysig, args, kws = stock(serving, args, kws)
-    if serving is _twins(dispatcher).get(TYPED, False):
+    if serving is twins_of(dispatcher).get(TYPED, False):
         # Lend the result to the original, where users look for it, until stock needs the place.
         dispatcher.overloads.setdefault(tuple(args), serving.overloads[tuple(args)])
     if not any(is_typed(*case.args) for case in template.cases):
@@ -130,7 +132,7 @@ def _compile(
     return_type: types.Type | None = None,
 ) -> Any:
     def attempt(mode: Mode) -> Any:
-        symbols = _family(dispatcher).setdefault(tuple(map(erase, args)), {})
+        symbols = family_of(dispatcher).setdefault(tuple(map(erase, args)), {})
         with unit.request(mode.unit(symbols=symbols)):
             result = stock(dispatcher, args, return_type)
         for form in filter(None, map(form_of, result.library.modules)):
@@ -138,7 +140,7 @@ def _compile(
                 vars(dispatcher).setdefault(_ARCHITECTURE, form.architecture)
         return result
 
-    twin = _twins(dispatcher).get(TYPED)
+    twin = twins_of(dispatcher).get(TYPED)
     if twin and args in twin.overloads and dispatcher.overloads.get(args) is twin.overloads[args]:
         del dispatcher.overloads[args]
     if unit.compiling():  # `callee` has chosen, and any fallback is the kernel's
