@@ -37,6 +37,7 @@ _IMPORTS = {
     "TypingError": "numba.cuda.core.errors:TypingError",
     "bfloat16": "numba.cuda.types:bfloat16",
     "float16": "numba.cuda.types:float16",
+    "intrinsic": "numba.cuda.extending:intrinsic",
     "is_signature": "numba.cuda.core.sigutils:is_signature",
     "normalize_signature": "numba.cuda.core.sigutils:normalize_signature",
     "parse_dtype": "numba.cuda.typing.npydecl:parse_dtype",

@@ -13,9 +13,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import cuda, int32, int64, types
-from numba.cuda.extending import intrinsic
 
-from numba_addrspace._numba import cgutils
+from numba_addrspace._numba import cgutils, intrinsic
 from numba_addrspace.lowering.calls import calling, inlined
 from numba_addrspace.lowering.primitives import keep_together
 from numba_addrspace.lowering.walks import View, packed
