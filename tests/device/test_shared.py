@@ -461,6 +461,30 @@ def handed_back_to_its_maker(a, out):
         state = shifted(first, state)  # here
 
 
+def kept_behind(size):
+    size = cuda.jit(size, device=True, inline="always")
+
+    def kernel(a, out):
+        kept = a
+        for i in range(len(a)):
+            ahead = nas.shared.dynamic(size(a, i), float32)
+            if i == 0:
+                kept = nas.shared.dynamic(4, float32, after=ahead)  # here
+            nas.fill(ahead, 1)
+            kept[0] += 1
+
+    return kernel
+
+
+@pytest.mark.parametrize("size", [lambda a, i: 4 * i + 4, lambda a, i: int(a[0])])
+def test_an_array_is_not_kept_behind_one_that_grows(size):
+    assert_refused(kept_behind(size), "`kept` is kept while a loop resizes `ahead`, ahead of it")
+
+
+def test_it_may_be_kept_behind_one_whose_size_is_the_same_each_time():
+    assert build(kept_behind(lambda a, i: len(a) + a.shape[0]), (np.zeros(1, "f4"),) * 2).cubin
+
+
 @cuda.jit(device=True)
 def behind_scratch(previous):
     return row_behind(nas.shared.dynamic(4, float32, after=previous))

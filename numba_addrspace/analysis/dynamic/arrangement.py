@@ -9,7 +9,7 @@ from typing import NamedTuple
 from numba import types
 
 from numba_addrspace.analysis.constants import UNKNOWN
-from numba_addrspace.analysis.dynamic.loops import outlives_iteration
+from numba_addrspace.analysis.dynamic.loops import may_vary, outlives
 from numba_addrspace.analysis.dynamic.origins import (
     Array,
     Origin,
@@ -85,9 +85,7 @@ class _Layout:
             for callee in callees:
                 self._add_callees(call, layouts[callee].arrays)
         self._merge()
-        for site in (*scope.allocations, *scope.callees):
-            if outlives_iteration(scope, site):
-                self.faults.append((site, _REPEATED.named(result_name(site))))
+        self._check_loops()
 
     def _add_own(self, site: Site) -> None:
         function, call, array = site.function, site.statement.value, Array((site,))
@@ -152,6 +150,24 @@ class _Layout:
                 known = [nbytes for array in group if (nbytes := sizes[array]) is not None]
                 self.arrays[group[0]] = _Placed(anchors[0], max(known, default=None))
                 pending.append([*group])
+
+    def _check_loops(self) -> None:
+        """An array must not be in use once it, or one ahead that can grow, has been made again."""
+        scope = self._scope
+        for site in (*scope.allocations, *scope.callees):
+            if outlives(scope, site, site):
+                self.faults.append((site, _REPEATED.named(result_name(site))))
+
+        growing: dict[Anchor, dict[Site, Array]] = defaultdict(dict)  # up to each array, by line
+        for array, (after, nbytes) in self.arrays.items():
+            site, growing[array] = array.route[-1], growing[after]
+            for line, ahead in growing[after].items():
+                if line != site and not array.is_scratch and outlives(scope, site, line):
+                    problem = f"{Misuse.ARRAY} is kept while a loop resizes `{ahead.name}`"
+                    found = Misuse(f"{problem}, ahead of it", "place the array that is kept first")
+                    self.faults.append((site, found.named(array.name)))
+            if nbytes is None and may_vary(scope, site):
+                growing[array] = growing[after] | {site: array}
 
     def _groups(self, arrays: Iterable[Array]) -> list[list[Array]]:
         """Group arrays that start at one address by their turns. Each further group is a fault."""

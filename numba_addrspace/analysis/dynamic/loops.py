@@ -8,33 +8,59 @@ from numba_addrspace.analysis.accesses import accesses
 from numba_addrspace.analysis.dynamic.origins import Array, Scope
 from numba_addrspace.analysis.flow import Value
 from numba_addrspace.analysis.program import Site
-from numba_addrspace.analysis.statements import expression
+from numba_addrspace.analysis.statements import Statement, expression
+from numba_addrspace.analysis.uses import uses
 from numba_addrspace.device import is_in, shared
 
 _READ_NO_ELEMENT = (len, is_in, shared.dynamic)
 
 
-def outlives_iteration(scope: Scope, maker: Site) -> bool:
-    """Tell whether an array that `maker` gives may be used after `maker` has run again."""
+def may_vary(scope: Scope, site: Site) -> bool:
+    """Tell whether the operands of `site` may differ from one iteration to the next."""
     function = scope.function
-    home = function.labels[id(maker.statement)]
+    pending, seen = list(function.operands(site.statement)), set()
+    while pending:
+        if (name := pending.pop().name) in seen:
+            continue
+        seen.add(name)
+        assignments = list(filter(scope.may_run, function.assignments[name]))
+        if any(_is_in_loop(scope, assignment) for assignment in assignments):
+            if len(assignments) > 1 or not _is_pure(scope, assignments[0]):
+                return True
+            pending += function.operands(assignments[0])
+    return False
+
+
+def _is_pure(scope: Scope, assignment: Statement) -> bool:
+    if call := expression(assignment, "call"):
+        return any(scope.function.function(call) is f for f in (*_READ_NO_ELEMENT, min, max, int))
+    return not (expression(assignment, "iternext") or uses(scope.function, assignment))
+
+
+def _is_in_loop(scope: Scope, statement: Statement) -> bool:
+    return branches.is_in_loop(scope.graph, scope.function.labels[id(statement)])
+
+
+def outlives(scope: Scope, maker: Site, rerun: Site) -> bool:
+    """Tell whether an array that `maker` gives may be used after `rerun` has run again."""
+    home = scope.function.labels[id(maker.statement)]
     made = [
         value
         for value in scope.results(maker)
         if any(isinstance(origin.source, Array) for origin in scope.assigned(maker, value))
     ]
-    if not made or not branches.is_in_loop(scope.graph, home):
+    if not made or not _is_in_loop(scope, rerun.statement):
         return False
 
-    # Each is a value, whether `maker` has run since, and the block and position to go on behind.
+    # Each is a value, whether `rerun` has run since, and the block and position to go on behind.
     pending, seen = [(value, False, home, maker.position) for value in made], set()
     while pending:
         if (state := pending.pop()) in seen:
             continue
         seen.add(state)
         value, is_stale, label, start = state
-        for site in _events(scope, value, maker, label, start):
-            is_stale = is_stale or site == maker
+        for site in _events(scope, value, rerun, label, start):
+            is_stale = is_stale or site == rerun
             if is_stale and _uses(scope, site, value):
                 return True
             results = scope.results(site)
@@ -50,10 +76,10 @@ def outlives_iteration(scope: Scope, maker: Site) -> bool:
     return False
 
 
-def _events(scope: Scope, value: Value, maker: Site, label: int, start: int) -> Iterator[Site]:
-    """Yield what reads or assigns `value` in a block, and `maker`, in order from behind `start`."""
+def _events(scope: Scope, value: Value, rerun: Site, label: int, start: int) -> Iterator[Site]:
+    """Yield what reads or assigns `value` in a block, and `rerun`, in order from behind `start`."""
     function, name = scope.function, value.variable.name
-    statements = (*function.readers[name], *function.assignments[name], maker.statement)
+    statements = (*function.readers[name], *function.assignments[name], rerun.statement)
     sites = {
         scope.program.site_of(function, s) for s in statements if function.labels[id(s)] == label
     }
