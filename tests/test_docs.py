@@ -27,7 +27,7 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms, cli
 from tests.support import ROOT, python
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 API = ROOT / "docs" / "api.md"
 BLOCK = re.compile(
     r"^```(?P<language>\w*)\n(?P<code>.*?)^```$(?:\n+```text\n(?P<output>.*?)^```$)?", re.M | re.S

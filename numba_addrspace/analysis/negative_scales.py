@@ -6,14 +6,21 @@ errs towards yes, and follows values through calls, tuples, views and the elemen
 A value is *lowered* if it may be a negative constant, or have had one added: `-3`, `k - 3`. That
 alone is harmless. It is *falling* if some variable may have a negative factor in it: `21 - 3 * t`,
 `(k - 3) * t`, or `i` after a loop of `i -= 3`.
+
+The fault needs an index that comes down to a constant less a multiple of one variable. In a user's
+kernel any variable may turn into a constant. Our algorithms subtract only from values that do not,
+such as a tile's start, and masks would cost their radix sort a tenth of its speed. So in their
+kernels only a user's operator gets any. tests/algorithms/test_indices.py holds them to that.
 """
 
 import contextlib
 import graphlib
 import itertools
 import operator
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +37,7 @@ from numba_addrspace.types import Operation
 # A variable of a function, or the elements of all arrays of one dtype.
 Node: TypeAlias = tuple[Procedure, str] | types.Type
 
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _SET_ITEM = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _INDEX_NAMES = "i", "j", "idx"  # among the parameters of `nas.*`
 _NO_INDEX = types.Float | types.Complex | types.Boolean | types.Function | types.Module
@@ -37,6 +45,9 @@ _NO_INDEX = types.Float | types.Complex | types.Boolean | types.Function | types
 
 def indexing_statements(program: Program) -> Iterator[Statement]:
     """Yield each statement that may work out a falling index."""
+    doubted = {f for f in program.functions if not (_is_ours(program.entry) and _is_ours(f))}
+    if not doubted:
+        return
     sites = list(program.sites())
     assignments = [site for site in sites if isinstance(site.statement, numba_ir.assign_types)]
     assignments = [site for site in assignments if _may_hold_integers(_target(site))]
@@ -46,10 +57,14 @@ def indexing_statements(program: Program) -> Iterator[Statement]:
     if not (falling := flow.reach([*sources, *flow.past_cycles(lowered)])):
         return
     for site in sites:
-        for array, index in _indexings(site):
+        for array, index in _indexings(site) if site.function in doubted else ():
             # A negative index counts from a length, which may be falling.
             if index in falling or (array in falling and index in lowered):
                 yield site.statement
+
+
+def _is_ours(function: Procedure) -> bool:
+    return function.func_ir.loc.filename.startswith(_PACKAGE)
 
 
 def _lowers(site: Site) -> bool:
@@ -142,8 +157,10 @@ class _Flow:
     def __init__(self, program: Program, sites: Iterable[Site]) -> None:
         self._edges: dict[Node, list[Node]] = defaultdict(list)
         for site in sites:
-            self._add_statement(site)
-            for callee in program.callees.get(site, []):
+            callees = program.callees.get(site, [])
+            if not (callees and _is_direct(site)):
+                self._add_statement(site)
+            for callee in callees:
                 self._add_call(site, callee)
 
     def reach(self, sources: Iterable[Node]) -> set[Node]:
@@ -195,15 +212,19 @@ class _Flow:
             self._join(function, operands, _target(site))
 
     def _add_call(self, site: Site, callee: Procedure) -> None:
-        function, call = site.function, expression(site.statement, "call")
-        # One of ours, such as a collective, may hand its operands on in any order.
-        is_direct = call and isinstance(function.type(call.func), types.Dispatcher)
+        function, is_direct = site.function, _is_direct(site)
         for parameter in callee.parameters:
             operands = function.operands(site.statement)
             given = site.passed_for(callee, parameter) if is_direct else operands
             self._join(function, given, (callee, parameter.target.name))
         if isinstance(site.statement, numba_ir.assign_types) and not _is_opaque(site):
             self._join(callee, callee.results, _target(site))
+
+
+def _is_direct(site: Site) -> bool:
+    """One of ours, such as a collective, may hand its operands on in any order."""
+    call = expression(site.statement, "call")
+    return bool(call) and isinstance(site.function.type(call.func), types.Dispatcher)
 
 
 def _elements(memory: types.Type) -> types.Type:
