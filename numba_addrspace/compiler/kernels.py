@@ -15,6 +15,7 @@ from numba_addrspace.analysis.dynamic import Arrangement
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.checks import check_totals
+from numba_addrspace.compiler.linked_code import check_linked_code
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
 from numba_addrspace.compiler.promises import Promise, makes_promises
 from numba_addrspace.compiler.typed_kernel import Needs, TypedKernel
@@ -107,6 +108,7 @@ def _build(
     if any(map(is_typed_form, kernel.library.modules)):
         check_totals(kernel.library)
         relocate(kernel.library)
+        check_linked_code(kernel.library)
         TypedKernel.adopt(kernel, _needs(kernel, function.program, argtypes))
 
 

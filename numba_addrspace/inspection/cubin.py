@@ -7,6 +7,8 @@ _HEADER = struct.Struct("<40xQ10xHHH")  # where the section headers are, and whi
 _SECTION = struct.Struct("<I20xQQ")  # name, offset and size
 _FRAME_ENTRY = struct.Struct("<4xQq")  # 64-bit DWARF: the length of the rest, and the CIE pointer
 _IS_CIE = -1
+_SYMBOL = struct.Struct("<5xBH16x")  # `st_other`, where CUDA keeps the space, and the section
+_IS_SHARED, _UNDEFINED = 0x40, 0
 
 
 class Section(NamedTuple):
@@ -23,6 +25,13 @@ def sections(cubin: bytes) -> dict[str, Section]:
         cubin[names + name : cubin.index(0, names + name)].decode(): Section(offset, size)
         for name, offset, size in headers
     }
+
+
+def has_dynamic_shared(cubin: bytes) -> bool:
+    """Tell whether a cubin that is yet to be linked declares an `extern __shared__` array."""
+    start, size = sections(cubin)[".symtab"]
+    symbols = _SYMBOL.iter_unpack(cubin[start : start + size])
+    return any(other & _IS_SHARED and section == _UNDEFINED for other, section in symbols)
 
 
 def mend_call_frames(cubin: bytes) -> bytes:

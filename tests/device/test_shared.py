@@ -299,6 +299,25 @@ def test_padding_counts_towards_the_48_kib():
     assert build(kernel, (np.zeros(1),), cc=(8, 0)).cubin
 
 
+@pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
+def test_arrays_do_not_move_to_where_linked_code_has_its_own(options):
+    def linking(declaration):
+        text = (
+            f'extern "C" __device__ int f(int *r, int i) {{ {declaration}; return *r = s[i], 0; }}'
+        )
+        linked = cuda.declare_device("f", "int32(int32)", link=cuda.CUSource(text))
+
+        def kernel(out):
+            exercise(cuda.shared.array(60_000, uint8), out)
+            out[0] += linked(cuda.threadIdx.x)
+
+        return build(kernel, (np.zeros(1),), cc=(8, 0), **options)
+
+    assert linking("__shared__ int s[9]")._kernel.needs.moved_bytes
+    with pytest.raises(nas.AddressSpaceError, match="where linked code may have its `extern"):
+        linking("extern __shared__ int s[]")
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
 def test_arrays_that_have_moved_stay_apart(options, monkeypatch):
