@@ -136,8 +136,8 @@ def _rearrange(memory: Any, table: Any) -> bool:
     given, state = table[GIVEN], table[STATE]
     for row in range(len(state)):
         state[row, INDEX] = 0
-    at = state[-1]
-    at[WORD] = at[FIRST] = given[-1, OWN]
+    at = state[len(state) - 1]
+    at[WORD] = at[FIRST] = given[len(given) - 1, OWN]
     while True:
         if at[WORD] == at[FIRST] and _leads(table, at):
             _move_along(memory, table[TARGET], at)

@@ -76,9 +76,11 @@ def tangles(a, cube, points):
 
 
 @launches
-@pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
+@pytest.mark.parametrize(
+    "options", [*BUILDS.values(), {"int32": True, "wraparound": False}], ids=[*BUILDS, "as in C"]
+)
 def test_transposes_reversals_and_broadcasts(options):
-    assign = cuda.jit(tangles, device=True, **options)
+    assign = nas.jit(tangles, device=True, **options)
 
     @nas.jit(**options)
     def kernel(a, cube, points):
