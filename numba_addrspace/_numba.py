@@ -36,6 +36,8 @@ _IMPORTS = {
     "NumbaError": "numba.core.errors:NumbaError",
     "TypingError": "numba.cuda.core.errors:TypingError",
     "bfloat16": "numba.cuda.types:bfloat16",
+    "core_templates": "numba.core.typing.templates:builtin_registry",
+    "cuda_templates": "numba.cuda.typing.templates:builtin_registry",
     "float16": "numba.cuda.types:float16",
     "intrinsic": "numba.cuda.extending:intrinsic",
     "is_signature": "numba.cuda.core.sigutils:is_signature",
@@ -220,6 +222,10 @@ type_bit_moves = [
 _TEMPLATES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 build_overload = [
     Seam(f"{module}:_OverloadFunctionTemplate", "_build_impl", "self cache_key args kws")
+    for module in _TEMPLATES
+]
+choose_overload = [
+    Seam(f"{module}:_OverloadFunctionTemplate", "_get_impl", "self args kws")
     for module in _TEMPLATES
 ]
 type_intrinsic = [

@@ -14,7 +14,7 @@ from numba_addrspace.algorithms._ufuncs import ASSOCIATIVE, Operator, implementa
 from numba_addrspace.compiler.mode import OPERATOR, OPTION
 from numba_addrspace.runtime.helpers import is_known_to_numba
 from numba_addrspace.runtime.stops import call_or_stop
-from numba_addrspace.types.promotion import EXACT, plain
+from numba_addrspace.types.promotion import LONG, plain
 
 # For our own device functions, and for those that only pass values to a user's.
 device = nas.jit(device=True, forceinline=True)
@@ -65,7 +65,7 @@ class Map(NamedTuple):
     def compile(self, inputs: Sequence[np.dtype], wanted: Any = None) -> tuple[Any, np.dtype]:
         """In a recipe, return a device function of a tuple of elements, and its result's dtype.
 
-        No dtype holds all that mixed integers can give. That takes the one `wanted`, or `uint64`.
+        An integer of 128 bits is converted straight to the dtype `wanted`, if there is one.
         """
         function, convert = self.function, _converter(self.operands)
         apply = _as_python(lambda elements: function(*convert(elements)))
@@ -83,8 +83,8 @@ class Map(NamedTuple):
             if not isinstance(missing := error.args[0], np.ufunc):
                 raise
             raise _cannot_call(missing) from None
-        if returned == EXACT:
-            returned = dtypes.scalar(dtypes.UINT64 if wanted is None else wanted)
+        if returned in LONG:
+            returned = LONG[returned] if wanted is None else dtypes.scalar(wanted)
         try:
             dtype = dtypes.checked(
                 plain(types.unliteral(returned)) if self.result is None else self.result

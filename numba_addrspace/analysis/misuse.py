@@ -32,7 +32,7 @@ ESCAPE = Misuse(
 
 
 class Found(NamedTuple):
-    """A misuse, and its statement if that is wrong whenever it runs."""
+    """A misuse, and its statement if that is wrong whenever it runs, and does not check itself."""
 
     misuse: Misuse
     site: Site | None = None
@@ -49,7 +49,8 @@ def misuses(
     index_guards = guards if on_every_path else IndexGuards(program)
     types_behind = union(functools.partial(sources, program), lambda value: [value.type])
     for site in program.sites():
-        yield from _operations(guards, site, types_behind)
+        operations = _operations(guards, site, types_behind)
+        yield from (found for found in operations if found.site or not on_every_path)
         yield from _index(index_guards, site)
         yield from map(Found, itertools.chain(_cast(guards, site), _escape(guards, site)))
     for site, found in atomics.fractional_indices(program):
@@ -109,10 +110,11 @@ def _located(
 def _index(guards: Guards, site: Site) -> Iterator[Found]:
     checks = [indices.overrun, indices.misplaced_vector, copies.mismatched]
     checks += [] if site.function.form.wraparound else [indices.negative]
-    for found in filter(None, (check(site.function, site.statement) for check in checks)):
-        array, complaint = found
-        for located in _located(guards, complaint, site, Value(site.function, array)):
-            yield Found(located, site)
+    for check in checks:
+        if found := check(site.function, site.statement):
+            array, complaint = found
+            for located in _located(guards, complaint, site, Value(site.function, array)):
+                yield Found(located, None if check is copies.mismatched else site)
 
 
 def _cast(guards: Guards, site: Site) -> Iterator[Misuse]:

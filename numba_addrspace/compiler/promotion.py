@@ -3,12 +3,14 @@
 They also hold wherever one of their types gets to, as when Numba's own code searches a tuple.
 """
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from numba import types
 
 from numba_addrspace import _numba
+from numba_addrspace.compiler.extensions import first_answer
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import promotion
 from numba_addrspace.types.promotion import Marked, weakened
@@ -57,10 +59,15 @@ def _call(stock: Callable[..., Any], context: Any, function: Any, args: Any, kws
     takes_any = isinstance(function, types.Dispatcher | types.NumberClass) or key is bool
     if takes_any or not isinstance(key, Hashable) or not _apply_to([*args, *named.values()]):
         return stock(context, function, args, kws)
-    if (signature := promotion.exact_signature(key, args)) is not None:
+    if (signature := promotion.own_signature(key, args)) is not None:
         return signature
     named = {name: promotion.plain(given) for name, given in named.items()}
-    if (signature := stock(context, function, promotion.arguments(key, args), named)) is None:
+    calls = [promotion.arguments(key, args)]
+    # Some functions, such as `selp`, want all their floats alike.
+    if promotion.WEAK_FLOAT in args and (common := promotion.widest_float(args)):
+        calls.append(tuple(map(promotion.plain, promotion.with_weak_as(common, args))))
+    attempts = (functools.partial(stock, context, function, call, named) for call in calls)
+    if (signature := first_answer(attempts)) is None:
         return None
     return signature.replace(return_type=promotion.result(key, args, signature.return_type))
 

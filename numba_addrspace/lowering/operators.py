@@ -16,7 +16,15 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import IntegerModel, cgutils, register_model
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.integers import operation_of
-from numba_addrspace.types.promotion import EXACT, ON_INTEGERS, MarkedFloat, MarkedInteger, plain
+from numba_addrspace.types.promotion import (
+    EXACT,
+    LONG,
+    ON_INTEGERS,
+    ROUNDINGS,
+    MarkedFloat,
+    MarkedInteger,
+    plain,
+)
 
 register_model(MarkedInteger)(IntegerModel)
 register_model(MarkedFloat)(lambda models, marked: models[marked.plain])
@@ -36,7 +44,7 @@ def _lower_expression(
 ) -> ir.Value:
     is_operation = expression.op in ("unary", "binop", "inplace_binop", "call")
     signature = lower.fndesc.calltypes.get(expression) if is_operation else None
-    if signature is None or not (unit.current().as_numpy or EXACT in signature.args):
+    if signature is None or not (unit.current().as_numpy or _long_among(signature.args)):
         return stock(lower, result_type, expression)
     function, variables = operation_of(lower, expression)
     if not isinstance(function, Hashable):
@@ -57,7 +65,7 @@ def _lower_expression(
         context.cast(builder, *each, kind) for each, kind in zip(operands, kinds, strict=True)
     ]
     if function is divmod:
-        returned, results = types.UniTuple(working, 2), _divmod(builder, *values)
+        returned, results = types.UniTuple(working, 2), _divmod(builder, working.signed, *values)
         return context.cast(
             builder, context.make_tuple(builder, returned, results), returned, result_type
         )
@@ -72,16 +80,23 @@ def _working_type(function: Any, args: tuple[types.Type, ...], returned: types.T
     if function in _COUNTED:
         is_wide = isinstance(returned, types.Integer) and returned.bitwidth >= 64
         return returned if is_wide else None
-    if function is operator.floordiv and plain(returned) == types.int64 and EXACT not in args:
-        return returned
-    return EXACT if EXACT in args and (function is int or function in ON_INTEGERS) else None
+    if function in ROUNDINGS:
+        return returned if isinstance(args[0], MarkedInteger) else None
+    if working := _long_among(args):
+        return working if function in ON_INTEGERS else None
+    return returned if function is operator.floordiv and plain(returned) == types.int64 else None
+
+
+def _long_among(args: tuple[types.Type, ...]) -> types.Type | None:
+    return next((given for given in args if given in LONG), None)
 
 
 def _compute(builder: ir.IRBuilder, function: Any, is_signed: bool, *values: ir.Value) -> ir.Value:
-    name, first = function.__name__, values[0]
+    name, first = "pos" if function in ROUNDINGS else function.__name__, values[0]
+    compare = builder.icmp_signed if is_signed else builder.icmp_unsigned
 
     def better(symbol: str, best: ir.Value, other: ir.Value) -> ir.Value:
-        return builder.select(builder.icmp_signed(symbol, other, best), other, best)
+        return builder.select(compare(symbol, other, best), other, best)
 
     match name:
         case "pow":
@@ -89,25 +104,30 @@ def _compute(builder: ir.IRBuilder, function: Any, is_signed: bool, *values: ir.
         case "lshift" | "rshift":
             return _shift(builder, name == "lshift", is_signed, *values)
         case "floordiv" | "mod":
-            return _divmod(builder, *values)[name == "mod"]
+            return _divmod(builder, is_signed, *values)[name == "mod"]
         case "min" | "max":
             return functools.reduce(functools.partial(better, "<>"[name == "max"]), values)
         case "abs":
-            return better(">", first, builder.neg(first))
+            return better(">", first, builder.neg(first)) if is_signed else first
         case "invert":
             return builder.not_(first)
         case "not_":
             return cgutils.is_null(builder, first)
-        case "pos" | "int":
+        case "pos":
             return first
     if name in _SYMBOLS:
-        return builder.icmp_signed(_SYMBOLS[name], *values)
+        return compare(_SYMBOLS[name], *values)
     return getattr(builder, name)(*values)
 
 
-def _divmod(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> tuple[ir.Value, ir.Value]:
+def _divmod(
+    builder: ir.IRBuilder, is_signed: bool, x: ir.Value, y: ir.Value
+) -> tuple[ir.Value, ir.Value]:
     """Round down. As in NumPy, both results are 0 for a divisor of 0."""
     zero, one = x.type(0), x.type(1)
+    if not is_signed:
+        divisor = builder.select(is_zero := cgutils.is_null(builder, y), one, y)
+        return builder.select(is_zero, zero, builder.udiv(x, divisor)), builder.urem(x, divisor)
     would_trap = builder.icmp_unsigned("<=", builder.add(y, one), one)  # 0 and -1
     divisor = builder.select(would_trap, one, y)
     quotient = builder.sdiv(x, divisor)

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import cuda, int32, int64, types
 
 from numba_addrspace._numba import cgutils, intrinsic
-from numba_addrspace.lowering.calls import calling, inlined
+from numba_addrspace.lowering.calls import Emitter, calling, inlined
 from numba_addrspace.lowering.primitives import keep_together
 from numba_addrspace.lowering.walks import View, packed
 from numba_addrspace.types import AddressSpace, CUDAArray, space_of
@@ -182,9 +182,40 @@ def rearrange(
     lowest = dst.at(builder, builder.sub(base, builder.ptrtoint(dst.data, _I64)))
     memory = array(memory_type, lowest, _I64(0))
     table = array(_TABLE, cells, _I64(4), _I64(len(rows)), _I64(3))
-    _, call = calling(_rearrange, memory_type, _TABLE)
+    return _out_of_line(
+        context, builder, calling(_rearrange, memory_type, _TABLE)[1], memory, table
+    )
+
+
+@cuda.jit(device=True)
+def _interleave(strides: Any, gap: int, dst_size: int, src_size: int) -> bool:
+    period = int64(0)
+    for stride in strides:
+        rest = abs(stride)
+        while rest:
+            period, rest = rest, period % rest
+    return period > 0 and dst_size <= gap % period <= period - src_size
+
+
+def interleave(context: Any, builder: ir.IRBuilder, dst: View, src: View) -> ir.Value:
+    """Return whether each view keeps to its own part of one period, as a record's fields do."""
+    strides = [
+        builder.select(builder.icmp_signed(">", extent, _I64(1)), stride, _I64(0))
+        for view in (dst, src)
+        for extent, stride in zip(view.extents, view.strides, strict=True)
+    ]
+    held = types.UniTuple(int64, len(strides))
+    gap = builder.sub(*(builder.ptrtoint(view.data, _I64) for view in (src, dst)))
+    sizes = (_I64(itemsize(view.type.dtype)) for view in (dst, src))
+    _, call = calling(_interleave, held, int64, int64, int64)
+    return _out_of_line(
+        context, builder, call, context.make_tuple(builder, held, strides), gap, *sizes
+    )
+
+
+def _out_of_line(context: Any, builder: ir.IRBuilder, call: Emitter, *values: ir.Value) -> ir.Value:
     block = builder.block
-    is_done = call(context, builder, memory, table)
+    result = call(context, builder, *values)
     *_, made = (each for each in block.instructions if isinstance(each, ir.CallInstr))
     made.attributes.add("noinline")
-    return is_done
+    return result

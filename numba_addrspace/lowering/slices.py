@@ -18,7 +18,7 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import array_lowering, cgutils, numba_ir
 from numba_addrspace.lowering import copies, unit
 from numba_addrspace.lowering.forms import form_of, note_copy, statement_being_lowered
-from numba_addrspace.lowering.rearranging import rearrange
+from numba_addrspace.lowering.rearranging import interleave, rearrange
 from numba_addrspace.lowering.stops import raise_or_stop_unless, stop_unless
 from numba_addrspace.lowering.walks import BATCH, View, fits_registers, packed, walk
 from numba_addrspace.types import AddressSpace, CUDAArray, is_typed, space_of
@@ -186,6 +186,10 @@ def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) 
     src = _broadcast(context, builder, src, dst.extents)
     is_done = cgutils.alloca_once_value(builder, cgutils.true_bit)
     is_ordered, target, source = _in_order(builder, dst, src)
+    if dst.extents and itemsize(src.type.dtype) > itemsize(
+        dst.type.dtype
+    ):  # which may not untangle
+        is_ordered = builder.or_(is_ordered, interleave(context, builder, dst, src))
     with builder.if_else(is_ordered, likely=True) as (shifted, tangled):
         with shifted:
             _by_element(context, builder, target, source)

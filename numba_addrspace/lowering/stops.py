@@ -63,9 +63,10 @@ def settled(modules: Sequence[ir.Module], module: ir.Module, text: str) -> str:
 
 def stop_at(module: ir.Module, statement: Any, problem: str) -> None:
     """Have a statement that is lowered already end the launch, before it does anything."""
-    blocks = (block for function in module.functions for block in function.blocks)
+    # Its variables are allocated and zeroed in the entry block, which runs whether or not it does.
+    blocks = (block for function in module.functions for block in function.blocks[1:])
     own = (i for block in blocks for i in block.instructions if statement_of(i) is statement)
-    if first := next((i for i in own if not isinstance(i, ir.AllocaInstr | ir.PhiInstr)), None):
+    if first := next((i for i in own if not isinstance(i, ir.PhiInstr)), None):
         builder = ir.IRBuilder()
         builder.position_before(first)
         builder.debug_metadata = first.metadata.get("dbg")

@@ -38,6 +38,7 @@ class Unit:
     # each kind this one has allocated. See shared_symbols.py.
     symbols: dict[Hashable, Any] | None = None
     allocations: Counter[Hashable] = field(default_factory=Counter)
+    implementations: dict[type, Any] = field(default_factory=dict)  # see fresh_helpers.py
     # The last misuse met here or in a callee. Numba keeps only the text of such errors.
     refusal: Misuse | None = None
 

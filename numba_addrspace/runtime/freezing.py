@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import functools
 import hashlib
+import inspect
 import operator
 import os
 import sys
@@ -21,7 +22,12 @@ from numba import cuda, types
 
 from numba_addrspace._numba import CUDADispatcher
 from numba_addrspace.compiler.mode import OPERATOR, OPTION, STOCK
-from numba_addrspace.runtime.helpers import Renewed, definition_of, is_jitable, templates_of
+from numba_addrspace.runtime.helpers import (
+    definitions_named,
+    definitions_of,
+    is_jitable,
+    templates_of,
+)
 from numba_addrspace.runtime.kinds import is_managed, is_masked
 
 # Their versions, and Python's, are part of every key on disk, so a name says all there is to say.
@@ -51,12 +57,17 @@ def freeze(value: Any) -> Frozen:
     return Frozen(key, freezer.is_portable, tuple(freezer.places), thaw)
 
 
+def private_copy(helper: Any) -> Any:
+    """Return a device function that is `helper` as it is now, with all that it calls."""
+    return _Freezer().freeze(helper, _Holder((), may_raise=True))[1]()
+
+
 class _Holder(NamedTuple):
     """The code that holds a value."""
 
     attributes: tuple[str, ...] | None = None  # that it may look up; None if there is no code
     may_raise: bool = False  # as whatever Numba could compile without us may
-    is_interpreted: bool = False  # it runs in Python, while a kernel compiles
+    is_interpreted: bool = False  # as a helper's definition is. What that holds is never thawed
 
 
 _Part = tuple[str, Callable[[], Any]]
@@ -84,6 +95,8 @@ class _Freezer:
             return name, lambda: value
         if isinstance(value, ModuleType):
             return self._module(value, holder)
+        if holder.is_interpreted:
+            return self._contents(value, holder), lambda: value
         # Such as a device array, whose address is compiled in. `thaw` keeps the id from reuse.
         self.is_portable = False
         return f"object {id(value)}", lambda: value
@@ -97,17 +110,15 @@ class _Freezer:
             if is_library or not _is_all_python(value):
                 return None
             return self._function(value, _Holder((), holder.may_raise or not value._can_compile))
-        if isinstance(value, type | Renewed) or (is_library and holder.is_interpreted):
-            return None
-        if is_library and not is_function:
+        if isinstance(value, type) or (is_library and (holder.is_interpreted or not is_function)):
             return None
         if not (templates := templates_of(value)):
             return self._function(value, holder) if is_function else None
-        if is_library or not all(isinstance(definition_of(t), FunctionType) for t in templates):
-            return None
-        if all(is_jitable(value, template) for template in templates):
+        if all(map(is_jitable, templates)):
             return self._function(value, holder._replace(may_raise=True))
-        return self._extension(value, templates)
+        if not (definitions := definitions_of(templates)):
+            return None
+        return f"helper {id(value)} {self._definitions(definitions)}", lambda: value
 
     def _tuple(self, value: tuple[Any, ...], holder: _Holder) -> _Part:
         parts = [self.freeze(item, holder) for item in value]
@@ -133,25 +144,24 @@ class _Freezer:
 
         return f"module {key}", thaw
 
-    def _extension(self, given: Any, templates: Sequence[type]) -> _Part:
-        if given in self._seen:
-            return self._seen[given]
-        self.is_portable = False  # since its options, and what it links, are not in the key
+    def _definitions(self, definitions: Sequence[FunctionType]) -> str:
+        """They read their globals as a kernel compiles, which for these is at once."""
+        if definitions:
+            self.is_portable = False
+        holder = _Holder((), may_raise=True, is_interpreted=True)
+        return " ".join(self._function(definition, holder)[0] for definition in definitions)
 
-        def adapt(implementation: Any) -> Any:
-            return _Freezer().freeze(implementation, _Holder((), may_raise=True))[1]()
-
-        shell = Renewed(given)
-        self._seen[given] = f"earlier {len(self._seen)}", lambda: shell
-        definitions = tuple(map(definition_of, templates))
-        key, thaw_definitions = self._tuple(definitions, _Holder((), True, is_interpreted=True))
-
-        @functools.cache
-        def thaw() -> Renewed:
-            shell.define(dict(zip(templates, thaw_definitions(), strict=True)), adapt)
-            return shell
-
-        return f"extension {id(given)} {key}", thaw
+    def _contents(self, value: Any, holder: _Holder) -> str:
+        """Return what interpreted code may read of a container, a class or an instance."""
+        if (known := (id(value), holder)) in self._seen:
+            return self._seen[known][0]
+        self._seen[known] = f"earlier {len(self._seen)}", lambda: value
+        items = value.items() if isinstance(value, dict) else value
+        held = tuple(items) if isinstance(value, dict | list | set) else ()
+        members = tuple(
+            inspect.getattr_static(value, name, None) for name in holder.attributes or ()
+        )
+        return f"object {id(value)} {self._tuple(held + members, holder)[0]}"
 
     def _function(self, given: Any, holder: _Holder) -> _Part:
         if (known := (given, holder.is_interpreted)) in self._seen:
@@ -172,15 +182,14 @@ class _Freezer:
         @functools.cache
         def shell() -> Any:
             """The copy exists before what it captures, which may be itself."""
-            names = function.__globals__ if holder.is_interpreted else {}
             blank = tuple(CellType() for _ in cells)
-            copy = FunctionType(code, names | {"__name__": function.__module__}, None, None, blank)
-            copy.__defaults__, copy.__kwdefaults__ = thaw_defaults(), function.__kwdefaults__
-            return copy if holder.is_interpreted else cuda.jit(copy, device=True, **options)
+            copy = FunctionType(code, {"__name__": function.__module__}, None, None, blank)
+            copy.__defaults__ = thaw_defaults()
+            return cuda.jit(copy, device=True, **options)
 
         @functools.cache
         def thaw() -> Any:
-            copy = getattr(shell(), "py_func", shell())
+            copy = shell().py_func
             copy.__globals__.update(thaw_globals())
             for cell, contents in zip(copy.__closure__ or (), thaw_cells(), strict=True):
                 cell.cell_contents = contents
@@ -198,7 +207,8 @@ class _Freezer:
         globals_key, thaw_globals = self._named(found, inner)
         cells_key, thaw_cells = self._tuple(tuple(_captured(code, cells)), inner)
         defaults_key, thaw_defaults = self._tuple(function.__defaults__ or (), inner)
-        held = f"{globals_key} {cells_key} {defaults_key}"
+        by_name = self._definitions(definitions_named(attributes))
+        held = f"{globals_key} {cells_key} {defaults_key} {by_name}"
         return f"function {digest} {options} {signatures} {held}", thaw
 
 

@@ -1,19 +1,22 @@
-"""The helpers of an operator that Numba compiles by itself: `@overload` and `@intrinsic`.
+"""The helpers of an operator that Numba compiles by itself: `@overload`, its kin and `@intrinsic`.
 
-Numba keeps what it has compiled for one, and so the globals of that moment. A plan is therefore
-given a copy of the helper that has compiled nothing.
+A *definition* is the Python that such a decorator was given. It runs while a kernel compiles, and
+picks the code.
 """
 
+import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 from numba import types
 
-from numba_addrspace._numba import compiler_lock, cuda_target
+from numba_addrspace._numba import compiler_lock, core_templates, cuda_target, cuda_templates
 
 _DEFINITIONS = "_overload_func", "_definition_func"
-_CACHES = "_impl_cache", "_compiled_overloads", "_inline_overloads", "_overload_cache"
+_REGISTRIES = core_templates, cuda_templates
 
 
 def _type_of(function: Any) -> types.Type | None:
@@ -35,42 +38,43 @@ def templates_of(function: Any) -> Sequence[type]:
     return getattr(_type_of(function), "templates", ())
 
 
-def definition_of(template: type) -> Any:
-    """Return the Python function that picks a template's code, or None if it has none."""
-    return next((getattr(template, name) for name in _DEFINITIONS if hasattr(template, name)), None)
+def _definition_of(template: type) -> FunctionType | None:
+    found = next(
+        (getattr(template, name) for name in _DEFINITIONS if hasattr(template, name)), None
+    )
+    return found if isinstance(found, FunctionType) else None
 
 
-def is_jitable(function: Any, template: type) -> bool:
-    """Tell whether the template is from `@register_jitable`, and so only compiles `function`."""
-    definition = definition_of(template)
-    if not inspect.isfunction(definition) or not definition.__module__.startswith("numba."):
+def _is_built_in(function: FunctionType) -> bool:
+    return str(function.__module__).partition(".")[0] in ("numba", "numba_addrspace")
+
+
+def is_jitable(template: Any) -> bool:
+    """Tell whether this is from a user's `@register_jitable`, and so only compiles its function."""
+    definition, function = _definition_of(template), getattr(template, "key", None)
+    if not (definition and _is_built_in(definition) and isinstance(function, FunctionType)):
         return False
-    return any(held is function for held in inspect.getclosurevars(definition).nonlocals.values())
+    held = inspect.getclosurevars(definition).nonlocals.values()
+    return not _is_built_in(function) and any(each is function for each in held)
 
 
-class Renewed:
-    """Stands for `function` in a kernel."""
-
-    def __init__(self, function: Any) -> None:
-        self._function = function
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
-
-    def define(self, definitions: dict[type, Any], adapt: Callable[[Any], Any]) -> None:
-        """Give each template a new definition. What they pick is jitted, then put to `adapt`."""
-        self._numba_type_ = types.Function([_renewed(*each, adapt) for each in definitions.items()])
+def definitions_of(templates: Iterable[type]) -> list[FunctionType]:
+    """Return those that are not Numba's or ours."""
+    return [found for t in templates if (found := _definition_of(t)) and not _is_built_in(found)]
 
 
-def _renewed(template: Any, definition: Any, adapt: Callable[[Any], Any]) -> type:
-    def decorator(self: Any) -> Callable[..., Any]:
-        jit = template._get_jit_decorator(self)
-        return lambda **options: lambda implementation: adapt(jit(**options)(implementation))
+def definitions_named(names: Iterable[str]) -> list[FunctionType]:
+    """Return those for any method, attribute or function of these names, such as `np.cbrt`."""
+    by_name = _by_name(sum(len(each.functions) + len(each.attributes) for each in _REGISTRIES))
+    return [definition for name in names for definition in by_name.get(name, ())]
 
-    members: dict[str, Any] = {name: {} for name in _CACHES}
-    members |= dict.fromkeys(
-        filter(vars(template).__contains__, _DEFINITIONS), staticmethod(definition)
-    )
-    return type(template)(
-        template.__name__, (template,), members | {"_get_jit_decorator": decorator}
-    )
+
+@functools.lru_cache(maxsize=1)
+def _by_name(how_many_templates: int) -> dict[str, list[FunctionType]]:
+    found = defaultdict(list)
+    for registry in _REGISTRIES:
+        for template in (*registry.functions, *registry.attributes):
+            for definition in definitions_of([template]):
+                name = getattr(template, "_attr", None) or getattr(template.key, "__name__", "")
+                found[name].append(definition)
+    return found

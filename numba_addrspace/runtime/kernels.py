@@ -11,7 +11,7 @@ from numba import types
 
 from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.launches import is_intercepted
-from numba_addrspace.runtime import container, disk, gpu
+from numba_addrspace.runtime import container, disk, fresh_helpers, gpu  # noqa: F401
 from numba_addrspace.runtime.binaries import Binary, Kernel, listing_of, tie_of
 from numba_addrspace.runtime.devices import can_run
 from numba_addrspace.runtime.freezing import Frozen, freeze

@@ -25,15 +25,15 @@ def _all_bits(dtype: np.dtype) -> Any:
 
 
 _IDENTITIES: list[tuple[Callable[[np.dtype], Any], tuple[Any, ...]]] = [
-    (lambda _: 0, (operator.add, operator.iadd, np.add, math.gcd, np.gcd, math.hypot, np.hypot)),
+    (lambda _: 0, (operator.add, operator.iadd, np.add, math.hypot, np.hypot)),
     (lambda _: 0, (operator.or_, operator.ior, np.bitwise_or, np.logical_or)),
     (lambda _: 0, (operator.xor, operator.ixor, np.bitwise_xor, np.logical_xor)),
     (lambda _: 0, (operator.ne, np.not_equal)),  # of truth values, as are the last two below
-    (lambda _: 1, (operator.mul, operator.imul, np.multiply, np.lcm, np.logical_and)),
+    (lambda _: 1, (operator.mul, operator.imul, np.multiply, np.logical_and)),
     (lambda _: 1, (operator.eq, np.equal)),
     (_all_bits, (operator.and_, operator.iand, np.bitwise_and)),
     (_extreme(_GREATEST), (min, np.minimum, np.fmin)),
-    (_extreme(_LEAST), (max, np.maximum, np.fmax, np.logaddexp, np.logaddexp2)),
+    (_extreme(_LEAST), (max, np.maximum, np.fmax)),
 ]
 
 

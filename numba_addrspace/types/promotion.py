@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import cuda, types
 
 from numba_addrspace._numba import Conversion
 from numba_addrspace.types.structure import rebuild
@@ -40,11 +40,22 @@ class MarkedFloat(Marked, types.Float):
     """A float of that kind."""
 
 
-WEAK_INT = MarkedInteger("int", types.int64)
 WEAK_FLOAT = MarkedFloat("float", types.float64)
+# Python's integers. NumPy refuses a negative one beside a `uint64`, so we expect one there only if
+# it comes from a negative constant.
+WEAK_INT, WEAK_NEGATIVE = (MarkedInteger(name, types.int64) for name in ("int", "signed int"))
+# Those that come from `int` of a `uint64`.
+NATURAL, WHOLE = (
+    MarkedInteger("long uint", types.uint64, 128),
+    MarkedInteger("long int", types.int64, 128),
+)
 EXACT = MarkedInteger("int128", types.int64, 128)
 # Numba widens narrow unsigned integers to this. It has room for a sign, so `r + g - 255` has one.
 WIDENED = MarkedInteger("widened uint", types.uint64)
+
+_WEAK = WEAK_FLOAT, WEAK_INT, WEAK_NEGATIVE, NATURAL, WHOLE
+# What each type of 128 bits is returned as, since no dtype holds all that it can.
+LONG = {NATURAL: types.uint64, WHOLE: types.int64, EXACT: types.uint64}
 
 
 def _and_in_place(names: str) -> set[Any]:
@@ -55,13 +66,14 @@ def _and_in_place(names: str) -> set[Any]:
 _TESTS = {getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt", "not_")}
 _POWERS, _SHIFTS = _and_in_place("pow") | {pow}, _and_in_place("lshift rshift")
 _QUOTIENTS, _REMAINDERS = _and_in_place("floordiv"), _and_in_place("mod")
-_GROWING = _and_in_place("mul lshift") | _POWERS
+_PRODUCTS, _DIFFERENCES = _and_in_place("mul"), _and_in_place("sub") | {operator.neg}
 _MODULAR = _and_in_place("add sub mul and or xor")  # whose low bits do not depend on signs
 ON_INTEGERS = _MODULAR | _POWERS | _SHIFTS | _QUOTIENTS | _REMAINDERS | _TESTS
 ON_INTEGERS |= {operator.neg, operator.pos, operator.invert, abs, min, max, divmod}
-_RATIOS = _and_in_place("truediv")
-_ARITHMETIC = ON_INTEGERS | _RATIOS
+ROUNDINGS = {int, round, math.floor, math.ceil, math.trunc}
+_ARITHMETIC = ON_INTEGERS | _and_in_place("truediv")
 _IN_MATH = {*filter(callable, vars(math).values()), float}
+_COUNTS = {cuda.popc, cuda.clz, cuda.ffs}
 
 
 def weakened(stock_type: types.Type, value: Any) -> types.Type:
@@ -70,13 +82,14 @@ def weakened(stock_type: types.Type, value: Any) -> types.Type:
         return rebuild(stock_type, list(map(weakened, stock_type, value)))
     if isinstance(value, np.integer):  # a literal would be weak
         return getattr(types, value.dtype.name)
-    return _weak(stock_type) if type(value) in (int, float) else stock_type
+    return _weak(stock_type, value < 0) if type(value) in (int, float) else stock_type
 
 
-def _weak(given: types.Type) -> types.Type:
+def _weak(given: types.Type, is_negative: bool = False) -> types.Type:
     if isinstance(given, types.BaseTuple):
-        return rebuild(given, list(map(_weak, given)))
-    return {types.int64: WEAK_INT, types.float64: WEAK_FLOAT}.get(given, given)
+        return rebuild(given, [_weak(item, is_negative) for item in given])
+    integer = WEAK_NEGATIVE if is_negative else WEAK_INT
+    return {types.int64: integer, types.float64: WEAK_FLOAT}.get(given, given)
 
 
 def plain(given: types.Type) -> types.Type:
@@ -85,11 +98,17 @@ def plain(given: types.Type) -> types.Type:
 
 
 def _is_weak(given: types.Type) -> bool:
-    return given in (WEAK_INT, WEAK_FLOAT) or isinstance(given, types.IntegerLiteral)
+    return given in _WEAK or isinstance(given, types.IntegerLiteral)
 
 
 def _is_negative(given: types.Type) -> bool:
-    return isinstance(given, types.IntegerLiteral) and given.literal_value < 0
+    is_literal = isinstance(given, types.IntegerLiteral)
+    return given.literal_value < 0 if is_literal else given in (WEAK_NEGATIVE, WHOLE)
+
+
+def _has_sign(given: types.Type) -> bool:
+    is_literal = isinstance(given, types.IntegerLiteral)
+    return given.literal_value < 0 if is_literal else getattr(given, "signed", False)
 
 
 def _are_real(operands: Sequence[types.Type]) -> bool:
@@ -105,88 +124,129 @@ def _is_mixed(operands: Sequence[types.Type]) -> bool:
     if not all(isinstance(t, types.Integer | types.Boolean) for t in operands):
         return False
     is_signed = any(getattr(t, "signed", True) for t in operands)  # as Numba takes a bool to be
-    return EXACT in operands or (is_signed and any(map(_is_uint64, operands)))
+    return any(t in LONG for t in operands) or (is_signed and any(map(_is_uint64, operands)))
+
+
+def _long_of_pythons(operands: Sequence[types.Type]) -> types.Type | None:
+    """Return what holds mixed integers, if all that are too long for `int64` are Python's."""
+    if not {NATURAL, WHOLE} & set(operands) or {types.uint64, EXACT} & set(operands):
+        return None
+    return WHOLE if any(map(_has_sign, operands)) else NATURAL
 
 
 def _wraps(operands: Sequence[types.Type]) -> bool:
     """Tell whether all that has a sign is Python's own, which NumPy would make unsigned."""
-    signed = [t for t in operands if getattr(t, "signed", False)]
-    return all(_is_weak(t) and not _is_negative(t) for t in signed)
-
-
-def _widest_float(operands: Sequence[types.Type]) -> types.Type | None:
-    floats = [t for t in operands if isinstance(t, types.Float) and t != WEAK_FLOAT]
-    return max(floats, key=lambda t: t.bitwidth, default=None)
-
-
-def exact_signature(function: Any, operands: Sequence[types.Type]) -> Any:
-    """Return the signature of an operation that needs 128 bits, or None for any other call."""
-    if function is int and EXACT in operands:
-        return EXACT(EXACT)
-    if function not in ON_INTEGERS or not _is_mixed(operands) or _is_unsigned(function, operands):
-        return None
-    first, last = operands[0], operands[-1]
-    if function in _SHIFTS | _POWERS:
-        is_signed = getattr(first, "signed", False) and not _wraps([first])
-        result = first if first == EXACT else types.int64 if is_signed else types.uint64
-        return result(result, EXACT)
-
-    def is_small(given: types.Type) -> bool:
-        return given != EXACT and getattr(given, "signed", False)
-
-    if function in _TESTS:
-        result = types.boolean
-    elif _wraps(operands):
-        result = types.uint64
-    elif (function in _REMAINDERS and is_small(last)) or (
-        function in _QUOTIENTS and is_small(first)
-    ):
-        result = types.int64
-    else:
-        result = types.int64 if function is min and EXACT not in operands else EXACT
-    return (types.UniTuple(result, 2) if function is divmod else result)(*[EXACT] * len(operands))
+    return all(_is_weak(t) and not _is_negative(t) for t in operands if _has_sign(t))
 
 
 def _is_unsigned(function: Any, operands: Sequence[types.Type]) -> bool:
     """Tell whether mixed integers can all be `uint64`. A variable of Python's may be negative."""
-    if function not in ON_INTEGERS - _SHIFTS - _POWERS or not _is_mixed(operands):
+    if not _is_mixed(operands) or not _wraps(operands) or _long_of_pythons(operands):
         return False
-    return _wraps(operands) and (function in _MODULAR or WEAK_INT not in operands)
+    if function in _MODULAR or isinstance(function, np.ufunc):
+        return True
+    return function in ON_INTEGERS - _SHIFTS - _POWERS and WEAK_INT not in operands
+
+
+def widest_float(operands: Sequence[types.Type]) -> types.Type | None:
+    """Return the float that the weak ones among these operands turn into, if there is one."""
+    floats = [t for t in operands if isinstance(t, types.Float) and t != WEAK_FLOAT]
+    return max(floats, key=lambda t: t.bitwidth, default=None)
+
+
+def own_signature(function: Any, operands: Sequence[types.Type]) -> Any:
+    """Return the signature of an operation on integers that Numba has no rule for, or None."""
+    if function in ROUNDINGS and len(operands) == 1 and isinstance(operands[0], types.Integer):
+        (given,) = operands
+        whole = _weak(types.int64, _is_negative(given))
+        kept = given if given in LONG else NATURAL if _is_uint64(given) else whole
+        return kept(kept)
+    if function not in ON_INTEGERS or not _is_mixed(operands) or _is_unsigned(function, operands):
+        return None
+    if function in _SHIFTS | _POWERS:
+        first = operands[0]
+        result = types.uint64 if _wraps([first]) else types.int64
+        result = first if first in LONG else _long_of_pythons(operands) or result
+        return result(result, EXACT)
+    working = _long_of_pythons(operands) or EXACT
+    if working == NATURAL and function in _DIFFERENCES | {operator.invert}:
+        working = WHOLE
+    result = types.boolean if function in _TESTS else _fitting(function, operands, working)
+    return (types.UniTuple(result, 2) if function is divmod else result)(*[working] * len(operands))
+
+
+def _fitting(function: Any, operands: Sequence[types.Type], working: types.Type) -> types.Type:
+    """Return a type of 64 bits if that is sure to hold the result, and otherwise `working`."""
+    bound = operands[-1] if function in _REMAINDERS else operands[0]
+    if working != EXACT:
+        return working
+    if function is min and not any(t in LONG for t in operands):
+        return types.int64
+    if _wraps(operands):
+        return types.uint64
+    is_bounded = function in _REMAINDERS | _QUOTIENTS and bound not in LONG and _has_sign(bound)
+    return types.int64 if is_bounded else working
 
 
 def arguments(function: Any, operands: Sequence[types.Type]) -> tuple[types.Type, ...]:
     """Return the types to put to Numba's own rule for `function`."""
-    if _is_unsigned(function, operands):
+    if _is_unsigned(function, operands) or _fills_uint64(function, operands):
         return (types.uint64,) * len(operands)
+    if function in _DIFFERENCES and _are_narrow_and_unsigned(operands):
+        return (types.int64,) * len(operands)
     is_search = function is operator.contains and isinstance(operands[0], types.BaseTuple)
     if is_search and _is_mixed([*operands[0], operands[1]]):
         return types.UniTuple(EXACT, len(operands[0])), EXACT
     is_arithmetic = function in _ARITHMETIC or isinstance(function, np.ufunc)
     if not (_are_real(operands) and (is_arithmetic or function in _IN_MATH)):
         return tuple(map(plain, operands))
-    common = _widest_float(operands) if is_arithmetic else None
+    if function is float:
+        return (types.float64,) * len(operands)
+    strong = with_weak_as(widest_float(operands) if is_arithmetic else None, operands)
+    if function in _POWERS and isinstance(operands[-1], types.Integer):
+        strong = *strong[:-1], operands[-1]
+    return tuple(types.float64 if t in LONG else plain(t) for t in strong)
 
-    def argument(position: int, given: types.Type) -> types.Type:
-        is_exponent = position and function in _POWERS and isinstance(given, types.Integer)
-        if common and _is_weak(given) and not is_exponent:
-            return common
-        return types.float64 if given == EXACT else plain(given)
 
-    return tuple(argument(*each) for each in enumerate(operands))
+def with_weak_as(
+    common: types.Type | None, operands: Sequence[types.Type]
+) -> tuple[types.Type, ...]:
+    """Return `operands` with `common`, if there is one, in place of each that is weak."""
+    return tuple(common if common and _is_weak(t) else t for t in operands)
+
+
+def _are_narrow_and_unsigned(operands: Sequence[types.Type]) -> bool:
+    return all(t in (types.uint8, types.uint16, types.uint32, WIDENED) for t in operands)
+
+
+def _fills_uint64(function: Any, operands: Sequence[types.Type]) -> bool:
+    """Tell whether a `uint32` may grow past `int64`, as in a square or a multiplicative hash."""
+    if types.uint32 not in operands or any(
+        _has_sign(t) or not isinstance(t, types.Integer) for t in operands
+    ):
+        return False
+    if function in _POWERS | _and_in_place("lshift"):
+        return operands[0] == types.uint32
+    is_large = (
+        t in (types.uint32, WIDENED) or getattr(t, "literal_value", 0) >> 31 for t in operands
+    )
+    return function in _PRODUCTS and all(is_large)
 
 
 def result(function: Any, operands: Sequence[types.Type], stock_type: types.Type) -> types.Type:
     """Return the type of a call's result, given what Numba's own rule says."""
     if function == "iternext" and isinstance(operands[0], types.RangeIteratorType):
-        return types.Pair(_weak(stock_type.first_type), stock_type.second_type)
-    if function in (len, int):
+        is_wide = stock_type.first_type.bitwidth == 64
+        return types.Pair(WEAK_INT, types.boolean) if is_wide else stock_type
+    if function in (len, int, float):
         return _weak(stock_type)
-    if not (_are_real(operands) and (function in _ARITHMETIC | _IN_MATH or function is round)):
+    if function in _COUNTS and stock_type == types.uint64:
+        return WIDENED
+    if not (_are_real(operands) and function in _ARITHMETIC | _IN_MATH | ROUNDINGS):
         return stock_type
     if all(map(_is_weak, operands)):
-        return _weak(stock_type)
-    is_full = function in _GROWING and types.uint32 in operands
-    is_narrow = not is_full and not any(map(_is_uint64, operands))
+        return _weak(stock_type, function is operator.neg or any(map(_is_negative, operands)))
+    is_narrow = not any(map(_is_uint64, operands)) and not _fills_uint64(function, operands)
     return WIDENED if stock_type == types.uint64 and is_narrow else stock_type
 
 
@@ -195,15 +255,17 @@ def unified(first: types.Type, second: types.Type) -> types.Type | None:
     both = first, second
     if first == second or not _are_real(both):
         return None
-    if all(map(_is_weak, both)) and not any(map(_is_uint64, both)):
-        return WEAK_FLOAT if WEAK_FLOAT in both else WEAK_INT
     if _is_mixed(both):
-        return types.uint64 if _wraps(both) else EXACT
-    if WIDENED in both and not _widest_float(both) and WEAK_FLOAT not in both:
+        return _long_of_pythons(both) or (types.uint64 if _wraps(both) else EXACT)
+    if all(map(_is_weak, both)) and WEAK_FLOAT in both:
+        return WEAK_FLOAT
+    if all(map(_is_weak, both)) and not any(map(_is_uint64, both)):
+        return _weak(types.int64, any(map(_is_negative, both)))
+    if WIDENED in both and not any(isinstance(t, types.Float) for t in both):
         other = second if first == WIDENED else first
         is_signed = getattr(other, "signed", False)
         return types.int64 if is_signed else types.uint64 if _is_uint64(other) else WIDENED
-    return _widest_float(both) if any(map(_is_weak, both)) else None
+    return widest_float(both) if any(map(_is_weak, both)) else None
 
 
 def of_one_type(context: Any, given: types.Type) -> types.Type:

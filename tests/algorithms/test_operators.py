@@ -8,7 +8,7 @@ import sys
 import numba
 import numpy as np
 import pytest
-from numba import cuda, int64
+from numba import cuda, int64, types
 from numba.cuda import extending
 from numba.extending import overload, register_jitable
 
@@ -192,6 +192,40 @@ def test_narrow_integers_widen():
     assert_same(algorithms.transform(lambda v: v * v, np.int8([100])), np.int64([10_000]))
 
 
+def countdown(v, _):
+    total = 0
+    for k in range(v % 5):
+        total -= k
+    return total
+
+
+@launches
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [
+        (lambda a, b: abs(int(a) - int(b)) // 4 - int(a % 10) + (int(a) - 5 < 0), "u8"),
+        (lambda a, b: int(a) * int(b) % (round(b) | 1) + math.floor(a) // 2 >> 1, "u8"),
+        (lambda a, b: abs(int(a) - int(b)) + (a - b) // 2 + (a - b < 0) + -a, "u1"),
+        (lambda a, b: a**2 % 1000 + a * 2654435761 % 1000 + (a * 3 - 5 < 0), "u4"),
+        (lambda a, b: min(a, -1 if b else 1) + (a * (-1 if b else 1) < 0), "u8"),
+        (countdown, "u8"),
+        (lambda a, b: (float(a) > 0.1) + (float(a) + 1.0 > float(a)), "f4"),
+    ],
+)
+def test_what_is_converted_or_widened_has_pythons_value(op, dtype):
+    a, b = pairs(dtype, dtype)
+    assert algorithms.transform(op, a, b).tolist() == list(map(op, a.tolist(), b.tolist()))
+
+
+@launches
+def test_functions_take_python_numbers_as_operators_do():
+    u, x = np.uint64([2**63 + 5, 0]), np.float32([0.25, 3])
+    found = algorithms.transform(lambda v: np.maximum(v, 1) + (cuda.popc(v) - 32 < 0), u)
+    assert_same(found, np.uint64([2**63 + 6, 2]))
+    found = algorithms.transform(lambda v: cuda.selp(v > 0.5, v * 2.0, 0.1), x)
+    assert_same(found, np.float32([0.1, 6]))
+
+
 LEAST = 1
 
 
@@ -215,11 +249,28 @@ def intrinsic(typing_context):
     return int64(), lambda context, *_: context.get_constant(int64, LEAST)
 
 
+class Settings:
+    by_name = {"least": 1}  # noqa: RUF012
+
+
+@extending.overload_method(types.Boolean, "least_of_the_settings")
+def choose_method(truth):
+    chosen = Settings.by_name["least"]
+    return lambda truth: chosen
+
+
+@extending.overload(math.perm)
+def choose_perm(n):
+    return lambda n: LEAST
+
+
 jitable = register_jitable(lambda: LEAST)
 HELPERS = {
     "jitable": lambda: jitable,
     "overload": lambda: overloaded,
     "intrinsic": lambda: intrinsic,
+    "method": lambda: lambda: (True).least_of_the_settings(),
+    "library's": lambda: lambda: math.perm(0),
     "njit": lambda: numba.njit(least),
     "signature": lambda: nas.jit("int32()", device=True)(least),
 }
@@ -230,7 +281,8 @@ HELPERS = {
 def test_a_changed_global_is_seen_through_any_helper(kind, monkeypatch):
     helper, x, plans = HELPERS[kind](), np.arange(2), []
     for value in 1, 3, 1:
-        monkeypatch.setattr(sys.modules[__name__], "LEAST", value)
+        monkeypatch.setattr(sys.modules[__name__], "LEAST", value if kind != "method" else 0)
+        monkeypatch.setitem(Settings.by_name, "least", value)
         plans.append(algorithms.make_transform(lambda v: operator.add(v, helper()), x.dtype))
     monkeypatch.setattr(sys.modules[__name__], "LEAST", 9)
     assert [plan(x).tolist() for plan in plans] == [[1, 2], [3, 4], [1, 2]]

@@ -124,6 +124,45 @@ def test_a_misuse_that_a_flag_skips_warns_and_stops_only_if_it_is_reached(backen
     assert_stops(bump_a_local_array, "atomic", backend)
 
 
+def overrun(out, flag):
+    if flag:
+        cuda.shared.array(4, float32)[7] = 1
+    out[0] = 1
+
+
+def misfit(out, flag):
+    if flag:
+        cuda.local.array(3, float32)[:] = cuda.shared.array(4, float32)
+    out[0] = 1
+
+
+def fractional_index(out, flag):
+    if flag:
+        cuda.atomic.add(out, out[0] / 1, 1)
+    out[0] = 1
+
+
+def either(out, flag):
+    cuda.atomic.add((out, cuda.local.array(1, float32))[flag], 0, 1)
+
+
+@launches
+@pytest.mark.usefixtures("installed")
+@pytest.mark.parametrize("build", ["lto", "debug"])
+@pytest.mark.parametrize(
+    ("function", "raised"),
+    [(overrun, None), (misfit, ValueError), (fractional_index, None), (either, None)],
+)
+def test_a_misuse_that_is_not_reached_does_nothing(function, raised, build):
+    kernel, out = cuda.jit(function, **BUILDS[build]), np.zeros(1, "f4")
+    with pytest.warns(nas.AddressSpaceWarning, match="must never reach"):
+        kernel[1, 1](out, 0)
+    assert out == 1
+    if raised and build == "debug":
+        with pytest.raises(raised):
+            kernel[1, 1](out, 1)
+
+
 @launches
 @pytest.mark.usefixtures("installed")
 def test_a_debug_build_raises_for_a_slice_that_does_not_fit():

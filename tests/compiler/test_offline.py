@@ -63,7 +63,7 @@ def test_it_is_the_code_that_a_launch_runs():
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"cc": (4, 2)}, ValueError, r"cc must be one of .*\(9, 0\).*, not \(4, 2\)"),
+        ({"cc": (9, 5)}, ValueError, r"cc must be one of .*\(9, 0\).*, not \(9, 5\)"),
         ({"cc": 90}, ValueError, "cc must be one of"),
         ({"sig": int32(*SIGNATURE)}, TypeError, "a kernel returns void, not int32"),
         ({"sig": (float32,)}, TypeError, "rotate takes 2 arguments, but the signature has 1"),

@@ -122,6 +122,16 @@ def test_views_of_one_memory_as_several_dtypes(length):
     np.testing.assert_array_equal(a, expected)
 
 
+@launches
+def test_a_field_is_assigned_from_a_wider_one_of_other_records():
+    def mirror(a):
+        a["y"][:] = a["x"][::-1]
+
+    given = np.arange(300).astype([("x", "f8"), ("y", "f4")])
+    nas.jit(mirror)[1, 1](given)
+    np.testing.assert_array_equal(given["y"], given["x"][::-1])
+
+
 def long_narrowing():
     convert[1, 1](np.arange(2 * 257, dtype=np.int32))
 
