@@ -43,8 +43,10 @@ def _in_python(text, arguments):
 def _compiled(text, seed, options):
     names = _CONSTANTS | {"cuda": cuda, "int32": int32, "__name__": __name__}
     exec(compile(text, f"<random kernel {seed}>", "exec"), names)
-    kernel, inline = names.pop("kernel"), "always" if seed % 2 else "never"
+    kernel = names.pop("kernel")
     for name in [name for name, value in names.items() if inspect.isfunction(value)]:
+        # Numba cannot type an iterator over a variable whose layout changes, as inlining gives.
+        inline = "always" if seed % 2 and name != "weigh" else "never"
         names[name] = cuda.jit(names[name], device=True, inline=inline)
     return nas.jit(kernel, **options)
 
