@@ -8,44 +8,12 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.forms import location_of
-from numba_addrspace.types.integers import narrowed, operand_type
+from numba_addrspace.types.integers import operand_type
 
 
 def applies_to(inferer: Any) -> bool:
     """Tell whether these rules hold. Numba's inlined overloads are inferred in a user's unit."""
     return unit.current().int32 and location_of(inferer.func_ir) is not None
-
-
-@_numba.infer_constant
-def _constant(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, value: Any) -> None:
-    stock(inferer, inst, target, value)
-    _narrow(inferer, target, value)
-
-
-@_numba.infer_global
-def _global(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, name: Any) -> None:
-    stock(inferer, inst, target, name)
-    _narrow(inferer, target, name.value)
-
-
-def _narrow(inferer: Any, target: Any, value: Any) -> None:
-    if applies_to(inferer):
-        variable = inferer.typevars[target.name]
-        variable.type = narrowed(variable.type, value)
-
-
-@_numba.resolve_module_constant
-def _module_attribute(
-    stock: Callable[..., Any], context: Any, module: types.Module, name: str
-) -> types.Type | None:
-    found = stock(context, module, name)
-    return narrowed(found, getattr(module.pymod, name)) if unit.current().int32 else found
-
-
-@_numba.resolve_default
-def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any) -> types.Type:
-    found = stock(context, value)
-    return narrowed(found, value) if unit.current().int32 else found
 
 
 @_numba.infer_call

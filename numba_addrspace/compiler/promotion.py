@@ -13,43 +13,11 @@ from numba_addrspace import _numba
 from numba_addrspace.compiler.extensions import first_answer
 from numba_addrspace.lowering import unit
 from numba_addrspace.types import promotion
-from numba_addrspace.types.promotion import Marked, weakened
+from numba_addrspace.types.promotion import Marked
 
 
 def _apply_to(operands: Sequence[types.Type]) -> bool:
     return any(isinstance(t, Marked) for t in operands) or unit.current().as_numpy
-
-
-@_numba.infer_constant
-def _constant(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, value: Any) -> None:
-    stock(inferer, inst, target, value)
-    _weaken(inferer, target, value)
-
-
-@_numba.infer_global
-def _global(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, name: Any) -> None:
-    stock(inferer, inst, target, name)
-    _weaken(inferer, target, name.value)
-
-
-def _weaken(inferer: Any, target: Any, value: Any) -> None:
-    if unit.current().as_numpy:
-        variable = inferer.typevars[target.name]
-        variable.type = weakened(variable.type, value)
-
-
-@_numba.resolve_module_constant
-def _module_attribute(
-    stock: Callable[..., Any], context: Any, module: types.Module, name: str
-) -> types.Type | None:
-    found = stock(context, module, name)
-    return weakened(found, getattr(module.pymod, name)) if unit.current().as_numpy else found
-
-
-@_numba.resolve_default
-def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any) -> types.Type:
-    found = stock(context, value)
-    return weakened(found, value) if unit.current().as_numpy else found
 
 
 @_numba.resolve_function
