@@ -150,7 +150,7 @@ class Seam:
         return hook
 
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 _FRAMES_PER_FUNCTION = 100  # that hooks may add while one function compiles
 _room = [0]  # what has been added to the recursion limit, at each compile in progress
 
@@ -163,7 +163,7 @@ def room_for_hooks() -> Iterator[None]:
     would halve the depth of calls that it can compile. The compiler's lock must be held.
     """
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
-    _room.append(sum(file.startswith(_PACKAGE) for file in files) + _FRAMES_PER_FUNCTION)
+    _room.append(sum(file.startswith(PACKAGE_FOLDER) for file in files) + _FRAMES_PER_FUNCTION)
     more = _room[-1] - _room[-2]
     sys.setrecursionlimit(sys.getrecursionlimit() + more)
     try:

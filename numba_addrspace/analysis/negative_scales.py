@@ -17,17 +17,15 @@ import contextlib
 import graphlib
 import itertools
 import operator
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import numba_ir
+from numba_addrspace._numba import PACKAGE_FOLDER, numba_ir
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import Statement, Variable, expression
@@ -37,7 +35,6 @@ from numba_addrspace.types import Operation
 # A variable of a function, or the elements of all arrays of one dtype.
 Node: TypeAlias = tuple[Procedure, str] | types.Type
 
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 _SET_ITEM = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _INDEX_NAMES = "i", "j", "idx"  # among the parameters of `nas.*`
 _NO_INDEX = types.Float | types.Complex | types.Boolean | types.Function | types.Module
@@ -64,7 +61,7 @@ def indexing_statements(program: Program) -> Iterator[Statement]:
 
 
 def _is_ours(function: Procedure) -> bool:
-    return function.func_ir.loc.filename.startswith(_PACKAGE)
+    return function.func_ir.loc.filename.startswith(PACKAGE_FOLDER)
 
 
 def _lowers(site: Site) -> bool:

@@ -1,17 +1,25 @@
 """The little that we read, and the one thing that we mend, in a cubin's ELF."""
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 _HEADER = struct.Struct("<40xQ10xHHH")  # where the section headers are, and which holds the names
 _SECTION = struct.Struct("<I20xQQ")  # name, offset and size
 _FRAME_ENTRY = struct.Struct("<4xQq")  # 64-bit DWARF: the length of the rest, and the CIE pointer
 _IS_CIE = -1
-_SYMBOL = struct.Struct("<5xBH16x")  # `st_other`, where CUDA keeps the space, and the section
+_SYMBOL = struct.Struct("<5xBHQQ")
 _IS_SHARED, _UNDEFINED = 0x40, 0
 
 
 class Section(NamedTuple):
+    offset: int
+    size: int
+
+
+class Symbol(NamedTuple):
+    other: int  # `st_other`, where CUDA keeps the space
+    section: int
     offset: int
     size: int
 
@@ -27,11 +35,20 @@ def sections(cubin: bytes) -> dict[str, Section]:
     }
 
 
+def contents(cubin: bytes, name: str) -> bytes:
+    """Return the bytes of a section, or none if it is missing."""
+    start, size = sections(cubin).get(name, (0, 0))
+    return cubin[start : start + size]
+
+
+def symbols(cubin: bytes) -> Iterator[Symbol]:
+    """Yield the entries of the symbol table."""
+    return map(Symbol._make, _SYMBOL.iter_unpack(contents(cubin, ".symtab")))
+
+
 def has_dynamic_shared(cubin: bytes) -> bool:
     """Tell whether a cubin that is yet to be linked declares an `extern __shared__` array."""
-    start, size = sections(cubin)[".symtab"]
-    symbols = _SYMBOL.iter_unpack(cubin[start : start + size])
-    return any(other & _IS_SHARED and section == _UNDEFINED for other, section in symbols)
+    return any(each.other & _IS_SHARED and each.section == _UNDEFINED for each in symbols(cubin))
 
 
 def mend_call_frames(cubin: bytes) -> bytes:

@@ -186,9 +186,8 @@ def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: View, src: View) 
     src = _broadcast(context, builder, src, dst.extents)
     is_done = cgutils.alloca_once_value(builder, cgutils.true_bit)
     is_ordered, target, source = _in_order(builder, dst, src)
-    if dst.extents and itemsize(src.type.dtype) > itemsize(
-        dst.type.dtype
-    ):  # which may not untangle
+    narrows = itemsize(src.type.dtype) > itemsize(dst.type.dtype)
+    if dst.extents and narrows:  # which `_untangle` can do only for a few elements
         is_ordered = builder.or_(is_ordered, interleave(context, builder, dst, src))
     with builder.if_else(is_ordered, likely=True) as (shifted, tangled):
         with shifted:

@@ -54,8 +54,9 @@ def is_jitable(template: Any) -> bool:
     definition, function = _definition_of(template), getattr(template, "key", None)
     if not (definition and _is_built_in(definition) and isinstance(function, FunctionType)):
         return False
-    held = inspect.getclosurevars(definition).nonlocals.values()
-    return not _is_built_in(function) and any(each is function for each in held)
+    if _is_built_in(function):  # as nearly all are, and to read a closure is slow
+        return False
+    return any(each is function for each in inspect.getclosurevars(definition).nonlocals.values())
 
 
 def definitions_of(templates: Iterable[type]) -> list[FunctionType]:

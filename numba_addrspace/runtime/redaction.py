@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from numba_addrspace.compiler.exceptions import Raise
 from numba_addrspace.emulator.listing import Line
-from numba_addrspace.inspection.cubin import sections
+from numba_addrspace.inspection.cubin import contents, sections, symbols
 from numba_addrspace.runtime.binaries import Binary, pack_listing, unpack_listing
 
 # A module that is passed to a device function is mangled as `<module 'name' from 'path'>`,
@@ -24,7 +24,6 @@ _QUOTED_FOLDER = re.compile(r'(?<=^File ").*/(?=.*", line \d)', re.MULTILINE)
 _ASSERT_TEXT = re.compile(r'^(@"_addrspace_text_\w+" = [^"]*c")(.*)\\00"', re.MULTILINE)
 _ASSERT_SYMBOL = re.compile(rb"_addrspace_text_([0-9a-f]{16})")
 
-_SYMBOL = struct.Struct("<I4xQQ")  # ELF: its name, offset and size
 _LINE_HEADER = struct.Struct("<IH8xB")  # DWARF 2 and 3: the rest's length, version and opcode base
 # A unit's header and first entry, as NVVM writes them: producer, language, file, lines and folder.
 _COMPILE_UNIT = re.compile(rb".{12}[^\0]*\0.{2}([^\0]*)\0.{4}([^\0]*)\0", re.DOTALL)
@@ -83,15 +82,10 @@ def _is_path(text: str) -> bool:
     return os.path.isabs(text) or text.endswith(".py")
 
 
-def _contents(cubin: bytes, name: str) -> bytes:
-    start, size = sections(cubin).get(name, (0, 0))
-    return cubin[start : start + size]
-
-
 def _assert_paths(cubin: bytes) -> Iterator[bytes]:
     """A text's symbol has its digest, so no data of the program's own is taken for one."""
-    digests, data = set(_ASSERT_SYMBOL.findall(cubin)), _contents(cubin, ".nv.global.init")
-    for _, start, size in _SYMBOL.iter_unpack(_contents(cubin, ".symtab")):
+    digests, data = set(_ASSERT_SYMBOL.findall(cubin)), contents(cubin, ".nv.global.init")
+    for *_, start, size in symbols(cubin):
         text = data[start : start + size]
         is_text = hashlib.sha256(text).hexdigest()[:16].encode() in digests
         if is_text and _is_path(text[:-1].decode(errors="replace")):
@@ -101,8 +95,8 @@ def _assert_paths(cubin: bytes) -> Iterator[bytes]:
 def _without_debug_folders(cubin: bytes) -> bytes:
     """Each becomes `.///`, so a profiler looks for the files in its working directory."""
     named = {
-        *_line_folders(_contents(cubin, ".debug_line")),  # which escapes what is not ASCII
-        *_unit_folders(_contents(cubin, ".debug_info")),
+        *_line_folders(contents(cubin, ".debug_line")),  # which escapes what is not ASCII
+        *_unit_folders(contents(cubin, ".debug_info")),
     }
     # `/` and `.` name nothing, and could be any byte of a section.
     if not (folders := sorted((f for f in named if len(f) > 1), key=len, reverse=True)):

@@ -41,16 +41,17 @@ def widened(numba_type: types.Type) -> types.Type:
     return types.int64 if numba_type == types.int32 else numba_type
 
 
-def _and_in_place(names: str) -> list[Any]:
+def and_in_place(names: str) -> list[Any]:
+    """Return the operators of these names, each with its form that works in place."""
     functions = (f"__{prefix}{name}__" for name in names.split() for prefix in ("", "i"))
     return [getattr(operator, function) for function in functions]
 
 
-_SHIFTS = _and_in_place("lshift rshift")
+_SHIFTS = and_in_place("lshift rshift")
 _UNARY = [operator.neg, operator.pos, operator.invert]
-_CONVERTING = _and_in_place("add sub mul and or xor")
+_CONVERTING = and_in_place("add sub mul and or xor")
 # C would make a negative operand unsigned, and so get the sign or the order wrong.
-_SIGN_KEEPING = [*_and_in_place("floordiv mod pow"), divmod, pow, min, max]
+_SIGN_KEEPING = [*and_in_place("floordiv mod pow"), divmod, pow, min, max]
 
 
 def operand_type(function: object, operands: Sequence[types.Type]) -> types.Integer | None:

@@ -13,6 +13,7 @@ import numpy as np
 from numba import cuda, types
 
 from numba_addrspace._numba import Conversion
+from numba_addrspace.types.integers import and_in_place
 from numba_addrspace.types.structure import rebuild
 
 
@@ -58,20 +59,16 @@ _WEAK = WEAK_FLOAT, WEAK_INT, WEAK_NEGATIVE, NATURAL, WHOLE
 LONG = {NATURAL: types.uint64, WHOLE: types.int64, EXACT: types.uint64}
 
 
-def _and_in_place(names: str) -> set[Any]:
-    spellings = (f"__{prefix}{name}__" for name in names.split() for prefix in ("", "i"))
-    return {getattr(operator, spelling) for spelling in spellings}
-
-
 _TESTS = {getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt", "not_")}
-_POWERS, _SHIFTS = _and_in_place("pow") | {pow}, _and_in_place("lshift rshift")
-_QUOTIENTS, _REMAINDERS = _and_in_place("floordiv"), _and_in_place("mod")
-_PRODUCTS, _DIFFERENCES = _and_in_place("mul"), _and_in_place("sub") | {operator.neg}
-_MODULAR = _and_in_place("add sub mul and or xor")  # whose low bits do not depend on signs
+_POWERS, _SHIFTS = {*and_in_place("pow"), pow}, {*and_in_place("lshift rshift")}
+_QUOTIENTS, _REMAINDERS = {*and_in_place("floordiv")}, {*and_in_place("mod")}
+_PRODUCTS, _DIFFERENCES = {*and_in_place("mul")}, {*and_in_place("sub"), operator.neg}
+_MODULAR = {*and_in_place("add sub mul and or xor")}  # whose low bits do not depend on signs
 ON_INTEGERS = _MODULAR | _POWERS | _SHIFTS | _QUOTIENTS | _REMAINDERS | _TESTS
 ON_INTEGERS |= {operator.neg, operator.pos, operator.invert, abs, min, max, divmod}
+_RAISING = {*_POWERS, *and_in_place("lshift")}  # which can make any size of their left operand
 ROUNDINGS = {int, round, math.floor, math.ceil, math.trunc}
-_ARITHMETIC = ON_INTEGERS | _and_in_place("truediv")
+_ARITHMETIC = ON_INTEGERS | {*and_in_place("truediv")}
 _IN_MATH = {*filter(callable, vars(math).values()), float}
 _COUNTS = {cuda.popc, cuda.clz, cuda.ffs}
 
@@ -225,7 +222,7 @@ def _fills_uint64(function: Any, operands: Sequence[types.Type]) -> bool:
         _has_sign(t) or not isinstance(t, types.Integer) for t in operands
     ):
         return False
-    if function in _POWERS | _and_in_place("lshift"):
+    if function in _RAISING:
         return operands[0] == types.uint32
     is_large = (
         t in (types.uint32, WIDENED) or getattr(t, "literal_value", 0) >> 31 for t in operands
