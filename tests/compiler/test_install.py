@@ -176,7 +176,7 @@ def test_a_debug_build_raises_for_a_slice_that_does_not_fit():
 
 @pytest.mark.parametrize("typed", [False, True])
 def test_calls_nest_as_deep_as_in_stock(typed):
-    """That is 43 from the top of a script. pytest's own frames take the room of two."""
+    """Stock's limit is 43 from the top of a script, and less under pytest's own frames."""
 
     def calling(helper):
         return cuda.jit(lambda x: helper(x) + 1, device=True)
