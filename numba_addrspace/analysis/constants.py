@@ -45,8 +45,8 @@ def evaluate(
             value = foresee(node := definition(operand))
             value = _expression(node, of) if value is UNKNOWN else value
             if expression(node, "unary"):  # which Numba does before it widens
-                value = _wrapped(value, type_of(node.value))
-            values[operand.name] = _wrapped(value, type_of(operand))
+                value = _as_held(value, type_of(node.value))
+            values[operand.name] = _as_held(value, type_of(operand))
         if values[operand.name] is UNKNOWN:
             raise _NotConstantError
         return values[operand.name]
@@ -65,7 +65,9 @@ def sole_definition(func_ir: Any, variable: Any) -> Any:
         return None
 
 
-def _wrapped(value: Any, held: types.Type | None) -> Any:
+def _as_held(value: Any, held: types.Type | None) -> Any:
+    if isinstance(held, types.Number) and not isinstance(value, numbers.Number):
+        return UNKNOWN  # Python has only a stub for a special register, such as `threadIdx.x`
     if type(value) is not int or not isinstance(held, types.Integer):
         return value
     return (value - held.minval) % 2**held.bitwidth + held.minval

@@ -178,7 +178,10 @@ def _decided(site: Site) -> Iterator[Statement]:
 def _is_an_index(site: Site) -> bool:
     """Tell whether `site` names one of the ways to ask which thread this is."""
     node = site.statement.value
-    if isinstance(node, numba_ir.expr_types) and node.op != "getattr":
+    if not isinstance(node, numba_ir.expr_types):
+        named = site.function.value(site.statement.target)
+    elif node.op == "getattr":  # `cuda.laneid` has no value yet, so ask its owner
+        named = getattr(site.function.value(node.value), node.attr, None)
+    else:
         return False
-    named = site.function.value(site.statement.target)
     return any(named is index for index in _OF_A_THREAD)

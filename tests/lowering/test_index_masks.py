@@ -83,6 +83,21 @@ def test_the_load_is_in_the_ptx(kernel, int32):
     assert loads(code.ptx) == 1
 
 
+# Python finds an object under each of these names, which must not pass for a constant.
+REGISTERS = "cuda.threadIdx.x", "cuda.blockIdx.y", "cuda.blockDim.z", "cuda.laneid"
+FALLING = "{} * -4 + 15", "15 - 4 * {}", "-{} * 4 + 15", "(3 - {}) * 4 + 3", "~{} * 4 + 19"
+
+
+@pytest.mark.parametrize("int32", [False, True])
+@pytest.mark.parametrize("index", FALLING)
+@pytest.mark.parametrize("register", REGISTERS)
+def test_a_special_register_is_a_variable(register, index, int32):
+    names = {"cuda": cuda}
+    exec(f"def f(b, out):\n b[3] = 1\n b[{index.format(register)}] = 2\n out[0] = b[3]", names)
+    options = {"cc": (9, 0), "int32": int32, "wraparound": False, "lto": False}
+    assert loads(nas.compile(names["f"], "void(i4[::1], i4[::1])", **options).ptx) == 1
+
+
 def swaps_through_a_reversed_column(g, out):
     t = cuda.threadIdx.x
     tile = cuda.shared.array((8, 4), int32)
