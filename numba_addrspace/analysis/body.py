@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -63,6 +64,18 @@ class Body:
         """Return what `call` calls, as far as that is known."""
         known = getattr(self.type(call.func), "typing_key", UNKNOWN)
         return evaluate(call.func, self.definition) if known is UNKNOWN else known
+
+    def operation(self, statement: Statement) -> tuple[Any, list[Variable]]:
+        """Return the operator or function that a statement applies, if any, and its operands."""
+        if node := expression(statement, "binop", "inplace_binop"):
+            return node.fn if node.op == "binop" else node.immutable_fn, [node.lhs, node.rhs]
+        if node := expression(statement, "unary"):
+            return node.fn, [node.value]
+        if node := expression(statement, "getitem"):
+            return operator.getitem, [node.value, node.index]
+        if (node := expression(statement, "call")) and node.args and not node.vararg:
+            return self.function(node), list(node.args)
+        return None, []
 
     @functools.cached_property
     def calls(self) -> list[tuple[Statement, Any]]:

@@ -1,11 +1,12 @@
 """Which indices may hold a variable times a negative constant, once LLVM has simplified them.
 
 `lowering/index_masks.py` says why that matters. LLVM inlines, unrolls and folds, so the answer
-errs towards yes, and follows values through calls, tuples, views and the elements of arrays.
+errs towards yes.
 
 A value is *lowered* if it may be a negative constant, or have had one added: `-3`, `k - 3`. That
 alone is harmless. It is *falling* if some variable may have a negative factor in it: `21 - 3 * t`,
-`(k - 3) * t`, or `i` after a loop of `i -= 3`.
+`(k - 3) * t`, or `i` after a loop of `i -= 3`. So is whatever no rule here can vouch for: what
+comes of a float, of an integer that wraps at 8 or 16 bits, or of a call that we cannot read.
 
 The fault needs an index that comes down to a constant less a multiple of one variable. In a user's
 kernel any variable may turn into a constant. Our algorithms subtract only from values that do not,
@@ -13,31 +14,33 @@ such as a tile's start, and masks would cost their radix sort a tenth of its spe
 kernels only a user's operator gets any. tests/algorithms/test_indices.py holds them to that.
 """
 
-import contextlib
-import graphlib
 import itertools
 import operator
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
+from numba import cuda, types
 
 from numba_addrspace._numba import PACKAGE_FOLDER, numba_ir
 from numba_addrspace.analysis.constants import UNKNOWN
+from numba_addrspace.analysis.integer_flow import (
+    FLOATS,
+    IntegerFlow,
+    Node,
+    elements,
+    is_hardware,
+    may_hold_integers,
+    target,
+)
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.analysis.uses import uses
-from numba_addrspace.types import Operation
-
-# A variable of a function, or the elements of all arrays of one dtype.
-Node: TypeAlias = tuple[Procedure, str] | types.Type
 
 _SET_ITEM = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _INDEX_NAMES = "i", "j", "idx"  # among the parameters of `nas.*`
-_NO_INDEX = types.Float | types.Complex | types.Boolean | types.Function | types.Module
+# These choose among their operands, or hold them, or have a rule in `_falls`.
+_READABLE = abs, divmod, enumerate, int, len, max, min, range, slice, zip, cuda.selp
 
 
 def indexing_statements(program: Program) -> Iterator[Statement]:
@@ -47,12 +50,11 @@ def indexing_statements(program: Program) -> Iterator[Statement]:
         return
     sites = list(program.sites())
     assignments = [site for site in sites if isinstance(site.statement, numba_ir.assign_types)]
-    assignments = [site for site in assignments if _may_hold_integers(_target(site))]
-    flow = _Flow(program, sites)
-    lowered = flow.reach(_target(site) for site in assignments if _lowers(site))
-    sources = [_target(site) for site in assignments if _falls(site, lowered)]
-    if not (falling := flow.reach([*sources, *flow.past_cycles(lowered)])):
-        return
+    assignments = [site for site in assignments if may_hold_integers(target(site))]
+    flow = IntegerFlow(program, sites)
+    lowered = flow.reach(node for site in assignments for node in _lowered_by(site))
+    sources = [target(s) for s in assignments if _falls(s, lowered) or _is_unreadable(s, program)]
+    falling = flow.reach([FLOATS, *sources, *flow.past_cycles(lowered)])
     for site in sites:
         for array, index in _indexings(site) if site.function in doubted else ():
             # A negative index counts from a length, which may be falling.
@@ -64,33 +66,50 @@ def _is_ours(function: Procedure) -> bool:
     return function.func_ir.loc.filename.startswith(PACKAGE_FOLDER)
 
 
-def _lowers(site: Site) -> bool:
-    value = site.function.value(site.statement.target)
-    return _operation(site)[0] is operator.sub if value is UNKNOWN else _has_negatives(value)
+def _lowered_by(site: Site) -> list[Node]:
+    function, statement = site.function, site.statement
+    if (value := function.value(statement.target)) is UNKNOWN:
+        return [target(site)] if function.operation(statement)[0] is operator.sub else []
+    if _has_negatives(value):  # if it is a table, LLVM may fold a load from it
+        return [target(site), *elements(*function.memory(statement.target))]
+    return []
 
 
 def _has_negatives(value: Any) -> bool:
+    """A constant that does not fit an int32 may be negative as one."""
     if isinstance(value, tuple):
         return any(map(_has_negatives, value))
     if isinstance(value, range | slice):
         return _has_negatives((value.start, value.stop, value.step))
-    is_signed = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "i"
-    return (is_signed or isinstance(value, int)) and bool(np.any(value < 0))
+    if isinstance(value, int):
+        return not 0 <= value < 2**31
+    if not isinstance(value, np.ndarray | np.generic):
+        return False
+    if value.dtype.names:
+        fields: Any = value
+        return any(_has_negatives(fields[name]) for name in value.dtype.names)
+    is_integer = value.dtype.kind in "iu" and value.size
+    return bool(is_integer) and _has_negatives((int(value.min()), int(value.max())))
 
 
 def _falls(site: Site, lowered: set[Node]) -> bool:
-    function, (called, operands) = site.function, _operation(site)
+    function = site.function
+    called, operands = function.operation(site.statement)
 
     def varies(operand: Variable) -> bool:
         return function.value(operand) is UNKNOWN
+
+    def scales(operand: Variable, factor: Variable) -> bool:
+        return (function, factor.name) in lowered and varies(operand)
 
     if called is operator.sub:
         return varies(operands[1])
     if called is range:  # whose counter is a multiple of its step
         return any((function, step.name) in lowered for step in operands[2:])
     if called is operator.mul or called is operator.xor:
-        pairs = operands, operands[::-1]
-        return any((function, a.name) in lowered and varies(b) for a, b in pairs)
+        return scales(*operands) or scales(*operands[::-1])
+    if called is operator.floordiv or called is divmod:
+        return scales(*operands)
     if called is operator.getitem:  # the length of a slice falls as its start rises
         is_view = function.memory(operands[0]) and function.memory(site.statement.target)
         index = function.type(operands[1])
@@ -99,34 +118,22 @@ def _falls(site: Site, lowered: set[Node]) -> bool:
     return any(called is f for f in (operator.neg, operator.invert, abs)) and varies(operands[0])
 
 
-def _is_opaque(site: Site) -> bool:
-    """Tell whether LLVM cannot see past `site`: a mask, a remainder, or a shuffle and its kin."""
-    function, (called, operands) = site.function, _operation(site)
-    if called is operator.and_:
-        return any(type(mask := function.value(v)) is int and mask >= 0 for v in operands)
-    callees = (getattr(i, "callee", None) for i in function.instructions[id(site.statement)])
-    is_hardware = any(
-        isinstance(callee, ir.InlineAsm) or getattr(callee, "name", "").startswith("llvm.nvvm.")
-        for callee in callees
+def _is_unreadable(site: Site, program: Program) -> bool:
+    function, statement = site.function, site.statement
+    if function.value(statement.target) is not UNKNOWN:
+        return False
+    if function.type(statement.target) in (types.int8, types.int16):
+        return True
+    if not (call := expression(statement, "call")) or program.callees.get(site):
+        return False
+    called = function.function(call)
+    return not (
+        isinstance(function.type(call.func), types.NumberClass)
+        or (not call.vararg and any(called is known for known in _READABLE))
+        or function.memory(statement.target)
+        or uses(function, statement)
+        or is_hardware(site)
     )
-    return called is operator.mod or (is_hardware and not function.memory(site.statement.target))
-
-
-def _operation(site: Site) -> tuple[Any, list[Variable]]:
-    statement = site.statement
-    if node := expression(statement, "binop", "inplace_binop"):
-        return node.fn if node.op == "binop" else node.immutable_fn, [node.lhs, node.rhs]
-    if node := expression(statement, "unary"):
-        return node.fn, [node.value]
-    if node := expression(statement, "getitem"):
-        return operator.getitem, [node.value, node.index]
-    if (node := expression(statement, "call")) and node.args and not node.vararg:
-        return site.function.function(node), list(node.args)
-    return None, []
-
-
-def _target(site: Site) -> Node:
-    return site.function, site.statement.target.name
 
 
 def _indexings(site: Site) -> Iterator[tuple[Node, Node]]:
@@ -146,89 +153,3 @@ def _indexings(site: Site) -> Iterator[tuple[Node, Node]]:
     for array, index in pairs:
         if index is not None and function.memory(array):
             yield (function, array.name), (function, index.name)
-
-
-class _Flow:
-    """Which values each value goes into."""
-
-    def __init__(self, program: Program, sites: Iterable[Site]) -> None:
-        self._edges: dict[Node, list[Node]] = defaultdict(list)
-        for site in sites:
-            callees = program.callees.get(site, [])
-            if not (callees and _is_direct(site)):
-                self._add_statement(site)
-            for callee in callees:
-                self._add_call(site, callee)
-
-    def reach(self, sources: Iterable[Node]) -> set[Node]:
-        """Return `sources` and all that they go into."""
-        pending, found = list(sources), set[Node]()
-        while pending:
-            if (node := pending.pop()) not in found and _may_hold_integers(node):
-                found.add(node)
-                pending += self._edges[node]
-        return found
-
-    def past_cycles(self, nodes: set[Node]) -> set[Node]:
-        """Return those of `nodes` that go into themselves, or come from one that does."""
-        order, acyclic = graphlib.TopologicalSorter[Node](), set[Node]()
-        for node in nodes:
-            order.add(node)
-            for target in nodes.intersection(self._edges[node]):
-                order.add(target, node)
-        with contextlib.suppress(graphlib.CycleError):
-            order.prepare()
-        while ready := order.get_ready():
-            acyclic.update(ready)
-            order.done(*ready)
-        return nodes - acyclic
-
-    def _join(self, function: Procedure, sources: Iterable[Variable], target: Node) -> None:
-        for source in sources:
-            self._edges[function, source.name].append(target)
-
-    def _add_statement(self, site: Site) -> None:
-        function, statement = site.function, site.statement
-        is_assignment = isinstance(statement, numba_ir.assign_types)
-        if is_assignment and not (
-            expression(statement, "call") or _may_hold_integers(_target(site))
-        ):
-            return
-        operands, accesses = function.operands(statement), uses(function, statement)
-        for operation, variable, part in accesses:
-            elements = _elements(function.memory(variable)[part])
-            if operation is not Operation.LOAD:  # LLVM may hand what is stored to a later load
-                stored = operands if is_assignment else [statement.value]
-                self._join(function, (v for v in stored if not function.memory(v)), elements)
-            elif is_assignment:
-                self._edges[elements].append(_target(site))
-            else:
-                self._edges[elements] += map(_elements, function.memory(statement.target))
-        is_element = accesses and expression(statement, "getitem", "static_getitem")
-        if is_assignment and not is_element and not _is_opaque(site):
-            self._join(function, operands, _target(site))
-
-    def _add_call(self, site: Site, callee: Procedure) -> None:
-        function, is_direct = site.function, _is_direct(site)
-        for parameter in callee.parameters:
-            operands = function.operands(site.statement)
-            given = site.passed_for(callee, parameter) if is_direct else operands
-            self._join(function, given, (callee, parameter.target.name))
-        if isinstance(site.statement, numba_ir.assign_types) and not _is_opaque(site):
-            self._join(callee, callee.results, _target(site))
-
-
-def _is_direct(site: Site) -> bool:
-    """One of ours, such as a collective, may hand its operands on in any order."""
-    call = expression(site.statement, "call")
-    return bool(call) and isinstance(site.function.type(call.func), types.Dispatcher)
-
-
-def _elements(memory: types.Type) -> types.Type:
-    item = getattr(memory, "dtype", memory)
-    return getattr(item, "plain", item)
-
-
-def _may_hold_integers(node: Node) -> bool:
-    held = node if isinstance(node, types.Type) else node[0].form.descriptor.typemap.get(node[1])
-    return not isinstance(held, _NO_INDEX)

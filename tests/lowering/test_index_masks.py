@@ -1,10 +1,13 @@
 """A store at an index with a negative factor is seen by the loads that follow it."""
 
+import math
+import operator
 import re
 
 import numpy as np
 import pytest
-from numba import cuda, int32
+from numba import cuda, int8, int32, uint32
+from numba.cuda import libdevice
 from numba.cuda.cudadrv import nvvm
 
 import numba_addrspace as nas
@@ -83,6 +86,42 @@ def test_the_load_is_in_the_ptx(kernel, int32):
     assert loads(code.ptx) == 1
 
 
+@cuda.jit(device=True)
+def whole(x):
+    return int(x)
+
+
+@cuda.jit(device=True)
+def remainder(x, y):
+    return x % y
+
+
+POINT = np.dtype([("a", "i4"), ("v", "i4", 2)])
+NAMES = {
+    **{module.__name__.rpartition(".")[2]: module for module in (cuda, libdevice, math, operator)},
+    **{helper.__name__: helper for helper in (whole, remainder)},
+    **{dtype.name: dtype for dtype in (int8, int32, uint32)},
+    "POINT": POINT,
+    "POINTS": np.array([(-4, (1, 1))], POINT),
+    "VECTORS": np.array([(1, (1, -4))], POINT),
+    "STEPS": np.array([1, -4], "i4"),
+    "WORDS": np.array([1, 2**32 - 4], "u4"),
+}
+
+
+def keeps_the_load(index, int32, before="pass"):
+    """Tell whether a load of `b[3]` is left after a store at `index`, which may be 3."""
+    lines = ["t = cuda.threadIdx.x", before, "b[3] = 1", f"b[{index}] = 2", "out[0] = b[3]"]
+    exec("\n ".join(["def f(b, out):", *lines]), names := dict(NAMES))
+    options = {"cc": (9, 0), "int32": int32, "wraparound": False, "lto": False}
+    ptx = nas.compile(names["f"], "void(i4[::1], i4[::1])", **options).ptx
+    return bool(re.search(r"ld\.global\S*\s+\S+, \[\S+\+12\]", ptx))
+
+
+def test_the_load_goes_where_no_store_can_reach_it():
+    assert not keeps_the_load("3 * t + 15", int32=False)
+
+
 # Python finds an object under each of these names, which must not pass for a constant.
 REGISTERS = "cuda.threadIdx.x", "cuda.blockIdx.y", "cuda.blockDim.z", "cuda.laneid"
 FALLING = "{} * -4 + 15", "15 - 4 * {}", "-{} * 4 + 15", "(3 - {}) * 4 + 3", "~{} * 4 + 19"
@@ -92,10 +131,53 @@ FALLING = "{} * -4 + 15", "15 - 4 * {}", "-{} * 4 + 15", "(3 - {}) * 4 + 3", "~{
 @pytest.mark.parametrize("index", FALLING)
 @pytest.mark.parametrize("register", REGISTERS)
 def test_a_special_register_is_a_variable(register, index, int32):
-    names = {"cuda": cuda}
-    exec(f"def f(b, out):\n b[3] = 1\n b[{index.format(register)}] = 2\n out[0] = b[3]", names)
-    options = {"cc": (9, 0), "int32": int32, "wraparound": False, "lto": False}
-    assert loads(nas.compile(names["f"], "void(i4[::1], i4[::1])", **options).ptx) == 1
+    assert keeps_the_load(index.format(register), int32)
+
+
+# Ways to come by -4 that LLVM folds, and the statement that each needs first.
+MINUS_FOUR = {
+    "POINTS[0].a": "pass",
+    "POINTS[0]['a']": "pass",
+    "VECTORS[0].v[1]": "pass",
+    "STEPS[whole(1)]": "pass",
+    "int(math.floor(-3.5))": "pass",
+    "int((-4 + 1j).real)": "pass",
+    "whole(-4.0)": "pass",
+    "remainder(4, -8)": "pass",
+    "operator.neg(4)": "pass",
+    "int8(252)": "pass",
+    "int32(WORDS[1])": "pass",
+    "int32(1 << 31) >> 29": "pass",
+    "int32(uint32(0) - uint32(4))": "pass",
+    "r[0].a": "r = cuda.local.array(1, POINT); r[0].a = -4",
+    "r[0].v[1]": "r = cuda.local.array(1, POINT); r[0].v[1] = -4",
+    "r.a[0]": "r = cuda.local.array(1, POINT); r[0].a = -4",
+    "k[0]": "k = cuda.local.array(1, int32); k[0] = -4.0",
+    "small[0]": "small = cuda.local.array(1, int8); small[0] = 252",
+}
+
+
+@pytest.mark.parametrize("int32", [False, True])
+@pytest.mark.parametrize("factor", MINUS_FOUR)
+def test_a_factor_may_be_negative_in_disguise(factor, int32):
+    assert keeps_the_load(f"t * ({factor}) + 15", int32, MINUS_FOUR[factor])
+
+
+@pytest.mark.parametrize("int32", [False, True])
+@pytest.mark.parametrize(
+    "index",
+    [
+        "operator.imul(t, -4) + 15",
+        "libdevice.mul24(t, -4) + 15",
+        "4 * t // -1 + 15",
+        "divmod(4 * t, -1)[0] + 15",
+        "int32(t * 0xFFFFFFFC + 15)",
+        "int32((t * -4 + 15) & 0xFFFFFFFF)",
+        "int(t * -4.0 + 15)",
+    ],
+)
+def test_a_product_may_be_in_disguise(index, int32):
+    assert keeps_the_load(index, int32)
 
 
 def swaps_through_a_reversed_column(g, out):
