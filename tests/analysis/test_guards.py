@@ -223,6 +223,12 @@ def under_a_thread_index_from_a_helper(a, out):
 
 
 @refused(OVERRUN)
+def under_a_lane(a, out):
+    if cuda.laneid == 0:
+        out[0] = z(cuda.local.array(2, float32))  # here
+
+
+@refused(OVERRUN)
 def under_each_element(a, out):
     v = cuda.local.array(2, float32)
     for x in a:
