@@ -1,5 +1,4 @@
 import contextlib
-import functools
 import gc
 import os
 from pathlib import Path
@@ -32,25 +31,6 @@ def pytest_collection_finish():
 def pytest_sessionfinish():
     """Numba keeps all that it has compiled, and pytest and Python search it many times at exit."""
     gc.freeze()
-
-
-def with_a_deep_stack(test, /, **fixtures):
-    """Call `test` from a frame so large that the block which holds it has room for all the rest.
-
-    CPython keeps frames in blocks of 16 KiB, and maps and unmaps one for each call that crosses the
-    end of the last. Numba recurses across many. Delete this when CPython keeps a spare block.
-    """
-    return test(**fixtures)
-
-
-with_a_deep_stack.__code__ = with_a_deep_stack.__code__.replace(co_stacksize=1 << 16)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_pyfunc_call(pyfuncitem):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pyfuncitem, "obj", functools.partial(with_a_deep_stack, pyfuncitem.obj))
-        return (yield)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that the wait is outside the timeout

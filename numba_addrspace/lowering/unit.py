@@ -39,6 +39,7 @@ class Unit:
     symbols: dict[Hashable, Any] | None = None
     allocations: Counter[Hashable] = field(default_factory=Counter)
     implementations: dict[type, Any] = field(default_factory=dict)  # see fresh_helpers.py
+    operators: dict[Hashable, Any] = field(default_factory=dict)  # their signatures; see haste.py
     # The last misuse met here or in a callee. Numba keeps only the text of such errors.
     refusal: Misuse | None = None
 
