@@ -1,14 +1,14 @@
 """32-bit arithmetic. Stock's lowerings work at any width; only its typing insists on 64 bits."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace._numba import IntegerModel, register_model
+from numba_addrspace._numba import IntegerModel, cgutils, register_model
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.assumptions import assume
 from numba_addrspace.types.integers import Int32Literal, operand_type
@@ -29,29 +29,17 @@ def _lower_expression(
     signature: Any = lower.fndesc.calltypes.get(expression) if unit.current().int32 else None
     if signature is None or expression.op not in ("unary", "binop", "inplace_binop", "call"):
         return stock(lower, result_type, expression)
-    function, variables = operation_of(lower, expression)
-    context, builder = lower.context, lower.builder
-
-    def operands() -> list[ir.Value]:
-        pairs = zip(variables, signature.args, strict=True)
-        return [
-            context.cast(builder, lower.loadvar(v.name), lower.typeof(v.name), t) for v, t in pairs
-        ]
-
-    if function is range and signature.args[:2] == (types.int32,) * 2 and variables:
-        start, stop = operands()[:2]
+    function, context, builder = function_of(lower, expression), lower.context, lower.builder
+    if function is range and signature.args[:2] == (types.int32,) * 2:
+        start, stop = operands_of(lower, expression, signature.args)[:2]
         assume(builder, "fits.int32.sub", stop, start)  # from which its length is worked out
-    if function is abs and signature.args == (types.int32,) and variables:
-        assume(builder, "fits.int32.abs", *operands())
+    if function is abs and signature.args == (types.int32,):
+        assume(builder, "fits.int32.abs", *operands_of(lower, expression, signature.args))
     narrow = operand_type(function, signature.args)
-    if (
-        not variables
-        or narrow is None
-        or narrow != getattr(signature.return_type, "dtype", signature.return_type)
-    ):
+    if narrow is None or narrow != getattr(signature.return_type, "dtype", signature.return_type):
         return stock(lower, result_type, expression)
 
-    values = operands()
+    values = operands_of(lower, expression, signature.args)
     name = function.__name__
     if name in _MAY_OVERFLOW[narrow]:
         assume(builder, f"fits.{narrow}.{name}", *values)
@@ -62,12 +50,25 @@ def _lower_expression(
     return context.cast(builder, result, signature.return_type, result_type)
 
 
-def operation_of(lower: Any, expression: Any) -> tuple[Any, list[Any]]:
-    """Return the function that an expression applies, and the variables that it passes in order."""
+def function_of(lower: Any, expression: Any) -> Any:
+    """Return the function that an operator or a call applies."""
     if expression.op == "call":
-        function = getattr(lower.typeof(expression.func.name), "typing_key", None)
-        return function, [] if expression.vararg or expression.kws else expression.args
-    if expression.op == "unary":
-        return expression.fn, [expression.value]
-    function = expression.fn if expression.op == "binop" else expression.immutable_fn
-    return function, [expression.lhs, expression.rhs]
+        return getattr(lower.typeof(expression.func.name), "typing_key", None)
+    return expression.immutable_fn if expression.op == "inplace_binop" else expression.fn
+
+
+def operands_of(lower: Any, expression: Any, wanted: Iterable[types.Type]) -> list[ir.Value]:
+    """Return what an operator or a call passes by position, as the `wanted` types."""
+    is_call = expression.op == "call"
+    if is_call:
+        variables = expression.args
+    else:
+        variables = (
+            [expression.value] if expression.op == "unary" else [expression.lhs, expression.rhs]
+        )
+    given = [(lower.loadvar(v.name), lower.typeof(v.name)) for v in variables]
+    if is_call and (rest := expression.vararg):
+        items = cgutils.unpack_tuple(lower.builder, lower.loadvar(rest.name))
+        given += zip(items, lower.typeof(rest.name), strict=True)
+    pairs = zip(given, wanted, strict=True)
+    return [lower.context.cast(lower.builder, *each, kind) for each, kind in pairs]

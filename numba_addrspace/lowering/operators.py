@@ -15,7 +15,7 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace._numba import IntegerModel, cgutils, register_model
 from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.integers import operation_of
+from numba_addrspace.lowering.integers import function_of, operands_of
 from numba_addrspace.types.promotion import (
     EXACT,
     LONG,
@@ -46,7 +46,7 @@ def _lower_expression(
     signature = lower.fndesc.calltypes.get(expression) if is_operation else None
     if signature is None or not (unit.current().as_numpy or _long_among(signature.args)):
         return stock(lower, result_type, expression)
-    function, variables = operation_of(lower, expression)
+    function = function_of(lower, expression)
     if not isinstance(function, Hashable):
         return stock(lower, result_type, expression)
     function, returned = _NOT_IN_PLACE.get(function, function), signature.return_type
@@ -54,16 +54,9 @@ def _lower_expression(
         return stock(lower, result_type, expression)
 
     context, builder = lower.context, lower.builder
-    operands = [(lower.loadvar(v.name), lower.typeof(v.name)) for v in variables]
-    if expression.op == "call" and (rest := expression.vararg):
-        operands = [(lower.loadvar(v.name), lower.typeof(v.name)) for v in expression.args]
-        items = cgutils.unpack_tuple(builder, lower.loadvar(rest.name))
-        operands += zip(items, lower.typeof(rest.name), strict=True)
     # A count keeps its own sign and size.
-    kinds = [working, EXACT] if function in _COUNTED else [working] * len(operands)
-    values = [
-        context.cast(builder, *each, kind) for each, kind in zip(operands, kinds, strict=True)
-    ]
+    kinds = [working, EXACT] if function in _COUNTED else [working] * len(signature.args)
+    values = operands_of(lower, expression, kinds)
     if function is divmod:
         returned, results = types.UniTuple(working, 2), _divmod(builder, working.signed, *values)
         return context.cast(

@@ -1,5 +1,6 @@
 """`int32=True`, `wraparound=False` and `nas.unroll`."""
 
+import operator
 import re
 
 import numpy as np
@@ -58,6 +59,17 @@ def test_values_and_signs_are_pythons(options):
     arithmetic(x.astype(np.int64), y.astype(np.int64), expected)
     nas.jit(arithmetic, int32=True, wraparound=False, **options)[1, 1](x, y, out)
     np.testing.assert_array_equal(out, expected)
+
+
+@launches
+def test_operands_may_be_spread():
+    def spread(a):
+        pair = a[0], a[1]
+        a[2], a[3] = divmod(*pair)
+        a[4] = operator.sub(a[2], *pair[1:]) + len(range(*pair))
+
+    nas.jit(spread, int32=True)[1, 1](a := np.int32([-7, 2, 0, 0, 0]))
+    assert a.tolist() == [-7, 2, -4, 1, 3]
 
 
 @launches
