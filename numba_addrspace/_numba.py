@@ -234,6 +234,7 @@ type_intrinsic = [
 
 # Lowering
 find_lowering = Seam("numba.cuda.core.base:OverloadSelector", "_find", "self sig")
+get_lowering = Seam("numba.cuda.core.base:BaseContext", "get_function", "self fn sig")
 make_array = Seam(_ARRAYS, "make_array", "array_type")
 load_item = Seam(_ARRAYS, "load_item", "context builder arrayty ptr")
 store_item = Seam(_ARRAYS, "store_item", "context builder arrayty val ptr")

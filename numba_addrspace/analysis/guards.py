@@ -180,7 +180,7 @@ def _is_an_index(site: Site) -> bool:
     node = site.statement.value
     if not isinstance(node, numba_ir.expr_types):
         named = site.function.value(site.statement.target)
-    elif node.op == "getattr":  # `cuda.laneid` has no value yet, so ask its owner
+    elif node.op == "getattr":  # `cuda.laneid` is no constant, but its owner is
         named = getattr(site.function.value(node.value), node.attr, None)
     else:
         return False

@@ -1,7 +1,7 @@
 """Which integers LLVM may find that each is made from, once it has inlined and forwarded stores.
 
-Values are followed through calls, tuples, views and the elements of arrays. Floats are not
-followed, but all stand as one node, `FLOATS`, which goes into any integer that is made of one.
+Values are followed through calls, tuples, views and the elements of arrays. Floats and times are
+not followed, but all stand as one node, `OTHER_NUMBERS`, which goes into any integer made of one.
 """
 
 import contextlib
@@ -23,10 +23,10 @@ from numba_addrspace.types import Operation
 # A variable of a function, or the elements of one type in all arrays and records.
 Node: TypeAlias = tuple[Procedure, str] | types.Type
 
-FLOATS = types.Dummy("any float")
+OTHER_NUMBERS = types.Dummy("any float or time")
 
-_INEXACT = types.Float | types.Complex
-_NO_INTEGERS = _INEXACT | types.Boolean | types.Function | types.Module
+_OTHER = types.Float | types.Complex | types.NPDatetime | types.NPTimedelta
+_NO_INTEGERS = _OTHER | types.Boolean | types.Function | types.Module
 
 
 class IntegerFlow:
@@ -66,8 +66,8 @@ class IntegerFlow:
 
     def _join(self, function: Procedure, sources: Iterable[Variable], *targets: Node) -> None:
         for source in sources:
-            is_float = isinstance(function.type(source), _INEXACT)
-            self._edges[FLOATS if is_float else (function, source.name)] += targets
+            is_other = isinstance(function.type(source), _OTHER)
+            self._edges[OTHER_NUMBERS if is_other else (function, source.name)] += targets
 
     def _add_statement(self, site: Site) -> None:
         function, statement = site.function, site.statement
@@ -80,10 +80,12 @@ class IntegerFlow:
             if operation is not Operation.LOAD:  # LLVM may hand what is stored to a later load
                 stored = operands if is_assignment else [statement.value]
                 self._join(function, (v for v in stored if not function.memory(v)), *held)
+                if is_assignment:  # as in `a *= -3`, whose value is its array
+                    self._edges[target(site)] += held
             else:
                 into = function.memory(statement.target)
                 for node in held:
-                    node = FLOATS if isinstance(node, _INEXACT) else node
+                    node = OTHER_NUMBERS if isinstance(node, _OTHER) else node
                     self._edges[node] += [target(site)] if is_assignment else elements(*into)
         is_element = accesses and expression(statement, "getitem", "static_getitem")
         if is_assignment and not is_element:
@@ -142,8 +144,8 @@ def _scalars(held: types.Type) -> Iterator[types.Type]:
     elif isinstance(held, types.Record):
         for field in held.fields.values():
             yield from _scalars(field.type)
-    else:
-        yield held
+    else:  # a view may read an integer with the other sign
+        yield types.Integer.from_bitwidth(held.bitwidth) if held in types.integer_domain else held
 
 
 def _is_direct(site: Site) -> bool:

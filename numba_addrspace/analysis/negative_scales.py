@@ -6,7 +6,9 @@ errs towards yes.
 A value is *lowered* if it may be a negative constant, or have had one added: `-3`, `k - 3`. That
 alone is harmless. It is *falling* if some variable may have a negative factor in it: `21 - 3 * t`,
 `(k - 3) * t`, or `i` after a loop of `i -= 3`. So is whatever no rule here can vouch for: what
-comes of a float, of an integer that wraps at 8 or 16 bits, or of a call that we cannot read.
+comes of a float, of a pointer, of an integer that wraps at 8 or 16 bits, or of a call that we
+cannot read. A sum or product of positive constants is taken not to overflow 32 bits, unless
+`constants.py` can work it out.
 
 The fault needs an index that comes down to a constant less a multiple of one variable. In a user's
 kernel any variable may turn into a constant. Our algorithms subtract only from values that do not,
@@ -14,6 +16,7 @@ such as a tile's start, and masks would cost their radix sort a tenth of its spe
 kernels only a user's operator gets any. tests/algorithms/test_indices.py holds them to that.
 """
 
+import enum
 import itertools
 import operator
 from collections.abc import Iterable, Iterator
@@ -25,7 +28,7 @@ from numba import cuda, types
 from numba_addrspace._numba import PACKAGE_FOLDER, numba_ir
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.integer_flow import (
-    FLOATS,
+    OTHER_NUMBERS,
     IntegerFlow,
     Node,
     elements,
@@ -36,10 +39,11 @@ from numba_addrspace.analysis.integer_flow import (
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.analysis.uses import uses
+from numba_addrspace.types.structure import unless_none
 
 _SET_ITEM = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _INDEX_NAMES = "i", "j", "idx"  # among the parameters of `nas.*`
-# These choose among their operands, or hold them, or have a rule in `_falls`.
+# These bring in no negative factor of their own, or else have a rule in `_falls`.
 _READABLE = abs, divmod, enumerate, int, len, max, min, range, slice, zip, cuda.selp
 
 
@@ -52,9 +56,15 @@ def indexing_statements(program: Program) -> Iterator[Statement]:
     assignments = [site for site in sites if isinstance(site.statement, numba_ir.assign_types)]
     assignments = [site for site in assignments if may_hold_integers(target(site))]
     flow = IntegerFlow(program, sites)
-    lowered = flow.reach(node for site in assignments for node in _lowered_by(site))
-    sources = [target(s) for s in assignments if _falls(s, lowered) or _is_unreadable(s, program)]
-    falling = flow.reach([FLOATS, *sources, *flow.past_cycles(lowered)])
+    operations = {site: site.function.operation(site.statement) for site in assignments}
+    shifted = flow.reach(target(s) for s in assignments if operations[s][0] is operator.lshift)
+    lowered = flow.reach(n for s in assignments for n in _lowered_by(s, *operations[s], shifted))
+    sources = (
+        target(site)
+        for site in assignments
+        if _falls(site, *operations[site], lowered) or _is_unreadable(site, program)
+    )
+    falling = flow.reach([OTHER_NUMBERS, *sources, *flow.past_cycles(lowered)])
     for site in sites:
         for array, index in _indexings(site) if site.function in doubted else ():
             # A negative index counts from a length, which may be falling.
@@ -66,10 +76,13 @@ def _is_ours(function: Procedure) -> bool:
     return function.func_ir.loc.filename.startswith(PACKAGE_FOLDER)
 
 
-def _lowered_by(site: Site) -> list[Node]:
+def _lowered_by(
+    site: Site, called: Any, operands: list[Variable], shifted: set[Node]
+) -> list[Node]:
     function, statement = site.function, site.statement
     if (value := function.value(statement.target)) is UNKNOWN:
-        return [target(site)] if function.operation(statement)[0] is operator.sub else []
+        extends_sign = called is operator.rshift and (function, operands[0].name) in shifted
+        return [target(site)] if called is operator.sub or extends_sign else []
     if _has_negatives(value):  # if it is a table, LLVM may fold a load from it
         return [target(site), *elements(*function.memory(statement.target))]
     return []
@@ -81,6 +94,8 @@ def _has_negatives(value: Any) -> bool:
         return any(map(_has_negatives, value))
     if isinstance(value, range | slice):
         return _has_negatives((value.start, value.stop, value.step))
+    if isinstance(value, enum.Enum):
+        return _has_negatives(value.value)
     if isinstance(value, int):
         return not 0 <= value < 2**31
     if not isinstance(value, np.ndarray | np.generic):
@@ -92,9 +107,8 @@ def _has_negatives(value: Any) -> bool:
     return bool(is_integer) and _has_negatives((int(value.min()), int(value.max())))
 
 
-def _falls(site: Site, lowered: set[Node]) -> bool:
+def _falls(site: Site, called: Any, operands: list[Variable], lowered: set[Node]) -> bool:
     function = site.function
-    called, operands = function.operation(site.statement)
 
     def varies(operand: Variable) -> bool:
         return function.value(operand) is UNKNOWN
@@ -124,16 +138,22 @@ def _is_unreadable(site: Site, program: Program) -> bool:
         return False
     if function.type(statement.target) in (types.int8, types.int16):
         return True
+    if item := expression(statement, "getitem", "static_getitem"):
+        return _is_pointer(function, item.value)
     if not (call := expression(statement, "call")) or program.callees.get(site):
         return False
     called = function.function(call)
-    return not (
+    return isinstance(called, np.ufunc) or not (
         isinstance(function.type(call.func), types.NumberClass)
         or (not call.vararg and any(called is known for known in _READABLE))
         or function.memory(statement.target)
         or uses(function, statement)
         or is_hardware(site)
     )
+
+
+def _is_pointer(function: Procedure, variable: Variable) -> bool:
+    return isinstance(unless_none(function.type(variable)), types.CPointer)
 
 
 def _indexings(site: Site) -> Iterator[tuple[Node, Node]]:
@@ -151,5 +171,5 @@ def _indexings(site: Site) -> Iterator[tuple[Node, Node]]:
             unplaced = [*named, *filter(None, [call.vararg])]
             pairs = [*pairs, *((a, i) for a in function.operands(statement) for i in unplaced)]
     for array, index in pairs:
-        if index is not None and function.memory(array):
+        if index is not None and (function.memory(array) or _is_pointer(function, array)):
             yield (function, array.name), (function, index.name)

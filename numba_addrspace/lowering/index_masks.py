@@ -42,6 +42,12 @@ def maskable(builder: ir.IRBuilder, index: ir.Value, is_scaled: bool) -> ir.Valu
     return builder.and_(index, index.type(-1), name=name)
 
 
+def maskable_offset(builder: ir.IRBuilder, offset: ir.Value) -> ir.Value:
+    """Return an index into a pointer, which may be negative, through a slot."""
+    bias = offset.type(1 << 47)
+    return builder.sub(maskable(builder, builder.add(offset, bias), is_scaled=True), bias)
+
+
 def mask(library: Any, statements: Iterable[Any]) -> None:
     """When `library` is linked, mask the indices of these statements."""
     vars(library)[_NOTE] = set(map(id, statements))

@@ -1,5 +1,6 @@
 """From an index to an address, with or without the test for a negative one."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from numba_addrspace import _numba
 from numba_addrspace._numba import array_lowering, cgutils
 from numba_addrspace.lowering import unit
 from numba_addrspace.lowering.assumptions import assume
-from numba_addrspace.lowering.index_masks import maskable
+from numba_addrspace.lowering.index_masks import maskable, maskable_offset
 
 
 def as_integers(
@@ -66,7 +67,7 @@ def _address_item(
     wraparound: bool = False,
     boundscheck: bool = False,
 ) -> ir.Value:
-    """Every index comes this way. Those of atomics and cache hints have not been wrapped yet."""
+    """Every array's index comes here. Those of atomics and cache hints are not wrapped yet."""
     if unit.current().typed:
         if wraparound:
             pairs = zip(indices, shape, strict=False)
@@ -77,3 +78,22 @@ def _address_item(
         indices = [maskable(builder, index, axis != packed) for axis, index in enumerate(indices)]
         wraparound = False
     return stock(context, builder, data, shape, strides, layout, indices, wraparound, boundscheck)
+
+
+@_numba.get_lowering
+def _index_pointer(
+    stock: Callable[..., Any], context: Any, function: Any, signature: Any, *args: Any, **kws: Any
+) -> Any:
+    lowering = stock(context, function, signature, *args, **kws)
+    key = getattr(function, "typing_key", function)
+    is_item = key is operator.getitem or key is operator.setitem
+    if not (is_item and isinstance(signature.args[0], types.CPointer) and unit.current().typed):
+        return lowering
+
+    def lower(builder: ir.IRBuilder, operands: Sequence[ir.Value], *loc: Any) -> ir.Value:
+        pointer, index, *value = operands
+        if isinstance(signature.args[1], types.Integer):
+            index = maskable_offset(builder, index)
+        return lowering(builder, (pointer, index, *value), *loc)
+
+    return lower

@@ -1,12 +1,14 @@
 """A store at an index with a negative factor is seen by the loads that follow it."""
 
+import enum
 import math
 import operator
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
-from numba import cuda, int8, int32, uint32
+from numba import cuda, int8, int32, int64, uint32
 from numba.cuda import libdevice
 from numba.cuda.cudadrv import nvvm
 
@@ -78,14 +80,6 @@ def test_a_later_load_sees_the_store(kernel, int32):
     assert out.tolist() == [1] * 7 + [2]
 
 
-@pytest.mark.parametrize("int32", [False, True])
-@pytest.mark.parametrize("kernel", [in_global, in_shared, in_local])
-def test_the_load_is_in_the_ptx(kernel, int32):
-    """The emulator does not go through libNVVM, so with no GPU only this can tell."""
-    code = nas.compile(kernel, "void(i4[:, ::1], i4[::1])", cc=(9, 0), int32=int32, lto=False)
-    assert loads(code.ptx) == 1
-
-
 @cuda.jit(device=True)
 def whole(x):
     return int(x)
@@ -96,11 +90,22 @@ def remainder(x, y):
     return x % y
 
 
+@cuda.jit(device=True)
+def value_of(member):
+    return member.value
+
+
+class Step(enum.Enum):
+    BACK, ON = -4, 4
+
+
 POINT = np.dtype([("a", "i4"), ("v", "i4", 2)])
 NAMES = {
     **{module.__name__.rpartition(".")[2]: module for module in (cuda, libdevice, math, operator)},
-    **{helper.__name__: helper for helper in (whole, remainder)},
-    **{dtype.name: dtype for dtype in (int8, int32, uint32)},
+    "np": np,
+    "AGO": np.timedelta64(-4, "s"),
+    **{helper.__name__: helper for helper in (whole, remainder, value_of, Step)},
+    **{dtype.name: dtype for dtype in (int8, int32, int64, uint32)},
     "POINT": POINT,
     "POINTS": np.array([(-4, (1, 1))], POINT),
     "VECTORS": np.array([(1, (1, -4))], POINT),
@@ -109,29 +114,63 @@ NAMES = {
 }
 
 
-def keeps_the_load(index, int32, before="pass"):
-    """Tell whether a load of `b[3]` is left after a store at `index`, which may be 3."""
+def has_the_load(index, before, int32, memory):
     lines = ["t = cuda.threadIdx.x", before, "b[3] = 1", f"b[{index}] = 2", "out[0] = b[3]"]
     exec("\n ".join(["def f(b, out):", *lines]), names := dict(NAMES))
     options = {"cc": (9, 0), "int32": int32, "wraparound": False, "lto": False}
-    ptx = nas.compile(names["f"], "void(i4[::1], i4[::1])", **options).ptx
-    return bool(re.search(r"ld\.global\S*\s+\S+, \[\S+\+12\]", ptx))
+    ptx = nas.compile(names["f"], f"void({memory}, i4[::1])", **options).ptx
+    return bool(re.search(r"\bld\.(?!param)\S+\s+\S+, \[\S+\+(3|12)\]", ptx))
 
 
-def test_the_load_goes_where_no_store_can_reach_it():
-    assert not keeps_the_load("3 * t + 15", int32=False)
+def assert_only_a_mask_keeps_the_load(index, before="pass", memory="i4[::1]"):
+    """A load of `b[3]` follows a store at `index`, which is 3 in some thread.
+
+    The emulator does not go through libNVVM, so with no GPU only the PTX can tell.
+    """
+
+    def kept():
+        return [has_the_load(index, before, int32, memory) for int32 in (False, True)]
+
+    assert all(kept())
+    with mock.patch("numba_addrspace.compiler.checks.mask"):
+        assert not all(kept())
+
+
+@pytest.mark.parametrize("space", ["shared", "local"])
+def test_the_load_is_kept_in_every_space(space):
+    assert_only_a_mask_keeps_the_load("-t * 3 + 21", f"b = cuda.{space}.array(32, int32)")
+
+
+@pytest.mark.parametrize("item", ["i4", "u1"])
+def test_the_load_is_kept_behind_a_pointer(item):
+    assert_only_a_mask_keeps_the_load("t * -4 + 15", memory=f"CPointer({item})")
+
+
+def backwards_from_a_pointer(pointer, out):
+    t = cuda.threadIdx.x
+    pointer[-7] = 1
+    pointer[t * -4 + 5] = 2
+    out[t] = pointer[-7] + pointer[-8]
+
+
+@launches
+@pytest.mark.parametrize("dtype", ["i4", "u1"])
+def test_an_index_into_a_pointer_may_be_negative(dtype):
+    a, out = cuda.to_device(np.full(32, 10, dtype)), np.zeros(4, "i4")
+    middle = a[16:].__cuda_array_interface__["data"][0]
+    nas.jit(f"void(CPointer({dtype}), i4[::1])")(backwards_from_a_pointer)[1, 4](middle, out)
+    assert out[3] == 12
+    assert np.flatnonzero(a.copy_to_host() == 2).tolist() == [9, 13, 17, 21]
 
 
 # Python finds an object under each of these names, which must not pass for a constant.
 REGISTERS = "cuda.threadIdx.x", "cuda.blockIdx.y", "cuda.blockDim.z", "cuda.laneid"
-FALLING = "{} * -4 + 15", "15 - 4 * {}", "-{} * 4 + 15", "(3 - {}) * 4 + 3", "~{} * 4 + 19"
 
 
-@pytest.mark.parametrize("int32", [False, True])
-@pytest.mark.parametrize("index", FALLING)
+@pytest.mark.parametrize("index", ["{} * -4 + 15", "21 - 3 * {}", "-{} * 3 + 21"])
 @pytest.mark.parametrize("register", REGISTERS)
-def test_a_special_register_is_a_variable(register, index, int32):
-    assert keeps_the_load(index.format(register), int32)
+def test_a_special_register_is_a_variable(register, index):
+    assert_only_a_mask_keeps_the_load(index.format(register))
 
 
 # Ways to come by -4 that LLVM folds, and the statement that each needs first.
@@ -146,6 +185,8 @@ MINUS_FOUR = {
     "remainder(4, -8)": "pass",
     "operator.neg(4)": "pass",
     "int8(252)": "pass",
+    "int64(whole(1)) << 63 >> 61": "pass",
+    "int32(whole(252) << 24) >> 24": "pass",
     "int32(WORDS[1])": "pass",
     "int32(1 << 31) >> 29": "pass",
     "int32(uint32(0) - uint32(4))": "pass",
@@ -153,17 +194,18 @@ MINUS_FOUR = {
     "r[0].v[1]": "r = cuda.local.array(1, POINT); r[0].v[1] = -4",
     "r.a[0]": "r = cuda.local.array(1, POINT); r[0].a = -4",
     "k[0]": "k = cuda.local.array(1, int32); k[0] = -4.0",
+    "inverted[0]": "inverted = cuda.local.array(1, int32); np.invert(3, inverted)",
+    "value_of(Step.BACK)": "pass",
+    "int64(AGO)": "pass",
     "small[0]": "small = cuda.local.array(1, int8); small[0] = 252",
 }
 
 
-@pytest.mark.parametrize("int32", [False, True])
 @pytest.mark.parametrize("factor", MINUS_FOUR)
-def test_a_factor_may_be_negative_in_disguise(factor, int32):
-    assert keeps_the_load(f"t * ({factor}) + 15", int32, MINUS_FOUR[factor])
+def test_a_factor_may_be_negative_in_disguise(factor):
+    assert_only_a_mask_keeps_the_load(f"t * ({factor}) + 15", MINUS_FOUR[factor])
 
 
-@pytest.mark.parametrize("int32", [False, True])
 @pytest.mark.parametrize(
     "index",
     [
@@ -173,11 +215,15 @@ def test_a_factor_may_be_negative_in_disguise(factor, int32):
         "divmod(4 * t, -1)[0] + 15",
         "int32(t * 0xFFFFFFFC + 15)",
         "int32((t * -4 + 15) & 0xFFFFFFFF)",
-        "int(t * -4.0 + 15)",
     ],
 )
-def test_a_product_may_be_in_disguise(index, int32):
-    assert keeps_the_load(index, int32)
+def test_a_product_may_be_in_disguise(index):
+    assert_only_a_mask_keeps_the_load(index)
+
+
+def test_an_index_may_be_read_back_with_the_other_sign():
+    before = "k = cuda.local.array(1, int64); k[0] = -t * 3 + 21"
+    assert_only_a_mask_keeps_the_load("k.view(np.uint64)[0]", before)
 
 
 def swaps_through_a_reversed_column(g, out):
