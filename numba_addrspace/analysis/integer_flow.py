@@ -118,8 +118,10 @@ def may_hold_integers(node: Node) -> bool:
 
 
 def is_hardware(site: Site) -> bool:
-    """Tell whether an assignment's value comes from a register, a shuffle or their kin."""
+    """Tell whether an assignment's value comes straight from a register, a shuffle or their kin."""
     function = site.function
+    if (call := expression(site.statement, "call")) and _is_a_users(function.function(call)):
+        return False  # an intrinsic may go on to compute anything
     callees = (getattr(i, "callee", None) for i in function.instructions[id(site.statement)])
     return any(
         isinstance(callee, ir.InlineAsm) or getattr(callee, "name", "").startswith("llvm.nvvm.")
@@ -146,6 +148,11 @@ def _scalars(held: types.Type) -> Iterator[types.Type]:
             yield from _scalars(field.type)
     else:  # a view may read an integer with the other sign
         yield types.Integer.from_bitwidth(held.bitwidth) if held in types.integer_domain else held
+
+
+def _is_a_users(called: object) -> bool:
+    package = (getattr(called, "__module__", None) or "numba").partition(".")[0]
+    return package not in ("builtins", "numba", "numba_addrspace")
 
 
 def _is_direct(site: Site) -> bool:

@@ -9,8 +9,9 @@ from unittest import mock
 import numpy as np
 import pytest
 from numba import cuda, int8, int32, int64, uint32
-from numba.cuda import libdevice
+from numba.cuda import libdevice, nvvmutils
 from numba.cuda.cudadrv import nvvm
+from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from tests.support import launches
@@ -95,6 +96,16 @@ def value_of(member):
     return member.value
 
 
+@intrinsic
+def from_the_end(typing_context):
+    def lower(context, builder, signature, args):
+        thread = nvvmutils.call_sreg(builder, "tid.x")
+        product = builder.mul(thread, thread.type(-4), flags=["nsw"])
+        return builder.add(product, thread.type(15), flags=["nsw"])
+
+    return int32(), lower
+
+
 class Step(enum.Enum):
     BACK, ON = -4, 4
 
@@ -104,7 +115,7 @@ NAMES = {
     **{module.__name__.rpartition(".")[2]: module for module in (cuda, libdevice, math, operator)},
     "np": np,
     "AGO": np.timedelta64(-4, "s"),
-    **{helper.__name__: helper for helper in (whole, remainder, value_of, Step)},
+    **{helper.__name__: helper for helper in (whole, remainder, value_of, from_the_end, Step)},
     **{dtype.name: dtype for dtype in (int8, int32, int64, uint32)},
     "POINT": POINT,
     "POINTS": np.array([(-4, (1, 1))], POINT),
@@ -211,6 +222,7 @@ def test_a_factor_may_be_negative_in_disguise(factor):
     [
         "operator.imul(t, -4) + 15",
         "libdevice.mul24(t, -4) + 15",
+        "from_the_end()",
         "4 * t // -1 + 15",
         "divmod(4 * t, -1)[0] + 15",
         "int32(t * 0xFFFFFFFC + 15)",
