@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from numba_addrspace import _numba
+from numba_addrspace import _numba, algorithms
 from numba_addrspace._version import __version__
 from numba_addrspace.types import (
     AddressSpace,
@@ -15,15 +15,7 @@ from numba_addrspace.types import (
 from numba_addrspace.types.copies import CopyPlan
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
-    from numba_addrspace.compiler import (
-        Compiled,
-        compile,
-        install,
-        jit,
-        plan_copy,
-        report,
-        uninstall,
-    )
+    from numba_addrspace.compiler import install, jit, plan_copy, uninstall
     from numba_addrspace.device import (
         aligned,
         atomic,
@@ -44,7 +36,8 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
         warp,
     )
     from numba_addrspace.emulator import emulate
-    from numba_addrspace.inspection.report import Report
+    from numba_addrspace.inspection.compiled import Compiled, compile
+    from numba_addrspace.inspection.report import Report, report
     from numba_addrspace.runtime.contexts import Context, Resources
     from numba_addrspace.runtime.recording import record
     from numba_addrspace.runtime.serialization import deserialize, serialize
@@ -88,9 +81,6 @@ GLOBAL = AddressSpace.GLOBAL
 SHARED = AddressSpace.SHARED
 CONSTANT = AddressSpace.CONSTANT
 LOCAL = AddressSpace.LOCAL
-
-# They are written on all of the above. A blob may name any of their plans.
-from numba_addrspace import algorithms as algorithms  # noqa: E402
 
 __all__ = [
     "CONSTANT",

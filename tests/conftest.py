@@ -10,7 +10,7 @@ from numba import cuda
 import numba_addrspace as nas
 from numba_addrspace import _numba
 from numba_addrspace.compiler import target
-from numba_addrspace.runtime import disk
+from numba_addrspace.runtime.cache import disk
 from tests.turns import turn
 
 settings.register_profile(

@@ -12,8 +12,8 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace._numba import typeof
+from numba_addrspace.compiler.cubin import sections
 from numba_addrspace.inspection import disassemble, memory_instructions
-from numba_addrspace.inspection.cubin import sections
 
 ROOT = Path(__file__).parent.parent
 BUILDS = {"lto": {}, "no-lto": {"lto": False}, "debug": {"debug": True, "opt": False}}

@@ -13,7 +13,7 @@ import torch
 from benchmarks.algorithms.cases import floats, is_close, tensor
 from benchmarks.timing import in_turn
 from numba_addrspace import algorithms
-from numba_addrspace.runtime.replays import MOST_REPLAYS
+from numba_addrspace.runtime.launch.replays import MOST_REPLAYS
 
 N, CALLS, ROUNDS = 1024, 200, 41
 bind = functools.partial

@@ -7,8 +7,8 @@ import cupy
 from benchmarks.algorithms.results import OURS
 from benchmarks.timing import in_turn
 from numba_addrspace.inspection import median_ms
-from numba_addrspace.runtime.gpu import Gpu
-from numba_addrspace.runtime.graphs import PAYS_OFF
+from numba_addrspace.runtime.backend.gpu import Gpu
+from numba_addrspace.runtime.backend.launch_graphs import PAYS_OFF
 
 ROUNDS, REPEATS = 3, 15
 HOPELESS = 3  # times the fastest peer's time, past which a peer is timed only once

@@ -6,8 +6,8 @@ from typing import Any, NoReturn, Self
 from numba import cuda
 
 from numba_addrspace._numba import SimulatedKernel
+from numba_addrspace._simulator.allocators import cast, const, is_in, local, shared
 from numba_addrspace._simulator.collectives import block, warp
-from numba_addrspace._simulator.memory import cast, const, is_in, local, shared
 from numba_addrspace._simulator.operations import (
     aligned,
     atomic,

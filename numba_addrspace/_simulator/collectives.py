@@ -13,14 +13,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from numba_addrspace._simulator import operations
-from numba_addrspace._simulator.memory import running
+from numba_addrspace._simulator.allocators import running
+from numba_addrspace.types.hardware import WARP_SIZE
 from numba_addrspace.types.identities import identity
 
-_LANES = 32
 _meetings: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
 
 
-class _Group:
+class _SimulatedGroup:
     """The collectives of a warp, or of a block."""
 
     def __init__(self, name: str) -> None:
@@ -31,7 +31,7 @@ class _Group:
         launch = running(self._name)
         shape = tuple(launch.blockDim)
         rank = int(np.ravel_multi_index(tuple(launch.threadIdx), shape, order="F"))
-        size = _LANES if self._name == "warp" else math.prod(shape)
+        size = WARP_SIZE if self._name == "warp" else math.prod(shape)
         return *divmod(rank, size), size
 
     def _gather(self, value: Any) -> tuple[int, list[Any]]:
@@ -53,7 +53,7 @@ class _Group:
         return rank * len(own), list(itertools.chain(*parts))
 
     def shuffle(self, value: Any, lane: int) -> Any:
-        return self._gather(value)[1][lane % _LANES]
+        return self._gather(value)[1][lane % WARP_SIZE]
 
     def match(self, value: Any) -> Any:
         others = self._gather(value)[1]
@@ -130,17 +130,17 @@ def _identity(op: Any, item: Any) -> Any:
     return None if isinstance(item, tuple) else identity(op, np.asarray(item).dtype)
 
 
-def _scanned(value: Any, folds: Sequence[Any], wants_total: bool) -> Any:
+def _scanned(value: Any, prefixes: Sequence[Any], wants_total: bool) -> Any:
     if isinstance(value, np.ndarray):
-        value[:] = folds[: len(value)]
-        return folds[-1] if wants_total else None
-    return (folds[0], folds[-1]) if wants_total else folds[0]
+        value[:] = prefixes[: len(value)]
+        return prefixes[-1] if wants_total else None
+    return (prefixes[0], prefixes[-1]) if wants_total else prefixes[0]
 
 
 def _namespace(name: str, *extra: str, **others: Any) -> SimpleNamespace:
     common = "reduce inclusive_scan exclusive_scan load store to_blocked to_striped"
     return SimpleNamespace(
-        **{n: getattr(_Group(name), n) for n in (*common.split(), *extra)}, **others
+        **{n: getattr(_SimulatedGroup(name), n) for n in (*common.split(), *extra)}, **others
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_addrspace._simulator.memory import running
+from numba_addrspace._simulator.allocators import running
 
 _ATOMICS = "add and_ cas compare_and_swap dec exch inc max min nanmax nanmin or_ sub xor"
 

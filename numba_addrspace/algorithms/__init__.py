@@ -9,35 +9,38 @@ import typing as _typing
 from numba_addrspace import _numba
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
-    from numba_addrspace.algorithms._copy import copy, make_copy
-    from numba_addrspace.algorithms._fill import fill, make_fill
-    from numba_addrspace.algorithms._histogram import histogram_even, make_histogram_even
-    from numba_addrspace.algorithms._matmul import make_matmul, matmul
-    from numba_addrspace.algorithms._merge_sort import make_merge_sort, merge_sort
-    from numba_addrspace.algorithms._radix_sort import make_radix_sort, radix_sort
-    from numba_addrspace.algorithms._reduce import make_reduce, reduce
-    from numba_addrspace.algorithms._scan import (
+    from numba_addrspace.algorithms._elementwise.copy import copy, make_copy
+    from numba_addrspace.algorithms._elementwise.fill import fill, make_fill
+    from numba_addrspace.algorithms._elementwise.transform import make_transform, transform
+    from numba_addrspace.algorithms._histogram.histogram import histogram_even, make_histogram_even
+    from numba_addrspace.algorithms._matmul.matmul import make_matmul, matmul
+    from numba_addrspace.algorithms._reduce.reduce import make_reduce, reduce
+    from numba_addrspace.algorithms._reduce.segmented_reduce import (
+        make_segmented_reduce,
+        segmented_reduce,
+    )
+    from numba_addrspace.algorithms._scan.scan import (
         exclusive_scan,
         inclusive_scan,
         make_exclusive_scan,
         make_inclusive_scan,
     )
-    from numba_addrspace.algorithms._search import (
+    from numba_addrspace.algorithms._search.search import (
         lower_bound,
         make_lower_bound,
         make_upper_bound,
         upper_bound,
     )
-    from numba_addrspace.algorithms._segmented import make_segmented_reduce, segmented_reduce
-    from numba_addrspace.algorithms._segmented_sort import make_segmented_sort, segmented_sort
-    from numba_addrspace.algorithms._select import (
+    from numba_addrspace.algorithms._select.select import (
         make_select,
         make_three_way_partition,
         select,
         three_way_partition,
     )
-    from numba_addrspace.algorithms._transform import make_transform, transform
-    from numba_addrspace.algorithms._unique import make_unique_by_key, unique_by_key
+    from numba_addrspace.algorithms._select.unique import make_unique_by_key, unique_by_key
+    from numba_addrspace.algorithms._sort.merge_sort import make_merge_sort, merge_sort
+    from numba_addrspace.algorithms._sort.radix_sort import make_radix_sort, radix_sort
+    from numba_addrspace.algorithms._sort.segmented_sort import make_segmented_sort, segmented_sort
 else:
 
     def __getattr__(name):

@@ -6,11 +6,15 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from numba_addrspace import SHARED
-from numba_addrspace.types.legality import limit
-
-LANES = 32
-VECTOR_BYTES, SECTOR_BYTES = 16, 32
+from numba_addrspace.types.hardware import (
+    MULTIPROCESSOR_REGISTERS,
+    RESIDENT_THREADS,
+    SECTOR_BYTES,
+    VECTOR_BYTES,
+    WARP_SIZE,
+    limit,
+)
+from numba_addrspace.types.space import SHARED
 
 
 class Tile(NamedTuple):
@@ -24,12 +28,12 @@ class Tile(NamedTuple):
     @property
     def warps(self) -> int:
         """The warps in a block."""
-        return self.threads // LANES
+        return self.threads // WARP_SIZE
 
     @property
     def per_warp(self) -> int:
         """The elements that a warp holds."""
-        return LANES * self.rows * self.width
+        return WARP_SIZE * self.rows * self.width
 
     @property
     def per_block(self) -> int:
@@ -90,13 +94,10 @@ TRANSPOSE_THREADS, TRANSPOSE_SIDE = 512, 64
 TRANSPOSE_LEAST = 12  # the shortest side for which tiles pay
 
 
-_REGISTERS, _RESIDENT_THREADS = 65536, 1024  # of a multiprocessor, on any GPU
-
-
 def digit_count(cc: tuple[int, int], dtype: np.dtype) -> tuple[Tile, int]:
     """Also return how many copies there are of the counters, which take 1 KiB for each digit."""
     width, room = _width(dtype), min(limit(SHARED, cc), 128 << 10) // (1024 * dtype.itemsize)
-    return Tile(1024, min(4, 16 // width), width, 1), min(LANES, 1 << room.bit_length() - 1)
+    return Tile(1024, min(4, 16 // width), width, 1), min(WARP_SIZE, 1 << room.bit_length() - 1)
 
 
 RADIX_WINDOW = 4  # the states that a look back reads at once
@@ -149,8 +150,8 @@ def merging(
     def resident(threads: int, other_registers: int) -> int:
         if not is_built_in:  # there is no telling what a user's function needs
             return 1
-        by_registers = _REGISTERS // (threads * (items * words + other_registers))
-        return min(by_registers, room // (threads * nbytes), _RESIDENT_THREADS // threads)
+        by_registers = MULTIPROCESSOR_REGISTERS // (threads * (items * words + other_registers))
+        return min(by_registers, room // (threads * nbytes), RESIDENT_THREADS // threads)
 
     # Elements of less than a word cannot be copied asynchronously, so they pass through registers.
     to_merge = 30 if all(dtype.itemsize >= 4 for dtype in dtypes) else 50

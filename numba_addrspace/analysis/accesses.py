@@ -14,19 +14,19 @@ from numba_addrspace.types import AddressSpace, Operation, space_of
 _OPERATIONS = {"load": Operation.LOAD, "store": Operation.STORE}
 
 
-class Access(NamedTuple):
+class ArrayAccess(NamedTuple):
     use: Use
     is_generic: bool
 
 
-def accesses(site: Site) -> list[Access]:
+def accesses(site: Site) -> list[ArrayAccess]:
     """Return what the statement at `site` does with arrays and records."""
     function, statement = site.function, site.statement
     if spelled := uses(function, statement):
         is_hinted = spelled[0].operation is Operation.HINT  # so it is global, whatever its type
         spaces = (space_of(function.memory(use.variable)[use.part]) for use in spelled)
         return [
-            Access(use, space is AddressSpace.GENERIC and not is_hinted)
+            ArrayAccess(use, space is AddressSpace.GENERIC and not is_hinted)
             for use, space in zip(spelled, spaces, strict=True)
         ]
     return list(dict.fromkeys(_emitted(site))) if expression(statement, "call") else []
@@ -34,7 +34,7 @@ def accesses(site: Site) -> list[Access]:
 
 def accesses_through(
     program: Program, route: Sequence[Site]
-) -> Iterator[tuple[Sequence[Site], Access]]:
+) -> Iterator[tuple[Sequence[Site], ArrayAccess]]:
     """Yield the accesses at the start of `route`, and those that Numba's Python makes for it."""
     yield from ((route, access) for access in accesses(route[0]))
     for callee in program.callees.get(route[0], []):
@@ -43,7 +43,7 @@ def accesses_through(
                 yield from accesses_through(program, [Site(callee, position), *route])
 
 
-def _emitted(site: Site) -> Iterator[Access]:
+def _emitted(site: Site) -> Iterator[ArrayAccess]:
     """Match each access that a call was lowered to with the operands that it may be to."""
     function = site.function
     operands = {}
@@ -61,7 +61,7 @@ def _emitted(site: Site) -> Iterator[Access]:
         is_certain = len(matching) == 1 and space is not AddressSpace.GENERIC
         operation = _OPERATIONS.get(instruction.opname if is_certain else "load", Operation.ATOMIC)
         for variable in matching or operands:
-            yield Access(Use(operation, variable), space is AddressSpace.GENERIC)
+            yield ArrayAccess(Use(operation, variable), space is AddressSpace.GENERIC)
 
 
 def _is_own(pointer: ir.Value) -> bool:

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.body import Body
+from numba_addrspace.analysis.body import Body, static_shape
 from numba_addrspace.analysis.constants import UNKNOWN
-from numba_addrspace.analysis.shapes import static_shape
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 
 Graph = dict[int, list[int]]  # the blocks that each block can jump to

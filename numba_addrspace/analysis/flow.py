@@ -144,7 +144,7 @@ def _arguments(program: Program, value: Value, site: Site) -> Iterator[Step]:
 def passed_as(call: Site, parameter: Site, part: int) -> Value | None:
     """Return what `call` passes as one array of the parameter that a callee takes in, if known."""
     callee = parameter.function
-    wanted = [list(memory_in(argument)) for argument in callee.form.descriptor.argtypes]
+    wanted = [list(memory_in(argument)) for argument in callee.specialisation.descriptor.argtypes]
     position = sum(map(len, wanted[: parameter.statement.value.index])) + part
     dtypes = [getattr(memory, "dtype", None) for argument in wanted for memory in argument]
     given = _held(call.function, _passed(call, callee.func_ir.arg_names), ())

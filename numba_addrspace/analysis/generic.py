@@ -13,7 +13,7 @@ from numba_addrspace.analysis.flow import Step, Value, sources, steps, trace
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.statements import expression
 from numba_addrspace.analysis.summaries import Match, Summary, nearest, union
-from numba_addrspace.lowering.forms import location_of
+from numba_addrspace.lowering.core.specialisations import location_of
 from numba_addrspace.types import AddressSpace, Location, Operation
 
 GENERIC = AddressSpace.GENERIC
@@ -83,7 +83,7 @@ class Explainer:
     def _meeting_in(self, value: Value) -> list[Step]:
         """Return the steps that bring `value` a space, if they do not all bring the same."""
         ways_in = self._ways_in(value)
-        # Callers that pass different spaces get a form each, unless the function recurs.
+        # Callers that pass different spaces get a specialisation each, unless the function recurs.
         is_parameter = all(step.site.function is not value.function for step in ways_in)
         if len(ways_in) < 2 or (is_parameter and not self._recurs(value)):
             return []
@@ -142,7 +142,7 @@ class Explainer:
 
     def _untyped_origin(self, value: Value) -> Step | None:
         origins = (step for step in self._ways_in(value) if step.space)
-        return next((step for step in origins if not step.site.function.form.typed), None)
+        return next((step for step in origins if not step.site.function.specialisation.typed), None)
 
     def _is_choice(self, value: Value) -> bool:
         ways_in = self._ways_in(value)

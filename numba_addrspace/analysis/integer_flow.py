@@ -113,7 +113,11 @@ def elements(*memories: types.Type) -> set[types.Type]:
 
 def may_hold_integers(node: Node) -> bool:
     """Tell whether `node` is worth following."""
-    held = node if isinstance(node, types.Type) else node[0].form.descriptor.typemap.get(node[1])
+    held = (
+        node
+        if isinstance(node, types.Type)
+        else node[0].specialisation.descriptor.typemap.get(node[1])
+    )
     return not isinstance(held, _NO_INTEGERS)
 
 

@@ -1,6 +1,6 @@
 """Which indices may hold a variable times a negative constant, once LLVM has simplified them.
 
-`lowering/index_masks.py` says why that matters. LLVM inlines, unrolls and folds, so the answer
+`lowering/link/index_masks.py` says why that matters. LLVM inlines, unrolls and folds, so the answer
 errs towards yes.
 
 A value is *lowered* if it may be a negative constant, or have had one added: `-3`, `k - 3`. That

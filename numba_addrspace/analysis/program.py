@@ -14,19 +14,26 @@ from numba import types
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
-from numba_addrspace.lowering.forms import Form, form_of, location_of, statement_of
+from numba_addrspace.lowering.core.specialisations import (
+    Specialisation,
+    location_of,
+    specialisation_of,
+    statement_of,
+)
 from numba_addrspace.types import Location, Operation, misuse
 from numba_addrspace.types.structure import memory_in
 
 
 class Procedure(Body):
-    """A form, with the LLVM instructions of each of its statements that reach memory or call."""
+    """A specialisation, with each statement's LLVM instructions that reach memory or call."""
 
-    def __init__(self, form: Form, module: ir.Module) -> None:
-        super().__init__(form.func_ir, form.descriptor.typemap.get)
-        self.form, self.module = form, module
-        self.is_numbas = location_of(form.func_ir) is None  # such as the body of `a.sum()`
-        held = set(form.descriptor.typemap.values())
+    def __init__(self, specialisation: Specialisation, module: ir.Module) -> None:
+        super().__init__(specialisation.func_ir, specialisation.descriptor.typemap.get)
+        self.specialisation, self.module = specialisation, module
+        self.is_numbas = (
+            location_of(specialisation.func_ir) is None
+        )  # such as the body of `a.sum()`
+        held = set(specialisation.descriptor.typemap.values())
         self.memory_types = {memory for numba_type in held for memory in memory_in(numba_type)}
         self.instructions: dict[int, list[ir.Instruction]] = defaultdict(list)
         reaching = (ir.CallInstr, ir.LoadInstr, ir.StoreInstr, ir.AtomicRMW, ir.CmpXchg)
@@ -77,13 +84,17 @@ class Program:
     """The call graph of `modules`, whose first is the entry."""
 
     def __init__(self, modules: Iterable[ir.Module], *, is_kernel: bool) -> None:
-        forms = ((form_of(module), module) for module in dict.fromkeys(modules))
-        self.functions = [Procedure(form, module) for form, module in forms if form]
+        specialisations = ((specialisation_of(module), module) for module in dict.fromkeys(modules))
+        self.functions = [
+            Procedure(specialisation, module)
+            for specialisation, module in specialisations
+            if specialisation
+        ]
         self.entry, self.is_kernel = self.functions[0], is_kernel
 
         self.forbidding = functools.cache(self._forbidding)
 
-        by_symbol = {f.form.descriptor.llvm_func_name: f for f in self.functions}
+        by_symbol = {f.specialisation.descriptor.llvm_func_name: f for f in self.functions}
         self.callees: dict[Site, list[Procedure]] = defaultdict(list)
         self.callers: dict[Procedure, list[Site]] = defaultdict(list)
         for site in self.sites():

@@ -11,8 +11,8 @@ from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
 from numba_addrspace.device.builtins import Builtin, builtin_of
-from numba_addrspace.lowering import cache_hints
-from numba_addrspace.lowering.atomics import DTYPES
+from numba_addrspace.lowering.overrides import cache_hints
+from numba_addrspace.lowering.overrides.atomics import DTYPES
 from numba_addrspace.types import Operation
 from numba_addrspace.types.structure import memory_in, parts, unless_none
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from numba_addrspace._numba import SIMULATOR
 from numba_addrspace._version import __version__
-from numba_addrspace.cli.errors import fail
+from numba_addrspace.cli.failures import fail
 
 _COMMANDS = ("demo", "run", "report", "repro", "printers")
 # The simulator replaces the compiler, without which these cannot even be imported.
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in (name for name in _COMMANDS if name not in _UNAVAILABLE):
-        command = importlib.import_module(f"{__name__}.{name}")
+        command = importlib.import_module(f"{__name__}.{name}_command")
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.configure(subparser)
         subparser.set_defaults(main=command.main)

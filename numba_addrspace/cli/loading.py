@@ -12,7 +12,7 @@ from numba import types
 
 import numba_addrspace as nas
 from numba_addrspace._numba import CUDADispatcher
-from numba_addrspace.cli.errors import CommandError, gist
+from numba_addrspace.cli.failures import CommandError, gist
 
 
 def load(spec: str) -> tuple[ModuleType, Any]:

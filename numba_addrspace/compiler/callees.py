@@ -1,8 +1,8 @@
 """Device functions called from typed code.
 
-Types alone cannot tell the two forms of a function apart: one without array arguments may still
-allocate and swap shared buffers. So typed callers get a twin of its dispatcher, and what plain
-kernels get from the original never depends on which was compiled first. Callers with
+Types alone cannot tell the two specialisations of a function apart: one without array arguments may
+still allocate and swap shared buffers. So typed callers get a twin of its dispatcher, and what
+plain kernels get from the original never depends on which was compiled first. Callers with
 `wraparound=False` or `int32=True` get further twins, and so does each architecture after the first
 if the function's code depends on it.
 """
@@ -16,12 +16,12 @@ from weakref import WeakKeyDictionary
 
 from numba import types
 
-from numba_addrspace import _numba
-from numba_addrspace._numba import CUDADispatcher, current_flags
+from numba_addrspace._numba import CUDADispatcher, current_flags, seams
+from numba_addrspace._numba.dispatcher import can_compile, with_options
 from numba_addrspace.analysis.constants import evaluate, sole_definition
 from numba_addrspace.compiler.mode import OPTION, STOCK, TYPED, Mode, compile_in_mode
-from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.forms import form_of, is_numbas
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.specialisations import is_numbas, specialisation_of
 from numba_addrspace.types import erase, is_typed
 
 _TWINS = "_addrspace_twins"
@@ -29,7 +29,7 @@ _FAMILY = "_addrspace_family"
 _ARCHITECTURE = "_addrspace_architecture"
 
 # A family is all that stock would compile as one dispatcher. It maps each stock signature to the
-# shared-memory symbols of the forms that have it.
+# shared-memory symbols of the specialisations that have it.
 Family = dict[tuple[types.Type, ...], dict[Hashable, Any]]
 
 
@@ -52,7 +52,7 @@ def callee(dispatcher: Any) -> Any:
     moment, so it is linked as it is.
     """
     caller, own = unit.current(), dispatcher.targetoptions.get(OPTION, STOCK)
-    if not dispatcher._can_compile:
+    if not can_compile(dispatcher):
         return dispatcher
     if caller.typed:
         # Numba's own Python is written for 64-bit integers and for indices that wrap around.
@@ -65,10 +65,8 @@ def callee(dispatcher: Any) -> Any:
 
 def _twin(dispatcher: Any, key: Hashable, options: dict[str, Any]) -> Any:
     if key not in (twins := twins_of(dispatcher)):
-        twin = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | options)
-        twin._compiling_counter = dispatcher._compiling_counter  # how Numba spots recursion
-        vars(twin)[_FAMILY] = family_of(dispatcher)
-        twins[key] = twin
+        twins[key] = with_options(dispatcher, options)
+        vars(twins[key])[_FAMILY] = family_of(dispatcher)
     return twins[key]
 
 
@@ -82,8 +80,8 @@ def family_of(dispatcher: Any) -> Family:
     return vars(dispatcher).setdefault(_FAMILY, {})
 
 
-@_numba.call_template
-def _call_template(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: Any) -> Any:
+@seams.call_template
+def _call_twin(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: Any) -> Any:
     serving = callee(dispatcher)
     template, pysig, args, kws = stock(serving, args, kws)
     if serving is twins_of(dispatcher).get(TYPED, False):
@@ -94,7 +92,7 @@ def _call_template(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: A
     return template, pysig, args, kws
 
 
-@_numba.inline_call
+@seams.inline_call
 def _inline(
     stock: Callable[..., bool],
     inliner: Any,
@@ -113,18 +111,18 @@ def _inline(
 
     if isinstance(called := evaluate(call.func, lookup), CUDADispatcher):
         caller, mode = unit.current(), called.targetoptions.get(OPTION, STOCK)
-        own = (mode.called_from(caller) if called._can_compile else mode).unit()
+        own = (mode.called_from(caller) if can_compile(called) else mode).unit()
         if (own.wraparound, own.int32) != (caller.wraparound, caller.int32):
             return False
     return stock(inliner, state, work, block, i, call, *args)
 
 
-@_numba.get_overload
+@seams.get_overload
 def _get_overload(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
     return stock(callee(dispatcher), sig)
 
 
-@_numba.compile_device_function
+@seams.compile_device_function
 def _compile(
     stock: Callable[..., Any],
     dispatcher: Any,
@@ -135,9 +133,9 @@ def _compile(
         symbols = family_of(dispatcher).setdefault(tuple(map(erase, args)), {})
         with unit.request(mode.unit(symbols=symbols)):
             result = stock(dispatcher, args, return_type)
-        for form in filter(None, map(form_of, result.library.modules)):
-            if form.architecture:
-                vars(dispatcher).setdefault(_ARCHITECTURE, form.architecture)
+        for specialisation in filter(None, map(specialisation_of, result.library.modules)):
+            if specialisation.architecture:
+                vars(dispatcher).setdefault(_ARCHITECTURE, specialisation.architecture)
         return result
 
     twin = twins_of(dispatcher).get(TYPED)
@@ -160,8 +158,10 @@ def one_family(template: type, plain_call: Hashable) -> Iterator[None]:
         yield
 
 
-@_numba.new_dispatcher
-def _new(stock: Callable[..., None], dispatcher: Any, py_func: Any, *args: Any, **kws: Any) -> None:
+@seams.new_dispatcher
+def _join_family(
+    stock: Callable[..., None], dispatcher: Any, py_func: Any, *args: Any, **kws: Any
+) -> None:
     stock(dispatcher, py_func, *args, **kws)
     overload = _overload.get()
     if overload is not None and overload.caller is unit.current():

@@ -9,17 +9,24 @@ from typing import Any
 
 from numba import types
 
-from numba_addrspace import _numba
-from numba_addrspace._numba import CoreForceLiteralArg, ForceLiteralArg, NumbaError, current_flags
-from numba_addrspace.analysis import atomics, branches, negative_scales, sizes, typing_faults
+from numba_addrspace._numba import (
+    CoreForceLiteralArg,
+    ForceLiteralArg,
+    NumbaError,
+    current_flags,
+    seams,
+)
+from numba_addrspace._numba.library import target_of
+from numba_addrspace.analysis import branches, negative_scales
 from numba_addrspace.analysis.body import Body
-from numba_addrspace.analysis.misuse import Found, misuses
+from numba_addrspace.analysis.misuse import atomic_operands, sizes, typing_faults
+from numba_addrspace.analysis.misuse.whole_program import Found, misuses
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.analysis.statements import Statement, expression
-from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.forms import is_typed_form, location_of
-from numba_addrspace.lowering.index_masks import mask
-from numba_addrspace.lowering.stops import stop_at
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.specialisations import is_typed_module, location_of
+from numba_addrspace.lowering.link.index_masks import mask
+from numba_addrspace.lowering.ptx.traps import trap_at
 from numba_addrspace.types import AddressSpaceWarning, Misuse, space_of
 
 Finding = tuple[Statement, Misuse]
@@ -44,7 +51,7 @@ def _plain_faults(body: Body) -> Iterator[Finding]:
     cc = getattr(current_flags(), "compute_capability", None)
     if cc is not None:
         yield from sizes.faults(body, cc, is_kernel=unit.current().is_kernel)
-    yield from atomics.bad_types(body, unit.current().typed)
+    yield from atomic_operands.bad_types(body, unit.current().typed)
 
 
 class _Watched:
@@ -90,7 +97,7 @@ def _from_caller(body: Body, calls: list[Statement], refusal: Misuse) -> Misuse:
     return refusal
 
 
-@_numba.build_constraints
+@seams.build_constraints
 def _build_constraints(stock: Callable[..., None], inferer: Any) -> None:
     try:
         return stock(inferer)
@@ -99,7 +106,7 @@ def _build_constraints(stock: Callable[..., None], inferer: Any) -> None:
         raise
 
 
-@_numba.propagate_types
+@seams.propagate_types
 def _propagate(stock: Callable[..., Any], inferer: Any, raise_errors: bool = True) -> Any:
     if not raise_errors:  # a first look, as for recursion
         return stock(inferer, raise_errors)
@@ -121,7 +128,7 @@ def _propagate(stock: Callable[..., Any], inferer: Any, raise_errors: bool = Tru
     return _refuse_first(_body(inferer), _plain_faults)
 
 
-@_numba.inference_pass
+@seams.inference_pass
 def _inference_pass(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
     try:
         return stock(inference, state)
@@ -131,12 +138,12 @@ def _inference_pass(stock: Callable[..., bool], inference: Any, state: Any) -> b
         raise
 
 
-@_numba.run_pipeline
+@seams.run_pipeline
 def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> Any:
     requested = unit.requested()
     result = stock(pipeline, function)
     is_whole = requested.is_kernel or not unit.compiling()
-    if is_whole and any(map(is_typed_form, result.library.modules)):
+    if is_whole and any(map(is_typed_module, result.library.modules)):
         requested.program = program = Program(result.library.modules, is_kernel=requested.is_kernel)
         cc = getattr(pipeline.state.flags, "compute_capability", None)
         for found in misuses(program, cc, on_every_path=requested.tolerant):
@@ -148,10 +155,10 @@ def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> A
 
 
 def _tolerate(found: Iterable[Found]) -> None:
-    """Warn of misuses that a test at run time may skip, and stop a launch that reaches one."""
+    """Warn of misuses that a test at run time may skip, and trap in a launch that reaches one."""
     for misuse, site in dict.fromkeys(found):
         if site:
-            stop_at(site.function.module, site.statement, misuse.headline)
+            trap_at(site.function.module, site.statement, misuse.headline)
         message = f"the kernel must never reach this misuse: {misuse.error()}"
         file, line = next(iter(misuse.places), ("", 0))
         warnings.warn_explicit(message, AddressSpaceWarning, file, line)
@@ -159,5 +166,5 @@ def _tolerate(found: Iterable[Found]) -> None:
 
 def check_totals(library: Any) -> None:
     """Refuse a kernel whose static arrays do not fit together."""
-    for found in sizes.excess(library.modules, library.get_asm_str(), library._ensure_cc(None)[:2]):
+    for found in sizes.excess(library.modules, library.get_asm_str(), target_of(library)):
         unit.refuse(found)

@@ -7,10 +7,11 @@ from typing import Any
 
 from numba import cuda
 
-from numba_addrspace._numba import CUDADispatcher, Kernel, NullCache, is_signature
+from numba_addrspace._numba import CUDADispatcher, Kernel, is_signature
+from numba_addrspace._numba.dispatcher import can_compile, is_cached
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.mode import OPTION, TYPED
-from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.core import unit
 
 _POSITIONAL = [
     name
@@ -67,7 +68,7 @@ def unwrap(function: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]
                 f"expected a Python function or a cuda.jit dispatcher, not {function!r}"
             )
         return function, options
-    inherited = function.targetoptions | {"cache": not isinstance(function._cache, NullCache)}
+    inherited = function.targetoptions | {"cache": is_cached(function)}
     if options.get("debug"):
         del inherited["lto"]  # its default depends on debug
     return function.py_func, inherited | options
@@ -87,7 +88,7 @@ def lenient() -> contextlib.AbstractContextManager[None]:
 
 
 def _decorate(function: Any, signatures: Any, options: dict[str, Any]) -> Any:
-    if signatures is None and isinstance(function, CUDADispatcher) and not function._can_compile:
+    if signatures is None and isinstance(function, CUDADispatcher) and not can_compile(function):
         signatures = _signatures_of(function)
     function, options = unwrap(function, options)
     options = typed_options(options)

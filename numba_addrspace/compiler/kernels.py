@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from numba_addrspace import _numba
-from numba_addrspace._numba import Kernel, normalize_signature
-from numba_addrspace._version import __version__
+from numba_addrspace._numba import Kernel, normalize_signature, seams
+from numba_addrspace._numba.library import compiled_for, has_modules
+from numba_addrspace._version import source_digest
 from numba_addrspace.analysis.dynamic import Arrangement
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.checks import check_totals
+from numba_addrspace.compiler.dispatch.promises import Promise, makes_promises
+from numba_addrspace.compiler.dispatch.typed_kernel import Needs, TypedKernel
 from numba_addrspace.compiler.linked_code import check_linked_code
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
-from numba_addrspace.compiler.promises import Promise, makes_promises
-from numba_addrspace.compiler.typed_kernel import Needs, TypedKernel
-from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.forms import is_typed_form
-from numba_addrspace.lowering.relocation import relocate, relocation_of
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.specialisations import is_typed_module
+from numba_addrspace.lowering.link.relocation import relocate, relocation_of
 from numba_addrspace.types import AddressSpace, Location, Operation, erase, misuse, place
 from numba_addrspace.types.structure import typed_parts
 
@@ -33,7 +33,7 @@ _REBUILD = "_addrspace_rebuild"
 
 def with_modules(kernel: Any) -> Any:
     """Return `kernel`, built afresh if it came from the disk cache, which keeps only text."""
-    return kernel if kernel.library._module is not None else rebuilt(kernel)
+    return kernel if has_modules(kernel.library) else rebuilt(kernel)
 
 
 def rebuilt(kernel: Any) -> Any:
@@ -62,7 +62,7 @@ def function_of(kernel: Any) -> Any:
 
 def architecture_of(kernel: Any) -> tuple[int, int]:
     """Return the compute capability that a kernel was compiled for."""
-    return next(iter(kernel.library._ptx_cache))[:2]
+    return compiled_for(kernel.library)
 
 
 def max_threads_of(kernel: Any) -> int | None:
@@ -71,7 +71,7 @@ def max_threads_of(kernel: Any) -> int | None:
     return int(np.ravel(options.get("launch_bounds") or 0)[0]) or None
 
 
-@_numba.compile_kernel
+@seams.compile_kernel
 def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
     def attempt(mode: Mode) -> Any:
         with unit.setting(_mode, mode):
@@ -86,8 +86,8 @@ def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
     return compile_in_mode(dispatcher, attempt)
 
 
-@_numba.build_kernel
-def _build(
+@seams.build_kernel
+def _build_typed(
     stock: Callable[..., None],
     kernel: Any,
     py_func: Any,
@@ -105,11 +105,26 @@ def _build(
     # Launches, their extensions and the disk cache go on seeing stock types.
     kernel.argtypes = tuple(map(erase, argtypes))
     kernel.signature = kernel.signature.replace(args=tuple(map(erase, kernel.signature.args)))
-    if any(map(is_typed_form, kernel.library.modules)):
+    if any(map(is_typed_module, kernel.library.modules)):
         check_totals(kernel.library)
         relocate(kernel.library)
         check_linked_code(kernel.library)
         TypedKernel.adopt(kernel, _needs(kernel, function.program, argtypes))
+
+
+@seams.build_kernel
+def _in_one_chunk(stock: Callable[..., None], *args: Any, **options: Any) -> None:
+    """CPython keeps frames in chunks of 16 KiB, and unmaps a chunk as soon as it is empty.
+
+    A hot call that falls on a boundary then costs two system calls, and a compile takes up to twice
+    as long, by the luck of its caller's depth (python/cpython#142183). A frame of just over 128 KiB
+    gets a chunk of 256 KiB, whose other half holds the compiler's. Delete this when every Python
+    that we support keeps a spare chunk.
+    """
+    stock(*args, **options)
+
+
+_in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=2**14)
 
 
 def _needs(kernel: Any, program: Program, argtypes: Sequence[types.Type]) -> Needs:
@@ -122,7 +137,7 @@ def _needs(kernel: Any, program: Program, argtypes: Sequence[types.Type]) -> Nee
     )
 
 
-@_numba.add_overload
+@seams.add_overload
 def _add_overload(
     stock: Callable[..., None], dispatcher: Any, kernel: Any, argtypes: tuple[types.Type, ...]
 ) -> None:
@@ -132,12 +147,12 @@ def _add_overload(
     dispatcher.overloads[argtypes] = dispatcher.overloads.pop(plain)
 
 
-@_numba.cache_key
+@seams.cache_key
 def _cache_key(stock: Callable[..., tuple[Any, ...]], cache: Any, sig: Any, codegen: Any) -> Any:
     key = stock(cache, sig, codegen)
     # Strings only: a process without this package may have to read the same index.
     mode = _mode.get()
-    return (*key, ("numba_addrspace", __version__, str(mode))) if mode.typed else key
+    return (*key, ("numba_addrspace", source_digest(), str(mode))) if mode.typed else key
 
 
 def _check_parameters(py_func: Any, argtypes: Sequence[types.Type]) -> None:

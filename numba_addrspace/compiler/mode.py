@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from numba_addrspace.lowering.unit import Unit
+from numba_addrspace.lowering.core.unit import Unit
 from numba_addrspace.types import AddressSpaceError, AddressSpaceWarning
 
 T = TypeVar("T")

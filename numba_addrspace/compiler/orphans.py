@@ -10,23 +10,23 @@ from weakref import WeakSet
 
 from numba import types
 
-from numba_addrspace import _numba
-from numba_addrspace._numba import DispatcherType, compiler_lock
+from numba_addrspace._numba import DispatcherType, compiler_lock, seams
+from numba_addrspace._numba.dispatcher import forget_device_function
 from numba_addrspace.compiler.callees import family_of, twins_of
 from numba_addrspace.types.structure import parts
 
 _higher_order: WeakSet[Any] = WeakSet()  # the dispatchers that have been passed a function
 
 
-@_numba.call_template
-def _note(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: Any) -> Any:
+@seams.call_template
+def _note_higher_order(stock: Callable[..., Any], dispatcher: Any, args: Any, kws: Any) -> Any:
     if any(_functions_in([*args, *dict(kws).values()])):
         _higher_order.add(dispatcher)
     return stock(dispatcher, args, kws)
 
 
-@_numba.build_kernel
-def _sweep(stock: Callable[..., None], *args: Any, **options: Any) -> None:
+@seams.build_kernel
+def _sweep_orphans(stock: Callable[..., None], *args: Any, **options: Any) -> None:
     """A finalizer would be sooner, but could run while Numba goes through one of these tables."""
     with compiler_lock:
         for dispatcher in list(_higher_order):
@@ -38,7 +38,7 @@ def _drop_orphans(dispatcher: Any) -> None:
     for signature in list(filter(_is_orphan, family := family_of(dispatcher))):
         del family[signature]
     for signature in list(filter(_is_orphan, dispatcher.overloads)):
-        _numba.forget_device_function(dispatcher.overloads.pop(signature))
+        forget_device_function(dispatcher.overloads.pop(signature))
     for twin in twins_of(dispatcher).values():
         _drop_orphans(twin)
 

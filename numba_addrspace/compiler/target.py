@@ -9,11 +9,10 @@ from typing import Any
 
 from numba import cuda
 
-from numba_addrspace import _numba
-from numba_addrspace._numba import driver, supported_ccs
-from numba_addrspace.compiler.typed_kernel import TypedKernel
-from numba_addrspace.lowering import unit
-from numba_addrspace.types.legality import OLDEST
+from numba_addrspace._numba import driver, seams, supported_ccs
+from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.types.hardware import OLDEST
 
 ComputeCapability = tuple[int, int]
 Architectures = ComputeCapability | Sequence[ComputeCapability] | None
@@ -99,13 +98,13 @@ def targeting(cc: ComputeCapability) -> contextlib.AbstractContextManager[None]:
     return unit.setting(_target, cc)
 
 
-@_numba.current_device
+@seams.current_device
 def _current_device(stock: Callable[[], Any]) -> Any:
     cc = _target.get()
     return stock() if cc is None else SimpleNamespace(compute_capability=cc)
 
 
-@_numba.library_target
+@seams.library_target
 def _library_target(stock: Callable[..., Any], library: Any, cc: Any) -> Any:
     target = _target.get()
     if cc is not None or target is None:
@@ -113,13 +112,13 @@ def _library_target(stock: Callable[..., Any], library: Any, cc: Any) -> Any:
     return (*target, "a" if target >= _HOPPER else "")  # as a launch does
 
 
-@_numba.cache_target
+@seams.cache_target
 def _cache_target(stock: Callable[[Any], Any], codegen: Any) -> Any:
     cc = _target.get()
     return stock(codegen) if cc is None else (cuda.runtime.get_version(), cc)
 
 
-@_numba.load_kernel
+@seams.load_kernel
 def _load_kernel(stock: Callable[[Any], None], kernel: Any) -> None:
     """Put off linking and loading until a GPU is asked to run the kernel."""
     if _target.get() is None:
@@ -137,7 +136,7 @@ def _load_kernel(stock: Callable[[Any], None], kernel: Any) -> None:
     return None
 
 
-@_numba.nvrtc_program
+@seams.nvrtc_program
 def _nvrtc_program(stock: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """cuda.core asks the driver whether it could load any PTX that it makes. Make a cubin."""
     program = stock(*args, **options)

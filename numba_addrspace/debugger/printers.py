@@ -21,7 +21,7 @@ _ARRAY = re.compile(
 _UNLIMITED = 2**63
 
 
-class _Array:
+class _ArrayPrinter:
     """Shows the space, dtype, shape and values of an array, as far as `print elements` allows."""
 
     def __init__(self, value: Any, dtype: str, space: str) -> None:
@@ -89,10 +89,10 @@ class _Shown:
 
 
 class _Printers(gdb.printing.PrettyPrinter):
-    def __call__(self, value: Any) -> _Array | _Shown | None:
+    def __call__(self, value: Any) -> _ArrayPrinter | _Shown | None:
         name = value.type.strip_typedefs().tag or ""
         if array := _ARRAY.match(name):
-            return _Array(value, array["dtype"], array["space"] or "GENERIC")
+            return _ArrayPrinter(value, array["dtype"], array["space"] or "GENERIC")
         if name.startswith("versions of "):
             return _Shown(value[f"as{int(value['live'])}"])
         if name.startswith("OptionalType("):

@@ -10,14 +10,16 @@ from numba_addrspace.device import operands
 from numba_addrspace.device.builtins import Does, Emitter, choice, defines, refuse
 from numba_addrspace.device.copying import COPIES
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering import pipeline, qualified, vectors
-from numba_addrspace.lowering.forms import note_copy
-from numba_addrspace.lowering.indices import item_pointer
-from numba_addrspace.lowering.model import in_space
-from numba_addrspace.lowering.spaces import allows
+from numba_addrspace.lowering.copy import cp_async
+from numba_addrspace.lowering.core.model import in_space
+from numba_addrspace.lowering.core.specialisations import note_copy
+from numba_addrspace.lowering.overrides.indexing import item_pointer
+from numba_addrspace.lowering.ptx import qualified, vectors
+from numba_addrspace.lowering.ptx.space_tests import allows
 from numba_addrspace.types import AddressSpace, Misuse, Operation, alignment, place
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.copies import plan_word
+from numba_addrspace.types.hardware import VECTOR_BYTES
 
 _OPTIONS = "width cache order scope"
 _QUALIFIED = [Does(Operation.HINT, "a", ("cache",)), Does(Operation.ORDER, "a", ("order", "scope"))]
@@ -62,7 +64,7 @@ def prefetch(a: Any, i: Any) -> None:
 
 @defines(load, "load", _OPTIONS, [*_QUALIFIED, Does(Operation.LOAD, "a")])
 def _load(a: Any, i: types.Type, width: Any, **options: Any) -> tuple[types.Type, Emitter]:
-    access = _Access("load", a, i, width, **options)
+    access = _LoadOrStore("load", a, i, width, **options)
     result = a.dtype if width == 1 else types.UniTuple(a.dtype, width)
 
     def emit(context: Any, builder: ir.IRBuilder, array: ir.Value, index: ir.Value) -> ir.Value:
@@ -84,7 +86,7 @@ def _store(
     if width not in (None, len(given)):
         problem = f"nas.store is given width={width!r}, and a value of width {len(given)}"
         refuse(problem, "give it a tuple with an item for each element")
-    access = _Access("store", a, i, len(given), **options)
+    access = _LoadOrStore("store", a, i, len(given), **options)
     operands.check_writable(a)
     for item in given:
         operands.check_value("store", a, item)
@@ -122,7 +124,7 @@ def _load_async(
         source = in_space(builder, src, item_pointer(context, builder, src, held[2], j, held[3]))
         note_copy(builder, chosen)
         if chosen.method == "async":
-            pipeline.copy_word(builder, target, source, chosen.width)
+            cp_async.copy_word(builder, target, source, chosen.width)
         else:
             elements = vectors.load(context, builder, src.dtype, source, width, "")
             vectors.store(context, builder, dst.dtype, target, elements, "")
@@ -146,7 +148,7 @@ def _in_global(builder: ir.IRBuilder, a: Any, item: ir.Value) -> ir.Value:
     return in_space(builder, place(types.Array(a.dtype, 1, "C"), AddressSpace.GLOBAL), item)
 
 
-class _Access:
+class _LoadOrStore:
     """What a load and a store have in common. Making one checks it."""
 
     def __init__(
@@ -190,7 +192,7 @@ def _check_width(name: str, a: Any, width: Any) -> None:
         problem = f"nas.{name} cannot move the records or strings of {Misuse.ARRAY}"
         refuse(problem, "index the array, or call nas.copy", a)
     size = alignment.itemsize(a.dtype)
-    widths = [2**n for n in range(5) if size << n <= alignment.WIDEST]
+    widths = [2**n for n in range(5) if size << n <= VECTOR_BYTES]
     if type(width) is not int or width not in widths:
         problem = f"nas.{name} cannot move {width!r} elements of {a.dtype} in one instruction"
         refuse(problem, f"choose a width from {', '.join(map(str, widths))}")

@@ -7,20 +7,20 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import cgutils, impl_ret_borrowed
+from numba_addrspace._numba.pipeline import value_of
 from numba_addrspace.device.builtins import Emitter, choice, defines, is_absent, refuse
 from numba_addrspace.device.host import kernel_only
 from numba_addrspace.device.operands import check_array
-from numba_addrspace.lowering.stops import stop_unless
+from numba_addrspace.lowering.ptx.traps import device_assert
 from numba_addrspace.types import CUDAArray, alignment
 from numba_addrspace.types.array import Facts
-
-_MOST = 256  # what the driver promises of an allocation
+from numba_addrspace.types.hardware import ALLOCATION_ALIGNMENT
 
 
 def aligned(a: Any, nbytes: int, checked: bool = True, *, rows: bool = False) -> Any:
     """Return the array `a`, typed as starting at a multiple of `nbytes`.
 
-    With `rows=True` every row is packed and starts at one too. If that is not so, the kernel stops;
+    With `rows=True` every row is packed and starts at one too. If that is not so, the kernel traps;
     with `checked=False`, the result is undefined.
     """
     kernel_only("aligned")
@@ -30,9 +30,10 @@ def aligned(a: Any, nbytes: int, checked: bool = True, *, rows: bool = False) ->
 def _aligned(a: Any, nbytes: Any, checked: types.Type, rows: Any) -> tuple[types.Type, Emitter]:
     check_array("aligned", a)
     choice("aligned", "rows", rows, [False, True])
-    if type(nbytes) is not int or not 0 < nbytes <= _MOST or nbytes.bit_count() != 1:
+    if type(nbytes) is not int or not 0 < nbytes <= ALLOCATION_ALIGNMENT or nbytes.bit_count() != 1:
         refuse(
-            f"nas.aligned cannot align to {nbytes!r} bytes", f"give a power of two up to {_MOST}"
+            f"nas.aligned cannot align to {nbytes!r} bytes",
+            f"give a power of two up to {ALLOCATION_ALIGNMENT}",
         )
     if not (is_absent(checked) or isinstance(checked, types.Boolean)):
         refuse(f"nas.aligned is given {checked} for checked", "give True or False")
@@ -53,12 +54,12 @@ def _aligned(a: Any, nbytes: Any, checked: types.Type, rows: Any) -> tuple[types
             holds = _holds(builder, array, alignment.itemsize(a.dtype), nbytes, rows)
             what = "a row of the array is strided or does" if rows else "the array does"
             problem = f"nas.aligned: {what} not start at a multiple of {nbytes} bytes"
-            stop_unless(builder, builder.or_(skipped, holds), problem)
+            device_assert(builder, builder.or_(skipped, holds), problem)
         if rows:  # a constant stride turns the offsets along a row into immediates
             array = context.make_array(a)(context, builder, value)
             size = cgutils.intp_t(alignment.itemsize(a.dtype))
             array.strides = builder.insert_value(array.strides, size, a.ndim - 1)
-            value = array._getvalue()
+            value = value_of(array)
         return impl_ret_borrowed(context, builder, result, value)
 
     return result, emit

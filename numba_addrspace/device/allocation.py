@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace import _numba
 from numba_addrspace._numba import (
     AllocatorTemplate,
     CallableTemplate,
     impl_ret_borrowed,
     lowering_registry,
+    seams,
     typing_registry,
 )
-from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import AddressSpace, CUDAArray
 from numba_addrspace.types.structure import as_items
 
@@ -69,7 +69,7 @@ def identity(function: Function) -> Function:
     return function
 
 
-@_numba.type_allocation
+@seams.type_allocation
 def _type_allocation(stock: Callable[..., Any], template: Any, args: Any, kws: Any) -> Any:
     signature = stock(template, args, kws)
     space = space_allocated_by(type(template).key)

@@ -57,7 +57,7 @@ def wait(pending: int = 0) -> None:
 def reduce(
     value: Any, op: Any = _operator.add, *, count: int | None = None, threads: int | None = None
 ) -> Any:
-    """Give every thread the fold of all values, in order, or of the first `count`.
+    """Give every thread the reduction of all values, in order, or of the first `count`.
 
     Like the scans, it has shared memory for 32 values, and two barriers, the second at its end.
     """
@@ -67,7 +67,7 @@ def reduce(
 def inclusive_scan(
     value: Any, op: Any = _operator.add, *, total: bool = False, threads: int | None = None
 ) -> Any:
-    """Give each thread the fold of the values up to its own. A local array is scanned in place."""
+    """Give each thread its inclusive prefix. A local array is scanned in place."""
     _kernel_only("block.inclusive_scan")
 
 
@@ -79,7 +79,7 @@ def exclusive_scan(
     total: bool = False,
     threads: int | None = None,
 ) -> Any:
-    """Give each thread the fold of `init` and the values before its own. An array is in place."""
+    """Give each thread its exclusive prefix, from `init`. A local array is scanned in place."""
     _kernel_only("block.exclusive_scan")
 
 

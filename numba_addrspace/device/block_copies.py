@@ -9,7 +9,7 @@ from numba_addrspace.device import block
 from numba_addrspace.device.builtins import Does, Emitter, choice, defines
 from numba_addrspace.device.copying import COPIES, FILLS, define_copy, define_fill
 from numba_addrspace.device.operands import architecture
-from numba_addrspace.lowering import pipeline
+from numba_addrspace.lowering.copy import cp_async
 from numba_addrspace.types import Operation
 from numba_addrspace.types.copies import MAX_GROUPS
 
@@ -34,7 +34,7 @@ def _copy_async(**arguments: Any) -> tuple[types.Type, Emitter]:
 @defines(block.commit, "block.commit")
 def _commit() -> tuple[types.Type, Emitter]:
     cc = architecture()
-    return types.none, lambda context, builder: pipeline.commit(builder, cc)
+    return types.none, lambda context, builder: cp_async.commit(builder, cc)
 
 
 @defines(block.wait, "block.wait", "pending")
@@ -44,7 +44,7 @@ def _wait(pending: Any) -> tuple[types.Type, Emitter]:
 
     def emit(context: Any, builder: ir.IRBuilder) -> None:
         if not pending:
-            pipeline.commit(builder, cc)
-        pipeline.wait(builder, cc, pending)
+            cp_async.commit(builder, cc)
+        cp_async.wait(builder, cc, pending)
 
     return types.none, emit

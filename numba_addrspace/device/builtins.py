@@ -15,8 +15,8 @@ from numba_addrspace._numba import (
     register_model,
     typing_registry,
 )
-from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.calls import Emitter as Emitter
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.device_calls import Emitter as Emitter
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.structure import unless_none
 

@@ -1,4 +1,4 @@
-"""Copying and filling by one thread, and the definitions that a block's forms share with them."""
+"""Copying and filling by one thread, and the definitions that `nas.block` shares with them."""
 
 from typing import Any
 
@@ -8,11 +8,12 @@ from numba import types
 from numba_addrspace.device import operands
 from numba_addrspace.device.builtins import Does, Emitter, choice, defines
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering import copies, unit
-from numba_addrspace.lowering.assumptions import assume
-from numba_addrspace.lowering.spaces import allows
-from numba_addrspace.lowering.team import Team, synchronise
-from numba_addrspace.lowering.walks import View
+from numba_addrspace.lowering.copy import transfers
+from numba_addrspace.lowering.copy.walks import MemRef
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.assumptions import assume
+from numba_addrspace.lowering.ptx.space_tests import allows
+from numba_addrspace.lowering.ptx.team import Team, synchronise
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.copies import METHODS, plan
 
@@ -51,9 +52,11 @@ def define_copy(
         unit.refuse(chosen)
 
     def emit(context: Any, builder: ir.IRBuilder, *arrays: ir.Value) -> None:
-        views = [View.of(context, builder, *pair) for pair in zip((dst, src), arrays, strict=True)]
+        views = [
+            MemRef.of(context, builder, *pair) for pair in zip((dst, src), arrays, strict=True)
+        ]
         team = _team(builder, name, *views)
-        copies.copy(builder, *copies.conform(builder, name, *views), chosen, team)
+        transfers.copy(builder, *transfers.conform(builder, name, *views), chosen, team)
         if sync:
             synchronise(builder)
 
@@ -68,9 +71,9 @@ def define_fill(
     operands.check_value(name, dst, value)
 
     def emit(context: Any, builder: ir.IRBuilder, array: ir.Value, given: ir.Value) -> None:
-        view = View.of(context, builder, dst, array)
+        view = MemRef.of(context, builder, dst, array)
         element = operands.as_element(context, builder, given, value, dst)
-        copies.fill(context, builder, view, element, _team(builder, name, view))
+        transfers.fill(context, builder, view, element, _team(builder, name, view))
         if sync:
             synchronise(builder)
 
@@ -84,7 +87,7 @@ def _check(name: str, sync: Any, dst: Any, *sources: Any) -> None:
     choice(name, "sync", sync, [True, False])
 
 
-def _team(builder: ir.IRBuilder, name: str, *views: View) -> Team | None:
+def _team(builder: ir.IRBuilder, name: str, *views: MemRef) -> Team | None:
     if not name.startswith("block."):
         return None
     if not all(allows(builder, Operation.COLLECTIVE, view.type) for view in views):

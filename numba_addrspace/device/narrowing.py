@@ -13,13 +13,10 @@ from numba_addrspace._numba import (
     lowering_registry,
     typing_registry,
 )
+from numba_addrspace._numba.pipeline import value_of
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering import unit
-from numba_addrspace.lowering.spaces import (
-    hide_origin,
-    points_into,
-    trap_unless,
-)
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.ptx.space_tests import hide_origin, points_into, trap_unless
 from numba_addrspace.types import AddressSpace, Misuse, space_of
 from numba_addrspace.types.array import Facts, refine
 
@@ -105,4 +102,4 @@ def _lower_cast(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.
     trap_unless(builder, builder.or_(builder.or_(unchecked, empty), inside))
     if space_of(source) is AddressSpace.GENERIC and wanted is not AddressSpace.GENERIC:
         array.data = hide_origin(builder, array.data)
-    return impl_ret_borrowed(context, builder, sig.return_type, array._getvalue())
+    return impl_ret_borrowed(context, builder, sig.return_type, value_of(array))

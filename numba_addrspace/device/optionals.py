@@ -10,15 +10,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace import _numba
-from numba_addrspace._numba import cgutils
+from numba_addrspace._numba import cgutils, seams
 from numba_addrspace.device.builtins import builtin_of
 from numba_addrspace.device.narrowing import cast, is_in
-from numba_addrspace.lowering.stops import raise_or_stop_unless
+from numba_addrspace.lowering.ptx.traps import assert_or_raise
 
 
-@_numba.lower_expression
-def _lower_expression(stock: Callable[..., Any], lower: Any, result: Any, node: Any) -> Any:
+@seams.lower_expression
+def _refuse_none(stock: Callable[..., Any], lower: Any, result: Any, node: Any) -> Any:
     callee = (
         getattr(lower.typeof(node.func.name), "typing_key", None) if node.op == "call" else None
     )
@@ -43,7 +42,7 @@ def _check(lower: Any, held: types.Type, value: ir.Value, problem: str) -> None:
     context, builder = lower.context, lower.builder
     if isinstance(held, types.Optional):
         is_there = cgutils.as_bool_bit(builder, context.make_helper(builder, held, value).valid)
-        raise_or_stop_unless(context, builder, is_there, problem, TypeError)
+        assert_or_raise(context, builder, is_there, problem, TypeError)
     elif isinstance(held, types.BaseTuple):
         for item in zip(held, cgutils.unpack_tuple(builder, value, len(held)), strict=True):
             _check(lower, *item, problem)

@@ -10,10 +10,11 @@ from numba_addrspace._numba import bfloat16, cgutils, float16
 from numba_addrspace.device import operands
 from numba_addrspace.device.builtins import Does, Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering import atomics, qualified
-from numba_addrspace.lowering.indices import item_pointer
-from numba_addrspace.lowering.model import in_space
-from numba_addrspace.lowering.spaces import allows
+from numba_addrspace.lowering.core.model import in_space
+from numba_addrspace.lowering.overrides import atomics
+from numba_addrspace.lowering.overrides.indexing import item_pointer
+from numba_addrspace.lowering.ptx import qualified
+from numba_addrspace.lowering.ptx.space_tests import allows
 from numba_addrspace.types import Misuse, Operation, space_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])

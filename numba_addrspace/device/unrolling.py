@@ -6,7 +6,7 @@ from numba import types
 
 from numba_addrspace.device.builtins import Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering.loops import request_unrolling
+from numba_addrspace.lowering.core.loops import request_unrolling
 
 
 def unroll(steps: range, factor: int | None = None) -> range:

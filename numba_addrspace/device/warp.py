@@ -32,19 +32,19 @@ def match(value: int) -> int:
 
 
 def reduce(value: Any, op: Any = _operator.add, *, count: int | None = None) -> Any:
-    """Give every lane the fold of all values, in order, or of the first `count`."""
+    """Give every lane the reduction of all values, in order, or of the first `count`."""
     _kernel_only("warp.reduce")
 
 
 def inclusive_scan(value: Any, op: Any = _operator.add, *, total: bool = False) -> Any:
-    """Give each lane the fold of the values up to its own. A local array is scanned in place."""
+    """Give each lane its inclusive prefix. A local array is scanned in place."""
     _kernel_only("warp.inclusive_scan")
 
 
 def exclusive_scan(
     value: Any, op: Any = _operator.add, *, init: Any = None, total: bool = False
 ) -> Any:
-    """Give each lane the fold of `init` and the values before its own. An array is in place."""
+    """Give each lane its exclusive prefix, from `init`. A local array is scanned in place."""
     _kernel_only("warp.exclusive_scan")
 
 

@@ -10,8 +10,9 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from numba_addrspace._numba import compiler_lock
-from numba_addrspace.compiler import launches, target
-from numba_addrspace.lowering import unit
+from numba_addrspace.compiler import target
+from numba_addrspace.compiler.dispatch import launches
+from numba_addrspace.lowering.core import unit
 
 if TYPE_CHECKING:
     from numba_addrspace.emulator.run import Run

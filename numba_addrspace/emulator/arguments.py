@@ -2,17 +2,17 @@
 
 import ctypes
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numba import cuda
 
 from numba_addrspace._numba import ArgumentHint, In
-from numba_addrspace.compiler.launches import Launch, Words
+from numba_addrspace._numba.kernel import flatten_argument, view_at, view_of
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch, Words
+from numba_addrspace.emulator.executable import Executable
 from numba_addrspace.emulator.machine.state import region_of
 from numba_addrspace.emulator.memory import Allocation
-from numba_addrspace.emulator.program import Program
 from numba_addrspace.types import EmulationError
 
 
@@ -32,14 +32,14 @@ class ArrayArgument:
                     "pass a NumPy array, or call `cuda.to_device` inside `emulate()`"
                 )
             array = value if hasattr(value, "gpu_data") else cuda.as_cuda_array(value, sync=False)
-            return array._strided_memory_view_shim
+            return view_of(array)
 
-        copy = _Copy(np.asarray(value), self._copies_back)
+        copy = _StagedArray(np.asarray(value), self._copies_back)
         afterwards.append(copy)
-        return copy
+        return view_at(copy.pointer, copy.array)
 
 
-class _Copy:
+class _StagedArray:
     """A NumPy array in global memory, with the same strides. Calling it copies the array back."""
 
     def __init__(self, array: np.ndarray, copies_back: bool) -> None:
@@ -56,12 +56,7 @@ class _Copy:
             array.shape, array.dtype, self.allocation.bytes, first, array.strides
         )
         self._inside[...] = array
-
-        self.ptr, self.size = self.allocation.pointer + first, array.size
-        self.shape, self.dtype = array.shape, array.dtype
-        self._layout = SimpleNamespace(
-            strides_in_bytes=array.strides, is_contiguous_c=True, is_contiguous_f=True
-        )
+        self.pointer = self.allocation.pointer + first
 
     def __call__(self) -> None:
         if self._copies_back:
@@ -69,14 +64,14 @@ class _Copy:
 
 
 def flatten_arguments(
-    launch: Launch, program: Program, afterwards: list[Any]
+    launch: KernelLaunch, program: Executable, afterwards: list[Any]
 ) -> tuple[list[int], dict[int, str]]:
     """Return a word for each of the compiled kernel's parameters, and a name for each region."""
     if isinstance(launch.args, Words):
         return list(launch.args), {}
     kernel, parts = launch.kernel, {name: list[Any]() for name in program.parameters}
     for name, argtype, value in zip(parts, kernel.argument_types, launch.args, strict=False):
-        kernel._prepare_args(argtype, value, launch.stream, afterwards, parts[name])
+        flatten_argument(kernel, argtype, value, launch.stream, afterwards, parts[name])
 
     words, names = [], {}
     for name, part in [(key, item) for key in parts for item in parts[key]]:
@@ -94,6 +89,6 @@ def flatten_arguments(
 def _redirect(address: int, afterwards: list[Any]) -> int:
     """Turn a pointer into a NumPy argument into one into its copy."""
     for copy in afterwards:
-        if isinstance(copy, _Copy) and address in copy.extent:
+        if isinstance(copy, _StagedArray) and address in copy.extent:
             return copy.allocation.pointer + address - copy.extent.start
     return address

@@ -13,8 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numba import cuda
 
-from numba_addrspace import _numba
-from numba_addrspace._numba import MemoryPointer, Stream, device_pointer, host_pointer
+from numba_addrspace._numba import MemoryPointer, Stream, device_pointer, host_pointer, seams
 from numba_addrspace.compiler.target import ComputeCapability
 from numba_addrspace.emulator.arguments import ArrayArgument
 from numba_addrspace.emulator.machine.state import region_of
@@ -70,12 +69,12 @@ def new_context(cc: ComputeCapability) -> Any:
 current: ContextVar[Any] = ContextVar("emulated_context", default=None)
 
 
-@_numba.get_context
+@seams.get_context
 def _get_context(stock: Callable[..., Any], runtime: Any, number: int | None) -> Any:
     return current.get() or stock(runtime, number)
 
 
-@_numba.ensure_context
+@seams.ensure_context
 @contextlib.contextmanager
 def _ensure_context(stock: Callable[[Any], Any], runtime: Any) -> Iterator[None]:
     try:
@@ -86,7 +85,7 @@ def _ensure_context(stock: Callable[[Any], Any], runtime: Any) -> Iterator[None]
         raise
 
 
-@_numba.transpose
+@seams.transpose
 def _transpose(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Stock's goes round the context, straight to the driver."""
     if current.get():
@@ -94,7 +93,7 @@ def _transpose(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return stock(*args, **kwargs)
 
 
-@_numba.wrap_argument
+@seams.wrap_argument
 def _wrap_argument(stock: Callable[..., Any], value: Any) -> Any:
     if current.get():
         return ArrayArgument(value)
@@ -103,8 +102,8 @@ def _wrap_argument(stock: Callable[..., Any], value: Any) -> Any:
     return stock(value)
 
 
-@_numba.choose_block
-def _choose_block(stock: Callable[..., int], forall: Any, dispatcher: Any) -> int:
+@seams.choose_block
+def _emulated_block(stock: Callable[..., int], forall: Any, dispatcher: Any) -> int:
     if forall.thread_per_block or not current.get():
         return stock(forall, dispatcher)
     bound = np.ravel(dispatcher.targetoptions["launch_bounds"] or _FORALL_THREADS)[0]
@@ -134,5 +133,5 @@ def _transfer(stock: Callable[..., None], dst: Any, src: Any, size: int, **strea
         stock(dst, src, size, **stream)
 
 
-for transfer in _numba.transfers:
+for transfer in seams.transfers:
     transfer(_transfer)

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from numba_addrspace.compiler import exceptions, forks, target
-from numba_addrspace.compiler.launches import Launch, wrong_size
-from numba_addrspace.compiler.typed_kernel import TypedKernel, check_room
+from numba_addrspace.compiler import concurrency, target
+from numba_addrspace.compiler.dispatch import exceptions
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch, wrong_size
+from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel, check_room
 from numba_addrspace.emulator import faults
 from numba_addrspace.emulator.arguments import flatten_arguments
+from numba_addrspace.emulator.executable import Executable
 from numba_addrspace.emulator.listing import Line, Listing
 from numba_addrspace.emulator.machine.native import (
     CONTEXT_BYTES,
@@ -24,7 +26,7 @@ from numba_addrspace.emulator.machine.native import (
 from numba_addrspace.emulator.machine.state import (
     LOCAL_REGIONS,
     OPERATIONS,
-    Access,
+    AccessKind,
     Pause,
     region_of,
 )
@@ -40,10 +42,10 @@ from numba_addrspace.emulator.memory import (
     reserve,
     unmap_region,
 )
-from numba_addrspace.emulator.program import Program
-from numba_addrspace.lowering import unit
+from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import AddressSpace, EmulationError
-from numba_addrspace.types.legality import LEGAL, MOST_THREADS, STATIC_SHARED_BYTES, limit
+from numba_addrspace.types.hardware import MOST_THREADS, STATIC_SHARED_BYTES, limit
+from numba_addrspace.types.space import LEGAL
 
 HEAP_BYTES = 8 << 20  # a GPU's default
 LOCAL_BYTES = 512 << 10
@@ -56,14 +58,14 @@ _FIBER = _ARENA + _STACK + 2 * CONTEXT_BYTES + 64
 # and all it can have damaged is other threads' fibers, or this spare room below them.
 _SPARE = 64 << 20
 
-_lock = forks.Lock()  # there is one machine
+_lock = concurrency.Lock()  # there is one machine
 _is_running: ContextVar[bool] = ContextVar("is_running", default=False)
 
 
 class Execution:
     """A launch whose arguments have been copied in."""
 
-    def __init__(self, launch: Launch, program: Program) -> None:
+    def __init__(self, launch: KernelLaunch, program: Executable) -> None:
         _check_configuration(launch, program)
         self.launch, self.program = launch, program
         self.heap: dict[int, list[Allocation]] = {}
@@ -100,7 +102,7 @@ class Execution:
         machine["shared"], machine["granule"] = self._shared.ctypes.data, program.granule
         machine["shared_bytes"], machine["dynamic_bytes"] = self._shared.size, launch.shared_bytes
         machine["legal"] = [
-            sum(1 << space for space in LEGAL[OPERATIONS[access]]) for access in Access
+            sum(1 << space for space in LEGAL[OPERATIONS[access]]) for access in AccessKind
         ]
         if machine["request_count"]:  # left by a launch that failed
             machine["request_count"] = machine["request_slots"] = 0
@@ -197,7 +199,7 @@ class Execution:
         return EmulationError("\n".join(text), kind, *places[0][:2], block, thread)
 
 
-def _check_configuration(launch: Launch, program: Program) -> None:
+def _check_configuration(launch: KernelLaunch, program: Executable) -> None:
     """Refuse what a GPU would."""
     static, most = program.static_bytes, limit(AddressSpace.SHARED, target.current())
     problem = None

@@ -6,14 +6,14 @@ from numba_addrspace.emulator.machine.races import KINDS
 from numba_addrspace.emulator.machine.state import (
     LOCAL_REGIONS,
     OPERATIONS,
-    WARP,
-    Access,
+    AccessKind,
     Pause,
     State,
     region_of,
 )
 from numba_addrspace.emulator.memory import current_thread, machine
 from numba_addrspace.types import AddressSpace
+from numba_addrspace.types.hardware import WARP_SIZE
 
 
 def explain(execution: Any, pause: Pause) -> tuple[str, str]:
@@ -62,8 +62,8 @@ def _deadlock(execution: Any) -> str:
     us = threads[current]
     absent = next(
         number
-        for number in range(current & -WARP, len(threads))
-        if us["mask"] >> number % WARP & 1
+        for number in range(current & -WARP_SIZE, len(threads))
+        if us["mask"] >> number % WARP_SIZE & 1
         and threads[number]["state"] != State.FINISHED
         and (threads[number]["state"], threads[number]["mask"]) != (us["state"], us["mask"])
     )
@@ -87,7 +87,7 @@ def _bad_access(
 ) -> str:
     region, what = (
         execution.region(number),
-        f"{size}-byte {OPERATIONS[Access(access)].name.lower()}",
+        f"{size}-byte {OPERATIONS[AccessKind(access)].name.lower()}",
     )
     if not region["start"]:
         if 0 < region_of(pointer) < LOCAL_REGIONS:

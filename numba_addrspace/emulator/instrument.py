@@ -6,11 +6,11 @@ cannot edit a module by then, so it works on the text that LLVM prints, an instr
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
-from numba_addrspace.emulator.loops import find_loops
 from numba_addrspace.emulator.machine.native import SERVICES
-from numba_addrspace.emulator.machine.state import Access
+from numba_addrspace.emulator.machine.state import AccessKind
 from numba_addrspace.emulator.memory import machine
 from numba_addrspace.types import AddressSpace
 
@@ -168,9 +168,11 @@ class Instrumentation:
             self.has_narrow_accesses |= align < 4 or bool(re.search(r"\b(i1|i8|i16|half)\b", type_))
             yield from self._hash(counter, _field("instance"))
 
-        if access is Access.STORE and data.endswith(" zeroinitializer"):  # as a local array starts
+        if access is AccessKind.STORE and data.endswith(
+            " zeroinitializer"
+        ):  # as a local array starts
             yield f"call void @nas.store({where}, ptr null)"
-        elif access is Access.STORE:
+        elif access is AccessKind.STORE:
             staged = self._staging.setdefault(type_, f"@nas.staged.{len(self._staging)}")
             yield f"store {data}, ptr {staged}"
             yield f"call void @nas.store({where}, ptr {staged})"
@@ -179,16 +181,48 @@ class Instrumentation:
             atomic = f"{pointer['prefix']}ptr {host}, {', '.join(operands[1:])}"
             yield f"{result}{opcode} " + (f"{data}, ptr {host}, align 1" if place else atomic)
 
-    def _classify(self, result: str, opcode: str, first_operand: str) -> Access:
+    def _classify(self, result: str, opcode: str, first_operand: str) -> AccessKind:
         is_plain = not first_operand.startswith(("atomic ", "volatile "))
         match opcode:
             case "load" if is_plain:
-                return Access.RECORD if first_operand.startswith("[") else Access.LOAD
+                return AccessKind.RECORD if first_operand.startswith("[") else AccessKind.LOAD
             case "load":
-                return Access.OBSERVE if first_operand.startswith("atomic ") else Access.POLL
+                return (
+                    AccessKind.OBSERVE if first_operand.startswith("atomic ") else AccessKind.POLL
+                )
             case "store":
-                return Access.STORE if is_plain else Access.EXCHANGE
+                return AccessKind.STORE if is_plain else AccessKind.EXCHANGE
             case "cmpxchg":
-                return Access.SWAP
+                return AccessKind.SWAP
         is_unused = result.removesuffix(" = ") not in self._used
-        return Access.EXCHANGE if first_operand.startswith("xchg ") and is_unused else Access.ATOMIC
+        return (
+            AccessKind.EXCHANGE
+            if first_operand.startswith("xchg ") and is_unused
+            else AccessKind.ATOMIC
+        )
+
+
+def find_loops(entry: str, successors: Mapping[str, Sequence[str]]) -> dict[str, set[str]]:
+    """Return the blocks of each loop, by its header. Every cycle passes through a header."""
+    predecessors, latches = defaultdict(list), defaultdict(list)
+    path, seen = {entry: iter(successors[entry])}, {entry}
+    while path:
+        block = next(reversed(path))
+        if (successor := next(path[block], None)) is None:
+            del path[block]
+            continue
+        predecessors[successor].append(block)
+        if successor in path:
+            latches[successor].append(block)
+        elif successor not in seen:
+            seen.add(successor)
+            path[successor] = iter(successors[successor])
+
+    loops = {}
+    for header, pending in latches.items():
+        loops[header] = {header}
+        while pending:
+            if (block := pending.pop()) not in loops[header]:
+                loops[header].add(block)
+                pending += predecessors[block]
+    return loops

@@ -8,7 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from numba_addrspace.compiler.singletons import once
+from numba_addrspace.compiler.concurrency import once
 
 _library_numbers = itertools.count()
 

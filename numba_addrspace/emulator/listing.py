@@ -6,9 +6,10 @@ from typing import Annotated, Any, NamedTuple
 
 from llvmlite import ir
 
-from numba_addrspace.compiler.exceptions import Raise
+from numba_addrspace.compiler.dispatch.exceptions import Raise
 
 VERSION = 1  # of what its modules may call, and of how they mark lines
+STAND_IN = "nas.meaning."  # stored modules call these names
 Index = Annotated[int, range(1 << 31)]
 
 _NAMED = {str(t): t for t in (ir.VoidType(), ir.HalfType(), ir.FloatType(), ir.DoubleType())}
@@ -25,10 +26,10 @@ class Line(NamedTuple):
 
 
 class StandIn(NamedTuple):
-    """The function `nas.meaning.<its index>`, which does what only a GPU can."""
+    """The function that is named `STAND_IN` and its index, which does what only a GPU can."""
 
     operation: str  # an intrinsic's name, inline PTX or an opcode
-    description: str  # for the error, if it turns out to have no meaning
+    description: str  # for the error, if it turns out to have no host implementation
     types: tuple[Any, ...]  # of its result, then of its operands, from `spell`
 
     @property
@@ -55,7 +56,7 @@ class Listing:
 
 
 def spell(llvm_type: ir.Type) -> Sequence[Any]:
-    """Return a type as nested tuples. One that no meaning looks into is spelled as a byte."""
+    """Return a type as nested tuples. One that nothing looks into is spelled as a byte."""
     if llvm_type.is_pointer:
         return "pointer", int(llvm_type.addrspace), spell(getattr(llvm_type, "pointee", _BYTE))
     if isinstance(llvm_type, ir.LiteralStructType):

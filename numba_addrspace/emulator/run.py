@@ -5,15 +5,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from numba_addrspace.compiler.launches import Launch
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch
+from numba_addrspace.emulator.conflicts import BankReport, SharedAccesses
+from numba_addrspace.emulator.executable import Executable
 from numba_addrspace.emulator.execution import Execution
 from numba_addrspace.emulator.listing import Listing
-from numba_addrspace.emulator.machine.state import OPERATIONS, Access, Pause
-from numba_addrspace.emulator.program import Program
-from numba_addrspace.emulator.report import BankReport, SharedAccesses
+from numba_addrspace.emulator.machine.state import OPERATIONS, AccessKind, Pause
 from numba_addrspace.emulator.translate import translate
 
-_programs: WeakKeyDictionary[Any, Program] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[Any, Executable] = WeakKeyDictionary()
 
 
 class Run:
@@ -29,16 +29,16 @@ class Run:
         """Return the bank conflicts of all the launches that have finished so far."""
         return BankReport(tuple(sorted(self._totals.values())), self._sources)
 
-    def _launch(self, launch: Launch) -> None:
+    def _launch(self, launch: KernelLaunch) -> None:
         if (program := _programs.get(kernel := launch.kernel)) is None:
             listing = kernel if isinstance(kernel, Listing) else translate(kernel)
-            program = _programs[kernel] = Program(listing)
+            program = _programs[kernel] = Executable(listing)
         tallies = Execution(launch, program).run(self._checks, self._max_steps)
 
         for line, access in np.argwhere(tallies["requests"]):
             place = program.lines[int(line)]
             self._sources[place.file, place.line] = place.source
-            key = (place.file, place.line, OPERATIONS[Access(access)].name.lower())
+            key = (place.file, place.line, OPERATIONS[AccessKind(access)].name.lower())
             requests, conflicts, ways = tallies[line, access].tolist()
             old = self._totals.get(key, SharedAccesses(*key, 0, 0, 0))
             totals = old.requests + requests, old.conflicts + conflicts, max(old.ways, ways)

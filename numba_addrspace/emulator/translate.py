@@ -1,7 +1,8 @@
 """From NVVM IR to IR that any LLVM takes.
 
-What only a GPU can do becomes a call to its meaning, and each Python line becomes a marker.
-Kernels share their modules with one another, so those are printed differently and never changed.
+What only a GPU can do becomes a call to its host implementation, and each Python line becomes a
+marker. Kernels share their modules with one another, so those are printed differently and never
+changed.
 """
 
 import inspect
@@ -12,13 +13,14 @@ from typing import Any
 from llvmlite import ir
 
 from numba_addrspace._numba import define_stock_atomics
-from numba_addrspace.compiler.exceptions import raises_of
+from numba_addrspace._numba.pipeline import LOCAL_SYMBOL
+from numba_addrspace.compiler.dispatch.exceptions import raises_of
 from numba_addrspace.compiler.kernels import max_threads_of, with_modules
-from numba_addrspace.emulator.listing import VERSION, Line, Listing, StandIn, spell
-from numba_addrspace.lowering.aliases import merged_ir
-from numba_addrspace.lowering.assumptions import Assumption
-from numba_addrspace.lowering.forms import location_of, statement_of
-from numba_addrspace.lowering.linking import each_once
+from numba_addrspace.emulator.listing import STAND_IN, VERSION, Line, Listing, StandIn, spell
+from numba_addrspace.lowering.core.assumptions import Assumption
+from numba_addrspace.lowering.core.specialisations import location_of, statement_of
+from numba_addrspace.lowering.link.aliases import merged_ir
+from numba_addrspace.lowering.link.linking import each_once
 from numba_addrspace.types import EmulationError, Location
 
 # LLVM's own intrinsics that touch no memory and need no run-time library but C's.
@@ -120,7 +122,7 @@ class _Translation:
             raise EmulationError(f"the emulator cannot copy {limit} whole")
         elif opcode == "unreachable":
             return f"{self._stand_in(instruction, opcode)}\nunreachable"
-        elif opcode == "alloca" and "_cudapy_lmem" in instruction.name:
+        elif opcode == "alloca" and LOCAL_SYMBOL in instruction.name:
             # Or else LLVM would turn a local array into values, and its overruns into nothing.
             size = instruction.type(None).gep([_WORD(1)]).ptrtoint(_WORD)
             return self._stand_in(
@@ -135,13 +137,13 @@ class _Translation:
         description: str = "",
         operands: Sequence[ir.Value] = (),
     ) -> str:
-        """Return a call to the meaning of `operation`, to go in place of `instruction`."""
+        """Return a call to the host implementation of `operation`, in place of `instruction`."""
         is_call = isinstance(instruction, ir.CallInstr)
         operands = operands or (instruction.args if is_call else instruction.operands)
         types = [instruction.type, *(operand.type for operand in operands)]
         key = operation, ", ".join(map(str, types))
         if key not in self._declarations:
-            name, parameters = f"@nas.meaning.{len(self.stand_ins)}", ", ".join(map(str, types[1:]))
+            name, parameters = f"@{STAND_IN}{len(self.stand_ins)}", ", ".join(map(str, types[1:]))
             self._declarations[key] = name, f"declare {instruction.type} {name}({parameters})"
             self.stand_ins.append(StandIn(operation, description, tuple(map(spell, types))))
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from numba_addrspace.inspection.listing import Access
-from numba_addrspace.inspection.resources import Resources
-from numba_addrspace.lowering.forms import location_of
+from numba_addrspace.inspection.attribution import Access
+from numba_addrspace.inspection.resources import ResourceUsage
+from numba_addrspace.lowering.core.specialisations import location_of
 from numba_addrspace.types import AddressSpace, Location
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,10 +20,10 @@ class Column(NamedTuple):
 
     title: str
     accesses: Sequence[Access]
-    resources: Resources
+    resources: ResourceUsage
 
 
-class Group(NamedTuple):
+class Tally(NamedTuple):
     """Instructions of one kind on one line, and the number of the note that explains them."""
 
     times: int
@@ -36,7 +36,7 @@ class Group(NamedTuple):
 class Row(NamedTuple):
     line: int | None
     source: str
-    cells: list[list[Group]]  # one for each column
+    cells: list[list[Tally]]  # one for each column
 
 
 @dataclass
@@ -114,9 +114,9 @@ def _place(access: Access) -> Location:
     return Location(access.file or "", access.line or 0)
 
 
-def _groups(counts: Counter[Access], numbers: dict[tuple[str, str | None], int]) -> list[Group]:
+def _groups(counts: Counter[Access], numbers: dict[tuple[str, str | None], int]) -> list[Tally]:
     return [
-        Group(
+        Tally(
             times,
             access.instruction,
             access.space,

@@ -3,7 +3,7 @@
 from importlib import resources
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from numba_addrspace.inspection.layout import Group, Layout, printable
+from numba_addrspace.inspection.layout import Layout, Tally, printable
 
 
 def document(sass: Layout, ptx: Layout) -> str:
@@ -64,7 +64,7 @@ def _table(parent: Element, layout: Layout) -> None:
             _add(row, tag, text)
 
 
-def _cell(cell: Element, groups: list[Group]) -> None:
+def _cell(cell: Element, groups: list[Tally]) -> None:
     for group in groups:
         access = _add(cell, "div", kind=f"access {group.space.name}")
         label = _add(access, "b", f"{group.times} \N{MULTIPLICATION SIGN} {group.instruction}")

@@ -3,7 +3,7 @@
 import re
 
 from numba_addrspace.inspection.instruction import MemoryInstruction
-from numba_addrspace.lowering.primitives import WINDOWS
+from numba_addrspace.lowering.ptx.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, Location
 
 _OPS = {"ld": "load", "ldu": "load", "st": "store", "atom": "atomic", "red": "atomic", "cp": "load"}

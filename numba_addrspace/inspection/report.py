@@ -7,13 +7,18 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numba_addrspace._numba import CUDADispatcher, normalize_signature
+from numba_addrspace._numba.dispatcher import compiled_kernels
+from numba_addrspace._numba.library import target_of
+from numba_addrspace.compiler import target
+from numba_addrspace.compiler.kernels import architecture_of, with_modules
 from numba_addrspace.inspection import page
+from numba_addrspace.inspection.attribution import Access, Attribution, in_ptx, in_sass
 from numba_addrspace.inspection.layout import Column, Layout
-from numba_addrspace.inspection.listing import Access, Listing, in_ptx, in_sass
 from numba_addrspace.inspection.resources import resources
-from numba_addrspace.lowering.forms import location_of
-from numba_addrspace.lowering.relocation import relocation_of
-from numba_addrspace.types import AddressSpace
+from numba_addrspace.lowering.core.specialisations import location_of
+from numba_addrspace.lowering.link.relocation import relocation_of
+from numba_addrspace.types import AddressSpace, erase
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,14 +43,14 @@ class Report:
         source: Any,
         targeting: Callable[[], contextlib.AbstractContextManager[None]],
     ) -> None:
-        self._targeting, self._listing = targeting, Listing(kernel.library, source.library)
-        entry = self._listing.program.entry
+        self._targeting, self._attribution = targeting, Attribution(kernel.library, source.library)
+        entry = self._attribution.program.entry
         self.kernel: str = entry.func_ir.func_id.func_qualname
         self.signature = f"({', '.join(map(str, kernel.signature.args))})"
-        self.typed = entry.form.typed
+        self.typed = entry.specialisation.typed
         with targeting():
-            self.cc: tuple[int, int] = tuple(kernel.library._ensure_cc(None)[:2])
-            self.accesses = self._listing.accesses(in_sass)
+            self.cc: tuple[int, int] = target_of(kernel.library)
+            self.accesses = self._attribution.accesses(in_sass)
             used = resources(kernel.library)
         moved = relocation_of(source.library).nbytes
         self._resources = used = used._replace(shared_bytes=used.shared_bytes + moved)
@@ -62,7 +67,9 @@ class Report:
     @property
     def copies(self) -> tuple[Copy, ...]:
         """The plan of each call to copy an array, and of each assignment of one to a slice."""
-        notes = (note for f in self._listing.program.functions for note in f.form.copies)
+        notes = (
+            note for f in self._attribution.program.functions for note in f.specialisation.copies
+        )
         found = (Copy(*place, *plan) for at, plan in notes if (place := location_of(at)))
         return tuple(dict.fromkeys(found))
 
@@ -70,7 +77,7 @@ class Report:
     def ptx(self) -> tuple[Access, ...]:
         """The accesses of the PTX, before ptxas has removed, merged or added any."""
         with self._targeting():
-            return self._listing.accesses(in_ptx)
+            return self._attribution.accesses(in_ptx)
 
     def to_json(self) -> str:
         """Return all that the report holds, with each space by its name."""
@@ -85,9 +92,9 @@ class Report:
 
     def __rich__(self) -> Any:
         # Here, so that a program that only launches kernels does not pay to import rich.
-        from numba_addrspace.inspection.terminal import View
+        from numba_addrspace.inspection.terminal import ReportTable
 
-        return View(layout([self]))
+        return ReportTable(layout([self]))
 
     def __str__(self) -> str:
         return str(self.__rich__())
@@ -119,7 +126,7 @@ def layout(reports: Sequence[Report], *, of_ptx: bool = False) -> Layout:
         for report in reports
     ]
     first = reports[0]
-    functions = [f.func_ir for report in reports for f in report._listing.program.functions]
+    functions = [f.func_ir for report in reports for f in report._attribution.program.functions]
     target = "sm_{}{}".format(*first.cc)
     return Layout(
         first.kernel, first.signature, target, "PTX" if of_ptx else "SASS", columns, functions
@@ -129,3 +136,34 @@ def layout(reports: Sequence[Report], *, of_ptx: bool = False) -> Layout:
 def layouts(reports: Sequence[Report]) -> tuple[Layout, Layout]:
     """Return the SASS view and the PTX view."""
     return layout(reports), layout(reports, of_ptx=True)
+
+
+def report(kernel: Any, sig: Any = None) -> Report:
+    """Report on the very code that a launch of `kernel` runs, which stays as it is.
+
+    `sig` chooses one of several signatures.
+    """
+    if not isinstance(kernel, CUDADispatcher):
+        raise TypeError(f"report() takes a jit kernel, not {kernel!r}; see also compile().report()")
+    name, built = kernel.py_func.__name__, compiled_kernels(kernel)
+    if kernel.targetoptions.get("device"):
+        raise TypeError(f"{name} is a device function: report on a kernel that calls it")
+    if not built:
+        raise ValueError(
+            f"{name} is not compiled yet: launch it, or use compile({name}, sig).report()"
+        )
+
+    listed = " and ".join(f"({', '.join(map(str, argtypes))})" for argtypes in built)
+    if sig is None and len(built) > 1:
+        raise ValueError(f"{name} is compiled for {listed}: choose one with sig=")
+    argtypes = next(iter(built)) if sig is None else tuple(map(erase, normalize_signature(sig)[0]))
+    if argtypes not in built:
+        raise ValueError(f"{name} is not compiled for {sig}, only for {listed}")
+    return report_on(built[argtypes])
+
+
+def report_on(kernel: Any) -> Report:
+    """Report on one compiled kernel, for the GPU that it was compiled for."""
+    targeting = functools.partial(target.targeting, architecture_of(kernel))
+    with targeting():
+        return Report(kernel, with_modules(kernel), targeting)

@@ -1,18 +1,14 @@
 """What a kernel takes of a multiprocessor, as the assembler and the linker tell it."""
 
-import dataclasses
 import re
 from typing import Any, NamedTuple
 
-from cuda.core import Linker
-
-from numba_addrspace._numba import StockLinker
-from numba_addrspace.inspection.cubin import Section, sections
-
-_RESERVED_SHARED_BYTES = 1024  # which a cubin for sm_90 or later counts as the kernel's
+from numba_addrspace._numba.library import entry_of, link_with_log, target_of
+from numba_addrspace.compiler.cubin import Section, sections
+from numba_addrspace.types.hardware import RESERVED_SHARED_BYTES
 
 
-class Resources(NamedTuple):
+class ResourceUsage(NamedTuple):
     registers: int
     shared_bytes: int
     local_bytes: int
@@ -20,16 +16,9 @@ class Resources(NamedTuple):
     spill_load_bytes: int
 
 
-def resources(library: Any) -> Resources:
-    """Link `library` again, as it was linked, but with the log switched on."""
-    cc = library._ensure_cc(None)
-    stock = StockLinker(max_registers=library._max_registers, cc=cc, lto=library._lto)
-    library._link_all(stock, cc)
-    verbose = {"verbose": True, "ptxas_options": ["-v"], "no_cache": True}
-    options = dataclasses.replace(stock._get_linker_options(ptx=False), **verbose)
-    linker = Linker(*stock._object_codes, options=options)
-    cubin, log, entry = bytes(linker.link("cubin").code), linker.get_info_log(), library._entry_name
-    linker.close()
+def resources(library: Any) -> ResourceUsage:
+    """Return those of the kernel of `library`."""
+    (cubin, log), entry, cc = link_with_log(library), entry_of(library), target_of(library)
 
     # The linker, if it has a say, comes last, and counts the kernel's callees in.
     *_, own = (
@@ -41,9 +30,9 @@ def resources(library: Any) -> Resources:
         r"(\d+) (?:bytes )?(?:cumulative )?stack", own.partition("Compiling entry")[0]
     )
     shared = sections(cubin).get(f".nv.shared.{entry}", Section(0, 0)).size
-    return Resources(
+    return ResourceUsage(
         registers=int(re.findall(r"[Uu]sed (\d+) registers", own)[0]),
-        shared_bytes=max(0, shared - _RESERVED_SHARED_BYTES) if cc[0] >= 9 else shared,
+        shared_bytes=max(0, shared - RESERVED_SHARED_BYTES) if cc[0] >= 9 else shared,
         local_bytes=max(map(int, stacks), default=0),
         spill_store_bytes=sum(map(int, re.findall(r"(\d+) bytes spill stores", log))),
         spill_load_bytes=sum(map(int, re.findall(r"(\d+) bytes spill loads", log))),

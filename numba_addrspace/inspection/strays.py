@@ -8,6 +8,7 @@ import functools
 
 from llvmlite import ir
 
+from numba_addrspace._numba.pipeline import LOCAL_SYMBOL
 from numba_addrspace.analysis.accesses import accesses_through
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.inspection.instruction import MemoryInstruction
@@ -60,4 +61,4 @@ def _calls_library(site: Site) -> bool:
 def _allocates(site: Site) -> bool:
     stores = site.function.instructions.get(id(site.statement), [])
     slots = (store.operands[1] for store in stores if isinstance(store, ir.StoreInstr))
-    return any(getattr(slot, "name", "").startswith("_cudapy_lmem") for slot in slots)
+    return any(getattr(slot, "name", "").startswith(LOCAL_SYMBOL) for slot in slots)

@@ -10,7 +10,7 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
-from numba_addrspace.inspection.layout import Group, Layout, printable
+from numba_addrspace.inspection.layout import Layout, Tally, printable
 from numba_addrspace.types import AddressSpace
 
 _STYLES = {
@@ -23,7 +23,7 @@ _STYLES = {
 _WIDTH_OF_TEXT = 160
 
 
-class View:
+class ReportTable:
     """The heading, the lines that have accesses, the totals and the notes."""
 
     def __init__(self, layout: Layout) -> None:
@@ -84,7 +84,7 @@ class View:
         return table
 
 
-def _group(group: Group, terse: bool) -> Text:
+def _group(group: Tally, terse: bool) -> Text:
     """Where room is short, leave it to the opcode and its colour to say what the access is."""
     return Text.assemble(
         (f"{group.times} x {group.instruction}", _STYLES[group.space]),

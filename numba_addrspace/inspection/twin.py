@@ -13,12 +13,13 @@ from typing import Any
 
 from llvmlite import ir
 
+from numba_addrspace._numba.library import with_ir
 from numba_addrspace.analysis.accesses import accesses
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.inspection.instruction import MemoryInstruction
 from numba_addrspace.inspection.strays import Strays
-from numba_addrspace.lowering.forms import statement_of
-from numba_addrspace.lowering.linking import texts
+from numba_addrspace.lowering.core.specialisations import statement_of
+from numba_addrspace.lowering.link.linking import texts
 
 _FILE = "numba_addrspace.statements"
 _OWN_LINE = re.compile(r",? !dbg !\d+")
@@ -43,9 +44,7 @@ class Twin:
             key = site if is_special else (site.function, loc.filename, loc.line)
             self._numbers[id(site.statement)] = firsts.setdefault(key, number)
 
-        self.library = object.__new__(type(library))
-        caches: dict[str, Any] = {name: {} for name in vars(library) if name.endswith("_cache")}
-        vars(self.library).update(vars(library), **caches, _llvm_strs=texts(library, self._text))
+        self.library = with_ir(library, texts(library, self._text))
 
     def route(self, instruction: MemoryInstruction) -> list[Site]:
         """Return the site of one of the twin's instructions, and the calls inlined around it."""

@@ -1,45 +1,7 @@
 """From our types to NVVM IR. Importing this package registers all of it with numba-cuda."""
 
-from numba_addrspace.lowering import (
-    access,
-    atomics,
-    bulk,
-    cache_hints,
-    casts,
-    constants,
-    debug,
-    forms,
-    indices,
-    integers,
-    linking,
-    loops,
-    model,
-    operators,
-    records,
-    registers,
-    shared_symbols,
-    slices,
-    views,
-)
-
-__all__ = [
-    "access",
-    "atomics",
-    "bulk",
-    "cache_hints",
-    "casts",
-    "constants",
-    "debug",
-    "forms",
-    "indices",
-    "integers",
-    "linking",
-    "loops",
-    "model",
-    "operators",
-    "records",
-    "registers",
-    "shared_symbols",
-    "slices",
-    "views",
-]
+from numba_addrspace.lowering import overrides
+from numba_addrspace.lowering.copy import slices, tma
+from numba_addrspace.lowering.core import loops, model, specialisations
+from numba_addrspace.lowering.debug import shadows
+from numba_addrspace.lowering.link import linking, shared_symbols

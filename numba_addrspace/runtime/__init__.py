@@ -1,1 +1,1 @@
-"""What stands between an algorithm's kernels and a user's arrays: intake, launches and caches."""
+"""What stands between compiled kernels and a user's arrays: launches, caches, blobs and logs."""

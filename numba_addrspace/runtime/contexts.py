@@ -8,17 +8,18 @@ from typing import Any, Literal, Self
 
 from cuda.core import Stream as CoreStream
 
-from numba_addrspace.compiler import launches
-from numba_addrspace.compiler.launches import Handler, Launch
-from numba_addrspace.compiler.streams import LEGACY, handle_of
-from numba_addrspace.runtime import journal, scopes
-from numba_addrspace.runtime.calls import device_numbered
-from numba_addrspace.runtime.captures import Capture, Deferral, cannot_wait, why_it_waits
-from numba_addrspace.runtime.devices import Device, entered, stream_handle
-from numba_addrspace.runtime.gpu import Gpu
-from numba_addrspace.runtime.pools import Pool, new_pool
+from numba_addrspace.compiler.dispatch import launches
+from numba_addrspace.compiler.dispatch.launches import Handler, KernelLaunch
+from numba_addrspace.compiler.dispatch.streams import LEGACY, handle_of
+from numba_addrspace.runtime.backend import device_numbered
+from numba_addrspace.runtime.backend.devices import Device, entered, stream_handle
+from numba_addrspace.runtime.backend.gpu import Gpu
+from numba_addrspace.runtime.backend.pools import Pool, new_pool
+from numba_addrspace.runtime.graphs.capture import Capture, Deferral, cannot_wait, why_it_waits
+from numba_addrspace.runtime.graphs.stream_capture import StreamCapture
+from numba_addrspace.runtime.launch import scopes
+from numba_addrspace.runtime.log import journal
 from numba_addrspace.runtime.recording import note_launch
-from numba_addrspace.runtime.stream_capture import StreamCapture
 
 _BACKENDS = "stream", "graph"
 
@@ -187,7 +188,7 @@ def _outer_scope(refusal: str) -> scopes.Scope | None:
     return outer
 
 
-def _route(launch: Launch, proceed: Handler) -> None:
+def _route(launch: KernelLaunch, proceed: Handler) -> None:
     if not (scope := scopes.claiming_launch(launch.stream)):
         return proceed(launch)
     routed = launch._replace(stream=CoreStream.from_handle(scope.queued_on))

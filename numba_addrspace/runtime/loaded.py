@@ -11,19 +11,20 @@ import numpy as np
 
 from numba_addrspace._numba import In, normalize_dimensions
 from numba_addrspace.compiler import target
+from numba_addrspace.compiler.dispatch.launches import wrong_size
 from numba_addrspace.compiler.kernels import architecture_of, function_of
-from numba_addrspace.compiler.launches import wrong_size
 from numba_addrspace.inspection.writes import written_parameters
-from numba_addrspace.runtime import journal, scopes
-from numba_addrspace.runtime.binaries import Binary, Kernel, listing_of, tie_of
-from numba_addrspace.runtime.calls import Call
-from numba_addrspace.runtime.captures import DEBUG_WAITS, cannot_wait
-from numba_addrspace.runtime.kinds import is_array
-from numba_addrspace.runtime.log import Configuration
-from numba_addrspace.runtime.parameters import Parameter, leaves_of, unhinted, words_of
-from numba_addrspace.runtime.snapshots import Arguments
+from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
+from numba_addrspace.runtime.abi.parameters import Parameter, leaves_of, unhinted, words_of
+from numba_addrspace.runtime.arrays import is_array
+from numba_addrspace.runtime.graphs.capture import DEBUG_WAITS, cannot_wait
+from numba_addrspace.runtime.launch import scopes
+from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.log import journal
+from numba_addrspace.runtime.log.entries import Configuration
+from numba_addrspace.runtime.log.snapshots import Arguments
 from numba_addrspace.runtime.stored import Stored, storable
-from numba_addrspace.types.legality import MOST_SHARED_BYTES
+from numba_addrspace.types.hardware import MOST_SHARED_BYTES
 
 _DATA_FIELD = 4  # of Numba's struct for an array, each field of which is a parameter in the PTX
 _USAGE = "launch it as {}[blocks, threads, stream, shared_bytes](...)"
@@ -50,8 +51,8 @@ class LoadedKernel(Stored):
         name, signatures = function.__qualname__, []
         for kernel in kernels:
             try:
-                if tie := tie_of(kernel):
-                    raise TypeError(tie)
+                if reason := why_not_portable(kernel):
+                    raise TypeError(reason)
                 binary = Binary.of(kernel) if lenient else _with_inputs_marked(kernel)
             except (TypeError, ValueError) as error:
                 raise TypeError(f"cannot store {name}: {error}") from None

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from numba_addrspace.compiler import launches
+from numba_addrspace.compiler.dispatch import launches
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.compiler.kernels import architecture_of
-from numba_addrspace.compiler.launches import Launch
-from numba_addrspace.runtime import journal, scopes
+from numba_addrspace.runtime.abi.parameters import leaves_of
+from numba_addrspace.runtime.launch import scopes
 from numba_addrspace.runtime.loaded import LoadedKernel, scalars_of
-from numba_addrspace.runtime.log import Configuration
-from numba_addrspace.runtime.parameters import leaves_of
-from numba_addrspace.runtime.snapshots import Arguments
+from numba_addrspace.runtime.log import journal
+from numba_addrspace.runtime.log.entries import Configuration
+from numba_addrspace.runtime.log.snapshots import Arguments
 from numba_addrspace.runtime.stored import united
 
 _twins: WeakKeyDictionary[Any, LoadedKernel | str] = WeakKeyDictionary()  # or why there is none
@@ -37,13 +38,13 @@ def record(
         yield
 
 
-def _observe(launch: Launch) -> None:
+def _observe(launch: KernelLaunch) -> None:
     """A graph's launches are logged when it runs."""
     if journal.logs and not ((scope := scopes.claiming_launch(launch.stream)) and scope.capture):
         note_launch(launch._replace(stream=scope.stream) if scope else launch)
 
 
-def note_launch(launch: Launch, graph_on: Any = None) -> None:
+def note_launch(launch: KernelLaunch, graph_on: Any = None) -> None:
     """Log a launch of numba-cuda's, as one of the same kernel loaded from a blob."""
     kernel, args, grid, block, stream, shared_bytes = launch
     if not launches.is_intercepted() and hasattr(kernel, "needs"):

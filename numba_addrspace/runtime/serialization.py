@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from numba_addrspace._numba import CUDADispatcher
-from numba_addrspace.compiler import Compiled, target
+from numba_addrspace._numba.dispatcher import compiled_kernels
+from numba_addrspace.compiler import target
+from numba_addrspace.compiler.dispatch.launches import is_intercepted
 from numba_addrspace.compiler.kernels import architecture_of, rebuilt
-from numba_addrspace.compiler.launches import is_intercepted
-from numba_addrspace.compiler.reports import compiled_kernels
-from numba_addrspace.runtime import gpu, stored
+from numba_addrspace.inspection.compiled import Compiled
+from numba_addrspace.runtime import stored
+from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.loaded import LoadedKernel
 from numba_addrspace.runtime.stored import Stored, listed
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, dataclas
 
 from numba_addrspace._version import __version__
 from numba_addrspace.compiler.target import ComputeCapability
-from numba_addrspace.runtime import container, dtypes
-from numba_addrspace.runtime.binaries import Binary, Kernel
-from numba_addrspace.runtime.devices import EMULATED, Device, can_run
-from numba_addrspace.runtime.redaction import redacted_binary, redacted_listing
-from numba_addrspace.runtime.schema import Conversion, Schema, Size
+from numba_addrspace.runtime.abi.binaries import Binary, Kernel
+from numba_addrspace.runtime.backend.devices import EMULATED, Device, can_run
+from numba_addrspace.runtime.format import container, stored_dtypes
+from numba_addrspace.runtime.format.redaction import redacted_listing
+from numba_addrspace.runtime.format.schema import Conversion, Schema, Size
 from numba_addrspace.types import AddressSpace, FormatError
-from numba_addrspace.types.legality import limit
+from numba_addrspace.types.hardware import limit
 
 T = TypeVar("T", bound="Stored")
 
@@ -119,7 +119,7 @@ class _Contents(NamedTuple):
     variants: tuple[_Variant, ...]
 
 
-class _Code(NamedTuple):
+class _StoredKernel(NamedTuple):
     binary: Binary
     listing: bytes | None = None
 
@@ -130,19 +130,19 @@ class Sections(list[bytes]):
     def schema(self, has_listings: bool = True, has_source: bool = True) -> Schema:
         """Return that schema."""
 
-        def code_of(kernel: Kernel) -> _Code:
-            if kernel.tie:
-                raise TypeError(f"cannot store this kernel: {kernel.tie}")
+        def code_of(kernel: Kernel) -> _StoredKernel:
+            if kernel.not_portable:
+                raise TypeError(f"cannot store this kernel: {kernel.not_portable}")
             listing = kernel.packed_listing if has_listings else None
             if has_source:
-                return _Code(kernel.binary, listing)
-            return _Code(redacted_binary(kernel.binary), listing and redacted_listing(listing))
+                return _StoredKernel(kernel.binary, listing)
+            return _StoredKernel(kernel.binary.redacted(), listing and redacted_listing(listing))
 
         return Schema(
-            dtypes.CONVERSIONS
+            stored_dtypes.CONVERSIONS
             | {
                 bytes: Conversion(Size, self._index_of, self._at),
-                Kernel: Conversion(_Code, code_of, lambda code: Kernel(*code)),
+                Kernel: Conversion(_StoredKernel, code_of, lambda code: Kernel(*code)),
             }
         )
 

@@ -9,7 +9,6 @@ from numba import types
 from numba_addrspace import _numba
 from numba_addrspace.types.array import Facts, refine
 
-WIDEST = 16  # bytes that one instruction moves
 WHOLE_AXIS = types.SliceLiteral(slice(None))  # the type of `:` in a typed kernel
 
 
@@ -94,6 +93,8 @@ def view_type(array: types.Array, index: types.Type, view: types.Array) -> types
     shape = facts.shape and tuple(n for axis, n in enumerate(facts.shape) if axis not in fixed)
     alignment = _after_steps(array, fixed) if facts.alignment else None
     if fixed and alignment == least_alignment(array):
-        alignment = None  # it says nothing, and would only make more forms of a device function
+        alignment = (
+            None  # it says nothing, and would only make more specialisations of a device function
+        )
     rows = facts.aligned_rows and alignment is not None and array.ndim - 1 not in fixed
     return refine(view, Facts(facts.addrspace, shape, alignment, rows))

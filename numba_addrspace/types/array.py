@@ -1,7 +1,8 @@
-"""The array type that knows its address space, static shape and alignment."""
+"""NVVM's address spaces, and the array type that knows its space, static shape and alignment."""
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -9,7 +10,33 @@ from typing import Any, NamedTuple
 from numba import types
 
 from numba_addrspace._numba import Conversion
-from numba_addrspace.types.space import AddressSpace
+
+
+class AddressSpace(enum.IntEnum):
+    """Where memory lives, numbered as NVVM numbers it."""
+
+    GENERIC = 0
+    GLOBAL = 1
+    SHARED = 3
+    CONSTANT = 4
+    LOCAL = 5
+
+    def __call__(self, array_type: types.Array) -> CUDAArray:
+        """Return `array_type` in this space, for a signature: `SHARED(float32[::1])`.
+
+        `CONSTANT` also makes it read-only, as the arrays that live there are.
+        """
+        if type(array_type) not in (types.Array, CUDAArray):
+            raise TypeError(
+                f"{self.name}() takes an array type such as float32[::1], not {array_type!r}"
+            )
+        placed = CUDAArray.of(array_type, addrspace=self)
+        return CUDAArray.of(placed, readonly=True) if self is AddressSpace.CONSTANT else placed
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        choices = ", ".join(f"{space.name} ({space.value})" for space in cls)
+        raise ValueError(f"{value!r} is not an address space; choose from {choices}")
 
 
 class Facts(NamedTuple):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from numba import types
 
 from numba_addrspace.types import alignment
-from numba_addrspace.types.alignment import WIDEST
-from numba_addrspace.types.array import Facts
+from numba_addrspace.types.array import AddressSpace, Facts
 from numba_addrspace.types.errors import Misuse
-from numba_addrspace.types.space import AddressSpace, space_of
+from numba_addrspace.types.hardware import VECTOR_BYTES
+from numba_addrspace.types.space import space_of
 
 METHODS = ("scalar", "vector", "async", "bulk")  # from the least preferred
 SINCE = {"async": (8, 0), "bulk": (9, 0)}
@@ -29,7 +29,7 @@ class CopyPlan(NamedTuple):
     width: int
 
 
-class Run(enum.Enum):
+class Contiguity(enum.Enum):
     """The longest stretch that is packed in both arrays."""
 
     WHOLE = enum.auto()
@@ -37,14 +37,18 @@ class Run(enum.Enum):
     ELEMENT = enum.auto()
 
 
-def run_of(*arrays: types.Array) -> Run:
+def contiguity_of(*arrays: types.Array) -> Contiguity:
     """Return how far the bytes of all of `arrays` follow one another."""
     same_rank = len({array.ndim for array in arrays}) == 1
     if all(a.is_c_contig or (a.ndim == 1 and alignment.has_packed_rows(a)) for a in arrays):
-        return Run.WHOLE
+        return Contiguity.WHOLE
     if same_rank and all(array.is_f_contig for array in arrays):
-        return Run.WHOLE
-    return Run.ROW if same_rank and all(map(alignment.has_packed_rows, arrays)) else Run.ELEMENT
+        return Contiguity.WHOLE
+    return (
+        Contiguity.ROW
+        if same_rank and all(map(alignment.has_packed_rows, arrays))
+        else Contiguity.ELEMENT
+    )
 
 
 def is_flat(array: types.Array) -> bool:
@@ -52,25 +56,25 @@ def is_flat(array: types.Array) -> bool:
     return array.is_c_contig or array.ndim <= 1
 
 
-def run_alignment(array: types.Array, run: Run) -> int:
+def run_alignment(array: types.Array, run: Contiguity) -> int:
     """Return the alignment of the start of each run."""
     return {
-        Run.WHOLE: alignment.start_alignment,
-        Run.ROW: alignment.row_alignment,
-        Run.ELEMENT: alignment.element_alignment,
+        Contiguity.WHOLE: alignment.start_alignment,
+        Contiguity.ROW: alignment.row_alignment,
+        Contiguity.ELEMENT: alignment.element_alignment,
     }[run](array)
 
 
-def widest(run: Run, *arrays: types.Array) -> int:
+def widest(run: Contiguity, *arrays: types.Array) -> int:
     """Return the most bytes of a run that one instruction can move in all of `arrays`."""
     # A local array is meant to end up in registers, so it need not hold the other back.
     bounding = [a for a in arrays if space_of(a) is not AddressSpace.LOCAL] or arrays
-    width = min(WIDEST, *(run_alignment(array, run) for array in bounding))
+    width = min(VECTOR_BYTES, *(run_alignment(array, run) for array in bounding))
     size = alignment.itemsize(arrays[0].dtype)
-    if run is Run.ELEMENT:
+    if run is Contiguity.ELEMENT:
         return math.gcd(width, size)
     for shape in filter(None, (Facts.of(array).shape for array in arrays)):
-        nbytes = size * (math.prod(shape) if run is Run.WHOLE else shape[-1])
+        nbytes = size * (math.prod(shape) if run is Contiguity.WHOLE else shape[-1])
         width = min(width, 1 << max(nbytes, size).bit_length() - 1)
     return width
 
@@ -111,8 +115,8 @@ def plan(
     """
     if found := mismatch(dst, src):
         return found
-    run = run_of(dst, src)
-    scalar, width = widest(Run.ELEMENT, dst, src), widest(run, dst, src)
+    run = contiguity_of(dst, src)
+    scalar, width = widest(Contiguity.ELEMENT, dst, src), widest(run, dst, src)
 
     def obstacle(name: str) -> tuple[str, str] | None:
         """Return why the method `name` cannot work, and the remedy."""
@@ -126,14 +130,18 @@ def plan(
             if async_on < SINCE[name]:
                 needs = "it needs sm_{}{}, not sm_{}{}".format(*SINCE[name], *async_on)
                 return needs, "leave the method out"
-        if name == "bulk" and run is not Run.WHOLE:
+        if name == "bulk" and run is not Contiguity.WHOLE:
             return "it needs two contiguous arrays", "copy each row, or leave the method out"
-        if name == "vector" and run is Run.ELEMENT and width < WIDEST:
+        if name == "vector" and run is Contiguity.ELEMENT and width < VECTOR_BYTES:
             fix = "if they are, say so with nas.aligned(..., 16, rows=True)"
             return "the types do not prove that the rows of both arrays are packed", fix
-        least = {"vector": min(2 * scalar, WIDEST), "async": NARROWEST_ASYNC, "bulk": WIDEST}
+        least = {
+            "vector": min(2 * scalar, VECTOR_BYTES),
+            "async": NARROWEST_ASYNC,
+            "bulk": VECTOR_BYTES,
+        }
         if width < least.get(name, 1):
-            fix = _ALIGN + (" and rows=True" if run is Run.ROW else "")
+            fix = _ALIGN + (" and rows=True" if run is Contiguity.ROW else "")
             return f"it moves {least[name]} bytes or more, and the types allow {width}", fix
         return None
 

@@ -13,7 +13,7 @@ import numpy as np
 from numba import cuda, types
 
 from numba_addrspace._numba import Conversion
-from numba_addrspace.types.integers import and_in_place
+from numba_addrspace.types.int32 import and_in_place
 from numba_addrspace.types.structure import rebuild
 
 

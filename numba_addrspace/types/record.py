@@ -8,8 +8,8 @@ from numba import types
 
 from numba_addrspace._numba import Conversion
 from numba_addrspace.types.alignment import natural_alignment
-from numba_addrspace.types.array import CUDAArray
-from numba_addrspace.types.space import AddressSpace, space_of
+from numba_addrspace.types.array import AddressSpace, CUDAArray
+from numba_addrspace.types.space import space_of
 
 
 class CUDARecord(types.Record):

@@ -1,45 +1,62 @@
-"""The address spaces of NVVM."""
-
-from __future__ import annotations
+"""The address space of a type, and the one table of what is legal in each."""
 
 import enum
-from typing import TYPE_CHECKING
 
 from numba import types
 
-if TYPE_CHECKING:
-    from numba_addrspace.types.array import CUDAArray
+from numba_addrspace.types.array import AddressSpace  # stored pickles of kernels look for it here
+from numba_addrspace.types.errors import Misuse
+
+GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL = AddressSpace
 
 
-class AddressSpace(enum.IntEnum):
-    """Where memory lives, numbered as NVVM numbers it."""
+class Operation(enum.Enum):
+    """Something done with memory, and how an error words it."""
 
-    GENERIC = 0
-    GLOBAL = 1
-    SHARED = 3
-    CONSTANT = 4
-    LOCAL = 5
+    LOAD = "load from"
+    STORE = "store to"
+    ATOMIC = "use an atomic on"
+    HINT = "use a cache hint on"
+    ORDER = "order an access to"
+    COLLECTIVE = "have a block share"
+    ARGUMENT = "launch a kernel with"
 
-    def __call__(self, array_type: types.Array) -> CUDAArray:
-        """Return `array_type` in this space, for a signature: `SHARED(float32[::1])`.
 
-        `CONSTANT` also makes it read-only, as the arrays that live there are.
-        """
-        from numba_addrspace.types.array import CUDAArray  # which imports this module
+LEGAL: dict[Operation, tuple[AddressSpace, ...]] = {
+    Operation.LOAD: tuple(AddressSpace),
+    Operation.STORE: (GENERIC, GLOBAL, SHARED, LOCAL),
+    Operation.ATOMIC: (GENERIC, GLOBAL, SHARED),
+    Operation.HINT: (GENERIC, GLOBAL),
+    Operation.ORDER: (GENERIC, GLOBAL, SHARED),
+    Operation.COLLECTIVE: (GENERIC, GLOBAL, SHARED, CONSTANT),
+    Operation.ARGUMENT: (GENERIC, GLOBAL),
+}
 
-        if type(array_type) not in (types.Array, CUDAArray):
-            raise TypeError(
-                f"{self.name}() takes an array type such as float32[::1], not {array_type!r}"
-            )
-        placed = CUDAArray.of(array_type, addrspace=self)
-        return CUDAArray.of(placed, readonly=True) if self is AddressSpace.CONSTANT else placed
-
-    @classmethod
-    def _missing_(cls, value: object) -> None:
-        choices = ", ".join(f"{space.name} ({space.value})" for space in cls)
-        raise ValueError(f"{value!r} is not an address space; choose from {choices}")
+_WRITES = (Operation.STORE, Operation.ATOMIC)
+_MAKE_WRITABLE = "pass the array to the kernel as an argument, or write to a shared or local copy"
+_FIXES = {
+    Operation.STORE: _MAKE_WRITABLE,
+    Operation.ATOMIC: "use a GLOBAL or SHARED array; a LOCAL one is private, and needs no atomic",
+    Operation.HINT: "index it plainly, since only GLOBAL memory takes hints",
+    Operation.ORDER: "leave out the order and the scope, since no other thread can write to it",
+    Operation.COLLECTIVE: "each thread has its own, so let each call nas.copy or nas.fill",
+    Operation.ARGUMENT: "make the parameter GLOBAL or plain, and allocate inside the kernel",
+}
 
 
 def space_of(numba_type: types.Type) -> AddressSpace:
     """Return the space of an array or record type. Stock types are generic."""
     return getattr(numba_type, "addrspace", AddressSpace.GENERIC)
+
+
+def misuse(operation: Operation, memory: types.Type, verb: str = "is") -> Misuse | None:
+    """Return what is wrong with doing `operation` with an array or record type, if anything."""
+    space, problem = space_of(memory), f"cannot {operation.value} {Misuse.ARRAY}, which {verb}"
+    if space not in LEGAL[operation]:
+        is_write = space is CONSTANT and operation in _WRITES
+        fix = _MAKE_WRITABLE if is_write else _FIXES[operation]
+        return Misuse(f"{problem} in {space.name} memory", fix, memory)
+    if operation in _WRITES and isinstance(memory, types.Array) and not memory.mutable:
+        fix = "pass a writable array, and let it meet no read-only one in a variable"
+        return Misuse(f"{problem} a read-only {space.name} array", fix, memory)
+    return None

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from numba import types
 
 from numba_addrspace._numba import Conversion
-from numba_addrspace.types.array import CUDAArray
+from numba_addrspace.types.array import AddressSpace, CUDAArray
 from numba_addrspace.types.record import CUDARecord
-from numba_addrspace.types.space import AddressSpace, space_of
+from numba_addrspace.types.space import space_of
 
 
 class _Holder(NamedTuple):

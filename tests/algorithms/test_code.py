@@ -11,9 +11,9 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.inspection import disassemble, memory_instructions
-from numba_addrspace.runtime.launching import Frame
+from numba_addrspace.runtime.backend.launch_buffer import LaunchBuffer
 from numba_addrspace.runtime.stored import kernels_in
-from numba_addrspace.types.legality import limit
+from numba_addrspace.types.hardware import limit
 from tests.algorithms.support import DTYPES
 from tests.algorithms.test_compaction import is_negative
 from tests.support import ROOT, accesses, sass_of
@@ -85,8 +85,8 @@ def test_tiles_fit_in_shared_memory(cc):
 
 def test_before_sm_90_a_launch_makes_room_for_a_large_tile():
     kernel = kernels_of(algorithms.make_radix_sort("u2", "u8", cc=(8, 0)))[-1]
-    frame = Frame(kernel.frame.size)
-    words = [0] * (len(kernel.frame.unpack(bytes(kernel.frame.size))) - 8)
+    frame = LaunchBuffer(kernel.layout.size)
+    words = [0] * (len(kernel.layout.unpack(bytes(kernel.layout.size))) - 8)
     frame.fill(kernel, (1,) * 6, 0, 0, words)
     tile = tuning.radix_sort((8, 0), np.dtype("u2"), np.dtype("u8"))
     assert frame.as_node(0).sharedMemBytes == 8 * tile.per_block > 48 << 10

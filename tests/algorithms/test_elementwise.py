@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.runtime.emulated import Emulated
+from numba_addrspace.runtime.backend.emulated import Emulated
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.support import assert_stops, launches
 

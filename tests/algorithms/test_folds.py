@@ -10,9 +10,9 @@ from numba import cuda, int64
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms import _intake
-from numba_addrspace.algorithms import _look_back as look_back
 from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._elementwise import flattening
+from numba_addrspace.algorithms._tile import look_back
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.device.test_collectives import compose, composed, maps
 from tests.support import launches
@@ -48,7 +48,7 @@ def test_sums_of_small_integers_widen_and_any_shape_will_do():
 
 @launches
 def test_a_built_in_fold_reads_a_transposed_array_in_place(monkeypatch):
-    monkeypatch.delattr(_intake, "make_copy")
+    monkeypatch.delattr(flattening, "make_copy")
     x = noise((30, 20), np.int8).T
     assert_same(fetched(algorithms.reduce(Placed(x))), x.sum())
 

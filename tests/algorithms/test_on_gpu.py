@@ -8,7 +8,7 @@ import pytest
 from numba import cuda
 
 from numba_addrspace import algorithms
-from numba_addrspace.runtime.gpu import Gpu
+from numba_addrspace.runtime.backend.gpu import Gpu
 from tests.algorithms import sweep
 from tests.algorithms.support import DTYPES, assert_same, awkward, noise, stable_order
 from tests.algorithms.test_compaction import is_even, is_negative

@@ -14,7 +14,7 @@ from numba.extending import overload, register_jitable
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms import _ufuncs
+from numba_addrspace.algorithms._plan import ufuncs
 from tests.algorithms.support import DTYPES, assert_same
 from tests.support import BUILDS, build, launches
 
@@ -59,7 +59,7 @@ def assert_built_in(ufunc, *dtypes):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("ufunc", _ufuncs._BUILT_IN, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", ufuncs._BUILT_IN, ids=lambda ufunc: ufunc.__name__)
 def test_every_built_in_operator_at_its_edges(ufunc):
     for dtypes in [*zip(DTYPES, DTYPES), *[("u8", "i8"), ("i8", "u8")] * (ufunc.nin == 2)]:
         try:

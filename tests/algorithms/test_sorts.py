@@ -10,12 +10,12 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms import _radix_sort
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._digits import Order
-from numba_addrspace.algorithms._look_back import PREFIX, TOTAL
+from numba_addrspace.algorithms._sort import radix_sort
+from numba_addrspace.algorithms._sort.digits import Order
+from numba_addrspace.algorithms._tile.look_back import PREFIX, TOTAL
 from numba_addrspace.algorithms._tuning import Merging, Tile
-from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.launch.calls import Call
 from tests.algorithms.support import (
     DTYPES,
     Placed,
@@ -87,7 +87,7 @@ def test_ranks_are_in_numpys_order(dtype, descending):
 
 @launches
 def test_a_look_back_sums_totals_up_to_a_prefix_and_waits_out_an_earlier_pass():
-    look_back, epoch, tiles = _radix_sort._looking_back(4), 2 * PREFIX, 12
+    look_back, epoch, tiles = radix_sort._looking_back(4), 2 * PREFIX, 12
 
     @nas.jit(int32=True, wraparound=False)
     def kernel(states, late, found):
@@ -101,7 +101,7 @@ def test_a_look_back_sums_totals_up_to_a_prefix_and_waits_out_an_earlier_pass():
             nas.store(states, (6, 2), late, order="relaxed")
 
     def state(count, stamp):
-        return np.uint64(count << _radix_sort._STAMP_BITS | stamp)
+        return np.uint64(count << radix_sort._STAMP_BITS | stamp)
 
     # Tile `n` has `2**n` of each digit. Their prefixes are at the last, first and third.
     states = np.array([[state(1 << n, epoch + TOTAL)] * 3 for n in range(tiles)])

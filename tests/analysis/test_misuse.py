@@ -161,9 +161,7 @@ def store_behind_a_plain_signature(a, out):
 def poke(context, array):
     def lower(context, builder, signature, args):
         data = context.make_array(array)(context, builder, args[0]).data
-        _numba._find("numba.cuda.np.arrayobj:store_item")(
-            context, builder, array, data.type.pointee(1), data
-        )
+        _numba.array_lowering.store_item(context, builder, array, data.type.pointee(1), data)
 
     return types.void(array), lower
 

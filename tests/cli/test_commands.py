@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba import cuda
 
-from numba_addrspace.cli import demo, main
+from numba_addrspace.cli import demo_command, main
 from tests.support import python
 
 
@@ -26,7 +26,7 @@ def test_the_demo_emulates_where_there_is_no_gpu():
 
 
 def test_the_demo_fails_on_a_wrong_result(monkeypatch, capsys):
-    monkeypatch.setattr(demo, "_problem", lambda count: (np.ones((count, 256), "f4"), 2))
+    monkeypatch.setattr(demo_command, "_problem", lambda count: (np.ones((count, 256), "f4"), 2))
     assert main(["demo"]) == 1
     assert "does not match NumPy" in capsys.readouterr().out
 

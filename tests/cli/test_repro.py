@@ -12,7 +12,7 @@ from numba import cuda
 import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
 from numba_addrspace.cli import main
-from numba_addrspace.runtime import log
+from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import Placed, assert_same
 from tests.runtime.stored import FIRST, VERSIONS
 from tests.runtime.test_loaded import spread, spread_arguments
@@ -142,7 +142,7 @@ def test_kernels_that_only_the_emulator_tells_apart_are_each_replayed(apart):
         with other, pytest.raises(nas.EmulationError, match="out of bounds"):
             faulty[1, 1](x)
         sound[1, 1](x)
-    codes = [entry.id for entry in log.read("first.jsonl") if isinstance(entry, log.Code)]
+    codes = [entry.id for entry in entries.read("first.jsonl") if isinstance(entry, entries.Code)]
     assert codes == codes[:1] * 2
 
     with nas.emulate():
@@ -200,7 +200,7 @@ def test_a_fault_is_reproduced_from_its_log_alone(directory, hardware, fault):
     crash = python(program, cwd=directory, NUMBA_ADDRSPACE_RECORD="all.jsonl", **hardware)
     assert crash.returncode < 0
     program.unlink()
-    assert sum(isinstance(entry, log.Launch) for entry in log.read("all.jsonl")) == 2
+    assert sum(isinstance(entry, entries.Launch) for entry in entries.read("all.jsonl")) == 2
 
     assert main(["repro", "with_data.jsonl"]) == 0
     assert (directory / "repro_1.py").stat().st_mode & 0o777 == 0o600

@@ -167,6 +167,15 @@ def test_the_disk_cache_keeps_stock_and_typed_apart(tmp_path, monkeypatch):
         nas.uninstall()
 
 
+def test_what_other_source_has_cached_is_not_loaded(dispatch, tmp_path, monkeypatch):
+    """It may name modules that are gone."""
+    monkeypatch.setattr("numba.cuda.core.config.CACHE_DIR", str(tmp_path))
+    for digest, hits in ("older", 0), ("newer", 0), ("newer", 1):
+        monkeypatch.setattr("numba_addrspace.compiler.kernels.source_digest", lambda d=digest: d)
+        assert is_typed(kernel := nas.jit(rotate, cache=True))
+        assert sum(kernel.stats.cache_hits.values()) == hits
+
+
 @pytest.mark.gpu
 def test_another_process_loads_from_the_cache_and_from_a_pickle(tmp_path):
     (tmp_path / "kernel.pickle").write_bytes(pickle.dumps(nas.jit(rotate)))

@@ -8,7 +8,7 @@ import pytest
 from numba import cuda, float32, types
 
 import numba_addrspace as nas
-from numba_addrspace.compiler import launches as hook
+from numba_addrspace.compiler.dispatch import launches as hook
 from tests.support import accesses, launches
 
 ALIGNED = nas.CUDAArray(float32, 1, "C", alignment=16)

@@ -8,9 +8,9 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms import _remembered
-from numba_addrspace.runtime import disk, kernels
-from numba_addrspace.runtime.recent import Recent
+from numba_addrspace.algorithms._plan import plans
+from numba_addrspace.runtime.cache import disk, recipes
+from numba_addrspace.runtime.cache.recent import Recent
 from tests.support import build, instructions
 
 X = np.arange(100)
@@ -34,8 +34,8 @@ def compiled_functions():
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_an_evicted_kernel_leaves_no_code_behind(call, monkeypatch, tmp_path):
     monkeypatch.setenv(disk.VARIABLE, str(tmp_path))
-    monkeypatch.setattr(kernels, "_kernels", Recent(0))
-    monkeypatch.setattr(_remembered, "_plans", Recent(0))
+    monkeypatch.setattr(recipes, "_kernels", Recent(0))
+    monkeypatch.setattr(plans, "_plans", Recent(0))
     counts = []
     for n in range(100, 103):
         with nas.emulate():

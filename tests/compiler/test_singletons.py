@@ -4,7 +4,7 @@ from tests.support import python
 def test_a_process_forked_while_a_thread_makes_one_makes_its_own():
     program = """if True:
         import os, signal, threading
-        from numba_addrspace.compiler.singletons import once
+        from numba_addrspace.compiler.concurrency import once
 
         parent, begun, forked = os.getpid(), threading.Event(), threading.Event()
 

@@ -5,8 +5,8 @@ import pytest
 from numba import cuda, float32, float64, uint8
 
 import numba_addrspace as nas
-from numba_addrspace.lowering import relocation
-from numba_addrspace.types.legality import limit
+from numba_addrspace.lowering.link import relocation
+from numba_addrspace.types.hardware import limit
 from tests.support import BUILDS, build, python, shared_bytes
 
 KIB_48 = 48 * 1024

@@ -14,7 +14,7 @@ import pytest
 import numba_addrspace as nas
 from benchmarks.overhead import many_spaces
 from benchmarks.workloads import WORKLOADS
-from numba_addrspace.cli.demo import diffuse
+from numba_addrspace.cli.demo_command import diffuse
 from numba_addrspace.cli.loading import load
 from numba_addrspace.inspection.sass import disassembler
 from tests.corpus import CASES

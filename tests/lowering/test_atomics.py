@@ -6,7 +6,7 @@ import pytest
 from numba import cuda
 
 import numba_addrspace as nas
-from numba_addrspace.inspection.listing import ptx_of
+from numba_addrspace.inspection.attribution import ptx_of
 from numba_addrspace.inspection.ptx import memory_instructions
 from tests.support import build, launches, spaces
 

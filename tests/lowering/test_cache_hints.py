@@ -6,7 +6,7 @@ import pytest
 from numba import cuda, float32
 
 import numba_addrspace as nas
-from numba_addrspace.lowering.cache_hints import LOADS
+from numba_addrspace.lowering.overrides.cache_hints import LOADS
 from tests.support import launches
 
 

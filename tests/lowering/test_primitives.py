@@ -9,7 +9,7 @@ from numba import cuda, float32, uint8, uint32
 
 import numba_addrspace as nas
 from numba_addrspace.compiler import target
-from numba_addrspace.lowering.primitives import PRIMITIVES
+from numba_addrspace.lowering.ptx.primitives import PRIMITIVES
 from tests.support import ROOT, build
 
 # Every way in which llvmlite or numba-cuda lets one name a callee or write PTX.
@@ -58,7 +58,7 @@ def test_every_primitive_runs_in_the_emulator(monkeypatch):
     a, counts, line = np.zeros(2, np.float32), np.uint32([5, 0]), np.arange(8, dtype=np.float32)
     code = build(asks_for_spaces, (a, counts, False)).llvm + build(moves_data, (line,)).llvm
     code += build(matches, (masks := np.zeros(32, np.uint32),)).llvm
-    assert [p.form for p in PRIMITIVES if not re.search(p.pattern, code)] == []
+    assert [p.template for p in PRIMITIVES if not re.search(p.pattern, code)] == []
 
     with nas.emulate():
         (kernel := nas.jit(asks_for_spaces))[1, 1](a, counts, False)

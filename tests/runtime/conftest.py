@@ -1,6 +1,6 @@
 import pytest
 
-from numba_addrspace.runtime.calls import Call
+from numba_addrspace.runtime.launch.calls import Call
 
 
 @pytest.fixture

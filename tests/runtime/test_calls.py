@@ -13,12 +13,13 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.compiler.streams import LEGACY_STREAM
+from numba_addrspace.compiler.dispatch.streams import LEGACY_STREAM
 from numba_addrspace.emulator.memory import Allocation
-from numba_addrspace.runtime import dlpack, replays
-from numba_addrspace.runtime.devices import EMULATED
-from numba_addrspace.runtime.emulated import Emulated
-from numba_addrspace.runtime.views import View
+from numba_addrspace.runtime.abi.views import View
+from numba_addrspace.runtime.arrays import capsules
+from numba_addrspace.runtime.backend.devices import EMULATED
+from numba_addrspace.runtime.backend.emulated import Emulated
+from numba_addrspace.runtime.launch import replays
 from tests.algorithms.support import Placed, assert_same, fetched
 from tests.device.test_collectives import compose, composed, maps
 from tests.support import launches, python
@@ -31,7 +32,7 @@ scanning = functools.partial(algorithms.make_inclusive_scan, X.dtype, compose)
 class Lender:
     """An array that has DLPack alone."""
 
-    def __init__(self, array, device_type=dlpack.CUDA):
+    def __init__(self, array, device_type=capsules.CUDA):
         self.array, self.device_type, self.streams = array, device_type, []
 
     def __dlpack_device__(self):
@@ -41,12 +42,38 @@ class Lender:
         self.streams.append(stream)
         array = self.array
         view = View(array.device_ctypes_pointer.value, array.shape, array.strides, array.dtype)
-        return dlpack.lend(view, 0, array, **options)
+        return capsules.lend(view, 0, array, **options)
 
 
 class UnversionedLender(Lender):
     def __dlpack__(self, stream=None):
         return super().__dlpack__(stream=stream)
+
+
+class OddLender(Lender):
+    """Its capsule has other fields in its header."""
+
+    def __init__(self, array, **header):
+        super().__init__(array)
+        self.header = header
+
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        header = capsules._Versioned.from_address(
+            capsules._contents(capsule, b"dltensor_versioned")
+        )
+        for name, value in self.header.items():
+            setattr(header, name, value)
+        return capsule
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1.0")
+def test_a_capsule_of_a_copy_takes_no_results_and_one_of_a_later_version_is_not_read():
+    with nas.emulate():
+        with pytest.raises(ValueError, match="`out` is read-only"):
+            scanning()(X, out=OddLender(cuda.to_device(X), flags=2))
+        with pytest.raises(TypeError, match="gave version 2, and not 1"):
+            scanning()(OddLender(cuda.to_device(X), major=2))
 
 
 @launches

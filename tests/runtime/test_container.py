@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import numba_addrspace as nas
-from numba_addrspace.runtime import container, gpu, stored
+from numba_addrspace.runtime import stored
+from numba_addrspace.runtime.backend import gpu
+from numba_addrspace.runtime.format import container
 from tests.runtime.test_serialization import CASES, first_blob
 
 BLOB = first_blob("kernel")

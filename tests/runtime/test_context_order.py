@@ -14,9 +14,11 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.runtime import contexts, dependencies, scopes, stream_capture
-from numba_addrspace.runtime.gpu import Gpu
-from numba_addrspace.runtime.launching import checked
+from numba_addrspace.runtime import contexts
+from numba_addrspace.runtime.backend.driver_calls import checked
+from numba_addrspace.runtime.backend.gpu import Gpu
+from numba_addrspace.runtime.graphs import dependencies, stream_capture
+from numba_addrspace.runtime.launch import scopes
 from tests.algorithms.support import assert_same, noise
 from tests.runtime import test_libraries
 

@@ -12,8 +12,9 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.runtime import captures, scopes
-from numba_addrspace.runtime.emulated import Emulated
+from numba_addrspace.runtime.backend.emulated import Emulated
+from numba_addrspace.runtime.graphs import capture
+from numba_addrspace.runtime.launch import scopes
 from tests.algorithms.support import Placed, assert_same, noise
 from tests.support import launches
 
@@ -145,7 +146,7 @@ def test_a_graph_keeps_its_arrays_and_a_stream_does_not():
 @launches
 @pytest.mark.parametrize(("shared_from", "blocks"), [(1 << 20, 3), (1, 1)])
 def test_the_calls_of_a_graph_share_only_large_scratch(shared_from, blocks, monkeypatch):
-    monkeypatch.setattr(captures, "SHARED_FROM", shared_from)
+    monkeypatch.setattr(capture, "SHARED_FROM", shared_from)
     x = cuda.to_device(X)
     with nas.Context(backend="graph") as context:
         results = [algorithms.inclusive_scan(x[n:]) for n in range(3)]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from numba_addrspace.runtime.dependencies import Dependencies, Footprint
+from numba_addrspace.runtime.graphs.dependencies import Dependencies, Footprint
 from tests.work import assert_linear, lines_run
 
 spans = st.lists(st.tuples(st.integers(0, 12), st.integers(1, 9)), max_size=2).map(

@@ -11,7 +11,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.runtime import gpu, pools
+from numba_addrspace.runtime.backend import gpu, pools
 from tests.algorithms.support import assert_same, fetched, noise
 
 SUCCESS = CUresult.CUDA_SUCCESS

@@ -5,37 +5,37 @@ from unittest import mock
 
 import pytest
 
-from numba_addrspace.runtime import graphs, launching
+from numba_addrspace.runtime.backend import launch_buffer, launch_graphs
 
-SUCCESS, REPEATS = (0, "handle"), graphs.PAYS_OFF + 5
+SUCCESS, REPEATS = (0, "handle"), launch_graphs.PAYS_OFF + 5
 
 
 @pytest.fixture
 def driver(monkeypatch):
-    names = [name for name in dir(graphs.driver) if name.startswith("cu")]
+    names = [name for name in dir(launch_graphs.driver) if name.startswith("cu")]
     driver = mock.Mock(**{f"{name}.return_value": SUCCESS for name in names})
     driver.cuStreamIsCapturing.return_value = 0, False
-    for module in graphs, launching:
+    for module in launch_graphs, launch_buffer:
         monkeypatch.setattr(module, "driver", driver)
     return driver
 
 
 def repeated(built):
     """Return a chain that has been queued often, and the frame of its one launch."""
-    chain = graphs.Chain([(frame := mock.Mock(), "function")], 7, built)
+    chain = launch_graphs.LaunchGraph([(frame := mock.Mock(), "function")], 7, built)
     for _ in range(REPEATS):
         chain.queue()
     return chain, frame
 
 
 def test_the_oldest_graph_makes_room_and_its_chain_goes_on(driver, monkeypatch):
-    monkeypatch.setattr(graphs, "MOST_GRAPHS", 1)
+    monkeypatch.setattr(launch_graphs, "MOST_GRAPHS", 1)
     oldest, frame = repeated(built := deque())
-    assert (frame.launch.call_count, driver.cuGraphLaunch.call_count) == (graphs.PAYS_OFF, 5)
+    assert (frame.launch.call_count, driver.cuGraphLaunch.call_count) == (launch_graphs.PAYS_OFF, 5)
     newest, _ = repeated(built)
     oldest.queue()
     assert (list(built), driver.cuGraphExecDestroy.call_count) == ([newest], 1)
-    assert frame.launch.call_count == graphs.PAYS_OFF + 1
+    assert frame.launch.call_count == launch_graphs.PAYS_OFF + 1
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_the_oldest_graph_makes_room_and_its_chain_goes_on(driver, monkeypatch):
     [
         ("cuStreamIsCapturing", (0, True)),
         ("cuStreamGetCtx", (0, "a green context")),
-        ("cuGraphInstantiate", (graphs.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED, None)),
+        ("cuGraphInstantiate", (launch_graphs.driver.CUresult.CUDA_ERROR_NOT_SUPPORTED, None)),
     ],
 )
 def test_where_a_graph_will_not_do_each_kernel_is_launched(driver, call, outcome):

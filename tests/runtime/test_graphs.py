@@ -11,23 +11,23 @@ from cuda.bindings import driver
 from numba import cuda
 
 from numba_addrspace import algorithms
-from numba_addrspace.runtime import gpu, graphs
-from numba_addrspace.runtime.launching import checked
+from numba_addrspace.runtime.backend import gpu, launch_graphs
+from numba_addrspace.runtime.backend.driver_calls import checked
 from tests.algorithms.support import assert_same, noise
 from tests.runtime.test_libraries import start_filling
 
 pytestmark = pytest.mark.gpu
 X = noise(2_000_000, np.int32)
 OFFSETS = np.array([0, 5, 1000, len(X)])
-WARM = 2 * graphs.PAYS_OFF
+WARM = 2 * launch_graphs.PAYS_OFF
 
 
 @pytest.fixture
 def spy(monkeypatch):
     """The driver, with a record of what graphs ask of it. There is room for two."""
-    monkeypatch.setattr(graphs, "MOST_GRAPHS", 2)
+    monkeypatch.setattr(launch_graphs, "MOST_GRAPHS", 2)
     monkeypatch.setattr(gpu.current(), "_graphs", defaultdict(deque))
-    monkeypatch.setattr(graphs, "driver", spy := mock.Mock(wraps=driver))
+    monkeypatch.setattr(launch_graphs, "driver", spy := mock.Mock(wraps=driver))
     spy.CUstreamCaptureMode = driver.CUstreamCaptureMode
     return spy
 

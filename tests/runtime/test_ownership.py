@@ -10,8 +10,8 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.runtime import kinds
-from numba_addrspace.runtime.emulated import Emulated
+from numba_addrspace.runtime.arrays import interface
+from numba_addrspace.runtime.backend.emulated import Emulated
 from tests.algorithms.support import noise
 from tests.runtime.test_calls import Lender
 from tests.runtime.test_libraries import fill_late
@@ -43,7 +43,7 @@ def test_a_library_that_would_cut_a_result_is_refused_unless_it_is_a_count(monke
     namespace = SimpleNamespace(
         __array_namespace_info__=lambda: info, from_dlpack=lambda _: "theirs"
     )
-    monkeypatch.setattr(kinds, "_namespace", lambda call: namespace)
+    monkeypatch.setattr(interface, "_namespace", lambda call: namespace)
     with nas.emulate():
         x = Lender(cuda.to_device(X[:9]))
         with pytest.raises(TypeError, match=r"`out` would have the dtype int64.* turn on x64"):
@@ -180,7 +180,7 @@ def test_per_thread_default_streams(cupy):
 @pytest.mark.parametrize(("setting", "names"), [("0", "0 0 2 1"), ("1", "1 1 0 2")])
 def test_the_legacy_stream_is_our_default_only_unless_that_is_per_thread(setting, names):
     program = """if True:
-        from numba_addrspace.compiler.streams import exported, imported
+        from numba_addrspace.compiler.dispatch.streams import exported, imported
         print(imported(0), imported(1), imported(2), exported(0))
     """
     result = python("-c", program, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=setting)
@@ -196,7 +196,7 @@ def test_a_result_is_ordered_for_its_consumer_on_its_own_gpu():
         leave=lambda: steps.append("leave"),
     )
     with nas.emulate():
-        kinds._Export(cuda.to_device(X[:9]), SimpleNamespace(device=device, stream=0)).__dlpack__(
-            stream=7
-        )
+        interface._Export(
+            cuda.to_device(X[:9]), SimpleNamespace(device=device, stream=0)
+        ).__dlpack__(stream=7)
     assert steps == ["enter", "order", "leave"]

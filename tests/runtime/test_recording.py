@@ -16,9 +16,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.runtime import journal, log
-from numba_addrspace.runtime.emulated import Emulated
-from numba_addrspace.runtime.snapshots import Arguments, Snapshot
+from numba_addrspace.runtime.backend.emulated import Emulated
+from numba_addrspace.runtime.log import entries, journal
+from numba_addrspace.runtime.log.snapshots import Arguments, Snapshot
 from tests.algorithms.support import Placed
 from tests.support import launches, python
 
@@ -28,8 +28,8 @@ def path(tmp_path):
     return tmp_path / "launches.jsonl"
 
 
-def logged(path, kind=log.Launch):
-    return [entry for entry in log.read(path) if isinstance(entry, kind)]
+def logged(path, kind=entries.Launch):
+    return [entry for entry in entries.read(path) if isinstance(entry, kind)]
 
 
 def adding(amount):
@@ -62,7 +62,7 @@ def test_a_launch_has_its_configuration_layouts_and_aliasing(path, backend):
     assert [a.array.buffer for a in apart.keywords] == [0, 1]
     assert [a.array.buffer for a in in_place.arguments + in_place.keywords] == [0, 0]
     assert ("NVIDIA" in kernel.gpu.name) == (backend == "gpu")
-    assert dict(logged(path, log.Recording)[0].versions)["numpy"] == np.__version__
+    assert dict(logged(path, entries.Recording)[0].versions)["numpy"] == np.__version__
     assert str(x.device_ctypes_pointer.value) not in path.read_text()
     assert {json.loads(line)["version"] for line in path.read_text().splitlines()} == {1}
 
@@ -75,7 +75,7 @@ def test_ids_go_by_neither_name_nor_address(path):
             kernel[1, 1](memory, memory[:])  # a new array each time, at the same address
     found = logged(path)
     assert found[0].code == found[2].code != found[1].code
-    assert [code.name for code in logged(path, log.Code)] == ["adding.<locals>.add"] * 2
+    assert [code.name for code in logged(path, entries.Code)] == ["adding.<locals>.add"] * 2
     ids = [[argument.array.id for argument in launch.arguments] for launch in found]
     assert ids == [["0-0", "0-1"], ["0-0", "0-2"], ["0-0", "0-3"]]
 
@@ -97,7 +97,7 @@ def test_data_that_cannot_be_read_is_left_out_with_a_warning(path, monkeypatch):
         add[1, 1](x, x)
         with pytest.warns(RuntimeWarning, match="part of a graph"), nas.Context(backend="graph"):
             add[1, 1](x, x)
-        monkeypatch.setattr(log, "MOST_DATA_BYTES", 31)
+        monkeypatch.setattr(entries, "MOST_DATA_BYTES", 31)
         with pytest.warns(RuntimeWarning, match="span 32 bytes, and the limit is 31"):
             add[1, 1](x, x)
     assert [launch.buffers[0].data is None for launch in logged(path)] == [False, True, True]
@@ -296,7 +296,7 @@ def test_threads_and_processes_record_at_once(path):
     found = logged(path)
     assert len(found) == 81
     assert len({argument.array.id for launch in found for argument in launch.arguments}) == 162
-    assert {launch.recording for launch in found} == {r.id for r in logged(path, log.Recording)}
+    assert {launch.recording for launch in found} == {r.id for r in logged(path, entries.Recording)}
 
 
 def test_a_launch_is_kept_if_one_of_two_recordings_of_a_file_ends_as_it_is_logged(
@@ -394,13 +394,13 @@ def test_threads_that_begin_to_record_at_once_hook_launches_once(path):
         import time
         from concurrent.futures import ThreadPoolExecutor
         import numba_addrspace as nas
-        from numba_addrspace import _numba
+        from numba_addrspace._numba import seams
 
         def begin(_):
             with nas.record({str(path)!r}):
                 pass
 
-        _numba.launch = lambda hook: (time.sleep(0.2), print("hooked"))
+        seams.launch = lambda hook: (time.sleep(0.2), print("hooked"))
         list(ThreadPoolExecutor(4).map(begin, range(4)))
     """
     assert python("-c", program).stdout == "hooked\n"

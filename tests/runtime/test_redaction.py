@@ -17,11 +17,13 @@ from numba import cuda
 import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
 from numba_addrspace import algorithms
-from numba_addrspace.compiler.exceptions import Raise
+from numba_addrspace.compiler.cubin import sections
+from numba_addrspace.compiler.dispatch.exceptions import Raise
 from numba_addrspace.inspection import disassemble
-from numba_addrspace.inspection.cubin import sections
-from numba_addrspace.runtime import container, disk, kernels, redaction, stored
-from numba_addrspace.runtime.recent import Recent
+from numba_addrspace.runtime import stored
+from numba_addrspace.runtime.cache import disk, recipes
+from numba_addrspace.runtime.cache.recent import Recent
+from numba_addrspace.runtime.format import container, redaction
 from tests.runtime.stored import FIRST
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import ROOT, launches
@@ -152,12 +154,12 @@ def test_a_place_that_numba_quotes_in_an_exception_loses_its_folder():
 def test_a_plan_has_none_though_it_comes_from_the_disk_cache(program, tmp_path, monkeypatch):
     monkeypatch.setenv(disk.VARIABLE, str(tmp_path))
     for _ in range(2):
-        monkeypatch.setattr(kernels, "_kernels", Recent(2))
+        monkeypatch.setattr(recipes, "_kernels", Recent(2))
         plan = algorithms.make_transform(program.pick, "i8")
         assert leaks(nas.serialize(plan, source=True)) >= {"CLIENT", "REMARK", str(ROOT)}
         assert leaks(nas.serialize(plan) + pickle.dumps(plan)) == set()
         assert leaks(nas.serialize(plan, cc=list(plan._variants))) == set()
-        monkeypatch.setattr(kernels.offline, "build", None)
+        monkeypatch.setattr(recipes.offline, "build", None)
 
 
 @launches

@@ -14,9 +14,13 @@ from numba import cuda, uint8
 import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms import _merging, _tuning
-from numba_addrspace.runtime import dtypes, gpu, log, schema, serialization, stored
-from numba_addrspace.runtime.emulated import Emulated
+from numba_addrspace.algorithms import _tuning
+from numba_addrspace.algorithms._sort import merge_kernels
+from numba_addrspace.runtime import serialization, stored
+from numba_addrspace.runtime.backend import gpu
+from numba_addrspace.runtime.backend.emulated import Emulated
+from numba_addrspace.runtime.format import schema, stored_dtypes
+from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import assert_same, noise
 from tests.runtime.stored import FIRST, VERSIONS
 from tests.support import ROOT, launches, python
@@ -81,10 +85,16 @@ def keys_of(hint, seen):
 
 def test_each_stored_field_is_in_the_manual_and_in_an_earlier_file():
     """So none can be renamed unnoticed."""
-    roots = *stored._KINDS.values(), stored._Contents, stored._Code, dtypes._Record, log.Entry
+    roots = (
+        *stored._KINDS.values(),
+        stored._Contents,
+        stored._StoredKernel,
+        stored_dtypes._Record,
+        entries.Entry,
+    )
     keys = {key for root in roots for key in keys_of(root, set())}
     files = [path for version in VERSIONS for path in version.rglob("*.*")]
-    logged = [entry for path in files if path.suffix == ".jsonl" for entry in log.read(path)]
+    logged = [entry for path in files if path.suffix == ".jsonl" for entry in entries.read(path)]
     written = b"".join(path.read_bytes() for path in files)
     written += b"".join(getattr(entry, "blob", None) or b"" for entry in logged)
     assert [key for key in keys if f'"{key}":'.encode() not in written] == []
@@ -114,7 +124,7 @@ def test_a_new_blob_gives_right_results(name):
 def test_a_blob_does_not_go_by_this_releases_tuning(name, monkeypatch):
     monkeypatch.setattr(_tuning, "STRIDED", _tuning.Tile(128, 32))
     monkeypatch.setattr(_tuning, "TRANSPOSE_SIDE", 128)
-    monkeypatch.setattr(_merging, "PLANNING_THREADS", 1024)
+    monkeypatch.setattr(merge_kernels, "PLANNING_THREADS", 1024)
     with nas.emulate(checks=False):
         case = CASES[name]
         case.check(case.call(nas.deserialize(first_blob(name)), *case.on_device()))

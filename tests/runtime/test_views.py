@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from numba_addrspace.runtime.views import View, merge_axes, sort_axes
+from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
 from tests.algorithms.support import drawing
 from tests.algorithms.test_elementwise import arrays
 

@@ -2,7 +2,7 @@ import pytest
 from numba import float32
 
 import numba_addrspace as nas
-from numba_addrspace.types.legality import LEGAL, Operation
+from numba_addrspace.types.space import LEGAL, Operation
 from tests.support import ROOT
 
 

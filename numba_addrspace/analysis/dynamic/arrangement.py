@@ -9,12 +9,12 @@ from typing import NamedTuple
 from numba import types
 
 from numba_addrspace.analysis.constants import UNKNOWN
-from numba_addrspace.analysis.dynamic.loops import may_vary, outlives
+from numba_addrspace.analysis.dynamic.iterations import may_vary, outlives
 from numba_addrspace.analysis.dynamic.origins import (
-    Array,
+    DynamicArray,
+    LiveCode,
     Origin,
-    Parameter,
-    Scope,
+    PassedArray,
     result_name,
     scopes,
 )
@@ -23,7 +23,8 @@ from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import argument
 from numba_addrspace.device import shared
 from numba_addrspace.types import Misuse
-from numba_addrspace.types.alignment import WIDEST, itemsize
+from numba_addrspace.types.alignment import itemsize
+from numba_addrspace.types.hardware import VECTOR_BYTES
 
 _SPREAD = Misuse("nas.shared.dynamic cannot take *args", "pass its arguments one by one")
 _REPEATED = Misuse(
@@ -34,7 +35,7 @@ _REPEATED = Misuse(
 
 Fault = tuple[Site, Misuse]
 # What an array lies behind: another, one of some parameters, or for None nothing.
-Anchor = Array | frozenset[Origin] | None
+Anchor = DynamicArray | frozenset[Origin] | None
 
 
 class _Placed(NamedTuple):
@@ -48,7 +49,7 @@ class Arrangement:
     def __init__(self, program: Program) -> None:
         calls = (called for function in program.functions for _, called in function.calls)
         self._scopes = scopes(program) if any(c is shared.dynamic for c in calls) else []
-        self._layouts: dict[Scope, _Layout] = {}
+        self._layouts: dict[LiveCode, _CallLayout] = {}
 
     def faults(self) -> Iterator[Fault]:
         """Yield each array that has no certain place, or would overlap another."""
@@ -61,24 +62,24 @@ class Arrangement:
         for layout in deque(self._each_layout(), maxlen=1):
             for array, (after, nbytes) in layout.arrays.items():
                 if after in ends and nbytes is not None:
-                    ends[array] = ends[after] + -ends[after] % WIDEST + nbytes
+                    ends[array] = ends[after] + -ends[after] % VECTOR_BYTES + nbytes
         return max(ends.values())
 
-    def _each_layout(self) -> Iterator["_Layout"]:
+    def _each_layout(self) -> Iterator["_CallLayout"]:
         """One at a time, since arrays that clash may double with each caller."""
         for scope in self._scopes:
-            self._layouts[scope] = _Layout(scope, self._layouts)
+            self._layouts[scope] = _CallLayout(scope, self._layouts)
             yield self._layouts[scope]
 
 
-class _Layout:
+class _CallLayout:
     """The arrays of one call of a function, each listed behind the one that it follows."""
 
-    def __init__(self, scope: Scope, layouts: dict[Scope, "_Layout"]) -> None:
+    def __init__(self, scope: LiveCode, layouts: dict[LiveCode, "_CallLayout"]) -> None:
         self._scope = scope
         self.faults: list[Fault] = []
-        self.arrays: dict[Array, _Placed] = {}
-        self._followers: dict[Anchor, dict[Array, int | None]] = defaultdict(dict)
+        self.arrays: dict[DynamicArray, _Placed] = {}
+        self._followers: dict[Anchor, dict[DynamicArray, int | None]] = defaultdict(dict)
         for site in scope.allocations:
             self._add_own(site)
         for call, callees in scope.callees.items():
@@ -88,7 +89,7 @@ class _Layout:
         self._check_loops()
 
     def _add_own(self, site: Site) -> None:
-        function, call, array = site.function, site.statement.value, Array((site,))
+        function, call, array = site.function, site.statement.value, DynamicArray((site,))
         if call.vararg:
             self.faults.append((site, _SPREAD))
         elif (after := argument(call, 2, "after")) is None or not function.memory(after):
@@ -98,11 +99,11 @@ class _Layout:
         else:
             self._place(array, self._scope.origins(Value(function, after)), _nbytes(site))
 
-    def _add_callees(self, call: Site, arrays: dict[Array, _Placed]) -> None:
+    def _add_callees(self, call: Site, arrays: dict[DynamicArray, _Placed]) -> None:
         scope = self._scope
         returned = {o.source for v in scope.results(call) for o in scope.assigned(call, v)}
 
-        def as_ours(array: Array) -> Array:
+        def as_ours(array: DynamicArray) -> DynamicArray:
             held = array.through(call, is_returned=True)
             return held if held in returned else array.through(call, is_returned=False)
 
@@ -114,16 +115,16 @@ class _Layout:
 
     def _passed(self, call: Site, parameters: Iterable[Origin]) -> Iterator[Origin]:
         for parameter, is_cut in parameters:
-            assert isinstance(parameter, Parameter)
+            assert isinstance(parameter, PassedArray)
             given = self._scope.passed(call, parameter)
             origins = self._scope.origins(given) if isinstance(given, Value) else [Origin(given)]
             yield from (Origin(origin.source, origin.is_cut or is_cut) for origin in origins)
 
-    def _place(self, array: Array, origins: frozenset[Origin], nbytes: int | None) -> None:
+    def _place(self, array: DynamicArray, origins: frozenset[Origin], nbytes: int | None) -> None:
         sources = {origin.source for origin in origins}
         if others := sorted(result_name(s) for s in sources if isinstance(s, Site)):
             self._refuse(array, f"`{others[0]}`, which is not dynamic")
-        elif not (after := next((s for s in sources if isinstance(s, Array)), None)):
+        elif not (after := next((s for s in sources if isinstance(s, DynamicArray)), None)):
             if origins:  # there are none in the result of a recursion that is not followed
                 self._followers[origins][array] = nbytes
         elif len(sources) > 1 or after == array:
@@ -133,7 +134,7 @@ class _Layout:
         else:
             self._followers[after][array] = nbytes
 
-    def _refuse(self, array: Array, what: str) -> None:
+    def _refuse(self, array: DynamicArray, what: str) -> None:
         fix = "give `after` the whole of one array from nas.shared.dynamic"
         found = Misuse(f"cannot place {Misuse.ARRAY} after {what}", fix)
         self.faults.append((array.route[0], found.named(array.name)))
@@ -141,7 +142,7 @@ class _Layout:
     def _merge(self) -> None:
         """Fill in `arrays`, with one for all those that take turns at a place."""
         pending: deque[list[Anchor]] = deque(
-            [anchor] for anchor in self._followers if not isinstance(anchor, Array)
+            [anchor] for anchor in self._followers if not isinstance(anchor, DynamicArray)
         )
         while pending:
             anchors = pending.popleft()
@@ -158,7 +159,9 @@ class _Layout:
             if outlives(scope, site, site):
                 self.faults.append((site, _REPEATED.named(result_name(site))))
 
-        growing: dict[Anchor, dict[Site, Array]] = defaultdict(dict)  # up to each array, by line
+        growing: dict[Anchor, dict[Site, DynamicArray]] = defaultdict(
+            dict
+        )  # up to each array, by line
         for array, (after, nbytes) in self.arrays.items():
             site, growing[array] = array.route[-1], growing[after]
             for line, ahead in growing[after].items():
@@ -169,9 +172,9 @@ class _Layout:
             if nbytes is None and may_vary(scope, site):
                 growing[array] = growing[after] | {site: array}
 
-    def _groups(self, arrays: Iterable[Array]) -> list[list[Array]]:
+    def _groups(self, arrays: Iterable[DynamicArray]) -> list[list[DynamicArray]]:
         """Group arrays that start at one address by their turns. Each further group is a fault."""
-        groups: list[list[Array]] = []
+        groups: list[list[DynamicArray]] = []
         for array in arrays:
             # A group's last array is the one that may be of the same call.
             if own := next((g for g in groups if self._take_turns(g[-1], array)), None):
@@ -184,7 +187,7 @@ class _Layout:
             groups.append([array])
         return groups
 
-    def _take_turns(self, one: Array, other: Array) -> bool:
+    def _take_turns(self, one: DynamicArray, other: DynamicArray) -> bool:
         """Tell whether both are one helper's scratch array, in calls that are not nested."""
         if not (one.is_scratch and other.is_scratch and one.returns == other.returns):
             return False

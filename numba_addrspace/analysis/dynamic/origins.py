@@ -16,7 +16,7 @@ from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.device import shared
 
 
-class Array(NamedTuple):
+class DynamicArray(NamedTuple):
     """A dynamic array, as the function at the end of its route knows it."""
 
     route: tuple[Site, ...]  # the call to `dynamic`, and then the calls that lead to it
@@ -36,12 +36,12 @@ class Array(NamedTuple):
     def name(self) -> str:
         return result_name(self.reach[-1])
 
-    def through(self, call: Site, *, is_returned: bool) -> Array:
+    def through(self, call: Site, *, is_returned: bool) -> DynamicArray:
         """Return this array of a callee's as the caller knows it."""
-        return Array((*self.route, call), self.returns + is_returned)
+        return DynamicArray((*self.route, call), self.returns + is_returned)
 
 
-class Parameter(NamedTuple):
+class PassedArray(NamedTuple):
     """The `part`th array of the parameter that `site` takes in."""
 
     site: Site
@@ -51,7 +51,7 @@ class Parameter(NamedTuple):
 class Origin(NamedTuple):
     """Where a value comes from. A `Site` makes an array that is not dynamic."""
 
-    source: Array | Parameter | Site | Value
+    source: DynamicArray | PassedArray | Site | Value
     is_cut: bool = False  # whether the value may be only part of it
 
 
@@ -60,13 +60,13 @@ def result_name(site: Site) -> str:
     return site.function.result_name(site.statement)
 
 
-class Scope:
+class LiveCode:
     """What may run of one function. `callees` has the scopes of each call that is followed."""
 
     def __init__(self, program: Program, function: Procedure) -> None:
         self.program, self.function = program, function
         self.graph = branches.live_graph(function)
-        self.callees: dict[Site, list[Scope]] = {}
+        self.callees: dict[Site, list[LiveCode]] = {}
         self.origins = functools.cache(self._origins)
         self.assigned = functools.cache(self._assigned)
 
@@ -88,7 +88,7 @@ class Scope:
         target = site.statement.target
         return [Value(self.function, target, n) for n in range(len(self.function.memory(target)))]
 
-    def passed(self, call: Site, parameter: Parameter) -> Value | Site:
+    def passed(self, call: Site, parameter: PassedArray) -> Value | Site:
         """Return what `call` passes for a callee's parameter, or itself if that is not known."""
         return passed_as(call, parameter.site, parameter.part) or call
 
@@ -114,9 +114,9 @@ class Scope:
             return []
         if isinstance(site.statement.value, numba_ir.arg_types):
             is_launched = self.program.is_kernel and self.function is self.program.entry
-            return [Origin(site if is_launched else Parameter(site, value.part))]
+            return [Origin(site if is_launched else PassedArray(site, value.part))]
         if site in self.allocations:
-            return [Origin(Array((site,)))]
+            return [Origin(DynamicArray((site,)))]
         origins: list[Origin] = []
         for _, source, _ in steps_at(self.program, value, site):
             if source and source.calls:
@@ -129,20 +129,20 @@ class Scope:
         for callee in self.callees.get(call, []):
             if callee.function is result.function:
                 for source, is_cut in callee.origins(result):
-                    if isinstance(source, Array):
+                    if isinstance(source, DynamicArray):
                         source = source.through(call, is_returned=True)
-                    elif isinstance(source, Parameter):
+                    elif isinstance(source, PassedArray):
                         source = self.passed(call, source)
                     yield Origin(source, is_cut)
 
 
-def scopes(program: Program) -> list[Scope]:
+def scopes(program: Program) -> list[LiveCode]:
     """Return a scope for each function that may run, callees first, and so the entry's last.
 
     A recursive call is followed once, to scopes of their own. That shows whether two levels clash.
     """
     closing: set[tuple[Site, Procedure]] = set()  # every cycle of calls has one of these
-    finished: dict[tuple[Procedure, bool], Scope] = {}
+    finished: dict[tuple[Procedure, bool], LiveCode] = {}
     calls: dict[Procedure, list[tuple[Site, Procedure]]] = {f: [] for f in program.functions}
     for site, callees in program.callees.items():
         calls[site.function] += ((site, callee) for callee in callees)
@@ -156,9 +156,9 @@ def scopes(program: Program) -> list[Scope]:
                 closing.add((site, callee))
         is_open[function] = False
 
-    def visit(function: Procedure, has_recurred: bool) -> Scope:
+    def visit(function: Procedure, has_recurred: bool) -> LiveCode:
         if (function, has_recurred) not in finished:
-            scope = Scope(program, function)
+            scope = LiveCode(program, function)
             for site, callee in calls[function]:
                 recurs = (site, callee) in closing
                 if scope.may_run(site.statement) and not (recurs and has_recurred):

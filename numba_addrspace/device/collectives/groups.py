@@ -8,13 +8,11 @@ from numba import cuda, int32, types
 from numba_addrspace._numba import cgutils
 from numba_addrspace.device.builtins import Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering.assumptions import assume
-from numba_addrspace.lowering.calls import inlined
-from numba_addrspace.lowering.primitives import special_register
-from numba_addrspace.lowering.team import Team
-from numba_addrspace.types.legality import MOST_THREADS
-
-LANES, ALL_LANES = 32, -1
+from numba_addrspace.lowering.core.assumptions import assume
+from numba_addrspace.lowering.core.device_calls import inlined
+from numba_addrspace.lowering.ptx.primitives import special_register
+from numba_addrspace.lowering.ptx.team import Team
+from numba_addrspace.types.hardware import FULL_MASK, MOST_THREADS, WARP_SIZE
 
 
 class Group(NamedTuple):
@@ -27,7 +25,7 @@ class Group(NamedTuple):
     def of(name: str, threads: Any = None) -> "Group":
         """Return the group of the function `name`, such as `block.reduce`."""
         if name.startswith("warp."):
-            return Group("warp", LANES)
+            return Group("warp", WARP_SIZE)
         if threads is not None and (type(threads) is not int or not 0 < threads <= MOST_THREADS):
             problem = f"nas.{name} cannot run on threads={threads!r}"
             refuse(
@@ -49,14 +47,14 @@ class Group(NamedTuple):
 
 @inlined
 def _synchronise_warp() -> None:
-    cuda.syncwarp(ALL_LANES)
+    cuda.syncwarp(FULL_MASK)
 
 
 @inlined
 def lanes_present(rank: int, size: int) -> int:
     """Return the mask of a warp. A block's last one may be short."""
-    is_whole = size % LANES == 0 or rank | LANES - 1 < size
-    return int32(ALL_LANES if is_whole else ~(ALL_LANES << size % LANES))
+    is_whole = size % WARP_SIZE == 0 or rank | WARP_SIZE - 1 < size
+    return int32(FULL_MASK if is_whole else ~(FULL_MASK << size % WARP_SIZE))
 
 
 def place_in(group: str, threads: int) -> tuple[int, int]:

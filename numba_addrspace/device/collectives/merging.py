@@ -12,11 +12,11 @@ import numpy as np
 from numba import cuda, int32, types, uint32, uint64
 
 from numba_addrspace.device import local, shared
-from numba_addrspace.device.collectives.groups import LANES, lanes_present, place_in
-from numba_addrspace.device.collectives.seams import SEAM_COLUMNS, join_lanes, join_warps
+from numba_addrspace.device.collectives.groups import lanes_present, place_in
+from numba_addrspace.device.collectives.merge_partitions import SEAM_COLUMNS, join_lanes, join_warps
 from numba_addrspace.device.unrolling import unroll
-from numba_addrspace.lowering.calls import inlined
-from numba_addrspace.types.legality import MOST_THREADS
+from numba_addrspace.lowering.core.device_calls import inlined
+from numba_addrspace.types.hardware import MOST_THREADS, WARP_SIZE
 
 MOST_ITEMS = 64
 FIRST, LAST = range(2)
@@ -39,7 +39,7 @@ class Work(NamedTuple):
     @property
     def warps(self) -> int:
         """The most warps that the block may have."""
-        return -(-(self.threads or MOST_THREADS) // LANES)
+        return -(-(self.threads or MOST_THREADS) // WARP_SIZE)
 
 
 def _transpositions(length: int) -> list[tuple[int, int]]:
@@ -199,7 +199,7 @@ def sorting(work: Work, has_heads: bool) -> Any:
     @inlined
     def synchronise(span: int) -> None:
         """Wait for the threads of two runs, each of which has `span` of them."""
-        if span < LANES:
+        if span < WARP_SIZE:
             rank, size = place_in("block", threads)
             cuda.syncwarp(lanes_present(rank, size))
         else:

@@ -14,8 +14,8 @@ from numba_addrspace.device.collectives.groups import Group
 from numba_addrspace.device.collectives.merging import MOST_ITEMS, Work, merging, sorting
 from numba_addrspace.device.collectives.tiles import check_line, reaching
 from numba_addrspace.device.collectives.values import check_operator
-from numba_addrspace.lowering.calls import argument_type, calling, inlined
-from numba_addrspace.lowering.stops import stop_unless
+from numba_addrspace.lowering.core.device_calls import argument_type, calling, inlined
+from numba_addrspace.lowering.ptx.traps import device_assert
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.array import Facts
 
@@ -27,7 +27,7 @@ _NAN_LAST = {
 _UFUNCS = {np.less: operator.lt, np.greater: operator.gt}
 
 
-class _Call:
+class _SortCall:
     """What a sort and a merge have in common. Making one checks it."""
 
     def __init__(
@@ -56,12 +56,12 @@ class _Call:
             count = context.make_array(self._keys)(context, builder, keys).nitems
             room = builder.mul(self._group.size(builder), count.type(self.work.length))
             problem = f"nas.{self._name}: there are more keys than `items` for each thread"
-            stop_unless(builder, builder.icmp_signed("<=", count, room), problem)
+            device_assert(builder, builder.icmp_signed("<=", count, room), problem)
             for name, kind, held in ("values", self._values, values), ("heads", last, other):
                 if isinstance(kind, types.Array) and held is not keys:
                     length = context.make_array(kind)(context, builder, held).nitems
                     problem = f"nas.{self._name}: there are fewer {name} than keys"
-                    stop_unless(builder, builder.icmp_signed(">=", length, count), problem)
+                    device_assert(builder, builder.icmp_signed(">=", length, count), problem)
             return call(
                 context, builder, keys, values, context.get_constant_null(self._less), other
             )
@@ -121,7 +121,7 @@ _CHANGES = [
 
 @defines(block.sort, "block.sort", _CONSTANTS, [*_CHANGES, *reaching(Operation.LOAD, "heads")])
 def _define_sort(heads: Any, **arguments: Any) -> tuple[types.Type, Emitter]:
-    call, has_heads = _Call("block.sort", **arguments), not is_absent(heads)
+    call, has_heads = _SortCall("block.sort", **arguments), not is_absent(heads)
     if has_heads:
         check_line("block.sort", heads)
     result, emit = call.define(sorting(call.work, has_heads), heads if has_heads else types.none)
@@ -136,7 +136,7 @@ def _define_sort(heads: Any, **arguments: Any) -> tuple[types.Type, Emitter]:
 
 @defines(block.merge, "block.merge", _CONSTANTS, _CHANGES)
 def _define_merge(middle: types.Type, **arguments: Any) -> tuple[types.Type, Emitter]:
-    call = _Call("block.merge", **arguments)
+    call = _SortCall("block.merge", **arguments)
     if not isinstance(middle, types.Integer):
         refuse(f"nas.block.merge cannot take {middle} for the middle", "give an integer")
     _, emit = call.define(merging(call.work), middle)
@@ -145,6 +145,6 @@ def _define_merge(middle: types.Type, **arguments: Any) -> tuple[types.Type, Emi
         makes_sense = emit(context, builder, keys, values, at)
         if not call.work.is_trusted:
             problem = "nas.block.merge: `middle` is outside the keys, which are not one sorted run"
-            stop_unless(builder, makes_sense, problem)
+            device_assert(builder, makes_sense, problem)
 
     return types.none, emit_merge

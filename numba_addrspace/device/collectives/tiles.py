@@ -15,17 +15,18 @@ from numba_addrspace.device import block, operands, warp
 from numba_addrspace.device.access import load, store
 from numba_addrspace.device.aligning import aligned
 from numba_addrspace.device.builtins import Does, Emitter, choice, defines, refuse
-from numba_addrspace.device.collectives.groups import LANES, Group, place_in
+from numba_addrspace.device.collectives.groups import Group, place_in
 from numba_addrspace.device.collectives.values import neighbours, value_type
 from numba_addrspace.device.unrolling import unroll
-from numba_addrspace.lowering import qualified
-from numba_addrspace.lowering.calls import calling, inlined
-from numba_addrspace.lowering.stops import stop_unless
+from numba_addrspace.lowering.core.device_calls import calling, inlined
+from numba_addrspace.lowering.ptx import qualified
+from numba_addrspace.lowering.ptx.traps import device_assert
 from numba_addrspace.types import AddressSpace, Misuse, Operation, alignment, space_of
 from numba_addrspace.types.array import Facts
+from numba_addrspace.types.hardware import VECTOR_BYTES, WARP_SIZE
 
 
-class _Layout(NamedTuple):
+class _TileLayout(NamedTuple):
     """Each thread has `runs` of `length` elements, which can move in vectors of `width`."""
 
     group: Group
@@ -46,7 +47,7 @@ def _at(items: Any, index: int) -> Any:
 
 
 @functools.cache
-def _transfer(verb: str, layout: _Layout, cache: str | None) -> Any:
+def _transfer(verb: str, layout: _TileLayout, cache: str | None) -> Any:
     """Make a load or a store. Whole tiles move in vectors, if the array allows them."""
     (name, threads), runs, length, width, itemsize, is_packed, is_aligned = layout
     nbytes, vectors = width * itemsize, length // width
@@ -112,8 +113,10 @@ def _exchange(group: Group, length: int, to_blocked: bool) -> Any:
         """Blocks of an even length would meet in the same banks, so permute each 32 slots."""
         rank, size = place_in(name, threads)
         index = rank * length + i if is_blocked else i * size + rank
-        is_permuted = length % 2 == 0 and (size % LANES == 0 or index | LANES - 1 < size * length)
-        return index ^ index // LANES % LANES if is_permuted else index
+        is_permuted = length % 2 == 0 and (
+            size % WARP_SIZE == 0 or index | WARP_SIZE - 1 < size * length
+        )
+        return index ^ index // WARP_SIZE % WARP_SIZE if is_permuted else index
 
     @inlined
     def exchange(items: Any, scratch: Any) -> None:
@@ -161,10 +164,10 @@ def _define_transfer(
     choice(name, "cache", cache, [None, *caches])
 
     runs, itemsize = shape[0] if order == "striped" else 1, alignment.itemsize(array.dtype)
-    width = math.gcd(shape[-1], math.prod(shape) // runs, alignment.WIDEST // itemsize)
+    width = math.gcd(shape[-1], math.prod(shape) // runs, VECTOR_BYTES // itemsize)
     proofs = alignment.has_packed_rows(array), alignment.start_alignment(array) >= width * itemsize
     sizes = runs, math.prod(shape) // runs, width, itemsize
-    layout = _Layout(Group.of(name, threads), *sizes, *proofs)
+    layout = _TileLayout(Group.of(name, threads), *sizes, *proofs)
     result, call = calling(_transfer(verb, layout, cache), items, array)
     if verb == "load":
         return result, call
@@ -189,7 +192,7 @@ def _define_exchange(
         have = context.make_array(scratch)(context, builder, common).nitems
         needed = builder.mul(group.size(builder), have.type(length))
         problem = f"nas.{name}: the scratch array is shorter than the tile"
-        stop_unless(builder, builder.icmp_signed(">=", have, needed), problem)
+        device_assert(builder, builder.icmp_signed(">=", have, needed), problem)
         return call(context, builder, own, common)
 
     return result, emit

@@ -17,13 +17,13 @@ from numba_addrspace._numba import (
 )
 from numba_addrspace.device import warp
 from numba_addrspace.device.builtins import Emitter, defines, refuse
-from numba_addrspace.device.collectives.groups import ALL_LANES
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering.calls import calling, inlined
-from numba_addrspace.lowering.matching import match_byte
-from numba_addrspace.lowering.primitives import keep_together
-from numba_addrspace.lowering.words import from_lanes, to_lanes
+from numba_addrspace.lowering.core.device_calls import calling, inlined
+from numba_addrspace.lowering.core.words import from_lanes, to_lanes
+from numba_addrspace.lowering.ptx.matching import match_byte
+from numba_addrspace.lowering.ptx.primitives import keep_together
 from numba_addrspace.types import AddressSpaceError, alignment
+from numba_addrspace.types.hardware import FULL_MASK
 from numba_addrspace.types.structure import rebuild
 
 _SHUFFLES = {"from": cuda.shfl_sync, "up": cuda.shfl_up_sync, "down": cuda.shfl_down_sync}
@@ -118,12 +118,12 @@ def _shuffle_warp(value: types.Type, lane: types.Type) -> tuple[types.Type, Emit
 
     def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, source: ir.Value) -> ir.Value:
         held = context.cast(builder, held, value, result)
-        return emit_shuffle(context, builder, cgutils.int32_t(ALL_LANES), held, source)
+        return emit_shuffle(context, builder, cgutils.int32_t(FULL_MASK), held, source)
 
     return result, emit
 
 
-_match_any = inlined(lambda word: uint32(cuda.match_any_sync(ALL_LANES, word)))
+_match_any = inlined(lambda word: uint32(cuda.match_any_sync(FULL_MASK, word)))
 
 
 @defines(warp.match, "warp.match")

@@ -2,7 +2,3 @@
 
 A kernel calls its services at each access, barrier and loop, so they have to be native code.
 """
-
-from numba_addrspace.emulator.machine import access, flights, halves, scheduler, synchronisation
-
-__all__ = ["access", "flights", "halves", "scheduler", "synchronisation"]

@@ -5,9 +5,9 @@ Lanes run one after another, so their accesses are gathered back into requests: 
 """
 
 from numba_addrspace.emulator.machine.native import native
-from numba_addrspace.emulator.machine.state import REQUESTS, WARP, Machine
+from numba_addrspace.emulator.machine.state import REQUESTS, Machine
+from numba_addrspace.types.hardware import BANK_BYTES, BANKS, VECTOR_BYTES, WARP_SIZE
 
-BANKS, BANK_BYTES, WIDEST = 32, 4, 16
 _WARP_KEY = 0x2545F4914F6CDD1D  # any large number
 
 
@@ -46,8 +46,8 @@ def tally_requests(m: Machine, count: int) -> None:
         request = m.requests[number]
         tally = m.tallies[request.line, request.access]
         tally.requests += request.pieces
-        together = WARP * BANK_BYTES // max(request.width, BANK_BYTES)  # wide lanes take turns
-        for first in range(0, WARP, together):
+        together = WARP_SIZE * BANK_BYTES // max(request.width, BANK_BYTES)  # wide lanes take turns
+        for first in range(0, WARP_SIZE, together):
             ways = count_ways(m, number, first, first + together)
             tally.conflicts += request.pieces * max(ways - 1, 0)
             tally.ways = max(tally.ways, ways)
@@ -65,16 +65,16 @@ def tally_requests(m: Machine, count: int) -> None:
 def note_request(m: Machine, offset: int, size: int, align: int, access: int) -> None:
     if m.request_count == REQUESTS:
         tally_requests(m, REQUESTS // 2)
-    key = m.instance + m.current // WARP * _WARP_KEY
+    key = m.instance + m.current // WARP_SIZE * _WARP_KEY
     slot = slot_of(m, key)
     if not m.request_slots[slot]:
         request = m.requests[m.request_count]
         request.key, request.slot, request.lanes = key, slot, 0
         request.line, request.access = m.line, access
-        request.width = min(size & -size, align, WIDEST)
+        request.width = min(size & -size, align, VECTOR_BYTES)
         request.pieces = size // request.width
         m.request_count += 1
         m.request_slots[slot] = m.request_count
     request = m.requests[m.request_slots[slot] - 1]
-    request.offsets[m.current % WARP] = offset
-    request.lanes |= 1 << m.current % WARP
+    request.offsets[m.current % WARP_SIZE] = offset
+    request.lanes |= 1 << m.current % WARP_SIZE

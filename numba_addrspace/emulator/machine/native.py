@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 import numba
 from numba import types
 
+from numba_addrspace._numba.pipeline import WITHOUT_NRT
 from numba_addrspace.emulator import jit
 from numba_addrspace.emulator.machine.state import MACHINE, Machine, Pause
 
@@ -39,7 +40,7 @@ def _jit_enabled() -> Iterator[None]:
 
 def _compile(decorator: Any, function: Callable[..., Any], **options: Any) -> Any:
     *parameters, result = (_TYPES[t] for t in inspect.get_annotations(function).values())
-    options |= {"error_model": "numpy", "_nrt": False}
+    options |= {"error_model": "numpy"} | WITHOUT_NRT
     with _jit_enabled():
         try:
             compiler = decorator(result(*parameters), cache=True, **options)

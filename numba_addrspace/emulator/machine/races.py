@@ -5,7 +5,8 @@ synchronisation, so an access from an earlier block needs no erasing.
 """
 
 from numba_addrspace.emulator.machine.native import checking, native, pause, suspend
-from numba_addrspace.emulator.machine.state import ROUNDS, WARP, Access, Machine, Pause, State
+from numba_addrspace.emulator.machine.state import ROUNDS, AccessKind, Machine, Pause, State
+from numba_addrspace.types.hardware import WARP_SIZE
 
 KINDS = ("a store", "a load", "an atomic", "a compare-and-swap or an ordered load")
 STORED, LOADED, UPDATED, SWAPPED = range(len(KINDS))
@@ -13,17 +14,17 @@ STORED, LOADED, UPDATED, SWAPPED = range(len(KINDS))
 # The kind that each access is remembered as, and the kinds that it races with. A compare-and-swap
 # may meet loads, because a loop around one starts with a load, and copes with a stale value.
 _RULES = {
-    Access.LOAD: (LOADED, [STORED, UPDATED]),
-    Access.RECORD: (LOADED, [STORED, UPDATED]),
-    Access.STORE: (STORED, [STORED, LOADED, UPDATED, SWAPPED]),
-    Access.ATOMIC: (UPDATED, [STORED, LOADED]),
-    Access.EXCHANGE: (UPDATED, [STORED, LOADED]),
-    Access.POLL: (UPDATED, [STORED, LOADED]),
-    Access.SWAP: (SWAPPED, [STORED]),
-    Access.OBSERVE: (SWAPPED, [STORED]),
+    AccessKind.LOAD: (LOADED, [STORED, UPDATED]),
+    AccessKind.RECORD: (LOADED, [STORED, UPDATED]),
+    AccessKind.STORE: (STORED, [STORED, LOADED, UPDATED, SWAPPED]),
+    AccessKind.ATOMIC: (UPDATED, [STORED, LOADED]),
+    AccessKind.EXCHANGE: (UPDATED, [STORED, LOADED]),
+    AccessKind.POLL: (UPDATED, [STORED, LOADED]),
+    AccessKind.SWAP: (SWAPPED, [STORED]),
+    AccessKind.OBSERVE: (SWAPPED, [STORED]),
 }
-_KIND = tuple(_RULES[access][0] for access in Access)
-_RIVALS = tuple(sum(1 << kind for kind in _RULES[access][1]) for access in Access)
+_KIND = tuple(_RULES[access][0] for access in AccessKind)
+_RIVALS = tuple(sum(1 << kind for kind in _RULES[access][1]) for access in AccessKind)
 
 
 @native
@@ -32,7 +33,10 @@ def is_unordered(m: Machine, granule: int, kind: int, which: int) -> bool:
     trace, us = m.traces[granule, kind, which], m.threads[m.current]
     if trace.time < m.barrier_passed or trace.thread == m.current:
         return False
-    if trace.thread // WARP == m.current // WARP and trace.time < us.known[trace.thread % WARP]:
+    if (
+        trace.thread // WARP_SIZE == m.current // WARP_SIZE
+        and trace.time < us.known[trace.thread % WARP_SIZE]
+    ):
         return False
     # A lock or a flag: they have fenced since, and then we did an atomic. On what, we do not ask.
     return trace.time >= us.acquired or trace.time >= m.threads[trace.thread].published
@@ -52,9 +56,9 @@ def refuse_races(m: Machine, granule: int, rivals: int) -> None:
 def remember(m: Machine, granule: int, kind: int) -> None:
     """Of many unordered accesses keep two, from different warps if there are any."""
     which = int(is_unordered(m, granule, kind, 0))
-    warp = m.traces[granule, kind, 0].thread // WARP
-    spans_warps = which and m.traces[granule, kind, 1].thread // WARP != warp
-    if not (spans_warps and m.current // WARP == warp and is_unordered(m, granule, kind, 1)):
+    warp = m.traces[granule, kind, 0].thread // WARP_SIZE
+    spans_warps = which and m.traces[granule, kind, 1].thread // WARP_SIZE != warp
+    if not (spans_warps and m.current // WARP_SIZE == warp and is_unordered(m, granule, kind, 1)):
         trace = m.traces[granule, kind, which]
         trace.time, trace.thread, trace.line = m.now, m.current, m.line
 
@@ -86,8 +90,10 @@ def check_shared(
         if rivals:
             refuse_flights(m, granule)
     # Wider than its alignment, it is a struct or a copy, and may well take in padding too.
-    is_junk = written == 0 if access == Access.RECORD or size > align else written < stop - first
-    reads = access != Access.STORE and access != Access.EXCHANGE
+    is_junk = (
+        written == 0 if access == AccessKind.RECORD or size > align else written < stop - first
+    )
+    reads = access != AccessKind.STORE and access != AccessKind.EXCHANGE
     if reads and is_junk and checking(m, Pause.UNWRITTEN):
         # Mostly a barrier is missing, and the writer is just behind. Give every warp a turn.
         for _ in range(ROUNDS + 1):

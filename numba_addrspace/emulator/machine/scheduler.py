@@ -13,15 +13,9 @@ from numba_addrspace.emulator.machine.native import (
     suspend,
     switch,
 )
-from numba_addrspace.emulator.machine.state import (
-    QUANTUM,
-    ROUNDS,
-    WARP,
-    Machine,
-    Pause,
-    State,
-)
+from numba_addrspace.emulator.machine.state import QUANTUM, ROUNDS, Machine, Pause, State
 from numba_addrspace.emulator.machine.synchronisation import release_block, release_lanes
+from numba_addrspace.types.hardware import WARP_SIZE
 
 CALLBACK_STEPS = 100
 _UNSTARTED = -1  # in place of a thread's line
@@ -68,8 +62,8 @@ def run_block(m: Machine) -> None:
         thread.groups = thread.landed = thread.agreements = 0
     while True:
         ran = False
-        for first in range(0, m.thread_count, WARP):
-            ran |= run_warp(m, first, min(first + WARP, m.thread_count))
+        for first in range(0, m.thread_count, WARP_SIZE):
+            ran |= run_warp(m, first, min(first + WARP_SIZE, m.thread_count))
         if not ran:
             tally_requests(m, m.request_count)
             if not release_block(m):
@@ -122,7 +116,7 @@ def register(m: Machine, which: int, axis: int) -> int:
 
 @service
 def lane(m: Machine) -> int:
-    return m.current % WARP
+    return m.current % WARP_SIZE
 
 
 @service

@@ -9,9 +9,13 @@ import numpy as np
 
 from numba_addrspace.types import Operation
 from numba_addrspace.types.copies import MAX_GROUPS
-from numba_addrspace.types.legality import MOST_SHARED_BYTES, MOST_THREADS
+from numba_addrspace.types.hardware import (
+    ALLOCATION_ALIGNMENT,
+    MOST_SHARED_BYTES,
+    MOST_THREADS,
+    WARP_SIZE,
+)
 
-WARP = 32
 MAX_LINES = 1 << 16
 
 # A kernel never holds a host address. Its pointers name a region, and point near the middle of the
@@ -25,7 +29,7 @@ SCRAMBLE = 2_592_223
 UNSCRAMBLE = pow(SCRAMBLE, -1, NAMES)
 LOCAL_REGIONS = 2048  # the lowest numbers, which mean something else in each thread
 REGIONS = 1 << 18
-ALIGNMENT = 256  # to which a pointer agrees with the host address behind it
+ALIGNMENT = ALLOCATION_ALIGNMENT  # to which a pointer agrees with the host address behind it
 
 QUANTUM = 64  # the steps that a lane takes before the next one has its turn
 ROUNDS = 16  # the turns that each lane has before the next warp's
@@ -45,7 +49,7 @@ def region_of(pointer: int) -> int:
     return number if 0 <= name < NAMES and number < REGIONS else 0
 
 
-class Access(enum.IntEnum):
+class AccessKind(enum.IntEnum):
     LOAD = 0
     RECORD = 1  # the load of a whole record, which may take in padding that nothing has written
     STORE = 2
@@ -57,10 +61,10 @@ class Access(enum.IntEnum):
 
 
 OPERATIONS = {
-    **dict.fromkeys(Access, Operation.ATOMIC),
-    Access.LOAD: Operation.LOAD,
-    Access.RECORD: Operation.LOAD,
-    Access.STORE: Operation.STORE,
+    **dict.fromkeys(AccessKind, Operation.ATOMIC),
+    AccessKind.LOAD: Operation.LOAD,
+    AccessKind.RECORD: Operation.LOAD,
+    AccessKind.STORE: Operation.STORE,
 }
 
 
@@ -113,13 +117,13 @@ THREAD = _record(
     commits=(np.int64, MAX_GROUPS),  # the times of its last groups. Copies before `landed` have.
     index=(np.int64, 3),
     details=(np.int64, 9),  # for Python, when the machine pauses
-    known=(np.int64, WARP),  # until when each lane's accesses are ordered before ours
+    known=(np.int64, WARP_SIZE),  # until when each lane's accesses are ordered before ours
     regions=(REGION, LOCAL_REGIONS),
 )
 # An earlier access to shared memory.
 TRACE = np.dtype([("time", np.int64), ("thread", np.int32), ("line", np.int32)], align=True)
 # What the lanes of a warp ask of shared memory in one instruction.
-REQUEST = _record("key slot line access width pieces lanes", offsets=(np.int32, WARP))
+REQUEST = _record("key slot line access width pieces lanes", offsets=(np.int32, WARP_SIZE))
 # What the first thread to make its `number`th claim of agreement had. Older ones go unchecked.
 AGREEMENT = _record("time number digest")
 AGREEMENTS = 4096
@@ -136,7 +140,7 @@ MACHINE = _record(
     " checks max_steps thread_count dynamic_bytes shared shared_bytes granule"
     " current steps quantum resumes host_context paused_context scheduler_context"
     " now block_began barrier_passed votes request_count pause",
-    legal=(np.int64, len(Access)),  # for each access, a bit for each space that allows it
+    legal=(np.int64, len(AccessKind)),  # for each access, a bit for each space that allows it
     grid=(np.int64, 3),
     block=(np.int64, 3),
     block_index=(np.int64, 3),
@@ -148,8 +152,8 @@ MACHINE = _record(
     agreements=(AGREEMENT, AGREEMENTS),
     requests=(REQUEST, REQUESTS),
     request_slots=(np.int32, 4 * REQUESTS),
-    banks=(np.int32, (WARP, WARP + 1)),
-    tallies=(TALLY, (MAX_LINES, len(Access))),
+    banks=(np.int32, (WARP_SIZE, WARP_SIZE + 1)),
+    tallies=(TALLY, (MAX_LINES, len(AccessKind))),
     nowhere=(np.int64, 8192),  # where unchecked accesses go when they are out of bounds
 )
 

@@ -1,7 +1,8 @@
 """Barriers, fences and warp collectives: how a thread waits, and when it may go on."""
 
 from numba_addrspace.emulator.machine.native import checking, native, pause, service, suspend
-from numba_addrspace.emulator.machine.state import AGREEMENTS, WARP, Machine, Pause, State
+from numba_addrspace.emulator.machine.state import AGREEMENTS, Machine, Pause, State
+from numba_addrspace.types.hardware import WARP_SIZE
 
 SHUFFLE_INDEX, SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_XOR = range(4)
 VOTE_ALL, VOTE_ANY, VOTE_EQUAL, VOTE_BALLOT = range(4)
@@ -59,9 +60,9 @@ def release_block(m: Machine) -> bool:
 def fence(m: Machine) -> None:
     """Publish this thread's accesses, and those of its warp that are ordered before them."""
     m.now += 1
-    us, first = m.threads[m.current], m.current & -WARP
+    us, first = m.threads[m.current], m.current & -WARP_SIZE
     us.published = m.now
-    for lane in range(WARP):
+    for lane in range(WARP_SIZE):
         m.threads[first + lane].published = max(m.threads[first + lane].published, us.known[lane])
 
 
@@ -71,21 +72,21 @@ def order_lanes(m: Machine, first: int, lanes: int) -> None:
     m.now += 1
     leader = -1
     for direction in range(2):  # gather into the leader, then hand back
-        for lane in range(WARP):
+        for lane in range(WARP_SIZE):
             if lanes >> lane & 1:
                 leader = first + lane if leader < 0 else leader
                 giver = m.threads[leader if direction else first + lane]
                 taker = m.threads[first + lane if direction else leader]
                 giver.known[lane] = m.now
                 taker.acquired = max(taker.acquired, giver.acquired)
-                for other in range(WARP):
+                for other in range(WARP_SIZE):
                     taker.known[other] = max(taker.known[other], giver.known[other])
 
 
 @native
 def release(m: Machine, first: int, lanes: int) -> None:
     """Let `lanes` go on, each able to see the operands of all."""
-    for lane in range(WARP):
+    for lane in range(WARP_SIZE):
         if lanes >> lane & 1:
             thread = m.threads[first + lane]
             thread.state, thread.mask = State.READY.value, lanes
@@ -129,7 +130,7 @@ def release_lanes(m: Machine, first: int, stop: int, turn_is_over: bool) -> None
 @native
 def meet(m: Machine, state: int, mask: int, operand: int) -> int:
     """Wait for the lanes in `mask`, and return those that took part."""
-    thread, own = m.threads[m.current], 1 << m.current % WARP
+    thread, own = m.threads[m.current], 1 << m.current % WARP_SIZE
     if not mask & own and checking(m, Pause.BARRIER):
         thread.details[0] = mask
         pause(m, Pause.MASK)
@@ -141,8 +142,8 @@ def meet(m: Machine, state: int, mask: int, operand: int) -> int:
 @native
 def lanes_with(m: Machine, lanes: int, operand: int) -> int:
     found = 0
-    for lane in range(WARP):
-        found |= (m.posted[(m.current & -WARP) + lane] == operand) << lane
+    for lane in range(WARP_SIZE):
+        found |= (m.posted[(m.current & -WARP_SIZE) + lane] == operand) << lane
     return found & lanes
 
 
@@ -159,9 +160,9 @@ def activemask(m: Machine) -> int:
 @service
 def shuffle(m: Machine, mask: int, mode: int, value: int, distance: int, clamp: int) -> int:
     """`clamp` holds the last lane that may be read, and above it a mask that cuts up the warp."""
-    lanes, lane = meet(m, State.AT_SHUFFLE, mask, value), m.current % WARP
-    distance, segment = distance % WARP, clamp >> 8 & WARP - 1
-    limit = lane & segment | clamp % WARP & ~segment
+    lanes, lane = meet(m, State.AT_SHUFFLE, mask, value), m.current % WARP_SIZE
+    distance, segment = distance % WARP_SIZE, clamp >> 8 & WARP_SIZE - 1
+    limit = lane & segment | clamp % WARP_SIZE & ~segment
     indexed = lane & segment | distance & ~segment
     source = (indexed, lane - distance, lane + distance, lane ^ distance)[mode & 3]
     if source < limit if mode == SHUFFLE_UP else source > limit:

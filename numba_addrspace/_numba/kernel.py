@@ -1,0 +1,61 @@
+"""A compiled kernel: how it flattens its arguments, and what the disk cache keeps of it."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace._numba import Kernel, seams
+from numba_addrspace._numba.imports import require
+
+require("numba.cuda.dispatcher:_Kernel", "_prepare_args _rebuild _reduce_states")
+require("numba.cuda.cudadrv.devicearray:DeviceNDArrayBase", "_strided_memory_view_shim")
+require("cuda.core.utils:StridedMemoryView", "_layout")
+_ADOPTION = "addrspace_adoption"
+
+
+class AdoptedKernel(Kernel):
+    """A kernel that `adopt(kernel, needs)` has made ours, and will again out of the disk cache."""
+
+    def _reduce_states(self) -> dict[str, Any]:
+        return super()._reduce_states() | {_ADOPTION: (self.adopt, self.needs)}
+
+    @classmethod
+    def _rebuild(cls, **states: Any) -> Any:
+        adopt, needs = states.pop(_ADOPTION)
+        return adopt(Kernel._rebuild(**states), needs)
+
+
+@seams.load_cached
+def _load_cached(stock: Callable[..., Any], cache: Any, context: Any, states: Any) -> Any:
+    is_ours = _ADOPTION in states
+    return AdoptedKernel._rebuild(**states) if is_ours else stock(cache, context, states)
+
+
+class FlatteningKernel(Kernel):
+    """A kernel whose method `flatten(stock, ...)` wraps `flatten_argument`."""
+
+    def _prepare_args(self, *args: Any) -> None:
+        self.flatten(super()._prepare_args, *args)
+
+
+def flatten_argument(
+    kernel: Any, argtype: Any, value: Any, stream: Any, afterwards: list[Any], fields: list[Any]
+) -> None:
+    """Append an argument's parameters to `fields`, and any copy back to `afterwards`."""
+    kernel._prepare_args(argtype, value, stream, afterwards, fields)
+
+
+def view_of(device_array: Any) -> Any:
+    """Return a device array as `flatten_argument` reads it."""
+    return device_array._strided_memory_view_shim
+
+
+def view_at(pointer: int, like: np.ndarray) -> Any:
+    """Return the same for memory that is laid out as a NumPy array is."""
+    order = {"is_contiguous_c": True, "is_contiguous_f": True}  # which counts only with no axes
+    layout = SimpleNamespace(strides_in_bytes=like.strides, **order)
+    return SimpleNamespace(
+        ptr=pointer, size=like.size, shape=like.shape, dtype=like.dtype, _layout=layout
+    )

@@ -1,0 +1,109 @@
+"""A code library: the LLVM modules of a kernel, and what is compiled and linked from them."""
+
+import dataclasses
+from typing import Any
+
+from cuda.core import Linker, ObjectCode
+
+from numba_addrspace._numba.imports import find, require
+
+require(
+    "numba.cuda.codegen:CUDACodeLibrary",
+    "_cubin_cache _ensure_cc _entry_name _link_all _linking_files _llvm_strs _lto _max_registers "
+    "_module _nvvm_options _ptx_cache _setup_functions _teardown_functions",
+)
+_Linker = require("numba.cuda.cudadrv.driver:_Linker", "_get_linker_options _object_codes")
+_warn_of_float16 = find("numba.cuda._internal.cuda_fp16:lto_warning_callback")
+
+
+def target_of(library: Any) -> tuple[int, int]:
+    """Return the compute capability that `library` would be compiled for now."""
+    return library._ensure_cc(None)[:2]
+
+
+def compiled_for(library: Any) -> tuple[int, int]:
+    """Return the compute capability that it was first compiled for."""
+    return next(iter(library._ptx_cache))[:2]
+
+
+def entry_of(library: Any) -> str:
+    """Return the symbol of its kernel."""
+    return library._entry_name
+
+
+def uses_lto(library: Any) -> bool:
+    """Tell whether it is optimised as it is linked."""
+    return library._lto
+
+
+def is_debug_build(library: Any) -> bool:
+    """Tell whether it is compiled with `debug=True`."""
+    return "g" in library._nvvm_options
+
+
+def has_modules(library: Any) -> bool:
+    """One from the disk cache has only text."""
+    return library._module is not None
+
+
+def has_callbacks(library: Any) -> bool:
+    """Tell whether loading it runs Python. That of float16 only warns if nvJitLink is missing."""
+    setup = [function for function in library._setup_functions if function is not _warn_of_float16]
+    return bool(setup or library._teardown_functions)
+
+
+def has_ir(library: Any) -> bool:
+    """Tell whether the texts that libNVVM is given have been settled."""
+    return library._llvm_strs is not None
+
+
+def set_ir(library: Any, texts: list[str]) -> None:
+    """Settle them."""
+    library._llvm_strs = texts
+
+
+def forget_ir(library: Any) -> None:
+    """Drop them, and the PTX that was made of them."""
+    library._llvm_strs = None
+    library._ptx_cache.clear()
+
+
+def with_ir(library: Any, texts: list[str]) -> Any:
+    """Return a library that is compiled from `texts`, with the same options and linked files."""
+    other = object.__new__(type(library))
+    caches: dict[str, Any] = {name: {} for name in vars(library) if name.endswith("_cache")}
+    vars(other).update(vars(library), **caches, _llvm_strs=texts)
+    return other
+
+
+def replace_cubin(library: Any, cc: Any, cubin: bytes) -> Any:
+    """Make `cubin` its binary for `cc`, and return that as `get_cubin` does."""
+    library._cubin_cache[library._ensure_cc(cc)] = code = ObjectCode.from_cubin(cubin)
+    return code
+
+
+def link_with_log(library: Any) -> tuple[bytes, str]:
+    """Link it again, as it was linked, and return the cubin and what ptxas says of it."""
+    cc = library._ensure_cc(None)
+    stock = _Linker(max_registers=library._max_registers, cc=cc, lto=library._lto)
+    library._link_all(stock, cc)
+    verbose = {"verbose": True, "ptxas_options": ["-v"], "no_cache": True}
+    options = dataclasses.replace(stock._get_linker_options(ptx=False), **verbose)
+    linker = Linker(*stock._object_codes, options=options)
+    cubin, log = bytes(linker.link("cubin").code), linker.get_info_log()
+    linker.close()
+    return cubin, log
+
+
+def linked_code(library: Any) -> list[tuple[str, bytes]]:
+    """Return the format and the bytes of the files that it links. With LTO, LTO IR comes as PTX."""
+    linker = _Linker(cc=library._ensure_cc(None), lto=library._lto)
+    for file in library._linking_files:
+        linker.add_file_guess_ext(file)
+    codes = linker._object_codes
+    found = [(c.code_type, c.code) for c in codes if c.code_type != "ltoir" or not library._lto]
+    if len(found) < len(codes):
+        linker._object_codes = [code for code in codes if code.code_type == "ltoir"]
+        linker.add_ltoir(library.get_ltoir())  # or all the rest would be dead
+        found.append(("ptx", linker.get_linked_ptx()))
+    return found

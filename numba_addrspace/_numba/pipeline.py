@@ -1,0 +1,57 @@
+"""The objects of one compile: Numba's IR, type inference, lowering and llvmlite's builder."""
+
+from typing import Any
+
+from numba_addrspace._numba.imports import require
+
+require("numba.cuda.core.ir:FunctionIR", "_definitions")
+require("numba.cuda.core.typeinfer:TypeInferer", "_skip_recursion")
+require("numba.cuda.lowering:CUDALower", "_disable_sroa_like_opt _lower_call_normal")
+require("numba.core.datamodel.models:StructModel", "_fields")
+require("numba.core.options:DefaultOptions", "_nrt")
+require("llvmlite.ir:IRBuilder", "_insert")
+_ValueProxy = require("numba.cuda.cgutils:ValueStructProxy", "_getvalue _make_refs")
+
+# How the symbols of stock's allocations and captured arrays begin.
+SHARED_SYMBOL, LOCAL_SYMBOL, CONSTANT_SYMBOL = "_cudapy_smem", "_cudapy_lmem", "_cudapy_cmem"
+WITHOUT_NRT = {"_nrt": False}  # an option of `numba.njit`
+
+
+def define(func_ir: Any, variable: Any, node: Any) -> None:
+    """Make `node` the one definition of a variable, for `get_definition`."""
+    func_ir._definitions[variable.name] = [node]
+
+
+def skips_recursion(inferer: Any) -> bool:
+    """Tell whether this is the first look at a function, which only seeks its return type."""
+    return inferer._skip_recursion
+
+
+def keeps_variables(lower: Any) -> bool:
+    """Tell whether each variable gets a slot on the stack, for a debugger."""
+    return lower._disable_sroa_like_opt
+
+
+def lower_plain_call(lower: Any, function_type: Any, call: Any, signature: Any) -> Any:
+    """Lower a call of a function that is compiled already."""
+    return lower._lower_call_normal(function_type, call, signature)
+
+
+def insert(builder: Any, instruction: Any) -> None:
+    """Add an instruction for which llvmlite's builder has no method."""
+    builder._insert(instruction)
+
+
+def fields_of(model: Any) -> tuple[str, ...]:
+    """Return the names of the members of a struct's data model."""
+    return model._fields
+
+
+def value_of(proxy: Any) -> Any:
+    """Return the struct that a proxy, such as `make_array`'s, holds."""
+    return proxy._getvalue()
+
+
+def plain_proxy(array_proxy: Any) -> Any:
+    """Stock's looks for an `__array__` lowering, and reloads every registry on finding none."""
+    return type("ArrayProxy", (array_proxy,), {"_make_refs": _ValueProxy._make_refs})

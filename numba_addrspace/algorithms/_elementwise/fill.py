@@ -1,0 +1,93 @@
+"""`fill` of an N-D array: by the driver where a memset does it, and else by a kernel."""
+
+import functools
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace.algorithms._elementwise.strided import (
+    Strided,
+    map_strided,
+    strided_kernel,
+    unchanged,
+)
+from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan.operators import Map
+from numba_addrspace.algorithms._plan.plans import (
+    Architectures,
+    Plan,
+    architecture,
+    maker,
+    remembered,
+)
+from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
+from numba_addrspace.runtime.launch.calls import Call, survey
+from numba_addrspace.runtime.log.snapshots import Arguments
+from numba_addrspace.runtime.stored import storable
+
+_WIDEST_MEMSET = 4
+
+
+def _pattern(dtype: np.dtype, value: Any) -> bytes:
+    return struct.pack(dtype.char, dtypes.converted("value", value, dtype))
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _known_pattern(dtype: np.dtype, value: float, sign: float) -> bytes:
+    """To convert a value takes as long as the rest of a call. `sign` tells 0.0 from -0.0."""
+    return _pattern(dtype, value)
+
+
+@storable("fill")
+class Fill(Plan):
+    """`plan(dst, value, *, stream=None)`"""
+
+    dtype: np.dtype
+    _strided: Strided
+
+    _names = ("dst",)
+
+    def __call__(self, dst: Any, value: Any, *, stream: Any = None) -> Any:
+        if type(value) in (int, float):
+            pattern = _known_pattern(self.dtype, value, value or math.copysign(1, value))
+        else:
+            pattern = _pattern(self.dtype, value)
+        return self._run(stream, (dst,), pattern)[0]
+
+    def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
+        (value,) = np.frombuffer(scalars[0], self.dtype)
+        return Arguments({}, {"dst": arrays[0], "value": value}, {"value": value})
+
+    def _queue(self, call: Call, dst: Any, pattern: bytes) -> None:
+        target = call.changes("dst", dst, self.dtype)
+        queue_fill(self, call, target, pattern)
+
+
+def queue_fill(ready: Fill, call: Call, dst: View, pattern: bytes) -> None:
+    """Set each element to these bytes, as part of a call."""
+    if not dst.size:
+        return
+    packed, unit = (len(pattern),), pattern[:_WIDEST_MEMSET]
+    if dst.strides != packed:
+        (dst,) = merge_axes(sort_axes([dst]))
+    if dst.strides == packed and pattern.endswith(unit):
+        call.set(dst, unit)
+    else:
+        map_strided(call, ready._strided, [dst], int.from_bytes(pattern, "little"))
+
+
+@maker
+def make_fill(dtype: Any, *, cc: Architectures = None) -> Fill:
+    """Compile `fill` for arrays of `dtype`."""
+    dtype = dtypes.checked(dtype)
+    bits = dtypes.bits_of(dtype)
+    return Fill(dtype, strided_kernel(architecture(cc), Map(unchanged, (bits,)), bits, (), (bits,)))
+
+
+def fill(dst: Any, value: Any, *, stream: Any = None) -> Any:
+    """Set each element of `dst` to `value`, and return the array."""
+    cc, (target,) = survey(stream, dst=dst)
+    return remembered(make_fill, target.dtype, cc=cc)(dst, value, stream=stream)

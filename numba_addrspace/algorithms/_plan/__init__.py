@@ -1,0 +1,1 @@
+"""What every algorithm is built from: a plan, its dtypes and its operators."""

@@ -1,0 +1,1 @@
+"""Reductions, of a whole array and of its segments."""

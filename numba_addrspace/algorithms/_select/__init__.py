@@ -1,0 +1,1 @@
+"""Stream compaction: keeping some elements, in order."""

@@ -1,0 +1,1 @@
+"""Radix sort and merge sort."""

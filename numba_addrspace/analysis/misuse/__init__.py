@@ -1,0 +1,1 @@
+"""The checks that refuse a kernel at compile time."""

@@ -1,0 +1,1 @@
+"""What a typed kernel adds to numba-cuda's launch."""

@@ -1,0 +1,108 @@
+"""What a typed kernel adds to a launch: room in shared memory, and checked promises."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba import cuda
+
+from numba_addrspace._numba import Kernel, driver, seams
+from numba_addrspace._numba.kernel import AdoptedKernel, FlatteningKernel
+from numba_addrspace.compiler.dispatch import launches
+from numba_addrspace.compiler.dispatch.promises import Promise
+from numba_addrspace.types.hardware import STATIC_SHARED_BYTES
+
+_MOST_DYNAMIC = driver.binding.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+
+
+class Needs(NamedTuple):
+    """What each launch of a kernel has to see to."""
+
+    name: str
+    dynamic_bytes: int  # for its arrays from `nas.shared.dynamic`, as far as they are constant
+    moved_bytes: int  # for its static arrays that live in dynamic shared memory
+    parameters: tuple[Any, ...]  # stock's type for each, or a `Promise`
+
+
+class TypedKernel(AdoptedKernel):
+    """A kernel that opts in to as much shared memory as it is launched with."""
+
+    needs: Needs
+    _needs_room: bool
+    _granted: dict[Any, int]  # the dynamic bytes that the driver allows each loaded function
+
+    @staticmethod
+    def adopt(kernel: Any, needs: Needs) -> Any:
+        """Make `kernel` one of ours. Stock's dispatcher builds no class but its own."""
+        has_promises = any(isinstance(parameter, Promise) for parameter in needs.parameters)
+        kernel.__class__ = _CheckingKernel if has_promises else TypedKernel
+        kernel.needs, kernel._granted = needs, {}
+        kernel._needs_room = bool(needs.dynamic_bytes or needs.moved_bytes)
+        return kernel
+
+    def launch(
+        self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
+    ) -> None:
+        if sharedmem or self._needs_room:
+            sharedmem = self.reserve(sharedmem)
+        Kernel.launch(self, args, griddim, blockdim, stream, sharedmem)
+
+    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+        return super().max_cooperative_grid_blocks(blockdim, self.reserve(dynsmemsize))
+
+    def reserve(self, asked: int) -> int:
+        """Return the bytes of dynamic shared memory to launch with, once the driver allows them."""
+        nbytes = max(asked, self.needs.dynamic_bytes) if asked >= 0 else asked
+        if launches.is_intercepted():
+            return nbytes
+        function, total = self.library.get_cufunc(), nbytes + self.needs.moved_bytes
+        static = function.attrs.shared
+        if total > self._granted.get(function, STATIC_SHARED_BYTES - static):
+            device = cuda.current_context().device
+            limit = device.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+            check_room(self.needs.name, static + self.needs.moved_bytes, nbytes, limit)
+            # All that there is, so that no thread can lower what another has just raised.
+            driver.driver.cuKernelSetAttribute(
+                _MOST_DYNAMIC, limit - static, function.handle, device.id
+            )
+            self._granted[function] = limit - static
+        return total
+
+
+def check_room(kernel: str, static: int, dynamic: int, limit: int) -> None:
+    """Refuse a launch that wants more shared memory than a block can have."""
+    if static + dynamic > limit:
+        raise ValueError(
+            f"cannot launch {kernel}: it wants {static + dynamic} bytes of shared memory "
+            f"({static} static and {dynamic} dynamic), and the limit for a block on this GPU "
+            f"is {limit}"
+        )
+
+
+class _CheckingKernel(TypedKernel, FlatteningKernel):
+    """A class apart, so that the arguments of other kernels pay nothing."""
+
+    @property
+    def argument_types(self) -> tuple[Any, ...]:
+        return self.needs.parameters
+
+    def flatten(self, stock: Callable[..., None], parameter: Any, value: Any, *rest: Any) -> None:
+        """Check each promise on the fields that stock has just appended, the last of `rest`."""
+        if not isinstance(parameter, Promise):
+            stock(parameter, value, *rest)
+        elif parameter.items:
+            for item, part in zip(parameter.items, value, strict=True):
+                self.flatten(stock, item, part, *rest)
+        else:
+            stock(parameter.plain, value, *rest)
+            parameter.check(self.needs.name, rest[-1])
+
+
+@seams.choose_block
+def _reserve_for_block(stock: Callable[..., int], forall: Any, dispatcher: Any) -> int:
+    """The driver finds no block size for more shared memory than it has granted."""
+    kernel = next(iter(dispatcher.overloads.values()))
+    if isinstance(kernel, TypedKernel) and not forall.thread_per_block:
+        forall = copy.copy(forall)
+        forall.sharedmem = kernel.reserve(forall.sharedmem)
+    return stock(forall, dispatcher)

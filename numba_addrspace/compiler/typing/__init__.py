@@ -1,0 +1,13 @@
+"""The type rules, hooked into Numba's type inference and the rewrites before it."""
+
+from numba_addrspace.compiler.typing import (
+    captures,
+    extensions,
+    folding,
+    inference,
+    integers,
+    numpy_rules,
+    plain_operators,
+    record_typing,
+    recursion,
+)

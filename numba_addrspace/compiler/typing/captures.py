@@ -1,0 +1,69 @@
+"""The types of the arrays and numbers that a function captures, spells out or has as defaults."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from numba_addrspace._numba import seams
+from numba_addrspace.compiler.typing import integers
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.types import AddressSpace, CUDAArray
+from numba_addrspace.types.int32 import narrowed
+from numba_addrspace.types.promotion import weakened
+from numba_addrspace.types.structure import rebuild
+
+
+class Constant(np.ndarray):
+    """A captured array that is typed even in a plain kernel, as `const.array_like` asked."""
+
+
+def _locate(numba_type: types.Type, value: Any) -> types.Type:
+    if isinstance(numba_type, types.BaseTuple):
+        return rebuild(numba_type, list(map(_locate, numba_type, value)))
+    if type(numba_type) is not types.Array:
+        return numba_type
+    # The same test as stock's lowering, which `cuda.const.array_like` has no say in.
+    if getattr(value, "__cuda_array_interface__", None) is not None:
+        return CUDAArray.of(numba_type, addrspace=AddressSpace.GLOBAL)
+    if isinstance(value, np.ndarray):
+        return CUDAArray.of(numba_type, addrspace=AddressSpace.CONSTANT, shape=value.shape)
+    return numba_type
+
+
+def _in_this_mode(stock_type: types.Type, value: Any, narrows: bool) -> types.Type:
+    found = narrowed(stock_type, value) if narrows else stock_type
+    return weakened(found, value) if unit.current().as_numpy else found
+
+
+@seams.infer_constant
+def _constant(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, value: Any) -> None:
+    stock(inferer, inst, target, value)
+    variable = inferer.typevars[target.name]
+    variable.type = _in_this_mode(variable.type, value, integers.applies_to(inferer))
+
+
+@seams.infer_global
+def _global(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, name: Any) -> None:
+    variable = inferer.typevars[target.name]
+    undecided = not variable.locked
+    stock(inferer, inst, target, name)
+    if undecided and (unit.current().typed or isinstance(name.value, Constant)):
+        variable.type = _locate(variable.type, name.value)
+    variable.type = _in_this_mode(variable.type, name.value, integers.applies_to(inferer))
+
+
+@seams.resolve_module_constant
+def _module_attribute(
+    stock: Callable[..., Any], context: Any, module: types.Module, name: str
+) -> types.Type | None:
+    if (found := stock(context, module, name)) is None:
+        return None
+    value, function = getattr(module.pymod, name), unit.current()
+    return _in_this_mode(_locate(found, value) if function.typed else found, value, function.int32)
+
+
+@seams.resolve_default
+def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any) -> types.Type:
+    return _in_this_mode(stock(context, value), value, unit.current().int32)

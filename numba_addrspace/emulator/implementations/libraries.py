@@ -1,0 +1,112 @@
+"""What a kernel takes from a C library: block copies, `print`, `reshape` and the heap."""
+
+import ctypes
+import re
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from numba_addrspace._numba import c_helpers, cgutils
+from numba_addrspace.emulator.implementations.builder import HostBuilder, implements
+from numba_addrspace.emulator.memory import Allocation
+
+_CONVERSIONS = {"%d": "i4", "%lld": "i8", "%llu": "u8", "%f": "f8", "%s": "i8"}
+_MAX_DIMENSIONS = 32
+
+
+@implements(r"llvm\.mem(cpy|move)\..*")
+def _copy(
+    host: HostBuilder, target: ir.Value, source: ir.Value, size: ir.Value, *_: ir.Value
+) -> None:
+    host.service("copy", target, source, size)
+
+
+@implements(r"llvm\.memset\..*")
+def _fill(
+    host: HostBuilder, target: ir.Value, byte: ir.Value, size: ir.Value, *_: ir.Value
+) -> None:
+    host.service("fill", target, byte, size)
+
+
+@implements("vprintf")
+def _vprintf(host: HostBuilder, template: ir.Value, arguments: ir.Value) -> ir.Value:
+    return host.python(_print, template, arguments)
+
+
+def _print(execution: Any, template: int, arguments: int) -> None:
+    def string(pointer: int) -> str:
+        return execution.read(pointer).tobytes().partition(b"\0")[0].decode(errors="replace")
+
+    def convert(match: re.Match[str]) -> str:
+        nonlocal arguments
+        if match[0] == "%%":
+            return "%"
+        if match[0] not in _CONVERSIONS:
+            raise execution.error("unsupported", f"the emulator cannot print with {match[0]}")
+        dtype = np.dtype(_CONVERSIONS[match[0]])
+        arguments += -arguments % dtype.itemsize + dtype.itemsize
+        (value,) = execution.read(arguments - dtype.itemsize, dtype.itemsize).view(dtype)
+        return (
+            string(int(value)) if match[0] == "%s" else format(value, match[0][-1].replace("u", ""))
+        )
+
+    sys.stdout.write(re.sub(r"%[^a-zA-Z%]*l*.", convert, string(template)))
+
+
+@implements("numba_attempt_nocopy_reshape")
+def _reshape(host: HostBuilder, *operands: ir.Value) -> ir.Value:
+    return host.python(_find_strides, *operands)
+
+
+def _find_strides(
+    execution: Any,
+    ndim: int,
+    shape: int,
+    strides: int,
+    new_ndim: int,
+    new_shape: int,
+    new_strides: int,
+    itemsize: int,
+    fortran: int,
+) -> int:
+    """Numba has the same function for the CPU."""
+    if max(ndim, new_ndim) > _MAX_DIMENSIONS:
+        raise execution.error("unsupported", f"reshape takes at most {_MAX_DIMENSIONS} dimensions")
+
+    def vectors(count: int, *pointers: int) -> list[int]:
+        return [count, *(execution.read(pointer, 8 * count).ctypes.data for pointer in pointers)]
+
+    old, new = vectors(ndim, shape, strides), vectors(new_ndim, new_shape, new_strides)
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 8)
+    return signature(c_helpers["attempt_nocopy_reshape"])(*old, *new, itemsize, fortran)
+
+
+# A block of the heap serves as its own NRT_MemInfo.
+implements("NRT_MemInfo_data_fast")(lambda host, meminfo: meminfo)
+implements("NRT_MemInfo_alloc_aligned")(lambda host, size, align: host.python(_allocate, size))
+
+
+def _allocate(execution: Any, size: int) -> int:
+    if not 0 <= size <= execution.free_heap_bytes:
+        return 0
+    block = Allocation(size)
+    execution.heap[block.pointer] = [block]  # once for each reference
+    execution.free_heap_bytes -= size
+    return block.pointer
+
+
+@implements("NRT_(?P<change>in|de)cref")
+def _count_reference(host: HostBuilder, meminfo: ir.Value, *, change: str) -> None:
+    def count(execution: Any, pointer: int) -> None:
+        references = execution.heap.get(pointer)
+        if references and change == "in":
+            references.append(references[0])
+        elif references and len(references) > 1:
+            references.pop()
+        elif references:
+            execution.free_heap_bytes += execution.heap.pop(pointer)[0].bytes.size
+
+    with host.if_then(cgutils.is_not_null(host, meminfo)):
+        host.python(count, meminfo)

@@ -1,0 +1,104 @@
+"""What each LLVM module and instruction was lowered from.
+
+`lineinfo=True` would not do. It changes the build, and a device function may have been compiled
+without it long before a kernel is reported on or emulated. These notes never reach the IR's text.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import cuda
+
+from numba_addrspace._numba import numba_ir, seams
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.types import Location, is_typed
+from numba_addrspace.types.copies import CopyPlan
+
+_SPECIALISATION, _STATEMENT = "_addrspace_specialisation", "_addrspace_statement"
+_NUMBA = tuple(f"{Path(package.__file__).parent}/" for package in (numba, cuda))
+
+
+@dataclass(frozen=True, eq=False)
+class Specialisation:
+    """One Python function, compiled for one set of argument types."""
+
+    func_ir: Any
+    descriptor: Any  # Numba's: the symbol, and the type of each variable
+    library: Any
+    typed: bool
+    strict: bool
+    wraparound: bool
+    architecture: tuple[int, int] | None  # the only one that it is good for
+    is_ours: bool  # stock would not have compiled it so
+    copies: list[tuple[Any, CopyPlan]] = field(default_factory=list)  # each with its statement
+
+
+def specialisation_of(module: ir.Module | None) -> Specialisation | None:
+    """Return what `module` was lowered from, unless it was made by hand or is not there."""
+    return getattr(module, _SPECIALISATION, None)
+
+
+def is_typed_module(module: ir.Module | None) -> bool:
+    """Tell whether `module` holds a specialisation that stock would not have compiled."""
+    specialisation = specialisation_of(module)
+    return specialisation is not None and specialisation.is_ours
+
+
+def statement_of(instruction: ir.Instruction) -> Any:
+    """Return the Numba IR statement behind `instruction`, or None if it is glue."""
+    return vars(instruction).get(_STATEMENT)
+
+
+def note_statement(instruction: ir.Instruction, statement: Any) -> None:
+    """Record which statement is behind `instruction`."""
+    setattr(instruction, _STATEMENT, statement)
+
+
+def statement_being_lowered(builder: ir.IRBuilder) -> Any:
+    """Return the statement that `builder` is at."""
+    return vars(builder).get(_STATEMENT)
+
+
+def note_copy(builder: ir.IRBuilder, plan: CopyPlan) -> None:
+    """Record how the statement that `builder` is at makes a copy."""
+    if specialisation := specialisation_of(builder.module):
+        specialisation.copies.append((statement_being_lowered(builder), plan))
+
+
+def is_numbas(file: str) -> bool:
+    """Tell whether `file` is part of Numba's own Python."""
+    return file.startswith(_NUMBA)
+
+
+def location_of(statement: Any) -> Location | None:
+    """Return the line of a statement, unless it lies in Numba's own Python, as in `a.sum()`."""
+    loc = getattr(statement, "loc", None)
+    if not isinstance(loc, numba_ir.loc_types) or is_numbas(loc.filename):
+        return None
+    return Location(loc.filename, loc.line)
+
+
+@seams.begin_lowering
+def _take_notes(stock: Callable[..., None], lower: Any) -> None:
+    function = unit.current()
+    is_ours = function.typed or is_typed(*set(lower.fndesc.typemap.values()))
+    options = function.typed, function.strict, function.wraparound, function.architecture
+    specialisation = Specialisation(lower.func_ir, lower.fndesc, lower.library, *options, is_ours)
+    setattr(lower.module, _SPECIALISATION, specialisation)
+    seams.lower_statement.attach(lower, _note_and_lower)
+    seams.insert_instruction.attach(lower.builder, _note_and_insert)
+    stock(lower)
+
+
+def _note_and_lower(stock: Callable[..., Any], lower: Any, statement: Any) -> Any:
+    setattr(lower.builder, _STATEMENT, statement)
+    return stock(lower, statement)
+
+
+def _note_and_insert(stock: Callable[..., None], builder: Any, instruction: Any) -> None:
+    note_statement(instruction, statement_being_lowered(builder))
+    stock(builder, instruction)

@@ -1,0 +1,1 @@
+"""What cuda-gdb is told of arrays and records."""

@@ -1,0 +1,14 @@
+"""What takes the place of stock's lowering, in typed functions and for our types."""
+
+from numba_addrspace.lowering.overrides import (
+    array_methods,
+    atomics,
+    cache_hints,
+    casts,
+    elements,
+    indexing,
+    int32_arithmetic,
+    numpy_arithmetic,
+    records,
+    registers,
+)

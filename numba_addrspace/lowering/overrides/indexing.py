@@ -1,0 +1,98 @@
+"""From an index to an address, with or without the test for a negative one."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace._numba import array_lowering, cgutils, seams
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.assumptions import assume
+from numba_addrspace.lowering.link.index_masks import maskable, maskable_offset
+
+
+def as_integers(
+    context: Any, builder: ir.IRBuilder, held: types.Type, value: ir.Value
+) -> list[ir.Value]:
+    """Return an integer, or each in a tuple, as 64 bits."""
+    if not isinstance(held, types.BaseTuple):
+        return [context.cast(builder, value, held, types.intp)]
+    items = zip(cgutils.unpack_tuple(builder, value, len(held)), held, strict=True)
+    return [context.cast(builder, *item, types.intp) for item in items]
+
+
+def item_pointer(
+    context: Any,
+    builder: ir.IRBuilder,
+    array_type: types.Array,
+    array: ir.Value,
+    index_type: types.Type,
+    index: ir.Value,
+) -> ir.Value:
+    """Return the generic address of the element at an integer, or at a tuple of them."""
+    indices = as_integers(context, builder, index_type, index)
+    struct = context.make_array(array_type)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=True)
+
+
+@seams.wrap_index
+def _wrap_index(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    index_type: types.Integer,
+    index: ir.Value,
+    size: ir.Value,
+) -> ir.Value:
+    if unit.current().wraparound or not index_type.signed:
+        return stock(context, builder, index_type, index, size)
+    index = context.cast(builder, index, index_type, types.intp)
+    assume(builder, "nonnegative", index)
+    return index
+
+
+@seams.address_item
+def _address_item(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    data: ir.Value,
+    shape: Sequence[ir.Value],
+    strides: Sequence[ir.Value],
+    layout: str,
+    indices: Sequence[ir.Value],
+    wraparound: bool = False,
+    boundscheck: bool = False,
+) -> ir.Value:
+    """Every array's index comes here. Those of atomics and cache hints are not wrapped yet."""
+    if unit.current().typed:
+        if wraparound:
+            pairs = zip(indices, shape, strict=False)
+            indices = [
+                array_lowering.fix_integer_index(context, builder, types.intp, *p) for p in pairs
+            ]
+        packed = {"C": len(indices) - 1, "F": 0}.get(layout)
+        indices = [maskable(builder, index, axis != packed) for axis, index in enumerate(indices)]
+        wraparound = False
+    return stock(context, builder, data, shape, strides, layout, indices, wraparound, boundscheck)
+
+
+@seams.get_lowering
+def _index_pointer(
+    stock: Callable[..., Any], context: Any, function: Any, signature: Any, *args: Any, **kws: Any
+) -> Any:
+    lowering = stock(context, function, signature, *args, **kws)
+    key = getattr(function, "typing_key", function)
+    is_item = key is operator.getitem or key is operator.setitem
+    if not (is_item and isinstance(signature.args[0], types.CPointer) and unit.current().typed):
+        return lowering
+
+    def lower(builder: ir.IRBuilder, operands: Sequence[ir.Value], *loc: Any) -> ir.Value:
+        pointer, index, *value = operands
+        if isinstance(signature.args[1], types.Integer):
+            index = maskable_offset(builder, index)
+        return lowering(builder, (pointer, index, *value), *loc)
+
+    return lower

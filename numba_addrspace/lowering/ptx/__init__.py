@@ -1,0 +1,1 @@
+"""NVVM's intrinsics and inline PTX, each with its host implementation."""

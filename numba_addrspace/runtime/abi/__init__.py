@@ -1,0 +1,1 @@
+"""What passes between the host and a kernel: its binary, its parameters and their layout."""

@@ -1,0 +1,135 @@
+"""A compiled kernel, wherever it came from, and how it is stored."""
+
+import dataclasses
+import functools
+import struct
+from typing import Annotated, Any
+
+from cuda.bindings import nvjitlink
+
+from numba_addrspace._numba.library import has_callbacks
+from numba_addrspace.compiler import target
+from numba_addrspace.compiler.cubin import sections
+from numba_addrspace.compiler.dispatch.exceptions import Raise, raises_of
+from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
+from numba_addrspace.emulator.listing import Listing
+from numba_addrspace.emulator.translate import translate
+from numba_addrspace.runtime.abi.parameters import (
+    CONFIGURATION,
+    Parameter,
+    check_parameter,
+    parameters_of,
+)
+from numba_addrspace.runtime.format import schema
+from numba_addrspace.runtime.format.packed_listings import pack_listing, unpack_listing
+from numba_addrspace.runtime.format.redaction import redacted_cubin, redacted_raises
+from numba_addrspace.types import EmulationError
+from numba_addrspace.types.hardware import MOST_SHARED_BYTES, MOST_THREADS, PARAMETER_BYTES
+
+SharedBytes = Annotated[int, range(MOST_SHARED_BYTES + 1)]
+
+_ELF, _FOR_CUDA = b"\x7fELF", (190).to_bytes(2, "little")  # its `e_machine`, at byte 18
+
+
+@dataclasses.dataclass(frozen=True)
+class Binary:
+    """Machine code, with all that a launch must know of it."""
+
+    symbol: str
+    cubin: bytes
+    parameters: tuple[Parameter, ...]
+    threads: Annotated[int, range(1, MOST_THREADS + 1)]  # at most; an algorithm's has just so many
+    toolkit: tuple[int, schema.Size]  # the version of CUDA that linked it
+    dynamic_bytes: SharedBytes = 0  # of shared memory, for its arrays from `nas.shared.dynamic`
+    moved_bytes: SharedBytes = 0  # of static arrays, which before sm_90 may have to become dynamic
+    cooperative: bool = False
+    carveout: Annotated[int, range(-1, 101)] | None = None
+    raises: tuple[Raise, ...] | None = None  # of a debug build
+
+    def __post_init__(self) -> None:
+        if (self.cubin[:4], self.cubin[18:20]) != (_ELF, _FOR_CUDA):
+            raise ValueError("its cubin is no ELF file for a GPU")
+        if not self.symbol.isprintable() or f"\0{self.symbol}\0".encode() not in self.cubin:
+            raise ValueError(f"its cubin has no symbol {self.symbol[:80]!r}")
+        for parameter in self.parameters:
+            check_parameter(parameter)
+        if (size := struct.calcsize("".join(p.format for p in self.parameters))) > PARAMETER_BYTES:
+            raise ValueError(
+                f"its parameters take {size} bytes, and the limit is {PARAMETER_BYTES}"
+            )
+
+    @functools.cached_property
+    def shared_bytes(self) -> int:
+        """All the shared memory of a block, unless its launch asks for more."""
+        _, static = sections(self.cubin).get(f".nv.shared.{self.symbol}", (0, 0))
+        return static + self.moved_bytes + self.dynamic_bytes
+
+    def redacted(self) -> "Binary":
+        """Return it without the folders of its source."""
+        cubin = redacted_cubin(self.cubin, is_debug_build=self.raises is not None)
+        return dataclasses.replace(self, cubin=cubin, raises=redacted_raises(self.raises))
+
+    @staticmethod
+    def of(kernel: Any) -> "Binary":
+        """Describe a kernel that numba-cuda has compiled."""
+        with target.targeting(architecture_of(kernel)):
+            cubin = bytes(kernel.library.get_cubin().code)
+        needs = getattr(kernel, "needs", None)
+        return Binary(
+            symbol=kernel.entry_name,
+            cubin=cubin,
+            parameters=parameters_of(function_of(kernel), kernel.argument_types),
+            threads=min(max_threads_of(kernel) or MOST_THREADS, MOST_THREADS),
+            toolkit=nvjitlink.version(),
+            dynamic_bytes=needs.dynamic_bytes if needs else 0,
+            moved_bytes=needs.moved_bytes if needs else 0,
+            cooperative=kernel.cooperative,
+            carveout=kernel.shared_memory_carveout,
+            raises=raises_of(kernel),
+        )
+
+
+class Kernel:
+    """What a call launches. A GPU runs its `binary`, and the emulator its `listing`."""
+
+    # Why it works only in this process, if so. It may then touch memory that it is not passed.
+    not_portable: str | None = None
+
+    def __init__(self, binary: Binary, packed_listing: bytes | None) -> None:
+        self.binary, self.packed_listing = binary, packed_listing
+        self._lay_out(binary.threads, binary.parameters)
+
+    def _lay_out(self, threads: int, parameters: tuple[Parameter, ...]) -> None:
+        self.threads, self.parameters = threads, parameters
+        self.layout = struct.Struct(CONFIGURATION + "".join(p.format for p in parameters))
+
+    @functools.cached_property
+    def listing(self) -> Listing:
+        """The code for the emulator."""
+        if self.packed_listing is None:
+            raise EmulationError(
+                "this was stored with no code for the emulator: with `emulator=False`, or because "
+                "the emulator cannot run it"
+            )
+        return unpack_listing(self.packed_listing)
+
+
+def listing_of(kernel: Any) -> bytes | None:
+    """Return the stored listing of a kernel that numba-cuda has compiled, if it can have one."""
+    try:
+        with target.targeting(architecture_of(kernel)):
+            return pack_listing(translate(kernel))
+    except EmulationError:
+        return None
+
+
+def why_not_portable(kernel: Any) -> str | None:
+    """Return why a kernel that numba-cuda has compiled works only in this process, if so."""
+    library = kernel.library
+    if library.referenced_objects:
+        return "it captures a device array, whose address is compiled in. Pass that as an argument"
+    if has_callbacks(library):
+        return "the code that it links has Python callbacks"
+    if kernel.extensions:
+        return "it has `extensions`, which are Python"
+    return None

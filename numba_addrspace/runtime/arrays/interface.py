@@ -1,0 +1,186 @@
+"""The CUDA array interface, which all adapters start from, and Numba's own arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numba import cuda
+
+from numba_addrspace._numba import Stream
+from numba_addrspace.compiler.dispatch.launches import is_intercepted
+from numba_addrspace.compiler.dispatch.streams import canonical, imported
+from numba_addrspace.runtime.abi.views import Shape, View
+from numba_addrspace.runtime.arrays import capsules
+from numba_addrspace.runtime.backend import gpu
+from numba_addrspace.runtime.backend.devices import EMULATED, Device, entered
+
+# An array's memory; its device, unless it has no address; the stream that may still be working on
+# it; whether it may be written; and what has to be kept while the memory is used on any stream.
+Description = tuple[View, int | None, int | None, bool, Any]
+
+
+class Consumer(Protocol):
+    """The call that an output is made for."""
+
+    device: Device
+    stream: int
+    given_stream: Any  # as the user passed it, or None
+    lead: Any  # its first array on the device
+
+
+class ArrayAdapter:
+    """Any array with the CUDA array interface."""
+
+    # Whether the array's stream must in turn wait for ours, as that interface asks.
+    holds_up_producer = True
+    is_immutable = False
+    # What tells its library that an array has been written, if that has to know.
+    note_write: Callable[[Any], None] | None = None
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        """Describe the argument `name`, which is going to be used on `stream`."""
+        interface = array.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise TypeError(f"`{name}` has a mask, which is not supported")
+        if (producer := interface.get("stream")) == 0:
+            raise ValueError(f"`{name}` gives the stream 0, which its interface forbids")
+        (pointer, is_read_only), strides = interface["data"], interface.get("strides")
+        shape, strides = tuple(map(int, interface["shape"])), strides and tuple(map(int, strides))
+        if (dtype := np.dtype(interface["typestr"])).kind == "V" and "descr" in interface:
+            dtype = np.lib.format.descr_to_dtype(interface["descr"])
+        view = View(int(pointer or 0), shape, strides, dtype)
+        if producer is None:  # so there is no stream to hold up, and a pool may have it back early
+            return view, ordinal_of(name, view), None, not is_read_only, array
+        return view, ordinal_of(name, view), canonical(producer), not is_read_only, None
+
+    def producer(self, name: str, array: Any, stream: int) -> int | None:
+        """Return only the stream that `describe` does, for an array that may be of any dtype."""
+        return self.describe(name, array, stream)[2]
+
+    def identify(self, arrays: Sequence[Any]) -> Hashable:
+        """Return all that `describe` would go by, if that is quicker than to describe them.
+
+        It may raise, if some are from another library. A library that pools its memory also takes
+        None, for an output still to be made: that is likely to get a known address.
+        """
+        return None
+
+    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
+        """Return what allocates an array that is ready for use on the call's stream."""
+        stream = call.given_stream
+        if stream is None:
+            stream = getattr(call.lead, "stream", None)
+        if not isinstance(stream, Stream):
+            owner, stream = stream, call.stream and Stream(call.stream, external=True)
+            if stream:
+                stream.owner = owner or call.lead
+        return functools.partial(cuda.device_array, shape, dtype, stream=stream)
+
+    def narrows(self, call: Consumer, dtype: np.dtype) -> bool:
+        """Tell whether `adopt` would convert an array to fewer bits, as JAX does without x64."""
+        info = getattr(_namespace(call), "__array_namespace_info__", None)
+        return info is not None and dtype.itemsize >= 8 and dtype.name not in info().dtypes()
+
+    def adopt(self, call: Consumer, array: Any) -> Any:
+        """Hand a new array to the library of the call's first array, if it has a way in."""
+        namespace = _namespace(call)
+        return namespace.from_dlpack(_Export(array, call)) if namespace else array
+
+    def head(self, array: Any, length: int) -> Any:
+        """Return a view of the first elements of a 1-D array."""
+        if hasattr(array, "__getitem__"):
+            return array[:length]
+        view, *_, kept = self.describe("out", array, None)
+        layout = {"shape": (length,), "strides": view.strides, "typestr": view.dtype.str}
+        interface = {"data": (view.pointer, False), "version": 3, **layout}
+        return cuda.from_cuda_array_interface(interface, owner=(array, kept))
+
+
+def _namespace(call: Consumer) -> Any:
+    has_one = hasattr(call.lead, "__array_namespace__") and call.device.ordinal != EMULATED
+    return call.lead.__array_namespace__() if has_one else None
+
+
+# A managed array has these too, and only its class tells it from a device view of its memory.
+_NUMBA_FACTS = operator.attrgetter(
+    "__class__", "device_ctypes_pointer.value", "shape", "strides", "dtype"
+)
+
+
+def _stream_of(array: Any) -> int | None:
+    return canonical(int(array.stream.handle)) if array.stream else None
+
+
+class NumbaAdapter(ArrayAdapter):
+    """Its interface would give no strides for Fortran order."""
+
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        view = View(array.device_ctypes_pointer.value or 0, array.shape, array.strides, array.dtype)
+        return view, ordinal_of(name, view), _stream_of(array), True, None
+
+    def identify(self, arrays: Sequence[Any]) -> Hashable:
+        return *map(_NUMBA_FACTS, arrays), *map(_stream_of, arrays)
+
+    def head(self, array: Any, length: int) -> Any:
+        return type(array)((length,), array.strides, array.dtype, array.stream, array.gpu_data)
+
+
+class PooledAdapter(ArrayAdapter):
+    """A library that has a current stream, and reuses a dead array's memory on that at once.
+
+    CuPy and PyTorch speak both protocols. Their attributes say the same in a fraction of the time,
+    so those are read instead, and we apply DLPack's rule for streams. Neither is ever imported.
+    """
+
+    holds_up_producer = False
+
+    def narrows(self, call: Consumer, dtype: np.dtype) -> bool:
+        return False
+
+    def adopt(self, call: Consumer, array: Any) -> Any:
+        return array
+
+
+NUMBA = NumbaAdapter()
+
+
+class _Export:
+    """A Numba array that has been written on a call's stream, as DLPack's producer."""
+
+    def __init__(self, array: Any, call: Consumer) -> None:
+        self._array, self._device, self._stream = array, call.device, call.stream
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return capsules.CUDA, self._device.ordinal
+
+    def __dlpack__(self, *, stream: int | None = None, max_version: Any = None, **_: Any) -> Any:
+        if stream != -1:
+            with entered(self._device):  # or a default stream would be the current GPU's
+                self._device.order(self._stream, imported(stream or 0))
+        view, *_rest = NUMBA.describe("out", self._array, None)
+        options = {"max_version": max_version} if max_version else {}
+        return capsules.lend(view, self._device.ordinal, self._array, **options)
+
+
+def off_device(name: str, where: str) -> ValueError:
+    """Return the error for an array that no kernel can reach."""
+    return ValueError(f"`{name}` is on {where}: move it to a CUDA GPU, or pass a NumPy array")
+
+
+def ordinal_of(name: str, view: View) -> int | None:
+    """Return the device that an array is on, unless it is empty."""
+    if not view.size:
+        return None
+    if not is_intercepted():
+        if (ordinal := gpu.ordinal_at(view.pointer)) is None:
+            raise off_device(name, "memory that no GPU can reach")
+        return ordinal
+    from numba_addrspace.runtime.backend import emulated  # importing it compiles the emulator
+
+    if not emulated.owns(view.pointer):
+        raise ValueError(f"`{name}` is not in the emulator's memory: pass a NumPy array")
+    return EMULATED

@@ -1,0 +1,32 @@
+"""NumPy's arrays, which a call copies to the device and back."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace.runtime.abi.views import Shape, View
+from numba_addrspace.runtime.arrays.interface import ArrayAdapter, Consumer, Description
+
+
+class NumPyAdapter(ArrayAdapter):
+    def describe(self, name: str, array: Any, stream: int | None) -> Description:
+        return View(0, array.shape, None, array.dtype), None, None, array.flags.writeable, None
+
+    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
+        return functools.partial(np.empty, shape, dtype)
+
+    def adopt(self, call: Consumer, array: Any) -> Any:
+        return array if array.ndim else array[()]
+
+
+def is_managed(array: np.ndarray | np.generic) -> bool:
+    """Tell whether it is Numba's too, in memory that a GPU can reach with no copy."""
+    return hasattr(type(array), "__cuda_ndarray__")
+
+
+def is_masked(array_type: type) -> bool:
+    """To name `np.ma` would import it, which takes longer than to load a plan and call it."""
+    return issubclass(array_type, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))

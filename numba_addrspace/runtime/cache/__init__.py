@@ -1,0 +1,1 @@
+"""The algorithms' compiled kernels: their keys, and the caches in memory and on disk."""

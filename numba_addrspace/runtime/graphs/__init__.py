@@ -1,0 +1,1 @@
+"""A context's work, captured as a CUDA graph."""

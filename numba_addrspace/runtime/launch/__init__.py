@@ -1,0 +1,1 @@
+"""One call of a plan or a loaded kernel, from its arrays to the work that it queues."""

@@ -1,0 +1,1 @@
+"""The launch log: its format, and what goes into it."""

@@ -1,0 +1,152 @@
+"""Only `_numba/` touches the private names of Numba, numba-cuda and llvmlite.
+
+Source does not say whose an object is. So outside `_numba/`, a private name counts as Numba's
+unless it is shown to be ours or Python's.
+"""
+
+import ast
+import importlib
+import inspect
+import re
+
+import pytest
+
+from tests.work import PACKAGE
+
+SOURCES = {path: path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}
+INSIDE = {path: text for path, text in SOURCES.items() if path.parent.name == "_numba"}
+OUTSIDE = {path: text for path, text in SOURCES.items() if path not in INSIDE}
+
+OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
+# Of Python, PyTorch and cuda.bindings.
+OF_OTHERS = {"_C", "_SimpleCData", "_cuda_getCurrentRawStream", "_getframe", "_ptr"}
+OF_METACLASSES = {"_abc_impl", "_is_internal"}  # which set these on every class
+# Members of public classes, which are private to users and not to our other modules.
+SHARED_AMONG_OURS = {"_kernel", "_kind", "_launch", "_named", "_signatures"}
+SHARED_AMONG_OURS |= {"_variant_for", "_variants"}
+
+LOOKUP = re.compile(r"(attr|attrgetter|\.get|\.pop|\.setdefault)$")
+INTERNAL_IMPORT = re.compile(r"(numba|llvmlite)\.(?!ir$|binding$|cuda$|types$)|numba_cuda")
+
+
+def is_private(name):
+    is_ours = name.startswith("_addrspace")  # the notes that we leave on Numba's objects
+    return bool(re.fullmatch(r"_[a-zA-Z]\w*[^_\W]|_[a-zA-Z]", name)) and not is_ours
+
+
+def is_on_self(node):
+    return isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("self", "cls")
+
+
+def members(tree):
+    """Return the names that the classes of a module define."""
+    found = {n.attr for n in ast.walk(tree) if is_on_self(n) and isinstance(n.ctx, ast.Store)}
+    for body in (node.body for node in ast.walk(tree) if isinstance(node, ast.ClassDef)):
+        found |= {node.name for node in body if isinstance(node, ast.FunctionDef)}
+        targets = [getattr(node, "targets", [getattr(node, "target", None)])[0] for node in body]
+        found |= {n.id for t in targets if t for n in ast.walk(t) if isinstance(n, ast.Name)}
+    return found
+
+
+def private_uses(tree):
+    """Yield each private name that is an attribute, a keyword or a key, with its node."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(attr=name) | ast.keyword(arg=name):
+                names = [name]
+            case ast.Call(func=function, args=keys) if LOOKUP.search(ast.unparse(function)):
+                names = strings(keys)
+            case ast.Dict(keys=keys):
+                names = strings(keys)
+            case ast.Subscript(slice=key):
+                names = strings([key])
+            case _:
+                names = []
+        yield from ((name, node) for name in names if name and is_private(name))
+
+
+def strings(nodes):
+    return [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+
+
+def required():
+    """Return the names that the adapters check at import."""
+    calls = (n for text in INSIDE.values() for n in ast.walk(ast.parse(text)))
+    checks = (n for n in calls if isinstance(n, ast.Call) and ast.unparse(n.func) == "require")
+    return {name for check in checks for name in check.args[1].value.split()}
+
+
+REQUIRED = required()
+OURS = set().union(*(members(ast.parse(text)) for text in OUTSIDE.values()))
+
+
+def trespasses(source):
+    tree = ast.parse(source)
+    own, found = members(tree), []
+    for name, node in private_uses(tree):
+        allowed = OURS | own if is_on_self(node) else (own - REQUIRED) | SHARED_AMONG_OURS
+        if name not in allowed | OF_NAMED_TUPLES | OF_OTHERS:
+            found.append(name)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            found += [node.module] * bool(INTERNAL_IMPORT.match(node.module))
+            is_numbas = node.module.partition(".")[0] in ("numba", "llvmlite")
+            found += [a.name for a in node.names if is_numbas and is_private(a.name)]
+        elif isinstance(node, ast.Import):
+            found += [a.name for a in node.names if INTERNAL_IMPORT.match(a.name)]
+    return found
+
+
+def test_no_other_module_touches_numbas_internals():
+    found = {str(path.relative_to(PACKAGE)): trespasses(text) for path, text in OUTSIDE.items()}
+    assert {path: names for path, names in found.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "library._ptx_cache.clear()",
+        "lower.builder._insert = hook",
+        "kernel._never_heard_of",
+        "getattr(dispatcher, '_can_compile', True)",
+        "vars(library)['_lto']",
+        "vars(library).update(_llvm_strs=None)",
+        "class Ours(Kernel):\n    def bind(self): self._codelibrary",
+        "class Ours:\n    def f(self, library): self._module = library._module",
+        "from numba.cuda.codegen import CUDACodeLibrary",
+        "import numba.core.types",
+        "from numba import _helperlib",
+    ],
+)
+def test_each_way_of_touching_them_is_seen(source):
+    assert len(trespasses(source)) == 1
+
+
+def test_no_other_class_overrides_a_private_method_of_numbas():
+    parts = (path.relative_to(PACKAGE.parent).with_suffix("").parts for path in OUTSIDE)
+    names = [".".join(p).removesuffix(".__init__") for p in parts]
+    # These run by themselves, in the simulator or in cuda-gdb.
+    apart = "__main__", "._simulator", ".debugger.printers"
+    modules = [importlib.import_module(n) for n in names if not any(a in n for a in apart)]
+    classes = {c for m in modules for c in vars(m).values() if inspect.isclass(c)}
+    overrides = [
+        (cls.__name__, name)
+        for cls in classes
+        if cls.__module__ in names
+        for base in cls.__mro__
+        if base.__module__.partition(".")[0] in ("numba", "llvmlite")
+        for name in vars(cls).keys() & vars(base).keys() - OF_METACLASSES
+        if is_private(name)
+    ]
+    assert overrides == []
+
+
+def test_the_adapters_check_at_import_each_private_name_that_they_use():
+    adapters = [ast.parse(text) for path, text in INSIDE.items() if path.stem != "seams"]
+    used = {
+        name
+        for tree in adapters
+        for name, node in private_uses(tree)
+        if not (is_on_self(node) and name in members(tree))
+    }
+    assert used == REQUIRED
