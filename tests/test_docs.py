@@ -2,11 +2,16 @@
 
 A page's blocks run from the top, in one namespace and one directory, which has `examples/`.
 
-- A `python` block whose first line is `# name.py` is also saved under that name.
-- An `sh` block's lines run in bash, and must exit with 0. Those in `NOT_RUN` are left out.
-- A `text` block straight after either is what that prints, apart from spacing, file names and line
-  numbers. `...` stands for anything. To show an error, catch it and print it.
+- A `python` block whose first line is `# name.py` is also saved under that name. If the page runs
+  it with `python name.py`, it is only saved.
+- A `diff` block whose first line is `--- name.py` is one hunk, and is applied to that saved file.
+- An `sh` block's lines run in bash, and must exit with 0. Those in `NOT_RUN` are left out. A block
+  that ends in `# exits with N` must exit with N, and its standard error counts as printed.
+- A `text` block straight after a `python` or `sh` block is what that prints, apart from spacing,
+  file names and line numbers. `...` stands for anything. To show an exception, catch and print it.
 - A block that imports CuPy or PyTorch, or says `# needs a GPU`, runs only on one.
+
+CONTRIBUTING.md has its links and `make` targets checked, but its blocks are not run.
 """
 
 import contextlib
@@ -27,13 +32,14 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms, cli
 from tests.support import ROOT, python
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, *ROOT.glob("CONTRIBUTING.md")]
 API = ROOT / "docs" / "api.md"
 BLOCK = re.compile(
     r"^```(?P<language>\w*)\n(?P<code>.*?)^```$(?:\n+```text\n(?P<output>.*?)^```$)?", re.M | re.S
 )
-# Too slow, or interactive. tests/debugger drives cuda-gdb.
-NOT_RUN = ("make ", "pip install ", "cuda-gdb ")
+# Set-up, too slow, or interactive. tests/debugger drives cuda-gdb.
+NOT_RUN = ("make ", "pip install ", "source ", "cuda-gdb ")
 
 
 def each(pages):
@@ -71,11 +77,21 @@ def can_run(block, backend):
 def run_python(block, page, module):
     if saved := re.match(r"# (\w+\.py)\n", block["code"]):
         Path(saved[1]).write_text(block["code"])
+        if f"\npython {saved[1]}" in block.string:
+            return ""
     # Padded, so that tracebacks and Numba's messages give the page's own lines.
     code = compile("\n" * (line_of(block) - 1) + block["code"], str(page), "exec")
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         exec(code, vars(module))
     return printed.getvalue()
+
+
+def apply_diff(block):
+    header, *lines = block["code"].splitlines(keepends=True)
+    file = Path(header.removeprefix("--- ").strip())
+    old, new = ("".join(line[1:] or line for line in lines if line[0] != sign) for sign in "+-")
+    assert file.read_text().count(old) == 1, f"{file} must have these lines once:\n{old}"
+    file.write_text(file.read_text().replace(old, new))
 
 
 def run_shell(block, backend):
@@ -84,8 +100,10 @@ def run_shell(block, backend):
     script = "\n".join(['python() { "$0" "$@"; }', *commands(block)])
     bash = ["bash", "-e", "-o", "pipefail", "-c", script]
     result = python(under=bash, cwd=Path.cwd(), COLUMNS="100", **hardware)
-    assert result.returncode == 0, block["code"] + result.stdout + result.stderr
-    return result.stdout
+    failure = re.search(r"# exits with (\d+)$", block["code"])
+    status = int(failure[1]) if failure else 0
+    assert result.returncode == status, block["code"] + result.stdout + result.stderr
+    return result.stdout + result.stderr if failure else result.stdout
 
 
 def is_quoted(printed, quote):
@@ -97,7 +115,7 @@ def is_quoted(printed, quote):
     return re.fullmatch(".*".join(parts), plain(printed)) is not None
 
 
-@each([page for page in PAGES if has_work(page)])
+@each([page for page in MANUAL if has_work(page)])
 def test_the_examples_run(page, backend, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
@@ -106,7 +124,10 @@ def test_the_examples_run(page, backend, tmp_path, monkeypatch):
 
     for block in steps(page):
         where = f"{page.name}:{line_of(block)}"
-        assert block["language"] in ("python", "sh"), f"{where} is not python, sh or text"
+        if block["language"] == "diff":
+            apply_diff(block)
+            continue
+        assert block["language"] in ("python", "sh"), f"{where} is not python, sh, diff or text"
         if not can_run(block, backend):
             continue
         is_python = block["language"] == "python"
