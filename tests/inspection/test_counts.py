@@ -96,8 +96,7 @@ def stores_on(file, line):
     )
 
 
-# Each case starts nvdisasm thrice, which takes a second. So the kernels share out the GPUs.
-TYPED = [(name, [(9, 0), (8, 0), (9, 0), (10, 0)][n % 4], True) for n, name in enumerate(KERNELS)]
+TYPED = [(name, cc, True) for name in KERNELS for cc in [(8, 0), (9, 0), (10, 0)]]
 STOCK = [(name, (9, 0), False) for name in [*SIZES, "demo", "radix_sort", "half_fir", "n_body"]]
 
 

@@ -38,21 +38,12 @@ def three_forms(function):
     return Case(kernel, (1, 1), (np.float32([3]),), {0: np.float32([60504])})
 
 
-# So large a table is slow to link, so these hold every pair of values and not every triple.
-@pytest.mark.parametrize(
-    ("typed", "function", "how"),
-    [
-        (True, captures, "lto"),
-        (False, asks_for_constant, "lto"),
-        (True, asks_for_constant, "no-lto"),
-        (False, captures, "no-lto"),
-        (True, captures, "debug"),
-        (False, asks_for_constant, "debug"),
-    ],
-)
-def test_a_table_is_in_constant_memory_once(typed, function, how):
+@every_build
+@pytest.mark.parametrize("function", [captures, asks_for_constant])
+@pytest.mark.parametrize("typed", [True, False], ids=["typed", "plain-with-typed-arrays"])
+def test_a_table_is_in_constant_memory_once(typed, function, options):
     case = three_forms(function)
-    code = build(case.kernel, case.args, typed=typed, **BUILDS[how])
+    code = build(case.kernel, case.args, typed=typed, **options)
     assert TABLE.nbytes <= section_bytes(code, ".nv.constant3") < 2 * TABLE.nbytes
 
 

@@ -82,26 +82,11 @@ def arguments(cells, slots, values):
     return grid, grid.copy(), slots, values, np.zeros((2, THREADS), cells.dtype), 2
 
 
-def check_ptx(ptx):
+def check_instructions(code, ptx):
     named = re.findall(r"\b(?:atom|red)\.(?:relaxed\.|gpu\.|sys\.)*(\w+)", ptx)
     assert set(named) == {"shared", "global"}
     assert {access.space for access in memory_instructions(ptx)} == {nas.SHARED, nas.GLOBAL}
-
-
-def check_instructions(name, dtype, **options):
-    zeros = np.zeros(THREADS, dtype)
-    code = build(make_kernel(name, dtype), arguments(zeros, np.arange(THREADS), zeros), **options)
-    check_ptx(code.ptx)
     assert spaces(code) == {nas.SHARED, nas.GLOBAL}
-
-
-# nvdisasm is slow to start, so the operations share out the dtypes. The PTX of all is read below.
-@pytest.mark.parametrize(
-    ("name", "dtype"),
-    [(name, dtypes[~n % len(dtypes)]) for n, (name, (dtypes, _)) in enumerate(OPERATIONS.items())],
-)
-def test_instructions(name, dtype):
-    check_instructions(name, dtype)
 
 
 @pytest.mark.parametrize("cc", [(7, 5), (8, 0), (10, 0)], ids=str)
@@ -109,7 +94,9 @@ def test_instructions(name, dtype):
     ("name", "dtype"), [("add", "float64"), ("inc", "uint32"), ("nanmin", "float32")]
 )
 def test_instructions_on_other_architectures(name, dtype, cc):
-    check_instructions(name, dtype, cc=cc)
+    zeros = np.zeros(THREADS, dtype)
+    code = build(make_kernel(name, dtype), arguments(zeros, np.arange(THREADS), zeros), cc=cc)
+    check_instructions(code, code.ptx)
 
 
 def test_a_swap_loop_begins_with_a_volatile_load():
@@ -126,7 +113,7 @@ def jitted(name, dtype):
 
 @launches
 @every_operation
-def test_the_ptx_and_every_pair_of_edge_values(name, dtype):
+def test_the_instructions_and_every_pair_of_edge_values(name, dtype):
     if np.dtype(dtype).kind == "f":
         edges = np.array([0, 1, 2, -3.5, 1e30, -np.inf, 7, np.nan], dtype)
     else:
@@ -143,7 +130,7 @@ def test_the_ptx_and_every_pair_of_edge_values(name, dtype):
         np.testing.assert_array_equal(grid[:, 0], cells)
         np.testing.assert_array_equal(seen, cells)
     (kernel,) = jitted(name, dtype).overloads.values()
-    check_ptx(ptx_of(kernel.library))
+    check_instructions(jitted(name, dtype), ptx_of(kernel.library))
 
 
 @launches
