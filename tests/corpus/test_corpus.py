@@ -4,6 +4,7 @@ import pytest
 from numba import cuda
 
 import numba_addrspace as nas
+from numba_addrspace import _numba
 from tests.corpus import CASES
 from tests.support import build, launches, shared_bytes, spaces
 
@@ -27,7 +28,14 @@ def test_other_architectures(name, cc):
     assert nas.GENERIC not in spaces(build(case.kernel, case.args, cc=cc))
 
 
-@launches
+@every_case
+def test_without_lto_too_it_is_generic_only_where_spaces_mix(name, monkeypatch):
+    monkeypatch.delattr(_numba.StockLinker, "add_ltoir")
+    case = CASES[name]()
+    assert (nas.GENERIC in spaces(build(case.kernel, case.args, lto=False))) == case.mixes_spaces
+
+
+@pytest.mark.gpu  # the emulator runs the IR from before the link, which `lto` does not change
 @every_case
 def test_matches_numpy_without_lto(name):
     CASES[name]().check(nas.jit(lto=False))
