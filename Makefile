@@ -6,14 +6,19 @@ CONSTRAINTS ?=
 
 BIN := $(VENV)/bin
 READY := $(VENV)/ready-$(CUDA)
+# Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test lint bench bench-algorithms bench-emulator bench-shipping upstream
+.PHONY: demo test test-all lint bench bench-algorithms bench-emulator bench-shipping upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 16
+	$(PYTEST) -m 'not full'
+
+test-all: $(READY)
+	$(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ import numba_addrspace as nas
 from numba_addrspace import _numba
 from numba_addrspace.compiler import target
 from numba_addrspace.runtime import disk
+from tests.tiers import mark_all_but_a_cover
 from tests.turns import turn
 
 settings.register_profile(
@@ -20,6 +21,11 @@ settings.load_profile("seeded")
 
 # The workers share a GPU, and JAX would take three quarters of its memory until one of them exits.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` reads the marks
+def pytest_collection_modifyitems(items):
+    mark_all_but_a_cover(items)
 
 
 def pytest_collection_finish():
