@@ -16,25 +16,7 @@ from numba_addrspace.types.copies import CopyPlan
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.compiler import install, jit, plan_copy, uninstall
-    from numba_addrspace.device import (
-        aligned,
-        atomic,
-        block,
-        cast,
-        const,
-        copy,
-        fence,
-        fill,
-        is_in,
-        load,
-        load_async,
-        local,
-        prefetch,
-        shared,
-        store,
-        unroll,
-        warp,
-    )
+    from numba_addrspace.device import *
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.compiled import Compiled, compile
     from numba_addrspace.inspection.report import Report, report
@@ -42,39 +24,7 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.runtime.recording import record
     from numba_addrspace.runtime.serialization import deserialize, serialize
 else:
-    from numba_addrspace._simulator import (
-        Compiled,
-        Context,
-        Report,
-        Resources,
-        aligned,
-        atomic,
-        block,
-        cast,
-        compile,
-        const,
-        copy,
-        deserialize,
-        emulate,
-        fence,
-        fill,
-        install,
-        is_in,
-        jit,
-        load,
-        load_async,
-        local,
-        plan_copy,
-        prefetch,
-        record,
-        report,
-        serialize,
-        shared,
-        store,
-        uninstall,
-        unroll,
-        warp,
-    )
+    from numba_addrspace._simulator import *
 
 GENERIC = AddressSpace.GENERIC
 GLOBAL = AddressSpace.GLOBAL

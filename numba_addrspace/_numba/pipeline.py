@@ -7,6 +7,7 @@ from numba_addrspace._numba.imports import require
 require("numba.cuda.core.ir:FunctionIR", "_definitions")
 require("numba.cuda.core.typeinfer:TypeInferer", "_skip_recursion")
 require("numba.cuda.lowering:CUDALower", "_disable_sroa_like_opt _lower_call_normal")
+require("numba.cuda.debuginfo:CUDADIBuilder", "_var_type")
 require("numba.core.datamodel.models:StructModel", "_fields")
 require("numba.core.options:DefaultOptions", "_nrt")
 require("llvmlite.ir:IRBuilder", "_insert")
@@ -45,6 +46,12 @@ def insert(builder: Any, instruction: Any) -> None:
 def fields_of(model: Any) -> tuple[str, ...]:
     """Return the names of the members of a struct's data model."""
     return model._fields
+
+
+def debug_type(debug_builder: Any, llvm_type: Any, model: Any) -> Any:
+    """Return stock's description of a value, for a debugger."""
+    size = debug_builder.cgctx.get_abi_sizeof(llvm_type)
+    return debug_builder._var_type(llvm_type, size, datamodel=model)
 
 
 def value_of(proxy: Any) -> Any:

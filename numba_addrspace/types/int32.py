@@ -15,8 +15,8 @@ class Int32Literal(types.IntegerLiteral):
     """A constant that becomes an `int32` where stock's becomes an `int64`."""
 
     def __init__(self, value: int) -> None:
-        self._literal_init(value)
-        types.Integer.__init__(self, f"Literal[int32]({value})", bitwidth=32, signed=True)
+        super().__init__(value)
+        self.name = f"Literal[int32]({value})"
 
     @property
     def literal_type(self) -> types.Integer:

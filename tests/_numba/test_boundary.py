@@ -39,9 +39,11 @@ def is_on_self(node):
 
 
 def members(tree):
-    """Return the names that the classes of a module define."""
+    """Return the names of the classes of a module, and those that they define."""
     found = {n.attr for n in ast.walk(tree) if is_on_self(n) and isinstance(n.ctx, ast.Store)}
-    for body in (node.body for node in ast.walk(tree) if isinstance(node, ast.ClassDef)):
+    classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    found |= {node.name for node in classes}  # a quoted annotation looks like a key
+    for body in (node.body for node in classes):
         found |= {node.name for node in body if isinstance(node, ast.FunctionDef)}
         targets = [getattr(node, "targets", [getattr(node, "target", None)])[0] for node in body]
         found |= {n.id for t in targets if t for n in ast.walk(t) if isinstance(n, ast.Name)}
@@ -149,4 +151,4 @@ def test_the_adapters_check_at_import_each_private_name_that_they_use():
         for name, node in private_uses(tree)
         if not (is_on_self(node) and name in members(tree))
     }
-    assert used == REQUIRED
+    assert used - OF_OTHERS == REQUIRED

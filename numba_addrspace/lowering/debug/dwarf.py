@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba.pipeline import fields_of
+from numba_addrspace._numba.pipeline import debug_type, fields_of
 from numba_addrspace.types import AddressSpace, space_of
 from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.structure import parts
@@ -41,7 +41,7 @@ class Types:
             }
             return self._packed(f"{numba_type} ({value})", value, members)
         if not holds_memory(numba_type):
-            return self._stock._var_type(value, self._size(value), datamodel=model)
+            return debug_type(self._stock, value, model)
         if isinstance(value, ir.ArrayType):
             return self._array(self.of(numba_type.dtype), [value.count], self._size(value))
         names = getattr(numba_type, "fields", fields_of(model))
@@ -65,9 +65,8 @@ class Types:
         if isinstance(item, types.NPDatetime | types.NPTimedelta):  # to stock, a float
             item = types.int64
         if not isinstance(item, types.Record):
-            data = self._context.get_data_type(item)
             model = self._context.data_model_manager[item]
-            return self._stock._var_type(data, self._size(data), datamodel=model)
+            return debug_type(self._stock, self._context.get_data_type(item), model)
         members = [
             (name, self._item(field), item.offset(name), self._item_size(field))
             for name, field in item.members
