@@ -15,7 +15,7 @@ from numba_addrspace.runtime.backend.launch_buffer import LaunchBuffer
 from numba_addrspace.runtime.stored import kernels_in
 from numba_addrspace.types.hardware import limit
 from tests.algorithms.support import DTYPES
-from tests.algorithms.test_compaction import is_negative
+from tests.algorithms.test_select import is_negative
 from tests.support import accesses, sass_of
 
 MAKERS = {

@@ -10,8 +10,8 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.emulator import jit
 from numba_addrspace.runtime.stored import kernels_in
-from tests.algorithms.test_compaction import is_negative
-from tests.lowering.test_index_masks import in_shared
+from tests.algorithms.test_select import is_negative
+from tests.lowering.link.test_index_masks import in_shared
 
 STEP = re.compile(
     r"(%[\w.]+) = (add|or|sub|mul|shl|sext|zext|trunc)(?: [a-z]+)* i\d+ ([^,\s]+)(?:, (\S+))?"

@@ -11,7 +11,7 @@ from numba_addrspace import algorithms
 from numba_addrspace.runtime.backend.gpu import Gpu
 from tests.algorithms import sweep
 from tests.algorithms.support import DTYPES, assert_same, awkward, noise, stable_order
-from tests.algorithms.test_compaction import is_even, is_negative
+from tests.algorithms.test_select import is_even, is_negative
 from tests.support import python, tool
 
 pytestmark = pytest.mark.gpu

@@ -20,7 +20,7 @@ from numba_addrspace.runtime.backend.gpu import Gpu
 from numba_addrspace.runtime.graphs import dependencies, stream_capture
 from numba_addrspace.runtime.launch import scopes
 from tests.algorithms.support import assert_same, noise
-from tests.runtime import test_libraries
+from tests.runtime.arrays import test_libraries
 
 pytestmark = pytest.mark.gpu
 N = 1 << 20

@@ -167,7 +167,7 @@ def make_diamond(api):
 @pytest.mark.usefixtures("dispatch")
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("typed", [True, False], ids=["typed", "plain-with-typed-arrays"])
-def test_a_function_that_several_forms_call_is_linked_once(typed, build):
+def test_a_function_that_several_specialisations_call_is_linked_once(typed, build):
     ours = nas.compile(
         make_diamond(cuda if typed else nas), SIGNATURE, typed=typed, **BUILDS[build]
     )
@@ -178,7 +178,7 @@ def test_a_function_that_several_forms_call_is_linked_once(typed, build):
 @launches
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize(("jit", "api"), [(nas.jit, cuda), (cuda.jit, nas)], ids=["typed", "plain"])
-def test_a_function_that_several_forms_call_matches(jit, api, build):
+def test_a_function_that_several_specialisations_call_matches(jit, api, build):
     a = np.arange(32, dtype=np.float32)
     expected = 100 * a[np.arange(32) ^ 1] + a
     jit(make_diamond(api), **BUILDS[build])[1, 32](a)

@@ -14,7 +14,7 @@ from numba_addrspace import algorithms
 from numba_addrspace.runtime.backend import gpu, launch_graphs
 from numba_addrspace.runtime.backend.driver_calls import checked
 from tests.algorithms.support import assert_same, noise
-from tests.runtime.test_libraries import start_filling
+from tests.runtime.arrays.test_libraries import start_filling
 
 pytestmark = pytest.mark.gpu
 X = noise(2_000_000, np.int32)

@@ -13,8 +13,8 @@ from numba_addrspace import algorithms
 from numba_addrspace.runtime.arrays import interface
 from numba_addrspace.runtime.backend.emulated import Emulated
 from tests.algorithms.support import noise
-from tests.runtime.test_calls import Lender
-from tests.runtime.test_libraries import fill_late
+from tests.runtime.arrays.test_libraries import fill_late
+from tests.runtime.launch.test_calls import Lender
 from tests.runtime.test_loaded import reloaded
 from tests.support import python
 

@@ -23,7 +23,7 @@ INIT = 0x30005
 
 @launches
 @drawing(12)
-def test_reduce_folds_in_order(data):
+def test_reduce_keeps_the_order(data):
     size = data.draw(sizes(tuning.reduce(U4).per_block, tuning.REDUCE_ALONE + 1))
     x = data.draw(laid_out(maps(size)))
     init = data.draw(st.sampled_from([INIT, None])) if size else INIT
@@ -47,14 +47,14 @@ def test_sums_of_small_integers_widen_and_any_shape_will_do():
 
 
 @launches
-def test_a_built_in_fold_reads_a_transposed_array_in_place(monkeypatch):
+def test_a_built_in_reduction_reads_a_transposed_array_in_place(monkeypatch):
     monkeypatch.delattr(flattening, "make_copy")
     x = noise((30, 20), np.int8).T
     assert_same(fetched(algorithms.reduce(Placed(x))), x.sum())
 
 
 @launches
-def test_a_logical_fold_takes_the_truth_of_float16():
+def test_a_logical_reduction_takes_the_truth_of_float16():
     for last in -0.0, 6e-8, -1, np.nan:
         x = np.float16([0, -0.0, last])
         assert_same(algorithms.reduce(x, np.logical_or), x.any())
@@ -72,7 +72,7 @@ def test_max_follows_numpy_on_nan_and_infinity():
 
 @launches
 @drawing(12)
-def test_inclusive_scan_folds_in_order(data):
+def test_inclusive_scan_keeps_the_order(data):
     x = data.draw(laid_out(maps(data.draw(sizes(tuning.scan(U4, U4).per_block)))))
     out = Placed(data.draw(laid_out(np.zeros_like(x))))
     assert algorithms.inclusive_scan(Placed(x), compose, out=out) is out
@@ -81,7 +81,7 @@ def test_inclusive_scan_folds_in_order(data):
 
 @launches
 @drawing(10)
-def test_exclusive_scan_folds_in_order_and_in_place(data):
+def test_exclusive_scan_keeps_the_order_and_in_place(data):
     x = Placed(data.draw(laid_out(maps(data.draw(sizes(tuning.scan(U4, U4).per_block))))))
     algorithms.exclusive_scan(x, compose, init=INIT, out=x)
     assert_same(x.read(), np.uint32(composed(x.host, INIT)[:-1]))
@@ -144,7 +144,7 @@ LENGTHS = st.sampled_from([0, 1, 16, 64, 65, 1000, 4095, 4096, 8191, 13000]) | s
 
 @launches
 @drawing(10)
-def test_segments_of_every_length_fold_in_order(data):
+def test_segments_of_every_length_keep_their_order(data):
     offsets = np.cumsum(data.draw(st.lists(LENGTHS, min_size=1, max_size=9)), dtype=np.int32)
     x = data.draw(laid_out(maps(offsets[-1] + 3)))
     found = algorithms.segmented_reduce(Placed(x), Placed(offsets), compose, init=INIT)

@@ -11,7 +11,7 @@ from numba import cuda
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from tests.algorithms.support import assert_same, fetched, noise
-from tests.algorithms.test_compaction import is_negative
+from tests.algorithms.test_select import is_negative
 from tests.support import python
 
 pytestmark = pytest.mark.gpu

@@ -12,7 +12,7 @@ from numba.extending import overload
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms import _remembered
+from numba_addrspace.algorithms._plan import plans
 from numba_addrspace.compiler import offline
 from numba_addrspace.emulator import jit
 
@@ -69,7 +69,7 @@ def building_an_algorithm():
     fills()
 
 def keeping_a_plan():
-    values = _remembered._plans._values
+    values = plans._plans._values
     values.move_to_end = lingering(values.move_to_end)
     fills()
 
@@ -90,3 +90,28 @@ os._exit(0)
 def test_a_child_emulates_while_a_thread_of_its_parent_is(busy, tmp_path):
     result = python("-c", PROGRAM.format(busy=busy), NUMBA_ADDRSPACE_CACHE_DIR=str(tmp_path))
     assert result.stdout == "0\n", result.stderr
+
+
+def test_a_process_forked_while_a_thread_makes_a_singleton_makes_its_own():
+    program = """if True:
+        import os, signal, threading
+        from numba_addrspace.compiler.concurrency import once
+
+        parent, begun, forked = os.getpid(), threading.Event(), threading.Event()
+
+        @once
+        def maker():
+            if os.getpid() == parent:
+                begun.set()
+                forked.wait()
+            return os.getpid()
+
+        threading.Thread(target=maker).start()
+        begun.wait()
+        if not os.fork():
+            signal.alarm(10)
+            os._exit(maker() == parent)
+        forked.set()
+        print(os.wait()[1], maker() == parent)
+    """
+    assert python("-c", program).stdout == "0 True\n"
