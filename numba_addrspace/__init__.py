@@ -13,6 +13,7 @@ from numba_addrspace.types import (
     FormatError,
 )
 from numba_addrspace.types.copies import CopyPlan
+from numba_addrspace.types.space import CONSTANT, GENERIC, GLOBAL, LOCAL, SHARED
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.compiler import install, jit, plan_copy, uninstall
@@ -26,11 +27,6 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
 else:
     from numba_addrspace._simulator import *
 
-GENERIC = AddressSpace.GENERIC
-GLOBAL = AddressSpace.GLOBAL
-SHARED = AddressSpace.SHARED
-CONSTANT = AddressSpace.CONSTANT
-LOCAL = AddressSpace.LOCAL
 
 __all__ = [
     "CONSTANT",

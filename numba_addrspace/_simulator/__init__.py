@@ -1,6 +1,7 @@
 """The public API under `NUMBA_ENABLE_CUDASIM=1`, where kernels are untyped Python."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from numba import cuda
@@ -82,38 +83,21 @@ class Compiled:
     """For annotations: `compile` never returns one here."""
 
 
-def compile(*args: Any, **kwargs: Any) -> NoReturn:
-    """Refuse, since the simulator replaces the compiler."""
-    raise NotImplementedError("compile needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
-
-
 class Report:
     """For annotations: `report` never returns one here."""
 
 
-def report(*args: Any, **kwargs: Any) -> NoReturn:
-    """Refuse, since there is no machine code to report on."""
-    raise NotImplementedError("report needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+def _refusing(name: str, needs: str = "numba-cuda's compiler") -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"{name} needs {needs}: unset NUMBA_ENABLE_CUDASIM")
+
+    return refuse
 
 
-def emulate(**options: Any) -> NoReturn:
-    """Refuse, since there is no lowered code to run."""
-    raise NotImplementedError("emulate needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
-
-
-def serialize(*args: Any, **kwargs: Any) -> NoReturn:
-    """Refuse, since there is no machine code to store."""
-    raise NotImplementedError("serialize needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
-
-
-def deserialize(blob: Any) -> NoReturn:
-    """Refuse, since only Python runs here."""
-    raise NotImplementedError("deserialize needs a GPU or the emulator: unset NUMBA_ENABLE_CUDASIM")
-
-
-def record(*args: Any, **kwargs: Any) -> NoReturn:
-    """Refuse, since a log holds machine code."""
-    raise NotImplementedError("record needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")
+# The simulator replaces the compiler, so there is no machine code to read, run or store.
+compile, report, emulate = map(_refusing, ("compile", "report", "emulate"))
+plan_copy, record, serialize = map(_refusing, ("plan_copy", "record", "serialize"))
+deserialize = _refusing("deserialize", "a GPU or the emulator")
 
 
 class Resources:
@@ -140,8 +124,3 @@ class Context:
 
     def close(self) -> None:
         """There is nothing to wait for."""
-
-
-def plan_copy(*args: Any, **kwargs: Any) -> NoReturn:
-    """Refuse, since a plan depends on the compiler's layout of types."""
-    raise NotImplementedError("plan_copy needs numba-cuda's compiler: unset NUMBA_ENABLE_CUDASIM")

@@ -5,13 +5,7 @@ from collections import namedtuple
 import pytest
 from numba import cuda, float32, from_dtype
 
-from tests.analysis.refusals import (
-    OTHER_BUILDS,
-    POINTS,
-    Cases,
-    assert_allowed,
-    assert_refused,
-)
+from tests.analysis.refusals import OTHER_BUILDS, POINTS, Cases, assert_allowed, assert_refused
 
 POINT = from_dtype(POINTS.dtype)
 Pair = namedtuple("Pair", ["count", "items"])

@@ -4,11 +4,7 @@ import pytest
 from numba import cuda, float32, types
 
 import numba_addrspace as nas
-from tests.analysis.refusals import (
-    TABLE,
-    Cases,
-    assert_refused,
-)
+from tests.analysis.refusals import TABLE, Cases, assert_refused
 
 refused = Cases()
 

@@ -7,13 +7,7 @@ from numba import cuda, float32
 
 import numba_addrspace as nas
 from numba_addrspace import _numba
-from tests.analysis.refusals import (
-    TABLE,
-    TWO_ARRAYS,
-    Cases,
-    assert_allowed,
-    assert_refused,
-)
+from tests.analysis.refusals import TABLE, TWO_ARRAYS, Cases, assert_allowed, assert_refused
 
 N = 4
 
