@@ -12,7 +12,6 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace._numba import typeof
-from numba_addrspace.compiler.cubin import sections
 from numba_addrspace.inspection import disassemble, memory_instructions
 
 ROOT = Path(__file__).parent.parent
@@ -65,6 +64,8 @@ def instructions(code):
 
 
 def section_bytes(code, prefix):
+    from numba_addrspace.compiler.cubin import sections  # which the simulator's tests cannot import
+
     by_name = sections(cubin_of(code))
     return sum(section.size for name, section in by_name.items() if name.startswith(prefix))
 

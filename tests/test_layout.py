@@ -20,10 +20,21 @@ def repeated(names):
     return [name for name, count in Counter(names).items() if count > 1]
 
 
-def test_no_import_is_circular_even_within_a_function_or_for_annotations():
+@pytest.fixture(scope="module")
+def imports():
     graph = grimp.build_graph("numba_addrspace", cache_dir=None)
-    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    return {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+
+
+def test_no_import_is_circular_even_within_a_function_or_for_annotations(imports):
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) > len(MODULES)
+
+
+def test_each_module_is_imported_so_that_it_registers_its_hooks(imports):
+    imported = {name.rpartition(".")[2] for names in imports.values() for name in names}
+    unimported = {path.stem for path in MODULES} - imported
+    by_name = {name for name in unimported if name.endswith("_command")}
+    assert unimported - by_name == {"printers", "reproduction"}  # which run as scripts
 
 
 def test_no_folder_has_more_than_twenty_modules():

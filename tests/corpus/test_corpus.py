@@ -4,7 +4,6 @@ import pytest
 from numba import cuda
 
 import numba_addrspace as nas
-from numba_addrspace import _numba
 from tests.corpus import CASES
 from tests.support import build, launches, shared_bytes, spaces
 
@@ -30,7 +29,7 @@ def test_other_architectures(name, cc):
 
 @every_case
 def test_without_lto_too_it_is_generic_only_where_spaces_mix(name, monkeypatch):
-    monkeypatch.delattr(_numba.StockLinker, "add_ltoir")
+    monkeypatch.delattr("numba.cuda.cudadrv.driver._Linker.add_ltoir")
     case = CASES[name]()
     assert (nas.GENERIC in spaces(build(case.kernel, case.args, lto=False))) == case.mixes_spaces
 

@@ -3,3 +3,5 @@
 Each is a device function in Python. Its definition checks a call, and specialises the function for
 the call's group, shape and options.
 """
+
+from numba_addrspace.device.collectives import reduce_scan, sorts, tiles

@@ -1,5 +1,13 @@
 """Host implementations of numba-cuda's GPU-only operations. Ours are in `lowering/ptx/`."""
 
+from numba_addrspace.emulator.implementations import (
+    arithmetic,
+    assumption_checks,
+    bfloat16,
+    float16,
+    libraries,
+    threads,
+)
 from numba_addrspace.emulator.implementations.builder import define
 
 __all__ = ["define"]

@@ -2,3 +2,5 @@
 
 A kernel calls its services at each access, barrier and loop, so they have to be native code.
 """
+
+from numba_addrspace.emulator.machine import addressing, async_copies, halves, scheduler

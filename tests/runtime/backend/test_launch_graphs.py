@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from numba_addrspace.runtime.backend import launch_buffer, launch_graphs
+from numba_addrspace.runtime.backend import driver_calls, launch_buffer, launch_graphs
 
 SUCCESS, REPEATS = (0, "handle"), launch_graphs.PAYS_OFF + 5
 
@@ -15,27 +15,30 @@ def driver(monkeypatch):
     names = [name for name in dir(launch_graphs.driver) if name.startswith("cu")]
     driver = mock.Mock(**{f"{name}.return_value": SUCCESS for name in names})
     driver.cuStreamIsCapturing.return_value = 0, False
-    for module in launch_graphs, launch_buffer:
+    for module in launch_graphs, launch_buffer, driver_calls:
         monkeypatch.setattr(module, "driver", driver)
     return driver
 
 
 def repeated(built):
-    """Return a chain that has been queued often, and the frame of its one launch."""
-    chain = launch_graphs.LaunchGraph([(frame := mock.Mock(), "function")], 7, built)
+    """Return a graph that has been queued often, and the buffer of its one launch."""
+    graph = launch_graphs.LaunchGraph([(buffer := mock.Mock(), "function")], 7, built)
     for _ in range(REPEATS):
-        chain.queue()
-    return chain, frame
+        graph.queue()
+    return graph, buffer
 
 
-def test_the_oldest_graph_makes_room_and_its_chain_goes_on(driver, monkeypatch):
+def test_the_oldest_graph_makes_room_and_its_launches_go_on(driver, monkeypatch):
     monkeypatch.setattr(launch_graphs, "MOST_GRAPHS", 1)
-    oldest, frame = repeated(built := deque())
-    assert (frame.launch.call_count, driver.cuGraphLaunch.call_count) == (launch_graphs.PAYS_OFF, 5)
+    oldest, buffer = repeated(built := deque())
+    assert (buffer.launch.call_count, driver.cuGraphLaunch.call_count) == (
+        launch_graphs.PAYS_OFF,
+        5,
+    )
     newest, _ = repeated(built)
     oldest.queue()
     assert (list(built), driver.cuGraphExecDestroy.call_count) == ([newest], 1)
-    assert frame.launch.call_count == launch_graphs.PAYS_OFF + 1
+    assert buffer.launch.call_count == launch_graphs.PAYS_OFF + 1
 
 
 @pytest.mark.parametrize(
@@ -49,8 +52,8 @@ def test_the_oldest_graph_makes_room_and_its_chain_goes_on(driver, monkeypatch):
 def test_where_a_graph_will_not_do_each_kernel_is_launched(driver, call, outcome):
     getattr(driver, call).return_value = outcome
     driver.cuGetErrorString.return_value = 0, b"refused"
-    _, frame = repeated(built := deque())
-    assert (frame.launch.call_count, driver.cuGraphLaunch.called, built) == (
+    _, buffer = repeated(built := deque())
+    assert (buffer.launch.call_count, driver.cuGraphLaunch.called, built) == (
         REPEATS,
         False,
         deque(),

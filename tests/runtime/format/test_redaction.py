@@ -147,7 +147,7 @@ def test_a_debug_build_keeps_folders_for_the_debugger_alone(program):
 
 def test_a_place_that_numba_quotes_in_an_exception_loses_its_folder():
     texts = 'unable to broadcast\nFile "/a/b.py", line 3, ', 'the user\'s own "/a/b.py"'
-    (found,) = redaction._redacted_raises((Raise(1, "ValueError", texts, None),))
+    (found,) = redaction.redacted_raises((Raise(1, "ValueError", texts, None),))
     assert found.arguments == ('unable to broadcast\nFile "b.py", line 3, ', texts[1])
 
 
