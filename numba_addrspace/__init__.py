@@ -24,8 +24,6 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.runtime.contexts import Context, Resources
     from numba_addrspace.runtime.recording import record
     from numba_addrspace.runtime.serialization import deserialize, serialize
-else:
-    from numba_addrspace._simulator import *
 
 
 __all__ = [
@@ -74,3 +72,8 @@ __all__ = [
     "unroll",
     "warp",
 ]
+
+if _numba.SIMULATOR:  # which has its own version of each name that needs the compiler
+    from numba_addrspace import _simulator
+
+    globals().update({name: getattr(_simulator, name) for name in set(__all__) - set(globals())})

@@ -34,8 +34,9 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
-def pytest_sessionfinish():
-    """Numba keeps all that it has compiled, and pytest and Python search it many times at exit."""
+def pytest_runtest_logfinish():
+    """Numba keeps all that it has compiled, and each later collection would take seconds."""
+    gc.collect()
     gc.freeze()
 
 

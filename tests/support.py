@@ -93,8 +93,8 @@ def python(*args, cwd=ROOT, timeout=200, under=(), **environment):
     )
 
 
-def assert_stops(launch, message, backend):
-    """Check that `launch()` stops with `message`. On a GPU, in a process of its own."""
+def assert_traps(launch, message, backend):
+    """Check that `launch()` traps with `message`. On a GPU, in a process of its own."""
     if backend == "emulator":
         with pytest.raises(nas.EmulationError, match=re.escape(message)) as error:
             launch()

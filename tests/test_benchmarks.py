@@ -8,10 +8,12 @@ from benchmarks import pipelines
 from benchmarks.workloads import WORKLOADS
 from tests.corpus import Case
 from tests.support import launches
+from tests.tiers import covering
 
 SIZES = {"heat": 3, "gemm": 256, "block_sort": 3, "saxpy": 1024, "tiled_matmul": 48}
 
 
+@covering
 @launches
 @pytest.mark.parametrize("make", WORKLOADS)
 @pytest.mark.parametrize("options", [{}, {"wraparound": False, "int32": True}], ids=["", "options"])

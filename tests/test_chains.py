@@ -7,6 +7,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from tests.support import launches
+from tests.tiers import full
 
 SHAPE = (4, 6)
 MEMORIES = ("argument", "shared", "dynamic", "local", "constant")
@@ -125,6 +126,7 @@ def chains(draw):
     return chain
 
 
+@full
 @launches
 @settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(chains())

@@ -31,6 +31,7 @@ import pytest
 import numba_addrspace as nas
 from numba_addrspace import algorithms, cli
 from tests.support import ROOT, python
+from tests.tiers import covering
 
 MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, *ROOT.glob("CONTRIBUTING.md")]
@@ -115,6 +116,7 @@ def is_quoted(printed, quote):
     return re.fullmatch(".*".join(parts), plain(printed)) is not None
 
 
+@covering(most=1)
 @each([page for page in MANUAL if has_work(page)])
 def test_the_examples_run(page, backend, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.support import ROOT, python, tool
+from tests.tiers import full
 
 OUTPUT = {
     "debugging.py": "Each blended column",
@@ -32,6 +33,7 @@ def run(name, *arguments, **options):
     return python(ROOT / "examples" / name, *arguments, **options)
 
 
+@full
 @pytest.mark.parametrize("name", EXAMPLES)
 @pytest.mark.parametrize(
     "hardware",
@@ -46,6 +48,7 @@ def test_example_shows_its_point_and_matches_numpy(name, hardware):
     assert hardware or "the emulator" not in result.stdout
 
 
+@full
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", EXAMPLES)
 @pytest.mark.parametrize("check", ["memcheck", "racecheck"])

@@ -8,6 +8,7 @@ import numba_addrspace as nas
 from tests.corpus import Case
 from tests.routes import READS, WRITES, on_host
 from tests.support import build, launches, spaces
+from tests.tiers import covering
 
 SPACES = {
     "shared": nas.SHARED,
@@ -96,18 +97,21 @@ every_route = [(memory, name) for name in READS for memory in SPACES]
 every_route += [(memory, name) for name in WRITES for memory in WRITABLE]
 
 
+@covering
 @launches
 @pytest.mark.parametrize(("memory", "name"), every_route)
 def test_route_matches_numpy_and_keeps_the_space(memory, name):
     assert_matches_and_keeps_the_space(route_case(memory, name), memory)
 
 
+@covering(most=1)
 @pytest.mark.parametrize("memory", SPACES)
 def test_stock_loses_the_space_in_these_kernels(memory):
     case = route_case(memory, "tuples")
     assert nas.GENERIC in spaces(build(case.kernel, case.args, typed=False))
 
 
+@covering(most=4)
 @launches
 @pytest.mark.parametrize("name", READS | WRITES)
 def test_route_matches_numpy_when_spaces_mix(name):
@@ -144,6 +148,7 @@ def dtype_case(memory, name):
 every_dtype = [(memory, name) for name in DTYPES for memory in SPACES]
 
 
+@covering
 @launches
 @pytest.mark.parametrize(("memory", "name"), every_dtype)
 def test_dtype_matches_numpy_and_keeps_the_space(memory, name):

@@ -6,6 +6,7 @@ A test is in the everyday tier unless it is marked:
 - `@covering` keeps enough of its cases for every value of every parameter to appear once.
 - `@covering("name")` does so for all the tests of a module that give this name, as one table.
   They share out the values of their common parameters, and each keeps at least one case.
+- `@covering(most=3)` keeps only the first few of those, for a table with a long axis.
 """
 
 from collections import Counter, defaultdict
@@ -38,12 +39,13 @@ def row_of(item):
 
 def mark_all_but_a_cover(items):
     """Mark as `full` the cases that a covering subset of their table can do without."""
-    tables = defaultdict(dict)
+    tables, limits = defaultdict(dict), {}
     for item in items:
         if (mark := item.get_closest_marker("covering")) and not item.get_closest_marker("full"):
-            tables[item.module, mark.args or item.originalname][item] = row_of(item)
-    for rows in tables.values():
-        kept = cover(list(rows.values()))
+            table = item.module, mark.args or item.originalname
+            tables[table][item], limits[table] = row_of(item), mark.kwargs.get("most")
+    for table, rows in tables.items():
+        kept = cover(list(rows.values()))[: limits[table]]
         for item, row in rows.items():
             if row not in kept:
                 item.add_marker(full)

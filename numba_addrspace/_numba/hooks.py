@@ -47,7 +47,7 @@ class Seam:
         return hook
 
     def attach(self, instance: Any, hook: Callable[..., Any]) -> None:
-        """Wrap the method of one object alone, for a class that CPU compiles use too."""
+        """Wrap the method of one object alone, so that the others of its class pay nothing."""
         stock = getattr(type(instance), self._name)
         setattr(instance, self._name, lambda *args: hook(stock, instance, *args))
 

@@ -1,5 +1,6 @@
 """A compiled kernel: how it flattens its arguments, and what the disk cache keeps of it."""
 
+import pickle
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -8,29 +9,45 @@ import numpy as np
 
 from numba_addrspace._numba import Kernel, seams
 from numba_addrspace._numba.imports import require
+from numba_addrspace._version import source_digest
 
 require("numba.cuda.dispatcher:_Kernel", "_prepare_args _rebuild _reduce_states")
 require("numba.cuda.cudadrv.devicearray:DeviceNDArrayBase", "_strided_memory_view_shim")
 require("cuda.core.utils:StridedMemoryView", "_layout")
-_ADOPTION = "addrspace_adoption"
+_ADOPTION, _SOURCE = "addrspace_adoption", "addrspace_source"
 
 
 class AdoptedKernel(Kernel):
     """A kernel that `adopt(kernel, needs)` has made ours, and will again out of the disk cache."""
 
     def _reduce_states(self) -> dict[str, Any]:
-        return super()._reduce_states() | {_ADOPTION: (self.adopt, self.needs)}
+        ours = pickle.dumps((self.adopt, self.needs))  # which only this source may unpickle
+        return super()._reduce_states() | {_ADOPTION: ours, _SOURCE: source_digest()}
 
     @classmethod
     def _rebuild(cls, **states: Any) -> Any:
-        adopt, needs = states.pop(_ADOPTION)
+        del states[_SOURCE]
+        adopt, needs = pickle.loads(states.pop(_ADOPTION))
         return adopt(Kernel._rebuild(**states), needs)
 
 
 @seams.load_cached
 def _load_cached(stock: Callable[..., Any], cache: Any, context: Any, states: Any) -> Any:
-    is_ours = _ADOPTION in states
-    return AdoptedKernel._rebuild(**states) if is_ours else stock(cache, context, states)
+    """A plain kernel that calls our code has stock's key, so the entry says who compiled it."""
+    if _ADOPTION not in states:
+        return stock(cache, context, states)
+    return AdoptedKernel._rebuild(**states) if states[_SOURCE] == source_digest() else None
+
+
+@seams.read_cache
+def _read_cache(stock: Callable[..., Any], *args: Any) -> Any:
+    """An entry that names a module which we no longer have is a miss."""
+    try:
+        return stock(*args)
+    except ModuleNotFoundError as error:
+        if not str(error.name).startswith("numba_addrspace."):
+            raise
+        return None
 
 
 class FlatteningKernel(Kernel):

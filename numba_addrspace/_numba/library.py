@@ -13,7 +13,6 @@ require(
     "_module _nvvm_options _ptx_cache _setup_functions _teardown_functions",
 )
 _Linker = require("numba.cuda.cudadrv.driver:_Linker", "_get_linker_options _object_codes")
-_warn_of_float16 = find("numba.cuda._internal.cuda_fp16:lto_warning_callback")
 
 
 def target_of(library: Any) -> tuple[int, int]:
@@ -48,7 +47,8 @@ def has_modules(library: Any) -> bool:
 
 def has_callbacks(library: Any) -> bool:
     """Tell whether loading it runs Python. That of float16 only warns if nvJitLink is missing."""
-    setup = [function for function in library._setup_functions if function is not _warn_of_float16]
+    warning = find("numba.cuda._internal.cuda_fp16:lto_warning_callback")  # slow to import
+    setup = [function for function in library._setup_functions if function is not warning]
     return bool(setup or library._teardown_functions)
 
 

@@ -132,6 +132,7 @@ build_kernel = Seam(
     _KERNEL, "__init__", "self py_func argtypes", order="sweep_orphans build_typed in_one_chunk"
 )
 cache_key = Seam("numba.cuda.dispatcher:CUDACache", "_index_key", "self sig codegen")
+read_cache = Seam("numba.cuda.dispatcher:CUDACache", "load_overload", "self sig target_context")
 load_cached = Seam("numba.cuda.dispatcher:CUDACacheImpl", "rebuild", "self target_context payload")
 choose_block = Seam(
     "numba.cuda.dispatcher:ForAll",

@@ -22,40 +22,6 @@ from numba_addrspace._simulator.operations import (
     unroll,
 )
 
-__all__ = [
-    "Compiled",
-    "Context",
-    "Report",
-    "Resources",
-    "aligned",
-    "atomic",
-    "block",
-    "cast",
-    "compile",
-    "const",
-    "copy",
-    "deserialize",
-    "emulate",
-    "fence",
-    "fill",
-    "install",
-    "is_in",
-    "jit",
-    "load",
-    "load_async",
-    "local",
-    "plan_copy",
-    "prefetch",
-    "record",
-    "report",
-    "serialize",
-    "shared",
-    "store",
-    "uninstall",
-    "unroll",
-    "warp",
-]
-
 
 def jit(func_or_sig: Any = None, device: bool = False, *args: Any, **options: Any) -> Any:
     """The simulator's `cuda.jit`."""

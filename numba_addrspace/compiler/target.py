@@ -124,16 +124,15 @@ def _load_kernel(stock: Callable[[Any], None], kernel: Any) -> None:
     if _target.get() is None:
         return stock(kernel)
 
-    def load_and_launch(*args: Any) -> None:
+    def load_and_launch(_: Any, kernel: Any, *args: Any) -> None:
         if _target.get() is None:
             if isinstance(kernel, TypedKernel):
                 current()  # refuses a GPU that is too old
             stock(kernel)
             vars(kernel).pop("launch", None)
-        type(kernel).launch(kernel, *args)
+        type(kernel).launch(kernel, *args)  # with any hook that has been added since
 
-    kernel.launch = load_and_launch
-    return None
+    return seams.launch.attach(kernel, load_and_launch)
 
 
 @seams.nvrtc_program

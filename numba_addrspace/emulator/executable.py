@@ -15,9 +15,7 @@ from numba_addrspace.emulator.machine.native import SERVICES
 from numba_addrspace.emulator.machine.state import MAX_LINES, pointer_to
 from numba_addrspace.emulator.memory import STATIC_REGIONS, aligned_bytes
 from numba_addrspace.types import AddressSpace, EmulationError
-from numba_addrspace.types.hardware import CONSTANT_BYTES
-
-_DYNAMIC_ALIGNMENT = 16
+from numba_addrspace.types.hardware import CONSTANT_BYTES, VECTOR_BYTES
 
 
 class Variable(NamedTuple):
@@ -70,7 +68,7 @@ class Executable:
                 contents=aligned_bytes(0),
             )
             if variable.space is AddressSpace.SHARED:
-                alignment = max(int(align[1]) if align else 1, 1 if size else _DYNAMIC_ALIGNMENT)
+                alignment = max(int(align[1]) if align else 1, 1 if size else VECTOR_BYTES)
                 variable = variable._replace(
                     offset=self.static_bytes + -self.static_bytes % alignment
                 )

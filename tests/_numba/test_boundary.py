@@ -5,19 +5,25 @@ unless it is shown to be ours or Python's.
 """
 
 import ast
+import contextlib
 import importlib
 import inspect
+import pkgutil
 import re
 
 import pytest
 
+from numba_addrspace._numba import seams
+from numba_addrspace._numba.hooks import Seam
 from tests.work import PACKAGE
 
 SOURCES = {path: path.read_text() for path in sorted(PACKAGE.rglob("*.py"))}
 INSIDE = {path: text for path, text in SOURCES.items() if path.parent.name == "_numba"}
 OUTSIDE = {path: text for path, text in SOURCES.items() if path not in INSIDE}
 
-OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
+OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_make", "_replace"}
+# A data model has `_fields` too, so only these modules may read a named tuple's.
+READ_FIELDS = "conflicts", "flow", "freezing", "schema"
 # Of Python, PyTorch and cuda.bindings.
 OF_OTHERS = {"_C", "_SimpleCData", "_cuda_getCurrentRawStream", "_getframe", "_ptr"}
 OF_METACLASSES = {"_abc_impl", "_is_internal"}  # which set these on every class
@@ -26,7 +32,14 @@ SHARED_AMONG_OURS = {"_kernel", "_kind", "_launch", "_named", "_signatures"}
 SHARED_AMONG_OURS |= {"_variant_for", "_variants"}
 
 LOOKUP = re.compile(r"(attr|attrgetter|\.get|\.pop|\.setdefault)$")
-INTERNAL_IMPORT = re.compile(r"(numba|llvmlite)\.(?!ir$|binding$|cuda$|types$)|numba_cuda")
+PUBLIC = {"numba", "numba.cuda", "numba.types", "llvmlite", "llvmlite.ir", "llvmlite.binding"}
+PUBLIC |= {"numba.cuda.config", "numba.cuda.runtime"}
+WRAPPED = {
+    seam._name
+    for value in vars(seams).values()
+    for seam in (value if isinstance(value, list) else [value])
+    if isinstance(seam, Seam)
+}
 
 
 def is_private(name):
@@ -82,26 +95,53 @@ REQUIRED = required()
 OURS = set().union(*(members(ast.parse(text)) for text in OUTSIDE.values()))
 
 
-def trespasses(source):
+def is_internal_module(name):
+    """Tell whether this is a module of theirs that we may not name, or is within one."""
+    if not re.fullmatch(r"(numba|numba_cuda|llvmlite)([.:]\w+)*", name) or name in PUBLIC:
+        return False
+    parent, _, last = name.replace(":", ".").rpartition(".")
+    if parent not in PUBLIC or is_private(last):
+        return True
+    with contextlib.suppress(AttributeError):  # such as `cuda.laneid`, which only a kernel has
+        return inspect.ismodule(pkgutil.resolve_name(name))
+
+
+def dotted_names(tree):
+    """Yield what a module imports, reaches through `cuda`, or could look up by a string."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                yield from (alias.name for alias in names)
+            case ast.ImportFrom(module=module, names=names):
+                yield from (f"{module}.{alias.name}" for alias in names)
+            case ast.Attribute(value=ast.Name(id="cuda"), attr=name):
+                yield f"numba.cuda.{name}"
+            case ast.Call(args=args):
+                yield from (text for text in strings(args) if ":" in text)
+
+
+def patches(tree):
+    """Yield each assignment that would replace a function which has a seam."""
+    for node in ast.walk(tree):
+        is_store = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        if is_store and node.attr in WRAPPED and not (is_private(node.attr) or is_on_self(node)):
+            yield node.attr
+
+
+def trespasses(source, reads_fields=False):
     tree = ast.parse(source)
     own, found = members(tree), []
+    others = OF_NAMED_TUPLES | OF_OTHERS | ({"_fields"} if reads_fields else set())
+    on_self, elsewhere = own | (OURS - REQUIRED), (own - REQUIRED) | SHARED_AMONG_OURS
     for name, node in private_uses(tree):
-        allowed = OURS | own if is_on_self(node) else (own - REQUIRED) | SHARED_AMONG_OURS
-        if name not in allowed | OF_NAMED_TUPLES | OF_OTHERS:
+        if name not in others | (on_self if is_on_self(node) else elsewhere):
             found.append(name)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom):
-            found += [node.module] * bool(INTERNAL_IMPORT.match(node.module))
-            is_numbas = node.module.partition(".")[0] in ("numba", "llvmlite")
-            found += [a.name for a in node.names if is_numbas and is_private(a.name)]
-        elif isinstance(node, ast.Import):
-            found += [a.name for a in node.names if INTERNAL_IMPORT.match(a.name)]
-    return found
+    return [*found, *filter(is_internal_module, dotted_names(tree)), *patches(tree)]
 
 
 def test_no_other_module_touches_numbas_internals():
-    found = {str(path.relative_to(PACKAGE)): trespasses(text) for path, text in OUTSIDE.items()}
-    assert {path: names for path, names in found.items() if names} == {}
+    found = {path: trespasses(text, path.stem in READ_FIELDS) for path, text in OUTSIDE.items()}
+    assert {path.name: names for path, names in found.items() if names} == {}
 
 
 @pytest.mark.parametrize(
@@ -118,6 +158,13 @@ def test_no_other_module_touches_numbas_internals():
         "from numba.cuda.codegen import CUDACodeLibrary",
         "import numba.core.types",
         "from numba import _helperlib",
+        "from numba import core",
+        "from numba.cuda import codegen",
+        "cuda.cudadrv.driver.device_memset(a, 0, 8)",
+        "pkgutil.resolve_name('numba.cuda.dispatcher:_Kernel')",
+        "model._fields",
+        "lower.lower_inst = hook",
+        "class Ours(Dispatcher):\n    def f(self): self._cache",
     ],
 )
 def test_each_way_of_touching_them_is_seen(source):

@@ -66,8 +66,8 @@ def test_collectives():
         from tests.device import test_collectives as tests
         from tests.device import test_sorts
 
-        tests.test_each_warp_folds_its_own_values_in_order()
-        tests.test_local_arrays_fold_in_blocked_order(nas.block, 70)
+        tests.test_each_warp_reduces_and_scans_its_own_values_in_order()
+        tests.test_local_arrays_are_scanned_in_blocked_order(nas.block, 70)
         tests.test_tiles_are_blocked_or_striped_and_end_with_their_array(nas.warp, 32)
         tests.test_an_exclusive_scan_and_an_empty_reduction_start_from_the_identity(nas.warp)
         tests.test_items_change_order_through_scratch()

@@ -10,7 +10,7 @@ from numba_addrspace import algorithms
 from tests.algorithms.support import Placed, assert_same, awkward, fetched, noise, stable_order
 
 
-def folds(x):
+def reductions_and_scans(x):
     wide = x.astype(np.float32) if x.dtype == np.float16 else x  # as ours are computed
     result = x[:1].sum().dtype
     assert_same(fetched(algorithms.reduce(Placed(x))), wide.sum().astype(result))
@@ -79,7 +79,7 @@ def products(x):
             assert_same(fetched(algorithms.matmul(Placed(a), Placed(a.T))), a @ a.T)
 
 
-FAMILIES = folds, compactions, elementwise, sorts, searches, products
+FAMILIES = reductions_and_scans, compactions, elementwise, sorts, searches, products
 
 
 def check(family, dtype, size):

@@ -17,6 +17,7 @@ from numba_addrspace.types.hardware import limit
 from tests.algorithms.support import DTYPES
 from tests.algorithms.test_select import is_negative
 from tests.support import accesses, sass_of
+from tests.tiers import covering, full
 
 MAKERS = {
     "reduce": algorithms.make_reduce,
@@ -42,6 +43,7 @@ def opcodes_of(kernel):
     return [access.opcode for access in memory_instructions(disassemble(kernel.binary.cubin))]
 
 
+@covering(most=1)
 @pytest.mark.parametrize("name", ["reduce", "exclusive_scan", "transform"])
 def test_whole_tiles_move_in_vectors_and_stay_in_registers(name):
     code = kernels_of(MAKERS[name]("f4", cc=(9, 0)))[0].binary
@@ -50,6 +52,7 @@ def test_whole_tiles_move_in_vectors_and_stay_in_registers(name):
     assert "BRA.DIV" not in sass_of(code)  # which is a shuffle that lanes may reach apart
 
 
+@full
 @pytest.mark.parametrize(
     ("name", "dtypes"),
     [("radix_sort", ["f4", "u2"]), ("merge_sort", ["u4"]), ("segmented_sort", ["u1", "u1"])],
@@ -61,6 +64,7 @@ def test_a_sort_has_no_generic_access_and_no_spill(name, dtypes):
     assert not {"LDL", "STL", "LD", "ST", "ATOM"} & found
 
 
+@full
 def test_a_product_copies_asynchronously_and_reads_only_vectors():
     large, small = (set(opcodes_of(k)) for k in kernels_of(algorithms.make_matmul("f4", cc=(9, 0))))
     assert "LDL" not in large  # the small tile spills one register with CUDA 13.0
@@ -83,6 +87,7 @@ def test_tiles_fit_in_shared_memory(cc):
             assert shape.stages * shape.depth * (sum(shape.tile) * dtype.itemsize + 32) <= room
 
 
+@full
 def test_before_sm_90_a_launch_makes_room_for_a_large_tile():
     kernel = kernels_of(algorithms.make_radix_sort("u2", "u8", cc=(8, 0)))[-1]
     frame = LaunchBuffer(kernel.layout.size)
@@ -100,6 +105,7 @@ def architecture_of(cubin):
 
 
 # Each algorithm takes another dtype and architecture. All pairs would take an hour.
+@covering(most=2)
 @pytest.mark.parametrize(("n", "name"), list(enumerate(MAKERS)))
 def test_a_plan_is_made_for_another_gpu(n, name):
     cc = ARCHITECTURES[n % len(ARCHITECTURES)]

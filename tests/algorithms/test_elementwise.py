@@ -13,7 +13,7 @@ from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.runtime.backend.emulated import Emulated
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
-from tests.support import assert_stops, launches
+from tests.support import assert_traps, launches
 
 I2, F4 = np.dtype(np.int16), np.dtype(np.float32)
 SHAPES = st.one_of(
@@ -71,8 +71,8 @@ def look_past_a_tuple():
     plan(np.int64([2, 3]))
 
 
-def test_an_operator_that_raises_stops_the_kernel(backend):
-    assert_stops(look_past_a_tuple, "an operator raised", backend)
+def test_an_operator_that_raises_traps(backend):
+    assert_traps(look_past_a_tuple, "an operator raised", backend)
 
 
 @launches

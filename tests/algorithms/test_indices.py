@@ -12,6 +12,7 @@ from numba_addrspace.emulator import jit
 from numba_addrspace.runtime.stored import kernels_in
 from tests.algorithms.test_select import is_negative
 from tests.lowering.link.test_index_masks import in_shared
+from tests.tiers import covering
 
 STEP = re.compile(
     r"(%[\w.]+) = (add|or|sub|mul|shl|sext|zext|trunc)(?: [a-z]+)* i\d+ ([^,\s]+)(?:, (\S+))?"
@@ -71,6 +72,7 @@ PLANS = {
 }
 
 
+@covering(most=1)
 @pytest.mark.parametrize("name", PLANS)
 def test_no_algorithm_has_it(name):
     with nas.emulate():

@@ -17,6 +17,7 @@ from numba_addrspace import algorithms
 from numba_addrspace.algorithms._plan import ufuncs
 from tests.algorithms.support import DTYPES, assert_same
 from tests.support import BUILDS, build, launches
+from tests.tiers import covering, full
 
 
 def edges(dtype):
@@ -69,6 +70,7 @@ def test_every_built_in_operator_at_its_edges(ufunc):
         assert_built_in(ufunc, *dtypes)
 
 
+@covering(most=2)
 @launches
 @pytest.mark.parametrize(
     ("ufunc", "dtype"),
@@ -130,6 +132,7 @@ def test_uint64_with_a_signed_integer_is_exact():
     assert_same(algorithms.transform(mixed, u, i, which), np.uint64(exact))
 
 
+@full
 @launches
 def test_a_mixed_result_keeps_its_sign_where_there_is_room():
     u, i = np.uint64([3, 2**63 + 5]), np.int64([-5, -(2**63)])
@@ -152,6 +155,7 @@ def is_above(v, least=0.1):
     return v > least
 
 
+@covering(most=2)
 @launches
 @pytest.mark.parametrize(
     ("op", "dtype"),
@@ -184,6 +188,7 @@ def test_a_uint64_stays_one_beside_python_integers():
     assert_same(found, np.uint64([2**63 + 5, 0, 0]))
 
 
+@full
 @launches
 def test_narrow_integers_widen():
     a, b = np.uint8([200, 3]), np.uint32([2**32 - 1, 7])
@@ -199,6 +204,7 @@ def countdown(v, _):
     return total
 
 
+@covering(most=2)
 @launches
 @pytest.mark.parametrize(
     ("op", "dtype"),
@@ -276,6 +282,7 @@ HELPERS = {
 }
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("kind", HELPERS)
 def test_a_changed_global_is_seen_through_any_helper(kind, monkeypatch):

@@ -16,6 +16,7 @@ from numba_addrspace.algorithms._tile import look_back
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.device.test_collectives import compose, composed, maps
 from tests.support import launches
+from tests.tiers import covering, full
 
 U4, F8 = np.dtype(np.uint32), np.dtype(np.float64)
 INIT = 0x30005
@@ -53,6 +54,7 @@ def test_a_built_in_reduction_reads_a_transposed_array_in_place(monkeypatch):
     assert_same(fetched(algorithms.reduce(Placed(x))), x.sum())
 
 
+@full
 @launches
 def test_a_logical_reduction_takes_the_truth_of_float16():
     for last in -0.0, 6e-8, -1, np.nan:
@@ -87,6 +89,7 @@ def test_exclusive_scan_keeps_the_order_and_in_place(data):
     assert_same(x.read(), np.uint32(composed(x.host, INIT)[:-1]))
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(
     ("op", "dtype", "expected"),
@@ -103,6 +106,7 @@ def test_an_exclusive_scan_starts_from_the_identity(op, dtype, expected):
     )
 
 
+@full
 @launches
 def test_a_plan_gives_the_extreme_for_an_empty_segment():
     offsets = np.array([0, 2, 2, 3])
@@ -112,6 +116,7 @@ def test_a_plan_gives_the_extreme_for_an_empty_segment():
     assert_same(found, np.float32([-5, -np.inf, np.nan]))
 
 
+@full
 @launches
 def test_a_scan_of_doubles_carries_infinity_and_nan():
     x = noise(2 * tuning.scan(F8, F8).per_block + 99, F8) * 2**30 + 0.5
@@ -203,7 +208,7 @@ def fussy(x):
         (lambda: algorithms.make_reduce(">f4"), TypeError, "not >f4"),
         (lambda: algorithms.make_reduce("f4", "+"), TypeError, "must be a function"),
         (lambda: algorithms.make_reduce("f4", operator.sub), TypeError, "`sub` is not among"),
-        (lambda: algorithms.make_reduce("f4", operator.xor), TypeError, "cannot fold .* float32"),
+        (lambda: algorithms.make_reduce("f4", operator.xor), TypeError, "cannot reduce.*float32"),
         (lambda: algorithms.make_reduce("f4", compose), TypeError, "cannot compile `compose`"),
         (lambda: algorithms.make_reduce("f4", lambda a: a), TypeError, "cannot compile"),
         (lambda: algorithms.make_reduce("f4", lambda a, b: fussy(a)), TypeError, "`fussy` has a"),

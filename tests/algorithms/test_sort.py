@@ -29,6 +29,7 @@ from tests.algorithms.support import (
 )
 from tests.device.test_sorts import unruly, unruly_keys
 from tests.support import launches
+from tests.tiers import full
 
 I4, F2, U1, I8 = map(np.dtype, ("i4", "f2", "u1", "i8"))
 SMALL_TILE, SMALL_RUNS = Tile(256, 4), Merging(3, 64, 1, 32, 1)
@@ -65,6 +66,7 @@ def test_a_radix_sort_is_stable_and_keeps_each_bit_of_its_keys(small, data):
     check_pairs(data, plan, keys, stable_order(keys, descending=True))
 
 
+@full
 @launches
 def test_a_single_pass_works_in_place_too():
     keys = awkward(tuning.radix_sort((9, 0), U1).per_block + 1, "i1")
@@ -132,6 +134,7 @@ def test_a_merge_sort_is_stable_with_any_comparison(small, data):
     check_pairs(data, plan, keys, stable_order(keys % 10))
 
 
+@full
 @launches
 def test_every_key_keeps_its_value_whatever_less_does(small):
     plan, size = algorithms.make_merge_sort("f4", I4, less=unruly), 5 * SMALL_RUNS.per_run + 5
@@ -142,6 +145,7 @@ def test_every_key_keeps_its_value_whatever_less_does(small):
         assert_same(out[0].read(), keys[order])
 
 
+@full
 @launches
 def test_integers_alone_are_merged_at_full_size():
     keys = awkward(tuning.merging((9, 0), [I4], True, False).per_run + 77, I4)
@@ -186,6 +190,7 @@ def test_a_crowd_of_empty_segments_and_offsets_that_are_junk(small):
         assert [len(each.read()) for each in out] == [1000, 1000]  # `read` checks their margins
 
 
+@full
 @launches
 def test_the_function_checks_offsets_and_sorts_either_way():
     keys, offsets = awkward(9000, "u4"), np.r_[0:8000:16, 9000].astype(np.uint16)
@@ -219,6 +224,7 @@ def test_refusals_write_nothing(small):
     assert (fetched(keys).tolist(), fetched(values).tolist()) == ([2, 1, 3], [0, 2, 3])
 
 
+@full
 @launches
 def test_an_output_may_be_an_input_but_not_the_other_output_or_the_offsets(small):
     plan = algorithms.make_segmented_sort(I4, I4, offset_dtype=I4)

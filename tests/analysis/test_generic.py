@@ -12,6 +12,7 @@ import numba_addrspace as nas
 from tests.analysis.refusals import TWO_ARRAYS, Cases, assert_refused
 from tests.compiler import foreign
 from tests.support import launches
+from tests.tiers import covering
 
 POINT = from_dtype(np.dtype([("x", "f4")], align=True))
 
@@ -132,6 +133,7 @@ def marked(mark, *functions):
     }
 
 
+@covering(most=3)
 @pytest.mark.parametrize("name", generic)
 def test_the_report_and_strict_agree_on_why(name):
     kernel, pattern, signature = generic[name]

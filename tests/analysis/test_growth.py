@@ -5,6 +5,7 @@ import pytest
 from numba import cuda, float32
 
 import numba_addrspace as nas
+from tests.tiers import full
 from tests.work import assert_linear, lines_run
 
 
@@ -22,6 +23,7 @@ HELPERS = {
 }
 
 
+@full
 @pytest.mark.parametrize("body", HELPERS.values(), ids=HELPERS)
 def test_dynamic_arrays_under_helpers_that_each_call_the_next_twice(body):
     def work_for(levels):
@@ -42,6 +44,7 @@ def swaps(count, in_a_loop):
     return ["def kernel(a):", *(f"    {line}" for line in start + lines)]
 
 
+@full
 @pytest.mark.parametrize("in_a_loop", [False, True])
 def test_the_checks_and_the_report_of_conditional_swaps(in_a_loop):
     def work_for(count):

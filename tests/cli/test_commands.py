@@ -4,6 +4,7 @@ from numba import cuda
 
 from numba_addrspace.cli import demo_command, main
 from tests.support import python
+from tests.tiers import full
 
 
 def test_demo(capsys):
@@ -18,6 +19,7 @@ def test_demo(capsys):
         assert int(totals[0]) > 0
 
 
+@full
 def test_the_demo_emulates_where_there_is_no_gpu():
     result = python("-m", "numba_addrspace", "demo", CUDA_VISIBLE_DEVICES="")
     assert (result.returncode, result.stderr) == (0, "")

@@ -9,6 +9,7 @@ import pytest
 from numba_addrspace.cli import main
 from numba_addrspace.inspection import sass
 from tests.support import python
+from tests.tiers import covering, full
 
 SOURCE = """\
 # Kernels
@@ -56,6 +57,7 @@ def report(tmp_path, monkeypatch, capsys):
     return lambda *argv: (main(["report", "--cc", "9.0", *argv]), *capsys.readouterr())
 
 
+@covering(most=1)
 @pytest.mark.parametrize(
     ("kernel", "status"), [("plain", 1), ("eager", 1), ("typed", 0), ("swap", 0), ("mixes", 1)]
 )
@@ -106,6 +108,7 @@ def test_json_and_html(report, tmp_path):
     assert (one["cc"], one["typed"]) == ([10, 0], True)
 
 
+@full
 @pytest.mark.parametrize(
     "encode",
     [
@@ -146,6 +149,7 @@ def test_what_a_compile_prints_is_not_in_the_json(report, tmp_path):
     assert (json.loads(out)["kernel"], err) == ("kernel", "typing\n")
 
 
+@full
 def test_a_module_of_a_package_with_no_gpu(tmp_path):
     (package := tmp_path / "library").mkdir()
     (package / "__init__.py").touch()

@@ -18,6 +18,7 @@ from tests.runtime.stored import FIRST, VERSIONS
 from tests.runtime.test_loaded import spread, spread_arguments
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import launches, python
+from tests.tiers import covering
 
 EARLIER = "".join((FIRST / "launches.jsonl").read_text().splitlines(keepends=True)[:5])
 
@@ -75,6 +76,7 @@ PROGRAMS = {
 }
 
 
+@covering(most=5)
 @pytest.mark.parametrize("data", [False, True])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_recording_a_replay_gives_the_same_log(program, data, directory, backend):

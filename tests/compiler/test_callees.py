@@ -10,6 +10,7 @@ from numba.cuda.extending import register_jitable
 
 import numba_addrspace as nas
 from tests.support import instructions, launches, python, spaces
+from tests.tiers import covering, full
 
 SIGNATURE = (float32[::1], int32)
 
@@ -34,6 +35,7 @@ def make_kernel(decorate):
 DECORATORS = {"device": cuda.jit(device=True), "njit": njit, "jitable": register_jitable}
 
 
+@covering(most=1)
 @pytest.mark.parametrize("decorator", DECORATORS)
 def test_the_order_of_compiling_does_not_matter(decorator):
     def compile_in_order(*order):
@@ -46,6 +48,7 @@ def test_the_order_of_compiling_does_not_matter(decorator):
         assert (nas.GENERIC in spaces(typed_first[typed])) != typed
 
 
+@full
 def test_importing_changes_no_kernel():
     """The whole corpus has the same NVVM IR in a process that never imports the package."""
     program = """
@@ -79,7 +82,7 @@ def test_importing_changes_no_kernel():
     assert len(listings) == 1
 
 
-def test_a_device_function_lists_its_typed_forms():
+def test_a_device_function_lists_its_specialisations():
     first = cuda.jit(lambda a: a[0], device=True)
     nas.compile(lambda a, n: a.fill(first(a)), SIGNATURE)
     assert first.signatures == [(nas.GLOBAL(float32[::1]),)]

@@ -9,7 +9,7 @@ from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from tests.compiler.test_jit import SIGNATURE, VECTOR, check_launch, is_typed, rotate
-from tests.support import BUILDS, assert_stops, launches, spaces
+from tests.support import BUILDS, assert_traps, launches, spaces
 
 pytestmark = pytest.mark.usefixtures("dispatch")
 
@@ -119,9 +119,9 @@ def bump_a_local_array(is_shared=True):
 
 
 @pytest.mark.usefixtures("installed")
-def test_a_misuse_that_a_flag_skips_warns_and_stops_only_if_it_is_reached(backend):
+def test_a_misuse_that_a_flag_skips_warns_and_traps_only_if_it_is_reached(backend):
     assert bump_a_local_array(False) == 1
-    assert_stops(bump_a_local_array, "atomic", backend)
+    assert_traps(bump_a_local_array, "atomic", backend)
 
 
 def overrun(out, flag):

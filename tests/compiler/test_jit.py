@@ -7,6 +7,7 @@ from numba import cuda, float32, int32, njit, types, void
 
 import numba_addrspace as nas
 from tests.support import launches, python, spaces
+from tests.tiers import covering
 
 VECTOR = float32[::1]
 SIGNATURE = (VECTOR, int32)
@@ -53,6 +54,7 @@ FORMS = {
 }
 
 
+@covering(most=4)
 @pytest.mark.usefixtures("dispatch")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_is_typed(form):
@@ -167,13 +169,28 @@ def test_the_disk_cache_keeps_stock_and_typed_apart(tmp_path, monkeypatch):
         nas.uninstall()
 
 
-def test_what_other_source_has_cached_is_not_loaded(dispatch, tmp_path, monkeypatch):
-    """It may name modules that are gone."""
+def allocates(a):
+    a[0] = nas.shared.array(32, float32)[0]
+
+
+def hits_of(jit):
+    return sum(jit((float32[::1],), cache=True)(allocates).stats.cache_hits.values())
+
+
+@pytest.mark.parametrize("jit", [nas.jit, cuda.jit], ids=["typed", "plain"])
+def test_what_other_source_has_cached_is_not_loaded(jit, dispatch, tmp_path, monkeypatch):
     monkeypatch.setattr("numba.cuda.core.config.CACHE_DIR", str(tmp_path))
     for digest, hits in ("older", 0), ("newer", 0), ("newer", 1):
-        monkeypatch.setattr("numba_addrspace.compiler.kernels.source_digest", lambda d=digest: d)
-        assert is_typed(kernel := nas.jit(rotate, cache=True))
-        assert sum(kernel.stats.cache_hits.values()) == hits
+        monkeypatch.setattr("numba_addrspace._numba.kernel.source_digest", lambda d=digest: d)
+        assert hits_of(jit) == hits
+
+
+def test_an_entry_that_names_a_module_of_0_1_0_is_a_miss(dispatch, tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.cuda.core.config.CACHE_DIR", str(tmp_path))
+    assert hits_of(cuda.jit) == 0
+    (entry,) = tmp_path.rglob("*.nbc")
+    entry.write_bytes(b"cnumba_addrspace.compiler.typed_kernel\nNeeds\n.")
+    assert [hits_of(cuda.jit) for _ in range(2)] == [0, 1]
 
 
 @pytest.mark.gpu

@@ -6,6 +6,7 @@ from numba.cuda.types import float16
 import numba_addrspace as nas
 from tests.compiler.test_jit import SIGNATURE, rotate
 from tests.support import BUILDS, instructions, opcodes, spaces
+from tests.tiers import covering
 
 
 def test_every_stage():
@@ -29,6 +30,7 @@ def test_a_dispatcher_brings_its_options():
     assert nas.GENERIC in spaces(nas.compile(nas.jit(rotate), SIGNATURE, cc=(9, 0), typed=False))
 
 
+@covering
 @pytest.mark.parametrize("cc", [(7, 5), (8, 0), (9, 0), (10, 0)], ids=str)
 @pytest.mark.parametrize("options", [{}, {"lto": False}, {"lineinfo": True}], ids=str)
 def test_routes_and_architectures(cc, options):

@@ -6,10 +6,12 @@ from numba import cuda
 import numba_addrspace as nas
 from tests.corpus import CASES
 from tests.support import build, launches, shared_bytes, spaces
+from tests.tiers import covering
 
 every_case = pytest.mark.parametrize("name", CASES)
 
 
+@covering("corpus")
 @launches
 @every_case
 def test_matches_numpy_with_no_more_shared_memory_and_generic_only_where_spaces_mix(name):
@@ -20,6 +22,7 @@ def test_matches_numpy_with_no_more_shared_memory_and_generic_only_where_spaces_
     assert shared_bytes(typed) <= shared_bytes(stock)
 
 
+@covering(most=3)
 @pytest.mark.parametrize("cc", [(7, 5), (8, 0), (10, 0)], ids=str)
 @pytest.mark.parametrize("name", ["stockham_fft", "viterbi", "n_body", "band_extremes", "half_fir"])
 def test_other_architectures(name, cc):
@@ -27,6 +30,7 @@ def test_other_architectures(name, cc):
     assert nas.GENERIC not in spaces(build(case.kernel, case.args, cc=cc))
 
 
+@covering("corpus")
 @every_case
 def test_without_lto_too_it_is_generic_only_where_spaces_mix(name, monkeypatch):
     monkeypatch.delattr("numba.cuda.cudadrv.driver._Linker.add_ltoir")
@@ -34,12 +38,14 @@ def test_without_lto_too_it_is_generic_only_where_spaces_mix(name, monkeypatch):
     assert (nas.GENERIC in spaces(build(case.kernel, case.args, lto=False))) == case.mixes_spaces
 
 
+@covering(most=5)
 @pytest.mark.gpu  # the emulator runs the IR from before the link, which `lto` does not change
 @every_case
 def test_matches_numpy_without_lto(name):
     CASES[name]().check(nas.jit(lto=False))
 
 
+@covering("corpus")
 @launches
 @every_case
 def test_a_debug_build_matches_numpy(name):

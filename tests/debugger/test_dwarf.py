@@ -29,15 +29,15 @@ def type_of(die):
 
 
 def variables(binary, function):
-    """Return the variables of each form of `function`."""
+    """Return the variables of each specialisation of `function`."""
     units = binary.get_dwarf_info(relocate_dwarf_sections=False).iter_CUs()
-    forms = [
+    specialisations = [
         die
         for unit in units
         for die in unit.iter_DIEs()
         if die.tag == "DW_TAG_subprogram" and name_of(die) == function
     ]
-    return [{name_of(child): child for child in form.iter_children()} for form in forms]
+    return [{name_of(child): child for child in die.iter_children()} for die in specialisations]
 
 
 def classes(described):
@@ -76,8 +76,8 @@ def test_address_classes_come_from_the_type(kernel, cc):
     assert all("DW_AT_location" in found[name].attributes for name in EXPECTED[kernel])
 
 
-def test_each_form_of_a_device_function_describes_its_own_argument():
-    rows = [form["row"] for form in variables(elf(program.spaces), "ends")]
+def test_each_specialisation_of_a_device_function_describes_its_own_argument():
+    rows = [specialisation["row"] for specialisation in variables(elf(program.spaces), "ends")]
     assert {row.tag for row in rows} == {"DW_TAG_formal_parameter"}
     assert {classes(type_of(row))[0] for row in rows} == {GLOBAL, SHARED, LOCAL, None}
 

@@ -8,7 +8,7 @@ import pytest
 from numba import complex64, cuda, float32, float64, int8, int32, int64, uint32
 
 import numba_addrspace as nas
-from tests.support import accesses, assert_stops, build, instructions, launches
+from tests.support import accesses, assert_traps, build, instructions, launches
 
 
 def append_digits(left, right):
@@ -55,7 +55,7 @@ def expected_folds(values, count):
 
 
 @launches
-def test_each_warp_folds_its_own_values_in_order():
+def test_each_warp_reduces_and_scans_its_own_values_in_order():
     kernel, values = nas.jit(folds_of(nas.warp), strict=True), maps(64)
     for count in 1, 13, 32:
         kernel[1, (8, 8)](values, count, out := np.zeros((6, 64), np.uint32))
@@ -64,7 +64,7 @@ def test_each_warp_folds_its_own_values_in_order():
 
 
 @launches
-def test_a_block_of_any_shape_folds_in_order_even_in_a_plain_kernel():
+def test_a_block_of_any_shape_keeps_the_order_even_in_a_plain_kernel():
     kernel = cuda.jit(folds_of(nas.block))
     for shape, count in [(1, 1), (31, 7), (33, 33), (96, 64), ((5, 7, 3), 70), (1024, 1000)]:
         values = maps(np.prod(shape))
@@ -77,7 +77,7 @@ def test_a_block_of_any_shape_folds_in_order_even_in_a_plain_kernel():
 
 @launches
 @pytest.mark.parametrize(("group", "threads"), [(nas.warp, 32), (nas.block, 70)])
-def test_local_arrays_fold_in_blocked_order(group, threads):
+def test_local_arrays_are_scanned_in_blocked_order(group, threads):
     @nas.jit(strict=True)
     def kernel(values, totals, out):
         items = nas.local.array(3, uint32)
@@ -143,8 +143,8 @@ def reduce_nothing():
     nas.jit(folds_of(nas.warp))[1, 32](maps(32), 0, np.zeros((6, 32), np.uint32))
 
 
-def test_an_empty_reduction_with_no_identity_stops_the_kernel(backend):
-    assert_stops(reduce_nothing, "`count` is less than 1, and `op` has no known identity", backend)
+def test_an_empty_reduction_with_no_identity_traps(backend):
+    assert_traps(reduce_nothing, "`count` is less than 1, and `op` has no known identity", backend)
 
 
 def layouts_of(group):
@@ -226,8 +226,8 @@ def outgrow_the_scratch():
     nas.jit(reorder)[1, 65](np.zeros(260, np.int32), *np.zeros((2, 65, 4), np.int32))
 
 
-def test_a_short_scratch_stops_the_kernel(backend):
-    assert_stops(outgrow_the_scratch, "the scratch array is shorter than the tile", backend)
+def test_a_short_scratch_traps(backend):
+    assert_traps(outgrow_the_scratch, "the scratch array is shorter than the tile", backend)
 
 
 def test_the_emulator_checks_a_stated_block_size():

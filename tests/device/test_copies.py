@@ -8,7 +8,7 @@ from numba import cuda, float32, float64, from_dtype, uint8
 
 import numba_addrspace as nas
 from tests.analysis.refusals import TABLE, Cases, assert_refused
-from tests.support import BUILDS, accesses, assert_stops, build, launches
+from tests.support import BUILDS, accesses, assert_traps, build, launches
 
 RECORD = np.dtype([("x", "f8"), ("n", "u1"), ("y", "f4"), ("z", "i2")], align=True)
 PACKED = np.dtype([("n", "u1"), ("x", "f4")])
@@ -243,8 +243,8 @@ def other_sizes():
         (other_sizes, "nas.block.copy: the sizes of the arrays differ"),
     ],
 )
-def test_a_mismatch_at_run_time_stops_the_kernel(launch, message, backend):
-    assert_stops(launch, message, backend)
+def test_a_mismatch_at_run_time_traps(launch, message, backend):
+    assert_traps(launch, message, backend)
 
 
 refused = Cases()

@@ -8,6 +8,7 @@ import numba_addrspace as nas
 from numba_addrspace.lowering.link import relocation
 from numba_addrspace.types.hardware import limit
 from tests.support import BUILDS, build, python, shared_bytes
+from tests.tiers import full
 
 KIB_48 = 48 * 1024
 
@@ -136,6 +137,7 @@ with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
 """
 
 
+@full
 def test_a_kernel_from_the_disk_cache_knows_its_needs(tmp_path):
     (script := tmp_path / "cached.py").write_text(CACHED)
     for hits in range(2):

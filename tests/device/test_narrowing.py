@@ -101,7 +101,7 @@ def test_is_in_by_type_and_by_address(jit):
 
 
 @pytest.mark.gpu
-def test_a_wrong_cast_stops_the_kernel():
+def test_a_wrong_cast_traps():
     """In a process of its own, because a trap ruins the CUDA context."""
     program = """
         import numpy as np

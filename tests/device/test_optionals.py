@@ -5,7 +5,7 @@ import pytest
 from numba import cuda, float32
 
 import numba_addrspace as nas
-from tests.support import BUILDS, assert_stops, launches
+from tests.support import BUILDS, assert_traps, launches
 
 
 def staged(a, out, is_there):
@@ -30,8 +30,8 @@ def sum_nothing():
 
 def test_it_works_unless_it_is_none(backend):
     assert stage(True) == [1] * 4
-    assert_stops(stage, "nas.block.copy was given None for src at run time", backend)
-    assert_stops(sum_nothing, "nas.warp.reduce was given None for value", backend)
+    assert_traps(stage, "nas.block.copy was given None for src at run time", backend)
+    assert_traps(sum_nothing, "nas.warp.reduce was given None for value", backend)
 
 
 @launches

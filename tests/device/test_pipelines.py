@@ -7,6 +7,7 @@ from numba import cuda, float32, uint8
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
 from tests.support import BUILDS, accesses, build, launches, shared_bytes, skip_if_older
+from tests.tiers import covering
 
 TILE = 256
 DATA = np.arange(21 * TILE, dtype=np.float32).reshape(-1, TILE)
@@ -86,6 +87,7 @@ def test_a_kernel_may_end_with_a_copy_in_flight():
     np.testing.assert_array_equal(out.T, [np.arange(len(out))] * TILE)
 
 
+@covering(most=2)
 @pytest.mark.parametrize(
     ("cc", "method", "fetches"),
     [

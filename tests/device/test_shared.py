@@ -6,7 +6,7 @@ from numba import cuda, float32, float64, int16, uint8
 
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
-from tests.support import BUILDS, accesses, assert_stops, build, launches
+from tests.support import BUILDS, accesses, assert_traps, build, launches
 
 KIB_48 = 48 * 1024
 
@@ -48,8 +48,8 @@ def negative_extent():
 
 
 @pytest.mark.parametrize("launch", [one_byte_short, negative_extent])
-def test_an_array_that_does_not_fit_stops_the_kernel(launch, backend):
-    assert_stops(launch, "the array does not fit the shared memory of this launch", backend)
+def test_an_array_that_does_not_fit_traps(launch, backend):
+    assert_traps(launch, "the array does not fit the shared memory of this launch", backend)
 
 
 def constant_shapes(out):

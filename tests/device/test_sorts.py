@@ -8,7 +8,7 @@ import pytest
 from numba import cuda, float32, int16, int32, uint8
 
 import numba_addrspace as nas
-from tests.support import accesses, assert_stops, build, instructions, launches
+from tests.support import accesses, assert_traps, build, instructions, launches
 
 
 def by_tens(a, b):
@@ -139,8 +139,8 @@ def middle_after_the_keys():
 
 
 @pytest.mark.parametrize("launch", [middle_before_the_keys, middle_after_the_keys])
-def test_a_middle_outside_two_runs_stops_the_kernel(launch, backend):
-    assert_stops(launch, "`middle` is outside the keys, which are not one sorted run", backend)
+def test_a_middle_outside_two_runs_traps(launch, backend):
+    assert_traps(launch, "`middle` is outside the keys, which are not one sorted run", backend)
 
 
 def too_many_keys():
@@ -152,9 +152,9 @@ def too_few_values():
 
 
 @launches
-def test_arrays_that_do_not_fit_stop_the_kernel(backend):
-    assert_stops(too_many_keys, "there are more keys than `items` for each thread", backend)
-    assert_stops(too_few_values, "there are fewer values than keys", backend)
+def test_arrays_that_do_not_fit_trap(backend):
+    assert_traps(too_many_keys, "there are more keys than `items` for each thread", backend)
+    assert_traps(too_few_values, "there are fewer values than keys", backend)
 
 
 def match_lanes(bytes_, words, out):

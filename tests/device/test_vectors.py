@@ -8,7 +8,7 @@ from numba import cuda, float32, from_dtype, int32
 
 import numba_addrspace as nas
 from tests.analysis.refusals import TABLE, Cases, assert_refused
-from tests.support import BUILDS, accesses, assert_stops, build, launches
+from tests.support import BUILDS, accesses, assert_traps, build, launches
 
 FLOATS = np.arange(64, dtype=np.float32)
 WIDTHS = [(np.uint8, 16), (np.bool_, 4), (np.int16, 2), (np.float16, 8), (np.float32, 4)]
@@ -146,8 +146,8 @@ def strided():
 
 
 @pytest.mark.parametrize("launch", [odd_start, strided])
-def test_a_false_claim_stops_the_kernel(launch, backend):
-    assert_stops(launch, "nas.aligned: a row of the array is strided or does not start", backend)
+def test_a_false_claim_traps(launch, backend):
+    assert_traps(launch, "nas.aligned: a row of the array is strided or does not start", backend)
 
 
 def test_unchecked_it_costs_nothing_and_the_emulator_still_sees_it():

@@ -18,6 +18,7 @@ import numba_addrspace as nas
 from numba_addrspace.emulator import jit
 from tests.compiler.test_jit import SIGNATURE, SOURCE, check_launch, doubles, rotate
 from tests.support import launches, python
+from tests.tiers import full
 
 
 @nas.jit
@@ -263,6 +264,7 @@ def test_an_array_used_after_its_block_points_back_to_it():
         a.copy_to_host()
 
 
+@full
 def test_with_numbas_cpu_compiler_switched_off(tmp_path):
     script = """
         import numba, numpy as np, numba_addrspace as nas
@@ -320,6 +322,7 @@ def test_a_plain_kernel_does_not_opt_in_to_more_shared_memory():
         check_launch(cuda.jit(rotate)[1, 32, 0, 48 * 1024])
 
 
+@full
 def test_a_kernel_past_a_limit():
     table = np.zeros(8193)
 

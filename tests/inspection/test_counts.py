@@ -20,6 +20,7 @@ from numba_addrspace.inspection.sass import disassembler
 from tests.corpus import CASES
 from tests.support import ROOT, build
 from tests.test_benchmarks import SIZES
+from tests.tiers import covering
 
 KINDS = {
     "LD": ("load", "GENERIC"),
@@ -100,6 +101,7 @@ TYPED = [(name, cc, True) for name in KERNELS for cc in [(8, 0), (9, 0), (10, 0)
 STOCK = [(name, (9, 0), False) for name in [*SIZES, "demo", "radix_sort", "half_fir", "n_body"]]
 
 
+@covering(most=4)
 @pytest.mark.parametrize(("name", "cc", "typed"), TYPED + STOCK, ids=str)
 def test_counts_and_lines(name, cc, typed, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.path", [*sys.path])

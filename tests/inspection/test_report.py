@@ -14,6 +14,7 @@ from numba_addrspace.inspection import ptx
 from numba_addrspace.inspection.instruction import MemoryInstruction
 from numba_addrspace.inspection.twin import counterparts
 from tests.support import BUILDS, launches, sass_of
+from tests.tiers import covering
 
 TABLE = np.arange(64, dtype=np.float64)
 SIGNATURE = (float32[::1], int32[::1])
@@ -58,6 +59,7 @@ EXPECTED = {
 }
 
 
+@covering
 @pytest.mark.parametrize("options", [{}, {"lto": False}, {"lineinfo": True}], ids=str)
 @pytest.mark.parametrize("cc", [(8, 0), (9, 0), (10, 0)], ids=str)
 def test_each_access_has_its_line_space_and_width(cc, options):

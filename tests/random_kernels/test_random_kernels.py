@@ -2,8 +2,10 @@ import pytest
 
 from tests.random_kernels.comparison import BUILDS, MODES, check
 from tests.support import launches
+from tests.tiers import covering
 
 
+@covering(most=6)
 @launches
 @pytest.mark.parametrize("seed", range(24))
 def test_matches_python(seed):

@@ -141,12 +141,12 @@ class Reduction(NamedTuple):
         if (ufunc := ufunc_of(op)) is None:
             return Reduction(ReductionOp(op, dtype), dtype, None)
         if ufunc not in ASSOCIATIVE:
-            problem = f"{_name_of(op)} is not among the built-in operators that can fold"
+            problem = f"{_name_of(op)} is not among the built-in operators for a reduction or scan"
             raise TypeError(f"{problem}. If it is associative, write it as a Python function")
         try:
             result = ufunc.reduce(np.zeros(1, dtype)).dtype
         except TypeError:
-            raise TypeError(f"{_name_of(op)} cannot fold an array of {dtype}") from None
+            raise TypeError(f"{_name_of(op)} cannot reduce or scan an array of {dtype}") from None
         function = Map.of(op, result, result).function
         identity = None if ufunc.identity is None else ufunc.reduce(np.zeros(0, dtype)).item()
         return Reduction(

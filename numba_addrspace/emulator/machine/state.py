@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_addrspace.types import Operation
+from numba_addrspace.types import Operation, hardware
 from numba_addrspace.types.copies import MAX_GROUPS
 from numba_addrspace.types.hardware import (
     ALLOCATION_ALIGNMENT,
@@ -131,10 +131,10 @@ TALLY = _record("requests conflicts ways")
 
 # Numba's disk cache notices a change to a function's own file or to its signature. Every function
 # in the other files takes the machine, so this field's name makes it notice a change to any file.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_FILES = Path(hardware.__file__), *sorted(Path(__file__).parent.glob("*.py"))
 
 MACHINE = _record(
-    f"version_{hashlib.sha256(_SOURCES).hexdigest()[:16]}"
+    f"version_{hashlib.sha256(b''.join(map(Path.read_bytes, _FILES))).hexdigest()[:16]}"
     # Kernels write these two: where the running thread is, and in which calls and iterations.
     " line instance"
     " checks max_steps thread_count dynamic_bytes shared shared_bytes granule"

@@ -176,9 +176,7 @@ class _Freezer:
         self.places.append((code.co_filename, code.co_firstlineno, code.co_linetable))
         if raises and not holder.may_raise:
             problem = f"`{code.co_name}` has a `raise` or an `assert`, which an operator must not"
-            raise TypeError(
-                f"{problem}: it could only stop the kernel, and the context would be lost"
-            )
+            raise TypeError(f"{problem}: it could only trap, and the CUDA context would be lost")
         if function.__kwdefaults__ and not holder.is_interpreted:
             raise TypeError(f"`{code.co_name}` has a keyword-only default, which Numba cannot pass")
 

@@ -21,7 +21,7 @@ from numba_addrspace.types import FormatError
 VERSION = 1
 MOST_DATA_BYTES = 1 << 28  # of one launch
 MOST_LINE_BYTES = 1 << 29  # which that fits, as does any blob
-ALIGNMENT = 256  # of any allocation, so no more of an address can matter
+ALIGNMENT = 256  # the format's own: no allocation has promised more, so no more can matter
 
 HINTS = "In", "Out", "InOut"
 Signed = Annotated[int, range(-1 << 63, 1 << 63)]

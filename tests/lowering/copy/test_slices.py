@@ -8,7 +8,8 @@ from numba import cuda, float32, int32
 
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
-from tests.support import BUILDS, accesses, assert_stops, build, launches
+from tests.support import BUILDS, accesses, assert_traps, build, launches
+from tests.tiers import covering
 
 POINT = np.dtype([("x", "f4"), ("n", "i2")], align=True)
 
@@ -28,6 +29,7 @@ def assignments(a, out, tile, own, points):
     points[:2] = points[1:]
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
 def test_broadcasting_and_conversion_between_spaces(options):
@@ -75,6 +77,7 @@ def tangles(a, cube, points):
     points[:] = points[::-1]
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(
     "options", [*BUILDS.values(), {"int32": True, "wraparound": False}], ids=[*BUILDS, "as in C"]
@@ -144,8 +147,8 @@ def misfit():
     ("launch", "message"),
     [(long_narrowing, "overlaps in this way: copy it first"), (misfit, "does not broadcast")],
 )
-def test_what_cannot_be_done_stops_the_kernel(launch, message, backend):
-    assert_stops(launch, message, backend)
+def test_what_cannot_be_done_traps(launch, message, backend):
+    assert_traps(launch, message, backend)
 
 
 @launches

@@ -9,6 +9,7 @@ from numba import cuda, float32, int32
 import numba_addrspace as nas
 from tests.corpus import Case
 from tests.support import BUILDS, build, launches, section_bytes, spaces
+from tests.tiers import covering
 
 pytestmark = pytest.mark.usefixtures("dispatch")
 every_build = pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
@@ -25,8 +26,8 @@ def asks_for_constant(a):
     return nas.const.array_like(TABLE)[int(a[0])]
 
 
-def three_forms(function):
-    """Two forms of `function` are typed, and a helper with a signature has the stock one."""
+def three_specialisations(function):
+    """Two specialisations of `function` are typed, and a helper with a signature has stock's."""
     look_up = cuda.jit(function, device=True)
     twice = cuda.jit("float32(float32[::1])", device=True)(lambda a: 2 * look_up(a))
 
@@ -38,20 +39,22 @@ def three_forms(function):
     return Case(kernel, (1, 1), (np.float32([3]),), {0: np.float32([60504])})
 
 
+@covering
 @every_build
 @pytest.mark.parametrize("function", [captures, asks_for_constant])
 @pytest.mark.parametrize("typed", [True, False], ids=["typed", "plain-with-typed-arrays"])
 def test_a_table_is_in_constant_memory_once(typed, function, options):
-    case = three_forms(function)
+    case = three_specialisations(function)
     code = build(case.kernel, case.args, typed=typed, **options)
     assert TABLE.nbytes <= section_bytes(code, ".nv.constant3") < 2 * TABLE.nbytes
 
 
+@covering(most=2)
 @launches
 @every_build
 @pytest.mark.parametrize("jit", [nas.jit, cuda.jit], ids=["typed", "plain"])
-def test_every_form_reads_the_table(jit, options):
-    three_forms(captures).check(jit(**options))
+def test_every_specialisation_reads_the_table(jit, options):
+    three_specialisations(captures).check(jit(**options))
 
 
 def test_different_tables_stay_apart():
@@ -74,7 +77,7 @@ def store_its_bits(t):
 WRITERS = {
     "inlined": lambda: cuda.jit(store_seven, device=True, inline="always"),
     "called": lambda: cuda.jit(store_seven, device=True),
-    "stock-form": lambda: cuda.jit("void(int32)", device=True)(store_seven),
+    "stock-specialisation": lambda: cuda.jit("void(int32)", device=True)(store_seven),
     "other-dtype": lambda: cuda.jit(store_its_bits, device=True),
 }
 
@@ -91,6 +94,7 @@ def overwritten(writer):
     return Case(kernel, (1, 32, 0, 256), (np.zeros(32, np.float32),), {0: np.full(32, 7.0)})
 
 
+@covering(most=2)
 @pytest.mark.parametrize("lto", [True, False])
 @pytest.mark.parametrize("writer", WRITERS)
 def test_dynamic_arrays_are_one_symbol_with_the_largest_alignment(writer, lto):

@@ -9,6 +9,7 @@ from numba.cuda import extending as cuda_extending
 
 import numba_addrspace as nas
 from tests.support import BUILDS, launches, shared_bytes
+from tests.tiers import covering
 
 SIGNATURE = (float32[::1],)
 
@@ -74,6 +75,7 @@ def shared_bytes_in_stock(build):
     return shared_bytes(nas.compile(stock, SIGNATURE, typed=False, **BUILDS[build]))
 
 
+@covering
 @launches
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("helper", HELPERS)
@@ -142,7 +144,7 @@ def test_a_chain_of_helpers_with_buffers_matches(options, helper_options):
 
 
 def make_diamond(api):
-    """Return a kernel that reaches one stock function, and its buffer, by way of several forms."""
+    """Return a kernel that reaches one stock function and its buffer through specialisations."""
 
     @cuda.jit("float32(float32)", device=True)
     def neighbour(x):
@@ -164,6 +166,7 @@ def make_diamond(api):
     return kernel
 
 
+@covering
 @pytest.mark.usefixtures("dispatch")
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("typed", [True, False], ids=["typed", "plain-with-typed-arrays"])
@@ -175,6 +178,7 @@ def test_a_function_that_several_specialisations_call_is_linked_once(typed, buil
     assert shared_bytes(ours) == shared_bytes(stock) >= 2 * 128
 
 
+@covering
 @launches
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize(("jit", "api"), [(nas.jit, cuda), (cuda.jit, nas)], ids=["typed", "plain"])

@@ -9,6 +9,7 @@ import numba_addrspace as nas
 from numba_addrspace.inspection.attribution import ptx_of
 from numba_addrspace.inspection.ptx import memory_instructions
 from tests.support import build, launches, spaces
+from tests.tiers import covering
 
 UNSIGNED = ["uint32", "uint64"]
 INTEGERS = ["int32", "int64", *UNSIGNED]
@@ -89,6 +90,7 @@ def check_instructions(code, ptx):
     assert spaces(code) == {nas.SHARED, nas.GLOBAL}
 
 
+@covering
 @pytest.mark.parametrize("cc", [(7, 5), (8, 0), (10, 0)], ids=str)
 @pytest.mark.parametrize(
     ("name", "dtype"), [("add", "float64"), ("inc", "uint32"), ("nanmin", "float32")]
@@ -111,6 +113,7 @@ def jitted(name, dtype):
     return nas.jit(make_kernel(name, dtype))
 
 
+@covering
 @launches
 @every_operation
 def test_the_instructions_and_every_pair_of_edge_values(name, dtype):

@@ -4,6 +4,7 @@ import math
 import os
 import types
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from numba_addrspace.runtime.cache import disk, recipes
 from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.recent import Recent
 from tests.support import python
+from tests.tiers import full
 
 SCALE = 2
 
@@ -88,10 +90,6 @@ def cache(tmp_path, monkeypatch):
     return tmp_path
 
 
-def files_in(cache):
-    return {path for path in (cache / disk.FOLDER).rglob("*") if path.is_file()}
-
-
 @recipes.recipe
 def storing(value):
     def store(out):
@@ -105,7 +103,7 @@ def test_a_damaged_entry_is_rebuilt_and_a_whole_one_is_not(cache, monkeypatch):
     monkeypatch.setattr(offline, "build", lambda *args: compiles.append(args) or build(*args))
     first = storing((9, 0), 7)
     assert storing((9, 0), 7) is first
-    (entry,) = files_in(cache)
+    (entry,) = cache.iterdir()
     whole = entry.read_bytes()
 
     flipped = whole[:-99] + bytes([whole[-99] ^ 1]) + whole[-98:]
@@ -123,6 +121,7 @@ def test_memory_keeps_the_kernels_that_were_used_last(cache):
     assert (storing((9, 0), 1) is one, storing((9, 0), 2) is two) == (True, False)
 
 
+@full
 def test_processes_race_to_fill_the_cache_and_a_later_one_compiles_nothing(cache):
     program = "import numba_addrspace.algorithms as a; print(a.make_fill('u1', cc=(9, 0)).dtype)"
     with ThreadPoolExecutor() as pool:
@@ -130,7 +129,7 @@ def test_processes_race_to_fill_the_cache_and_a_later_one_compiles_nothing(cache
     no_compiler = "from numba_addrspace.compiler import offline; offline.build = None"
     results.append(python("-c", f"{no_compiler}; {program}"))
     assert [result.stdout or result.stderr for result in results] == ["uint8\n"] * 3
-    assert len(files_in(cache)) == 1
+    assert len(list(cache.iterdir())) == 1
 
 
 def test_a_reader_never_sees_half_of_a_write(cache):
@@ -145,46 +144,38 @@ def test_a_reader_never_sees_half_of_a_write(cache):
         assert all(pool.map(write_and_read, range(40)))
 
 
-def test_the_entries_that_were_used_last_stay_and_so_do_the_users_files(cache, monkeypatch):
+def test_the_oldest_entries_go_and_nothing_else_does(cache, monkeypatch):
     monkeypatch.setattr(disk, "MOST_BYTES", 300)
-    others = [cache / name for name in ("notes.txt", "tmp/notes.txt", "entries/ab/notes.txt")]
-    for path in others:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    others = [cache / name for name in ("notes.txt", "mine.kernel", "0" * 64 + ".kernel", ".draft")]
+    for age, path in zip((0, 0, 9, 0), others, strict=True):
         path.write_bytes(bytes(1000))
-        os.utime(path, (0, 0))
-    for key in "abc":
-        for path in files_in(cache):
-            os.utime(path, (path.stat().st_atime - 9, 0))
-        disk.read("a")
+        os.utime(path, (age, age))
+    for age, key in enumerate("abc"):
         disk.write(key, bytes(100))
-    assert [disk.read(key) is not None for key in "abc"] == [True, False, True]
+        os.utime(disk._path(key), (age, age))
+    assert [disk.read(key) is not None for key in "abc"] == [False, True, True]
     assert all(path.exists() for path in others)
 
 
-def test_an_entry_is_no_good_under_another_key(cache):
-    disk.write("a", b"first")
-    (first,) = files_in(cache)
-    disk.write("b", b"second")
-    first.replace(*(files_in(cache) - {first}))
-    assert disk.read("b") is None
-
-
-def test_what_a_killed_writer_left_is_cleared_once_it_cannot_be_a_living_ones(cache):
-    kill = "os.replace = lambda *_: os.kill(os.getpid(), 9)"
-    program = f"import os, {disk.__name__} as disk; {kill}; disk.write('a', b'')"
+def test_what_a_killed_writer_left_is_cleared(cache):
+    kill = "pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)"
+    program = f"import os, pathlib, {disk.__name__} as disk; {kill}; disk.write('a', b'')"
     assert python("-c", program).returncode == -9
-    (draft,) = files_in(cache)
+    assert len(list(cache.iterdir())) == 1
     disk.write("b", b"")
-    assert draft.exists()
-    os.utime(draft, (0, 0))
-    disk.write("b", b"")
-    assert not draft.exists()
+    assert list(cache.iterdir()) == [disk._path("b")]
 
 
-def test_a_new_cache_is_for_its_owner_alone(cache, monkeypatch):
-    monkeypatch.setenv(disk.VARIABLE, str(cache / "new"))
-    assert disk.read("key") is None
-    assert (cache / "new").stat().st_mode & 0o777 == 0o700
+def test_a_living_writers_draft_is_not(cache, monkeypatch):
+    def interrupted(draft, path):
+        monkeypatch.setattr(Path, "replace", replace)
+        disk.write("b", b"second")
+        replace(draft, path)
+
+    replace = Path.replace
+    monkeypatch.setattr(Path, "replace", interrupted)
+    disk.write("a", b"first")
+    assert (disk.read("a"), disk.read("b")) == (b"first", b"second")
 
 
 def test_a_cache_that_is_off_or_cannot_be_written_stops_nothing(cache, monkeypatch):
