@@ -13,7 +13,7 @@ from tests.tiers import covering
 SIZES = {"heat": 3, "gemm": 256, "block_sort": 3, "saxpy": 1024, "tiled_matmul": 48}
 
 
-@covering
+@covering(most=2)
 @launches
 @pytest.mark.parametrize("make", WORKLOADS)
 @pytest.mark.parametrize("options", [{}, {"wraparound": False, "int32": True}], ids=["", "options"])

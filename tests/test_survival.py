@@ -111,7 +111,7 @@ def test_stock_loses_the_space_in_these_kernels(memory):
     assert nas.GENERIC in spaces(build(case.kernel, case.args, typed=False))
 
 
-@covering(most=4)
+@covering(most=2)
 @launches
 @pytest.mark.parametrize("name", READS | WRITES)
 def test_route_matches_numpy_when_spaces_mix(name):

@@ -105,7 +105,7 @@ def architecture_of(cubin):
 
 
 # Each algorithm takes another dtype and architecture. All pairs would take an hour.
-@covering(most=2)
+@covering(most=1)
 @pytest.mark.parametrize(("n", "name"), list(enumerate(MAKERS)))
 def test_a_plan_is_made_for_another_gpu(n, name):
     cc = ARCHITECTURES[n % len(ARCHITECTURES)]

@@ -14,6 +14,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.runtime.backend.emulated import Emulated
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.support import assert_traps, launches
+from tests.tiers import full
 
 I2, F4 = np.dtype(np.int16), np.dtype(np.float32)
 SHAPES = st.one_of(
@@ -75,6 +76,7 @@ def test_an_operator_that_raises_traps(backend):
     assert_traps(look_past_a_tuple, "an operator raised", backend)
 
 
+@full
 @launches
 def test_lambdas_that_capture_different_values_are_different_operators():
     x, plans = np.arange(3), []

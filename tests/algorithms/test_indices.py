@@ -12,7 +12,7 @@ from numba_addrspace.emulator import jit
 from numba_addrspace.runtime.stored import kernels_in
 from tests.algorithms.test_select import is_negative
 from tests.lowering.link.test_index_masks import in_shared
-from tests.tiers import covering
+from tests.tiers import full
 
 STEP = re.compile(
     r"(%[\w.]+) = (add|or|sub|mul|shl|sext|zext|trunc)(?: [a-z]+)* i\d+ ([^,\s]+)(?:, (\S+))?"
@@ -72,7 +72,7 @@ PLANS = {
 }
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize("name", PLANS)
 def test_no_algorithm_has_it(name):
     with nas.emulate():

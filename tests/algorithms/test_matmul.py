@@ -9,6 +9,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._tuning import Product
 from tests.algorithms.support import Placed, assert_same, drawing, noise
 from tests.support import launches
+from tests.tiers import full
 
 SMALL = Product((32, 64), (4, 8), 4, 8, 3, 1, speed=1.0)
 
@@ -39,6 +40,7 @@ def test_any_sizes_and_layouts(dtype, monkeypatch, data):
     assert_same(out.read(), a.host @ b.host)
 
 
+@full
 @launches
 def test_an_infinity_reaches_only_its_own_row_in_either_tile():
     for m, n in (70, 130), (256, 256):  # the emulator has two multiprocessors

@@ -125,6 +125,7 @@ def mixed(u, i, which):
     return compared if which == 11 else i % (u or 1)
 
 
+@full
 @launches
 def test_uint64_with_a_signed_integer_is_exact():
     u, i, which = (a.ravel() for a in np.meshgrid(edges("u8"), edges("i8"), np.arange(13)))
@@ -223,6 +224,7 @@ def test_what_is_converted_or_widened_has_pythons_value(op, dtype):
     assert algorithms.transform(op, a, b).tolist() == list(map(op, a.tolist(), b.tolist()))
 
 
+@full
 @launches
 def test_functions_take_python_numbers_as_operators_do():
     u, x = np.uint64([2**63 + 5, 0]), np.float32([0.25, 3])

@@ -16,7 +16,7 @@ from numba_addrspace.algorithms._tile import look_back
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.device.test_collectives import compose, composed, maps
 from tests.support import launches
-from tests.tiers import covering, full
+from tests.tiers import full
 
 U4, F8 = np.dtype(np.uint32), np.dtype(np.float64)
 INIT = 0x30005
@@ -39,6 +39,7 @@ def test_reduce_gives_blocks_several_tiles_once_there_are_many(monkeypatch):
     assert algorithms.reduce(x, compose) == composed(x)[-1]
 
 
+@full
 @launches
 def test_sums_of_small_integers_widen_and_any_shape_will_do():
     x = np.full((300, 200), 127, np.int8)
@@ -89,7 +90,7 @@ def test_exclusive_scan_keeps_the_order_and_in_place(data):
     assert_same(x.read(), np.uint32(composed(x.host, INIT)[:-1]))
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize(
     ("op", "dtype", "expected"),

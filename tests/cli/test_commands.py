@@ -27,6 +27,7 @@ def test_the_demo_emulates_where_there_is_no_gpu():
     assert "@nas.jit matches NumPy" in result.stdout
 
 
+@full
 def test_the_demo_fails_on_a_wrong_result(monkeypatch, capsys):
     monkeypatch.setattr(demo_command, "_problem", lambda count: (np.ones((count, 256), "f4"), 2))
     assert main(["demo"]) == 1

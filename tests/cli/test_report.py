@@ -57,7 +57,7 @@ def report(tmp_path, monkeypatch, capsys):
     return lambda *argv: (main(["report", "--cc", "9.0", *argv]), *capsys.readouterr())
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize(
     ("kernel", "status"), [("plain", 1), ("eager", 1), ("typed", 0), ("swap", 0), ("mixes", 1)]
 )
@@ -66,6 +66,7 @@ def test_a_kernel_is_judged_as_it_is_decorated(report, kernel, status):
     assert report(f"k.py:{kernel}", *SIG, "--fail-on-generic", "--compare")[0] == status
 
 
+@covering(most=1)
 @pytest.mark.parametrize(("kernel", "missing"), [("folded", "stock"), ("unchecked", "typed")])
 def test_compare_when_only_the_other_build_fails(report, kernel, missing):
     status, out, err = report(f"k.py:{kernel}", *SIG, "--compare", "--json")

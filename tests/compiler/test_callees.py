@@ -10,7 +10,7 @@ from numba.cuda.extending import register_jitable
 
 import numba_addrspace as nas
 from tests.support import instructions, launches, python, spaces
-from tests.tiers import covering, full
+from tests.tiers import full
 
 SIGNATURE = (float32[::1], int32)
 
@@ -35,7 +35,7 @@ def make_kernel(decorate):
 DECORATORS = {"device": cuda.jit(device=True), "njit": njit, "jitable": register_jitable}
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize("decorator", DECORATORS)
 def test_the_order_of_compiling_does_not_matter(decorator):
     def compile_in_order(*order):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import python
-from tests.tiers import covering
+from tests.tiers import full
 
 PROGRAM = """
 import os, signal, threading, time
@@ -85,7 +85,7 @@ os._exit(0)
 """
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize(
     "busy", ["running", "compiling", "in_llvm", "building_an_algorithm", "keeping_a_plan"]
 )

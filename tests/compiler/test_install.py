@@ -10,6 +10,7 @@ from numba.cuda.extending import intrinsic
 import numba_addrspace as nas
 from tests.compiler.test_jit import SIGNATURE, VECTOR, check_launch, is_typed, rotate
 from tests.support import BUILDS, assert_traps, launches, spaces
+from tests.tiers import full
 
 pytestmark = pytest.mark.usefixtures("dispatch")
 
@@ -163,6 +164,7 @@ def test_a_misuse_that_is_not_reached_does_nothing(function, raised, build):
             kernel[1, 1](out, 1)
 
 
+@full
 @launches
 @pytest.mark.usefixtures("installed")
 def test_a_debug_build_raises_for_a_slice_that_does_not_fit():

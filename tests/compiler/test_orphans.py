@@ -12,7 +12,7 @@ from numba_addrspace.algorithms._plan import plans
 from numba_addrspace.runtime.cache import disk, recipes
 from numba_addrspace.runtime.cache.recent import Recent
 from tests.support import build, instructions
-from tests.tiers import covering
+from tests.tiers import full
 
 X = np.arange(100)
 CALLS = {
@@ -32,7 +32,7 @@ def compiled_functions():
     return sum(type(each).__name__ == "CUDACompileResult" for each in gc.get_objects())
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_an_evicted_kernel_leaves_no_code_behind(call, monkeypatch, tmp_path):
     monkeypatch.setenv(disk.VARIABLE, str(tmp_path))

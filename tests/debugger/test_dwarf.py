@@ -11,6 +11,7 @@ from numba import cuda, float32
 import numba_addrspace as nas
 from tests.debugger import program
 from tests.support import build, launches
+from tests.tiers import covering
 
 GLOBAL, LOCAL, SHARED = 5, 6, 8
 
@@ -68,6 +69,7 @@ EXPECTED = {
 }
 
 
+@covering(most=3)
 @pytest.mark.parametrize("cc", [(8, 0), (9, 0), (10, 0)], ids=str)
 @pytest.mark.parametrize("kernel", EXPECTED, ids=lambda kernel: kernel.__name__)
 def test_address_classes_come_from_the_type(kernel, cc):

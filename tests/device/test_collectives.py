@@ -9,6 +9,7 @@ from numba import complex64, cuda, float32, float64, int8, int32, int64, uint32
 
 import numba_addrspace as nas
 from tests.support import accesses, assert_traps, build, instructions, launches
+from tests.tiers import covering
 
 
 def append_digits(left, right):
@@ -75,6 +76,7 @@ def test_a_block_of_any_shape_keeps_the_order_even_in_a_plain_kernel():
         np.testing.assert_array_equal(out, expected_folds(values[:64], 64))
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(("group", "threads"), [(nas.warp, 32), (nas.block, 70)])
 def test_local_arrays_are_scanned_in_blocked_order(group, threads):
@@ -116,6 +118,7 @@ def test_values_keep_their_types_and_operators_take_many_forms():
     np.testing.assert_array_equal(out, np.broadcast_arrays(*rows))
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("group", [nas.warp, nas.block], ids=["warp", "block"])
 def test_an_exclusive_scan_and_an_empty_reduction_start_from_the_identity(group):
@@ -163,6 +166,7 @@ def layouts_of(group):
     return kernel
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(("group", "threads"), [(nas.warp, 32), (nas.block, 40)])
 def test_tiles_are_blocked_or_striped_and_end_with_their_array(group, threads):

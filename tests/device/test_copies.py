@@ -9,6 +9,7 @@ from numba import cuda, float32, float64, from_dtype, uint8
 import numba_addrspace as nas
 from tests.analysis.refusals import TABLE, Cases, assert_refused
 from tests.support import BUILDS, accesses, assert_traps, build, launches
+from tests.tiers import covering, full
 
 RECORD = np.dtype([("x", "f8"), ("n", "u1"), ("y", "f4"), ("z", "i2")], align=True)
 PACKED = np.dtype([("n", "u1"), ("x", "f4")])
@@ -95,6 +96,7 @@ def test_views_of_any_strides_and_any_block():
             np.testing.assert_array_equal([dst, by_thread], expected)
 
 
+@full
 def test_a_strided_copy_has_its_loads_in_flight_together_and_fits_any_block():
     def kernel(dst, src):
         tile = cuda.shared.array((8, 8, 9), float32)[: len(src), : src.shape[1], : src.shape[2]]
@@ -171,6 +173,7 @@ def test_aligned_tiles_move_in_vectors_with_a_scalar_tail():
     assert [(copy.method, copy.width) for copy in code.report().copies] == [("vector", 16)] * 2
 
 
+@covering(most=1)
 @pytest.mark.parametrize("dtype", [uint8, float32, float64, from_dtype(RECORD)], ids=str)
 def test_a_local_array_stays_in_registers(dtype):
     def kernel(a, out):

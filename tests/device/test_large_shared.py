@@ -8,7 +8,7 @@ import numba_addrspace as nas
 from numba_addrspace.lowering.link import relocation
 from numba_addrspace.types.hardware import limit
 from tests.support import BUILDS, build, python, shared_bytes
-from tests.tiers import full
+from tests.tiers import covering, full
 
 KIB_48 = 48 * 1024
 
@@ -73,6 +73,7 @@ def three_sizes(out):
     out[0], out[1], out[2], out[3] = small.sum(), middling()[0].sum(), large.sum(), dynamic.sum()
 
 
+@covering(most=1)
 @pytest.mark.parametrize("options", BUILDS.values(), ids=BUILDS)
 def test_before_sm_90_the_largest_static_arrays_become_dynamic(options):
     code = build(three_sizes, (np.zeros(4),), cc=(8, 0), **options)

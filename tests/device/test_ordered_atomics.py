@@ -11,6 +11,7 @@ from numba.cuda.types import bfloat16, float16
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
 from tests.support import build, launches, skip_if_older, spaces
+from tests.tiers import covering
 
 NAMES = {
     np.int32: "add sub and_ or_ xor exch max min",
@@ -118,6 +119,7 @@ def test_adding_16_bit_floats(half, dtype):
     assert old[0] == 3
 
 
+@covering(most=2)
 @pytest.mark.parametrize(
     ("order", "scope", "expected"),
     [

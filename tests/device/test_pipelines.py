@@ -7,7 +7,7 @@ from numba import cuda, float32, uint8
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
 from tests.support import BUILDS, accesses, build, launches, shared_bytes, skip_if_older
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 TILE = 256
 DATA = np.arange(21 * TILE, dtype=np.float32).reshape(-1, TILE)
@@ -87,7 +87,7 @@ def test_a_kernel_may_end_with_a_copy_in_flight():
     np.testing.assert_array_equal(out.T, [np.arange(len(out))] * TILE)
 
 
-@covering(most=2)
+@covering(most=1)
 @pytest.mark.parametrize(
     ("cc", "method", "fetches"),
     [
@@ -111,6 +111,7 @@ def test_the_instruction_follows_the_architecture(cc, method, fetches):
         assert loads == {(report.copies[0].line, 16)}
 
 
+@full
 @pytest.mark.parametrize(("cc", "window"), [((9, 0), "cluster"), ((12, 0), "cta")])
 def test_a_bulk_copy_needs_no_system_call(cc, window):
     code = build(reverse_rows("bulk"), (DATA, DATA[None]), cc=cc)
@@ -120,6 +121,7 @@ def test_a_bulk_copy_needs_no_system_call(cc, window):
         nas.deserialize(nas.serialize(code))[1, 32](DATA, np.zeros_like(DATA[None]))
 
 
+@full
 def test_a_device_function_is_compiled_for_each_architecture():
     @cuda.jit(device=True)
     def fetch(tile, a):

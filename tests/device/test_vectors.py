@@ -9,6 +9,7 @@ from numba import cuda, float32, from_dtype, int32
 import numba_addrspace as nas
 from tests.analysis.refusals import TABLE, Cases, assert_refused
 from tests.support import BUILDS, accesses, assert_traps, build, launches
+from tests.tiers import full
 
 FLOATS = np.arange(64, dtype=np.float32)
 WIDTHS = [(np.uint8, 16), (np.bool_, 4), (np.int16, 2), (np.float16, 8), (np.float32, 4)]
@@ -117,6 +118,7 @@ def test_a_flag_publishes_data():
     assert out[0] == 42
 
 
+@full
 def test_aligned_records_and_complex_numbers_move_in_words():
     def kernel(a, out):
         out[cuda.threadIdx.x] = a[cuda.threadIdx.y]

@@ -10,6 +10,7 @@ from numba.cuda import fp16, libdevice
 
 import numba_addrspace as nas
 from tests.support import launches
+from tests.tiers import covering
 
 pytestmark = launches
 
@@ -46,6 +47,7 @@ UNARY = (
 BINARY = "atan2 copysign fmod hypot pow remainder nextafter"
 
 
+@covering(most=2)
 @pytest.mark.parametrize("fastmath", [False, True], ids=["exact", "fast"])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_math(dtype, fastmath):

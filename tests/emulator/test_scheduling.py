@@ -8,6 +8,7 @@ from numba import cuda, int64
 
 import numba_addrspace as nas
 from tests.support import launches
+from tests.tiers import full
 
 
 @launches
@@ -104,6 +105,7 @@ def spin(flags):
         cuda.syncthreads()
 
 
+@full
 def test_a_kernel_that_cannot_finish_ends_at_the_default_bound():
     @nas.jit
     def forever(a):

@@ -14,7 +14,7 @@ from numba_addrspace.inspection import ptx
 from numba_addrspace.inspection.instruction import MemoryInstruction
 from numba_addrspace.inspection.twin import counterparts
 from tests.support import BUILDS, launches, sass_of
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 TABLE = np.arange(64, dtype=np.float64)
 SIGNATURE = (float32[::1], int32[::1])
@@ -113,6 +113,7 @@ def hungry(a, out):
         a[i] = x[i]
 
 
+@full
 def test_spills():
     free, capped = (nas.compile(hungry, SIGNATURE, max_registers=n).report() for n in (255, 24))
     assert free.registers > 48 > capped.registers

@@ -24,7 +24,7 @@ from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import assert_same, noise
 from tests.runtime.stored import FIRST, VERSIONS
 from tests.support import ROOT, launches, python
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 X = noise(5000, "f4")
 
@@ -131,7 +131,7 @@ def test_a_blob_does_not_go_by_this_releases_tuning(name, monkeypatch):
         case.check(case.call(nas.deserialize(first_blob(name)), *case.on_device()))
 
 
-@covering(most=2)
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("init", [None, -0.0, np.inf, np.nan, 0.1])
 def test_a_new_plan_comes_back_as_it_was(init):
@@ -235,7 +235,7 @@ def with_shared_arrays(static, dynamic):
     return nas.compile(kernel, "void(int64[::1])", cc=(8, 0))
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize(
     ("make", "needed"),
     [

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import python
+from tests.tiers import full
 
 SITE = Path(__file__).parent / "site"
 PROGRAM = """if True:
@@ -16,6 +17,7 @@ PROGRAM = """if True:
 """
 
 
+@full
 @pytest.mark.parametrize("mode", ["stock", "typed"])
 def test_the_first_kernel_installs_our_package_just_when_the_mode_is_typed(mode):
     paths = os.pathsep.join([str(SITE), *filter(None, [os.environ.get("PYTHONPATH")])])

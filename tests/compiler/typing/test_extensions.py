@@ -16,6 +16,7 @@ import numba_addrspace as nas
 from tests.compiler import foreign
 from tests.corpus import Case
 from tests.support import build, launches, spaces
+from tests.tiers import full
 
 VECTOR = float32[::1]
 
@@ -175,6 +176,7 @@ def nrt(monkeypatch):
     monkeypatch.setattr("numba.cuda.core.config.CUDA_ENABLE_NRT", True)
 
 
+@full
 @pytest.mark.usefixtures("nrt")
 def test_fresh_allocations_do_not_inherit_the_space():
     assert "NRT_MemInfo_alloc" in build(allocations, (A, A, 1)).llvm

@@ -11,6 +11,7 @@ import numba_addrspace as nas
 from benchmarks.kernels import block_sort
 from tests.analysis.refusals import Cases, assert_refused
 from tests.support import BUILDS, build, instructions, launches, opcodes
+from tests.tiers import covering, full
 
 INTS = np.arange(8, dtype=np.int32)
 BIG, PAIR = 2**40, (3, 4)
@@ -238,6 +239,7 @@ def unrolled(factor, count):
     return kernel
 
 
+@covering(most=1)
 @pytest.mark.parametrize(("factor", "count", "stores"), [(None, 200, 200), (1, 4, 1), (5, 100, 5)])
 def test_a_loop_is_unrolled_as_asked(factor, count, stores):
     assert build(unrolled(factor, count), (INTS, 0)).sass.count("STG") == stores
@@ -257,6 +259,7 @@ def test_unrolling_keeps_a_large_local_array_in_registers():
     assert ("STL" in opcodes(make(None)), "STL" in opcodes(make(2))) == (False, True)
 
 
+@full
 def test_a_long_loop_that_ends_in_a_call_is_unrolled_too():
     @cuda.jit(device=True, forceinline=True)
     def add_row(sums, a, k):

@@ -9,7 +9,7 @@ from numba import cuda, float32, int32
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
 from tests.support import BUILDS, accesses, assert_traps, build, launches
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 POINT = np.dtype([("x", "f4"), ("n", "i2")], align=True)
 
@@ -178,6 +178,7 @@ def test_it_is_a_vector_copy_that_needs_no_nrt():
     assert "NRT" not in code.llvm
 
 
+@full
 def test_the_rare_path_costs_no_registers():
     def kernel(a, b):
         a[cuda.threadIdx.x, :] = b[cuda.threadIdx.x]

@@ -105,6 +105,7 @@ def test_dynamic_arrays_are_one_symbol_with_the_largest_alignment(writer, lto):
     assert spaces(code) == {nas.SHARED, nas.GLOBAL}
 
 
+@covering
 @launches
 @every_build
 @pytest.mark.parametrize("writer", WRITERS)

@@ -15,6 +15,7 @@ from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from tests.support import launches
+from tests.tiers import covering
 
 # `b[0] = 1; b[21 - 3 * (threadIdx.x & 7)] = 2; out[0] = b[0]`, in which thread 7 must load 2.
 FAULT = """
@@ -178,6 +179,7 @@ def test_an_index_into_a_pointer_may_be_negative(dtype):
 REGISTERS = "cuda.threadIdx.x", "cuda.blockIdx.y", "cuda.blockDim.z", "cuda.laneid"
 
 
+@covering(most=4)
 @pytest.mark.parametrize("index", ["{} * -4 + 15", "21 - 3 * {}", "-{} * 3 + 21"])
 @pytest.mark.parametrize("register", REGISTERS)
 def test_a_special_register_is_a_variable(register, index):
@@ -212,6 +214,7 @@ MINUS_FOUR = {
 }
 
 
+@covering(most=8)
 @pytest.mark.parametrize("factor", MINUS_FOUR)
 def test_a_factor_may_be_negative_in_disguise(factor):
     assert_only_a_mask_keeps_the_load(f"t * ({factor}) + 15", MINUS_FOUR[factor])

@@ -125,6 +125,7 @@ chains = pytest.mark.parametrize(
 )
 
 
+@covering(most=2)
 @chains
 def test_a_helper_with_a_buffer_keeps_its_callees(options, helper_options):
     typed, stock = (

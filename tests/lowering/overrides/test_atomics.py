@@ -113,7 +113,7 @@ def jitted(name, dtype):
     return nas.jit(make_kernel(name, dtype))
 
 
-@covering
+@covering("operations")
 @launches
 @every_operation
 def test_the_instructions_and_every_pair_of_edge_values(name, dtype):
@@ -136,6 +136,7 @@ def test_the_instructions_and_every_pair_of_edge_values(name, dtype):
     check_instructions(jitted(name, dtype), ptx_of(kernel.library))
 
 
+@covering("operations")
 @launches
 @every_operation
 def test_contended_updates_form_one_chain(name, dtype):

@@ -4,6 +4,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from tests.support import build, launches, spaces
+from tests.tiers import covering
 
 POINT = np.dtype([("x", "f4"), ("y", "f4")], align=True)
 BODY = np.dtype([("mass", "f8"), ("at", POINT), ("spin", "f4", (2,))], align=True)
@@ -67,6 +68,7 @@ def bodies():
 every_body = pytest.mark.parametrize("body", [fields, whole_members, field_views, iteration])
 
 
+@covering("records")
 @every_body
 def test_records_keep_the_space(body):
     assert spaces(build(make_kernel(body), (*bodies(), 1))) == {nas.SHARED, nas.GLOBAL}
@@ -83,6 +85,7 @@ def test_records_from_two_spaces_widen():
     assert nas.GENERIC in spaces(build(kernel, (bodies()[0], 1)))
 
 
+@covering("records")
 @launches
 @every_body
 def test_records_match_stock(body):

@@ -17,6 +17,7 @@ from tests.runtime.arrays.test_libraries import fill_late
 from tests.runtime.launch.test_calls import Lender
 from tests.runtime.test_loaded import reloaded
 from tests.support import python
+from tests.tiers import full
 
 X = noise(100_000, np.int32)
 on_a_gpu = pytest.mark.gpu
@@ -177,6 +178,7 @@ def test_per_thread_default_streams(cupy):
     in_a_process_of_its_own(using_per_thread_default_streams, **variable)
 
 
+@full
 @pytest.mark.parametrize(("setting", "names"), [("0", "0 0 2 1"), ("1", "1 1 0 2")])
 def test_the_legacy_stream_is_our_default_only_unless_that_is_per_thread(setting, names):
     program = """if True:

@@ -157,6 +157,7 @@ def test_the_oldest_entries_go_and_nothing_else_does(cache, monkeypatch):
     assert all(path.exists() for path in others)
 
 
+@full
 def test_what_a_killed_writer_left_is_cleared(cache):
     kill = "pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)"
     program = f"import os, pathlib, {disk.__name__} as disk; {kill}; disk.write('a', b'')"

@@ -23,6 +23,7 @@ from numba_addrspace.runtime.launch import replays
 from tests.algorithms.support import Placed, assert_same, fetched
 from tests.device.test_collectives import compose, composed, maps
 from tests.support import launches, python
+from tests.tiers import full
 
 X = maps(12)
 SCANNED = np.uint32(composed(X))
@@ -148,6 +149,7 @@ def test_a_plan_is_immutable_and_a_stream_must_be_one():
         scanning()(X, stream="default")
 
 
+@full
 def test_with_no_gpu_the_error_names_the_emulator():
     program = "import numpy, numba_addrspace.algorithms as a; a.reduce(numpy.ones(3))"
     error = python("-c", program, CUDA_VISIBLE_DEVICES="").stderr.splitlines()[-1]
@@ -250,6 +252,7 @@ def test_nothing_is_replayed_in_another_context(pooling, checked, monkeypatch):
     assert outputs.complete([x, None]) is None
 
 
+@full
 @launches
 def test_a_function_remembers_its_plan_for_as_long_as_its_arguments_mean_the_same(checked):
     x, out, step = cuda.to_device(X), cuda.to_device(X), np.ones(1, X.dtype)

@@ -21,6 +21,7 @@ from numba_addrspace.runtime.log import entries, journal
 from numba_addrspace.runtime.log.snapshots import Arguments, Snapshot
 from tests.algorithms.support import Placed
 from tests.support import launches, python
+from tests.tiers import full
 
 
 @pytest.fixture
@@ -382,6 +383,7 @@ def test_another_file_is_never_written_to(path):
     assert not journal.logs
 
 
+@full
 def test_with_no_log_nothing_is_hooked():
     program = (
         "from numba_addrspace import _numba; print(hasattr(_numba.Kernel.launch, '__wrapped__'))"
@@ -389,6 +391,7 @@ def test_with_no_log_nothing_is_hooked():
     assert python("-c", program).stdout == "False\n"
 
 
+@full
 def test_threads_that_begin_to_record_at_once_hook_launches_once(path):
     program = f"""if True:
         import time
