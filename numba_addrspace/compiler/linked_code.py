@@ -11,8 +11,8 @@ from numba_addrspace.types import Misuse
 
 _NOT_OURS = re.compile(rb"\.extern\s+\.shared\b(?![^;]*%b)" % SHARED_SYMBOL.encode())
 _OVERLAP = Misuse(
-    "before sm_90, static shared arrays past 48 KiB move to the start of dynamic shared memory, "
-    "where linked code may have its `extern __shared__` array",
+    "before sm_90 or with CUDA 12, static shared arrays past 48 KiB move to the start of dynamic "
+    "shared memory, where linked code may have its `extern __shared__` array",
     "allocate the largest with `nas.shared.dynamic`, and pass linked code a pointer to its part",
 )
 

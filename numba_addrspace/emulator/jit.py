@@ -24,6 +24,7 @@ def _target_machine() -> llvm.TargetMachine:
 @once
 def _engine() -> llvm.LLJIT:
     """Not MCJIT, which aborts the process over a symbol that it cannot find."""
+    ctypes.CDLL("libgcc_s.so.1", ctypes.RTLD_GLOBAL)  # LLVM calls it to divide 128-bit integers
     return llvm.create_lljit_compiler(_target_machine(), suppress_errors=True)
 
 

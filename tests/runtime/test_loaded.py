@@ -7,6 +7,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+from cuda.bindings import nvjitlink
 from numba import cuda, float32, float64, int32, int64, types
 from numba.cuda.extending import overload
 
@@ -221,12 +222,13 @@ def store_reverse():
     return nas.serialize(compiled, cc=[(8, 0), (9, 0)])
 
 
-def test_a_kernel_is_built_for_each_architecture_with_the_room_that_it_needs(blob_of):
+def test_a_kernel_is_built_for_each_architecture_with_the_room_that_it_needs(blob_of, request):
+    is_by_cuda_12 = "new" in request.node.callspec.id and nvjitlink.version() < (13, 0)
     variants = stored.load(blob := blob_of("reverse"))._variants
     binaries = [variants[cc]._signatures[0].binary for cc in [(8, 0), (9, 0)]]
     assert [(b.moved_bytes, b.dynamic_bytes, b.carveout) for b in binaries] == [
         (60_000, 256, 100),
-        (0, 256, 100),
+        (60_000 if is_by_cuda_12 else 0, 256, 100),
     ]
     nas.deserialize(blob)[1, 64](x := np.arange(64, dtype="i4"))
     assert_same(x, np.arange(64, 0, -1, dtype="i4"))

@@ -1,4 +1,4 @@
-"""Static shared arrays past 48 KiB, for the architectures whose assembler allows no more.
+"""Static shared arrays past 48 KiB, where the assembler allows no more.
 
 The largest move to the front of dynamic shared memory, and each launch adds room for them. The rest
 stay static, so that NVVM still knows that they overlap nothing.
@@ -7,6 +7,7 @@ stay static, so that NVVM still knows that they overlap nothing.
 import re
 from typing import Any, NamedTuple
 
+from cuda.bindings import nvjitlink
 from llvmlite import ir
 
 from numba_addrspace._numba import cuda_target
@@ -14,7 +15,7 @@ from numba_addrspace._numba.library import forget_ir, target_of
 from numba_addrspace.types import AddressSpace
 from numba_addrspace.types.hardware import STATIC_SHARED_BYTES, VECTOR_BYTES
 
-NATIVE_SINCE = (9, 0)  # from there on a kernel is built for one architecture, and ptxas allows all
+NATIVE_SINCE = (9, 0)  # from there on, CUDA 13's ptxas allows all. CUDA 12's never does
 _NOTE = "_addrspace_relocation"
 
 
@@ -33,7 +34,7 @@ def relocation_of(library: Any) -> Relocation:
 
 def relocate(library: Any) -> None:
     """Move as much as it takes for `library` to assemble."""
-    if target_of(library) >= NATIVE_SINCE:
+    if target_of(library) >= NATIVE_SINCE and nvjitlink.version() >= (13, 0):
         return
     used = set(re.findall(r"[\w$]+", library.get_asm_str()))  # NVVM drops dead arrays
     variables = (value for module in library.modules for value in module.global_values)

@@ -41,7 +41,7 @@ class Binary:
     threads: Annotated[int, range(1, MOST_THREADS + 1)]  # at most; an algorithm's has just so many
     toolkit: tuple[int, schema.Size]  # the version of CUDA that linked it
     dynamic_bytes: SharedBytes = 0  # of shared memory, for its arrays from `nas.shared.dynamic`
-    moved_bytes: SharedBytes = 0  # of static arrays, which before sm_90 may have to become dynamic
+    moved_bytes: SharedBytes = 0  # of static arrays, which ptxas may force to become dynamic
     cooperative: bool = False
     carveout: Annotated[int, range(-1, 101)] | None = None
     raises: tuple[Raise, ...] | None = None  # of a debug build
