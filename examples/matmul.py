@@ -146,7 +146,7 @@ def timed(launch):
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "Grid size")
+    warnings.filterwarnings("ignore", ".*Grid size")
     side = int(sys.argv[1]) if sys.argv[1:] else 4096 if cuda.is_available() else TILE
     if side <= 0 or side % TILE:
         sys.exit(f"The side must be a positive multiple of {TILE}.")

@@ -2,6 +2,7 @@
 
 import gc
 import operator
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -127,6 +128,15 @@ def test_what_waits_is_refused_and_the_graph_goes_on():
     assert read(count) == 1
 
 
+def survivors(references, patience):
+    """A thread drops another library's arrays, soon after our work on them is done."""
+    deadline = time.monotonic() + patience
+    gc.collect()
+    while any(ref() is not None for ref in references) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return sum(ref() is not None for ref in references)
+
+
 @launches
 def test_a_graph_keeps_its_arrays_and_a_stream_does_not():
     for kind, is_kept in ("graph", True), ("stream", False):
@@ -136,11 +146,9 @@ def test_a_graph_keeps_its_arrays_and_a_stream_does_not():
             add_one[1, 1](arrays[1])
         alive = list(map(weakref.ref, arrays))
         del arrays
-        gc.collect()
-        assert [ref() is not None for ref in alive] == [is_kept] * 3
+        assert survivors(alive, patience=0.3 if is_kept else 10) == 3 * is_kept
         del context
-        gc.collect()
-        assert not any(ref() for ref in alive)
+        assert survivors(alive, patience=10) == 0
 
 
 @launches
