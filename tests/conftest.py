@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import gc
 import os
 from pathlib import Path
@@ -11,6 +12,7 @@ import numba_addrspace as nas
 from numba_addrspace import _numba
 from numba_addrspace.compiler import target
 from numba_addrspace.runtime.cache import disk
+from tests.batches import Batch
 from tests.tiers import mark_all_but_a_cover
 from tests.turns import turn
 
@@ -67,6 +69,18 @@ def kernel_cache(request, tmp_path_factory):
 def backend(request):
     with nas.emulate() if request.param == "emulator" else contextlib.nullcontext():
         yield request.param
+
+
+@pytest.fixture(scope="module")
+def batch():
+    yield (batch := Batch())
+    batch.check()
+
+
+@pytest.fixture
+def expect_spaces(batch, request):
+    """`expect_spaces(code, has=..., lacks=...)`, which is checked after the module's last test."""
+    return functools.partial(batch.expect, request.node.name)
 
 
 @pytest.fixture

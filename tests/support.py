@@ -34,6 +34,13 @@ def cubin_of(code):
     return bytes(kernel.library.get_cubin().code)
 
 
+def architecture_of(cubin):
+    """Read it from the ELF header's flags, where version 8 of CUDA's ABI moved it up a byte."""
+    assert cubin[:4] == b"\x7fELF"
+    abi_version, flags = cubin[8], cubin[48:52]
+    return divmod(flags[abi_version >= 8], 10)
+
+
 def sass_of(code):
     return code.sass if isinstance(code, nas.Compiled) else disassemble(cubin_of(code))
 

@@ -82,12 +82,6 @@ def make_case(memory, route, first, second, result_dtype):
     )
 
 
-def assert_matches_and_keeps_the_space(case, memory):
-    found = spaces(case.check(nas.jit))
-    assert SPACES[memory] in found
-    assert nas.GENERIC not in found
-
-
 def route_case(memory, name):
     first, second = np.random.default_rng(0).permutation(64).reshape(2, 4, 8).astype(np.float32)
     return make_case(memory, (READS | WRITES)[name], first, second, np.float64)
@@ -100,8 +94,9 @@ every_route += [(memory, name) for name in WRITES for memory in WRITABLE]
 @covering
 @launches
 @pytest.mark.parametrize(("memory", "name"), every_route)
-def test_route_matches_numpy_and_keeps_the_space(memory, name):
-    assert_matches_and_keeps_the_space(route_case(memory, name), memory)
+def test_route_matches_numpy_and_keeps_the_space(memory, name, expect_spaces):
+    kernel = route_case(memory, name).check(nas.jit)
+    expect_spaces(kernel, has=[SPACES[memory]], lacks=[nas.GENERIC])
 
 
 @covering(most=1)
@@ -114,9 +109,9 @@ def test_stock_loses_the_space_in_these_kernels(memory):
 @covering(most=2)
 @launches
 @pytest.mark.parametrize("name", READS | WRITES)
-def test_route_matches_numpy_when_spaces_mix(name):
+def test_route_matches_numpy_when_spaces_mix(name, expect_spaces):
     kernel = route_case("shared_and_global", name).check(nas.jit)
-    assert {nas.SHARED, nas.GLOBAL} <= spaces(kernel)
+    expect_spaces(kernel, has=[nas.SHARED, nas.GLOBAL])
 
 
 SCALARS = ["bool", "int8", "uint16", "int32", "uint64", "float16", "float64"]
@@ -151,8 +146,9 @@ every_dtype = [(memory, name) for name in DTYPES for memory in SPACES]
 @covering
 @launches
 @pytest.mark.parametrize(("memory", "name"), every_dtype)
-def test_dtype_matches_numpy_and_keeps_the_space(memory, name):
-    assert_matches_and_keeps_the_space(dtype_case(memory, name), memory)
+def test_dtype_matches_numpy_and_keeps_the_space(memory, name, expect_spaces):
+    kernel = dtype_case(memory, name).check(nas.jit)
+    expect_spaces(kernel, has=[SPACES[memory]], lacks=[nas.GENERIC])
 
 
 def tuple_arguments(pair, nested, n):

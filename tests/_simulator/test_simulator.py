@@ -4,6 +4,7 @@ import textwrap
 
 import numba_addrspace as nas
 from tests.support import python
+from tests.tiers import full
 
 
 def simulate(program):
@@ -60,6 +61,15 @@ def test_vectors_copies_and_atomics():
     assert output == "[[4, 4, 1, 1], [4, 5, 6, 7], [0, 1, 2, 3], [9, 7, 9, 0]]\n"
 
 
+def test_a_warp_collective():
+    assert not simulate("""
+        from tests.device import test_sorts
+
+        test_sorts.test_lanes_find_those_with_the_same_value()
+    """)
+
+
+@full
 def test_collectives():
     output = simulate("""
         import numba_addrspace as nas
@@ -76,7 +86,6 @@ def test_collectives():
         )
         test_sorts.test_a_merge_puts_nans_last_and_keeps_the_signs_of_zeros()
         test_sorts.test_every_key_keeps_its_value_whatever_less_does()
-        test_sorts.test_lanes_find_those_with_the_same_value()
         print([sorted(vars(group)) for group in (nas.warp, nas.block)])
     """)
     assert output == f"{[nas.warp.__all__, nas.block.__all__]}\n"

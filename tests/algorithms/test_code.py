@@ -16,7 +16,7 @@ from numba_addrspace.runtime.stored import kernels_in
 from numba_addrspace.types.hardware import limit
 from tests.algorithms.support import DTYPES
 from tests.algorithms.test_select import is_negative
-from tests.support import accesses, sass_of
+from tests.support import accesses, architecture_of, sass_of
 from tests.tiers import covering, full
 
 MAKERS = {
@@ -95,13 +95,6 @@ def test_before_sm_90_a_launch_makes_room_for_a_large_tile():
     frame.fill(kernel, (1,) * 6, 0, 0, words)
     tile = tuning.radix_sort((8, 0), np.dtype("u2"), np.dtype("u8"))
     assert frame.as_node(0).sharedMemBytes == 8 * tile.per_block > 48 << 10
-
-
-def architecture_of(cubin):
-    """Read it from the ELF header's flags, where version 8 of CUDA's ABI moved it up a byte."""
-    assert cubin[:4] == b"\x7fELF"
-    abi_version, flags = cubin[8], cubin[48:52]
-    return divmod(flags[abi_version >= 8], 10)
 
 
 # Each algorithm takes another dtype and architecture. All pairs would take an hour.

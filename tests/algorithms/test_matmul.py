@@ -9,7 +9,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._tuning import Product
 from tests.algorithms.support import Placed, assert_same, drawing, noise
 from tests.support import launches
-from tests.tiers import full
+from tests.tiers import covering, full
 
 SMALL = Product((32, 64), (4, 8), 4, 8, 3, 1, speed=1.0)
 
@@ -27,6 +27,7 @@ def matrices(draw, values):
     return view
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @drawing(25)

@@ -70,7 +70,7 @@ def test_every_built_in_operator_at_its_edges(ufunc):
         assert_built_in(ufunc, *dtypes)
 
 
-@covering(most=2)
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(
     ("ufunc", "dtype"),
@@ -156,7 +156,7 @@ def is_above(v, least=0.1):
     return v > least
 
 
-@covering(most=2)
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(
     ("op", "dtype"),
@@ -205,7 +205,7 @@ def countdown(v, _):
     return total
 
 
-@covering(most=2)
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(
     ("op", "dtype"),

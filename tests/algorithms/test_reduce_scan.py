@@ -82,6 +82,7 @@ def test_inclusive_scan_keeps_the_order(data):
     assert_same(out.read(), np.uint32(composed(x)))
 
 
+@full
 @launches
 @drawing(10)
 def test_exclusive_scan_keeps_the_order_and_in_place(data):

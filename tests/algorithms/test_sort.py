@@ -159,6 +159,7 @@ def order_in_segments(keys, offsets):
     return order
 
 
+@full
 @launches
 @drawing(25)
 def test_segments_of_any_lengths(small, data):

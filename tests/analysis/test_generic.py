@@ -133,7 +133,7 @@ def marked(mark, *functions):
     }
 
 
-@covering(most=3)
+@covering(most=2)
 @pytest.mark.parametrize("name", generic)
 def test_the_report_and_strict_agree_on_why(name):
     kernel, pattern, signature = generic[name]

@@ -97,6 +97,7 @@ def test_the_table(report):
     assert "ld.shared.f32" in report("k.py:typed", *SIG, "--ptx")[1]
 
 
+@full
 def test_json_and_html(report, tmp_path):
     _, out, err = report(
         "k.py:plain", "--sig", "void(ROW, int32)", "--json", "--compare", "--html", "o.html"

@@ -18,6 +18,7 @@ def test_every_stage():
     assert "LDS" in code.sass
 
 
+@covering(most=1)
 @pytest.mark.parametrize("sig", [void(*SIGNATURE), "void(float32[::1], int32)"], ids=str)
 def test_forms_of_signature(sig):
     assert instructions(nas.compile(rotate, sig)) == instructions(nas.compile(rotate, SIGNATURE))

@@ -10,6 +10,7 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms, cli
 from numba_addrspace.compiler import target
 from numba_addrspace.emulator import device
+from tests.tiers import covering
 
 TOO_OLD = r"^numba_addrspace needs compute capability 7\.5 or newer, and {} 7\.0$"
 
@@ -35,6 +36,7 @@ def double(a):
     a[cuda.threadIdx.x] += tile[cuda.threadIdx.x]
 
 
+@covering(most=1)
 @pytest.mark.parametrize(
     ("cc", "emulated"), [((99, 0), (9, 0)), ((9, 5), (9, 0)), ((7, 0), (9, 0)), ((8, 6), (8, 6))]
 )

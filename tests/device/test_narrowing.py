@@ -6,6 +6,7 @@ from numba import cuda, float32, int32, types
 
 import numba_addrspace as nas
 from tests.support import build, launches, python, spaces
+from tests.tiers import covering
 
 TABLE = np.arange(4, dtype=np.float32) + 30
 SIGNATURE = (float32[::1], int32)
@@ -23,6 +24,7 @@ def narrows(checked):
     return kernel
 
 
+@covering(most=2)
 @pytest.mark.parametrize("typed", [False, True])
 @pytest.mark.parametrize("checked", [False, True])
 def test_a_cast_narrows_and_tests_only_if_checked(checked, typed):

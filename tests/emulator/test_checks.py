@@ -13,6 +13,7 @@ from numba_addrspace.emulator import CHECKS
 from tests.emulator import twins
 from tests.emulator.twins import TWINS
 from tests.support import BUILDS, launches, python, tool
+from tests.tiers import covering
 
 every_pair = pytest.mark.parametrize("name", TWINS)
 
@@ -30,6 +31,7 @@ def test_the_faulty_kernel_is_caught(name):
     assert vars(pickle.loads(pickle.dumps(error))) == vars(error)
 
 
+@covering(most=10)
 @launches
 @every_pair
 def test_its_twin_is_right(name):

@@ -173,6 +173,7 @@ def test_memory_that_nothing_wrote_is_not_zero():
         assert np.isnan(out.copy_to_host()).all()
 
 
+@full
 @pytest.mark.parametrize("build", ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_print(build):
     result = python(

@@ -101,7 +101,7 @@ TYPED = [(name, cc, True) for name in KERNELS for cc in [(8, 0), (9, 0), (10, 0)
 STOCK = [(name, (9, 0), False) for name in [*SIZES, "demo", "radix_sort", "half_fir", "n_body"]]
 
 
-@covering(most=3)
+@covering(most=2)
 @pytest.mark.parametrize(("name", "cc", "typed"), TYPED + STOCK, ids=str)
 def test_counts_and_lines(name, cc, typed, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.path", [*sys.path])

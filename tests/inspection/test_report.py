@@ -92,6 +92,7 @@ def test_the_tables_of_a_library_function_belong_to_its_line():
     assert (first, set(rest)) == (line_of("cosine") - 1, {line_of("cosine"), None})
 
 
+@full
 def test_the_kernels_of_a_linked_library_are_left_out():
     def kernel(a, out):
         cuda.cg.this_grid().sync()
@@ -133,6 +134,7 @@ def test_resources_are_what_the_driver_says(function, options):
     assert report.local_bytes == kernel.get_local_mem_per_thread(void(*SIGNATURE))
 
 
+@full
 def test_asking_changes_nothing(dispatch):
     kernel = nas.jit(SIGNATURE)(every_space)
     library = kernel.overloads[SIGNATURE].library
@@ -146,6 +148,7 @@ def test_asking_changes_nothing(dispatch):
     assert "//## File" not in sass_of(kernel)
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize(("jit", "typed"), [(cuda.jit, False), (nas.jit, True)])
 def test_a_launched_kernel(jit, typed):

@@ -38,6 +38,7 @@ def skip_unless_hopper(backend="gpu"):
         pytest.skip("the stored blobs are for sm_90")
 
 
+@full
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
 @pytest.mark.parametrize(
     "hardware",
@@ -171,6 +172,7 @@ def histogram():
     return algorithms.make_histogram_even("u2", 20_000, (0, 20_000), cc=[(9, 0), (7, 5)])
 
 
+@full
 @pytest.mark.parametrize(("cc", "shared_bytes"), [((7, 5), 0), ((9, 0), 80_004), ((8, 6), 0)])
 def test_each_architecture_gets_its_own_variant(histogram, cc, shared_bytes, monkeypatch):
     asked, launch = [], Emulated.launch

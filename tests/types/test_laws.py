@@ -17,6 +17,7 @@ from numba.cuda.itanium_mangler import mangle_type
 import numba_addrspace as nas
 from numba_addrspace.types import erase, place, space_of
 from numba_addrspace.types.array import Facts
+from tests.tiers import covering
 
 context = cuda_target.typing_context
 unify = context.unify_pairs
@@ -58,6 +59,7 @@ FAMILIES = {
 every_family = pytest.mark.parametrize("family", FAMILIES)
 
 
+@covering(most=3)
 @every_family
 @given(st.data())
 def test_unification_is_a_semilattice(family, data):
@@ -68,6 +70,7 @@ def test_unification_is_a_semilattice(family, data):
     assert unify(unify(a, b), c) == unify(a, unify(b, c))
 
 
+@covering(most=3)
 @every_family
 @given(st.data())
 def test_unification_is_the_least_upper_bound(family, data):
@@ -77,6 +80,7 @@ def test_unification_is_the_least_upper_bound(family, data):
     assert (converts(a, c) and converts(b, c)) == converts(unify(a, b), c)
 
 
+@covering(most=3)
 @every_family
 @given(st.data())
 def test_conversion_is_transitive(family, data):
@@ -85,6 +89,7 @@ def test_conversion_is_transitive(family, data):
     assert converts(a, c) or not (converts(a, b) and converts(b, c))
 
 
+@covering(most=3)
 @every_family
 @given(st.data())
 def test_erasure_gives_what_stock_would(family, data):

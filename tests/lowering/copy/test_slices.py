@@ -55,6 +55,7 @@ def assign_within(a, d, s):
 CUTS = [(0, 3, 1), (1, 4, 1), (3, 6, 1), (0, 6, 2), (1, 6, 2), (4, 1, -1), (5, 2, -1)]
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("order", "CF")
 def test_slices_of_one_array(order):
@@ -77,7 +78,7 @@ def tangles(a, cube, points):
     points[:] = points[::-1]
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize(
     "options", [*BUILDS.values(), {"int32": True, "wraparound": False}], ids=[*BUILDS, "as in C"]

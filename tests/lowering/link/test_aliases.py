@@ -39,7 +39,7 @@ def three_specialisations(function):
     return Case(kernel, (1, 1), (np.float32([3]),), {0: np.float32([60504])})
 
 
-@covering
+@covering(most=1)
 @every_build
 @pytest.mark.parametrize("function", [captures, asks_for_constant])
 @pytest.mark.parametrize("typed", [True, False], ids=["typed", "plain-with-typed-arrays"])

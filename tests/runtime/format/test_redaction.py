@@ -27,6 +27,7 @@ from numba_addrspace.runtime.format import container, redaction
 from tests.runtime.stored import FIRST
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import ROOT, launches
+from tests.tiers import full
 
 PROGRAM = """\
 import numpy as np
@@ -151,6 +152,7 @@ def test_a_place_that_numba_quotes_in_an_exception_loses_its_folder():
     assert found.arguments == ('unable to broadcast\nFile "b.py", line 3, ', texts[1])
 
 
+@full
 def test_a_plan_has_none_though_it_comes_from_the_disk_cache(program, tmp_path, monkeypatch):
     monkeypatch.setenv(disk.VARIABLE, str(tmp_path))
     for _ in range(2):
