@@ -30,9 +30,7 @@ class Procedure(Body):
     def __init__(self, specialisation: Specialisation, module: ir.Module) -> None:
         super().__init__(specialisation.func_ir, specialisation.descriptor.typemap.get)
         self.specialisation, self.module = specialisation, module
-        self.is_numbas = (
-            location_of(specialisation.func_ir) is None
-        )  # such as the body of `a.sum()`
+        self.is_numbas = location_of(specialisation.func_ir) is None  # as `a.sum()`'s body is
         held = set(specialisation.descriptor.typemap.values())
         self.memory_types = {memory for numba_type in held for memory in memory_in(numba_type)}
         self.instructions: dict[int, list[ir.Instruction]] = defaultdict(list)
@@ -84,12 +82,8 @@ class Program:
     """The call graph of `modules`, whose first is the entry."""
 
     def __init__(self, modules: Iterable[ir.Module], *, is_kernel: bool) -> None:
-        specialisations = ((specialisation_of(module), module) for module in dict.fromkeys(modules))
-        self.functions = [
-            Procedure(specialisation, module)
-            for specialisation, module in specialisations
-            if specialisation
-        ]
+        pairs = ((specialisation_of(module), module) for module in dict.fromkeys(modules))
+        self.functions = [Procedure(found, module) for found, module in pairs if found]
         self.entry, self.is_kernel = self.functions[0], is_kernel
 
         self.forbidding = functools.cache(self._forbidding)

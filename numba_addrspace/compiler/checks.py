@@ -24,7 +24,7 @@ from numba_addrspace.analysis.misuse.whole_program import Found, misuses
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.specialisations import is_typed_module, location_of
+from numba_addrspace.lowering.core.specialisations import links_typed_code, location_of
 from numba_addrspace.lowering.link.index_masks import mask
 from numba_addrspace.lowering.ptx.traps import trap_at
 from numba_addrspace.types import AddressSpaceWarning, Misuse, space_of
@@ -143,7 +143,7 @@ def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> A
     requested = unit.requested()
     result = stock(pipeline, function)
     is_whole = requested.is_kernel or not unit.compiling()
-    if is_whole and any(map(is_typed_module, result.library.modules)):
+    if is_whole and links_typed_code(result.library):
         requested.program = program = Program(result.library.modules, is_kernel=requested.is_kernel)
         cc = getattr(pipeline.state.flags, "compute_capability", None)
         for found in misuses(program, cc, on_every_path=requested.tolerant):

@@ -20,7 +20,7 @@ from numba_addrspace.compiler.dispatch.typed_kernel import Needs, TypedKernel
 from numba_addrspace.compiler.linked_code import check_linked_code
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.specialisations import is_typed_module
+from numba_addrspace.lowering.core.specialisations import links_typed_code
 from numba_addrspace.lowering.link.relocation import relocate, relocation_of
 from numba_addrspace.types import AddressSpace, Location, Operation, erase, misuse, place
 from numba_addrspace.types.structure import typed_parts
@@ -105,7 +105,7 @@ def _build_typed(
     # Launches, their extensions and the disk cache go on seeing stock types.
     kernel.argtypes = tuple(map(erase, argtypes))
     kernel.signature = kernel.signature.replace(args=tuple(map(erase, kernel.signature.args)))
-    if any(map(is_typed_module, kernel.library.modules)):
+    if links_typed_code(kernel.library):
         check_totals(kernel.library)
         relocate(kernel.library)
         check_linked_code(kernel.library)

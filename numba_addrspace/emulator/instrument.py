@@ -168,9 +168,7 @@ class Instrumentation:
             self.has_narrow_accesses |= align < 4 or bool(re.search(r"\b(i1|i8|i16|half)\b", type_))
             yield from self._hash(counter, _field("instance"))
 
-        if access is AccessKind.STORE and data.endswith(
-            " zeroinitializer"
-        ):  # as a local array starts
+        if access is AccessKind.STORE and data.endswith(" zeroinitializer"):  # a new local array
             yield f"call void @nas.store({where}, ptr null)"
         elif access is AccessKind.STORE:
             staged = self._staging.setdefault(type_, f"@nas.staged.{len(self._staging)}")

@@ -8,14 +8,9 @@ import weakref
 
 import numpy as np
 
-from numba_addrspace.emulator.machine.state import (
-    ALIGNMENT,
-    LOCAL_REGIONS,
-    MACHINE,
-    REGIONS,
-    pointer_to,
-)
+from numba_addrspace.emulator.machine.state import LOCAL_REGIONS, MACHINE, REGIONS, pointer_to
 from numba_addrspace.types import AddressSpace, EmulationError
+from numba_addrspace.types.hardware import ALLOCATION_ALIGNMENT
 
 # What memory holds before anything is written: NaN as a float, and -1 as an integer.
 POISON = 0xFF
@@ -33,8 +28,8 @@ def reserve(size: int) -> np.ndarray:
 
 
 def aligned_bytes(size: int) -> np.ndarray:
-    padded = np.zeros(size + ALIGNMENT, np.uint8)
-    return padded[-padded.ctypes.data % ALIGNMENT :][:size]
+    padded = np.zeros(size + ALLOCATION_ALIGNMENT, np.uint8)
+    return padded[-padded.ctypes.data % ALLOCATION_ALIGNMENT :][:size]
 
 
 def aligned_copy(contents: np.ndarray) -> np.ndarray:

@@ -93,8 +93,6 @@ def view_type(array: types.Array, index: types.Type, view: types.Array) -> types
     shape = facts.shape and tuple(n for axis, n in enumerate(facts.shape) if axis not in fixed)
     alignment = _after_steps(array, fixed) if facts.alignment else None
     if fixed and alignment == least_alignment(array):
-        alignment = (
-            None  # it says nothing, and would only make more specialisations of a device function
-        )
+        alignment = None  # it says nothing, and would only multiply specialisations
     rows = facts.aligned_rows and alignment is not None and array.ndim - 1 not in fixed
     return refine(view, Facts(facts.addrspace, shape, alignment, rows))

@@ -77,9 +77,8 @@ def _writing(dtype: np.dtype, per_block: int) -> Any:
     """
     element, itemsize = dtypes.scalar(dtype), dtype.itemsize
     per_sector = SECTOR_BYTES // itemsize
-    reach = blocks_for(
-        per_block // RADIX + WARP_SIZE // 2, WARP_SIZE
-    )  # the rows that cover most runs
+    # The rows that cover most runs.
+    reach = blocks_for(per_block // RADIX + WARP_SIZE // 2, WARP_SIZE)
 
     @device
     def write_runs(out: Any, ordered: Any, runs: Any, digit: int, at: int, stop: int) -> None:

@@ -159,9 +159,8 @@ class _CallLayout:
             if outlives(scope, site, site):
                 self.faults.append((site, _REPEATED.named(result_name(site))))
 
-        growing: dict[Anchor, dict[Site, DynamicArray]] = defaultdict(
-            dict
-        )  # up to each array, by line
+        # Up to each array, by line.
+        growing: dict[Anchor, dict[Site, DynamicArray]] = defaultdict(dict)
         for array, (after, nbytes) in self.arrays.items():
             site, growing[array] = array.route[-1], growing[after]
             for line, ahead in growing[after].items():

@@ -29,7 +29,6 @@ SCRAMBLE = 2_592_223
 UNSCRAMBLE = pow(SCRAMBLE, -1, NAMES)
 LOCAL_REGIONS = 2048  # the lowest numbers, which mean something else in each thread
 REGIONS = 1 << 18
-ALIGNMENT = ALLOCATION_ALIGNMENT  # to which a pointer agrees with the host address behind it
 
 QUANTUM = 64  # the steps that a lane takes before the next one has its turn
 ROUNDS = 16  # the turns that each lane has before the next warp's
@@ -39,7 +38,8 @@ REQUESTS = 1 << 16  # to shared memory, that are gathered before their conflicts
 def pointer_to(region: int, offset: int) -> int:
     """Return a kernel's pointer to a region that begins `offset` bytes past an aligned address."""
     name = region * SCRAMBLE % NAMES
-    return POINTER_TAG | name << REGION_SHIFT | REGION_MIDDLE | offset % ALIGNMENT
+    # Its low bits agree with those of the host address behind it.
+    return POINTER_TAG | name << REGION_SHIFT | REGION_MIDDLE | offset % ALLOCATION_ALIGNMENT
 
 
 def region_of(pointer: int) -> int:

@@ -85,13 +85,10 @@ def _assign_slice(
 def _view_type(context: Any, builder: ir.IRBuilder, whole: types.Array, index: types.Type) -> Any:
     """The statement knows which slices of its index are `:`. Stock's signature forgets."""
     statement, specialisation = statement_being_lowered(builder), specialisation_of(builder.module)
-    if specialisation and isinstance(
-        statement, numba_ir.setitem_types + numba_ir.staticsetitem_types
-    ):
-        written, typemap = (
-            getattr(statement, "index_var", statement.index),
-            specialisation.descriptor.typemap,
-        )
+    stores = numba_ir.setitem_types + numba_ir.staticsetitem_types
+    if specialisation and isinstance(statement, stores):
+        written = getattr(statement, "index_var", statement.index)
+        typemap = specialisation.descriptor.typemap
         if written is not None and typemap[statement.target.name] == whole:
             index = typemap[written.name]
     return context.typing_context.resolve_function_type(
@@ -122,10 +119,8 @@ def _assign_apart(context: Any, builder: ir.IRBuilder, dst: MemRef, src: MemRef)
             context, builder, dst, _broadcast(context, builder, src, dst.extents), BATCH
         )
 
-    with builder.if_else(transfers.same_extents(builder, dst, src), likely=True) as (
-        same,
-        stretched,
-    ):
+    is_same = transfers.same_extents(builder, dst, src)
+    with builder.if_else(is_same, likely=True) as (same, stretched):
         with same:
             transfers.copy(
                 builder, *transfers.conform(builder, "copy", dst, src), chosen, team=None

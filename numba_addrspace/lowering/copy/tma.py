@@ -127,9 +127,8 @@ def settled(modules: Sequence[ir.Module], module: ir.Module, text: str) -> str:
 @seams.mark_kernel
 def _give_ring(stock: Callable[[ir.Function], None], kernel: ir.Function) -> None:
     specialisation = specialisation_of(kernel.module)
-    specialisations = filter(
-        None, map(specialisation_of, specialisation.library.modules if specialisation else ())
-    )
+    modules = specialisation.library.modules if specialisation else ()
+    specialisations = filter(None, map(specialisation_of, modules))
     if any(plan.method == "bulk" for each in specialisations for _, plan in each.copies):
         # Shared memory goes to another block when this one ends, so no copy may outlast it.
         steps = {_OPEN: _Ring.open, _CLOSE: lambda ring: ring.commit(pending=0)}

@@ -48,6 +48,11 @@ def is_typed_module(module: ir.Module | None) -> bool:
     return specialisation is not None and specialisation.is_ours
 
 
+def links_typed_code(library: Any) -> bool:
+    """Tell whether any module that `library` links is typed."""
+    return any(map(is_typed_module, library.modules))
+
+
 def statement_of(instruction: ir.Instruction) -> Any:
     """Return the Numba IR statement behind `instruction`, or None if it is glue."""
     return vars(instruction).get(_STATEMENT)

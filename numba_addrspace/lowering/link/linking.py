@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from numba_addrspace._numba import seams
 from numba_addrspace._numba.library import has_ir, is_debug_build, set_ir
-from numba_addrspace.lowering.core.specialisations import is_typed_module
+from numba_addrspace.lowering.core.specialisations import is_typed_module, links_typed_code
 from numba_addrspace.lowering.link.aliases import merged_ir
 from numba_addrspace.lowering.link.block_order import definitions_first
 from numba_addrspace.lowering.link.index_masks import masked
@@ -20,7 +20,7 @@ _DEBUG_VERSION_FLAGS = 'i32 2, !"Debug Info Version"', 'i32 1, !"Debug Info Vers
 
 @seams.linked_ir
 def _linked_ir(stock: Callable[..., list[str]], library: Any) -> list[str]:
-    if not has_ir(library) and any(map(is_typed_module, library.modules)):
+    if not has_ir(library) and links_typed_code(library):
         set_ir(library, texts(library))
     return stock(library)
 

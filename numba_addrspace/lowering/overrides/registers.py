@@ -17,9 +17,7 @@ from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 def _read(stock: Callable[..., ir.CallInstr], builder: ir.IRBuilder, name: str) -> ir.Value:
     value = stock(builder, name)
     if name in SPECIAL_REGISTERS and unit.current().typed:
-        bounds = [
-            value.type(SPECIAL_REGISTERS[name].start),
-            value.type(SPECIAL_REGISTERS[name].stop),
-        ]
+        values = SPECIAL_REGISTERS[name]
+        bounds = [value.type(values.start), value.type(values.stop)]
         value.set_metadata("range", builder.module.add_metadata(bounds))
     return value

@@ -85,7 +85,7 @@ class Snapshot:
         return _contents(call, span) * is_used
 
     def fields(self, id_of: Callable[[Any], str], has_data: bool) -> dict[str, Any]:
-        """Return its part of a `entries.Launch`."""
+        """Return its part of an `entries.Launch`."""
 
         def argument(name: str, value: Any) -> entries.Argument:
             if isinstance(value, tuple):
