@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from numba_addrspace._numba import compiler_lock, cuda_target
 from numba_addrspace._numba.imports import require
 
 for _module in "numba.core.typing.templates", "numba.cuda.typing.templates":
@@ -11,6 +12,16 @@ for _module in "numba.core.typing.templates", "numba.cuda.typing.templates":
     require(f"{_module}:make_overload_template", "_impl_cache _overload_func")
     require(f"{_module}:make_overload_attribute_template", "_attr _overload_func")
     require(f"{_module}:make_intrinsic_template", "_definition_func")
+
+
+def type_of(function: Any) -> Any:
+    """Return the type that a kernel would give a function, or None if it has none."""
+    with compiler_lock:
+        cuda_target.typing_context.refresh()
+        try:
+            return cuda_target.typing_context.resolve_value_type(function)
+        except ValueError:
+            return None
 
 
 def definition_of(template: type) -> Any:

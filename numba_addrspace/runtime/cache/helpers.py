@@ -11,31 +11,20 @@ from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
-from numba import types
-
-from numba_addrspace._numba import compiler_lock, core_templates, cuda_target, cuda_templates
-from numba_addrspace._numba.templates import definition_of, name_of
+from numba_addrspace._numba import core_templates, cuda_templates
+from numba_addrspace._numba.templates import definition_of, name_of, type_of
 
 _REGISTRIES = core_templates, cuda_templates
 
 
-def _type_of(function: Any) -> types.Type | None:
-    with compiler_lock:
-        cuda_target.typing_context.refresh()
-        try:
-            return cuda_target.typing_context.resolve_value_type(function)
-        except ValueError:
-            return None
-
-
 def is_known_to_numba(function: Any) -> bool:
     """Tell whether a kernel can call this as it is, as after `@overload` or `@cuda.jit`."""
-    return _type_of(function) is not None
+    return type_of(function) is not None
 
 
 def templates_of(function: Any) -> Sequence[type]:
     """Return the classes by which Numba types a call of `function`."""
-    return getattr(_type_of(function), "templates", ())
+    return getattr(type_of(function), "templates", ())
 
 
 def _python_of(template: type) -> FunctionType | None:
