@@ -23,6 +23,13 @@ def define(func_ir: Any, variable: Any, node: Any) -> None:
     func_ir._definitions[variable.name] = [node]
 
 
+def replace_value(func_ir: Any, statement: Any, node: Any) -> None:
+    """Make `node` the right-hand side of an assignment, whose variable may have others."""
+    definitions = func_ir._definitions[statement.target.name]
+    definitions[:] = [node if each is statement.value else each for each in definitions]
+    statement.value = node
+
+
 def skips_recursion(inferer: Any) -> bool:
     """Tell whether this is the first look at a function, which only seeks its return type."""
     return inferer._skip_recursion

@@ -33,6 +33,7 @@ resolve_getattr = Seam(_TYPING, "resolve_getattr", "self typ attr")
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
+rewrite_untyped = Seam("numba.cuda.core.untyped_passes:GenericRewrites", "run_pass", "self state")
 inline_call = Seam(
     "numba.cuda.core.untyped_passes:InlineInlinables",
     "_do_work",

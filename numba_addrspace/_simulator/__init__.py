@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 
 from numba import cuda
 
-from numba_addrspace._numba import SimulatedKernel
+from numba_addrspace._numba import SimulatedKernel, mlir_objects
 from numba_addrspace._simulator.allocators import cast, const, is_in, local, shared
 from numba_addrspace._simulator.collectives import block, warp
 from numba_addrspace._simulator.operations import (
@@ -25,6 +25,8 @@ from numba_addrspace._simulator.operations import (
 
 def jit(func_or_sig: Any = None, device: bool = False, *args: Any, **options: Any) -> Any:
     """The simulator's `cuda.jit`."""
+    if mlir_objects.is_dispatcher(func_or_sig):
+        _refusing("a kernel of numba-cuda-mlir's")()
     # It has no use for other options, and trips over some that the real one takes.
     known = {name: options[name] for name in ("debug", "fastmath") if name in options}
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from numba import cuda
 
-from numba_addrspace._numba import CUDADispatcher, Kernel, is_signature
+from numba_addrspace._numba import CUDADispatcher, Kernel, is_signature, mlir_objects
 from numba_addrspace._numba.dispatcher import can_compile, is_cached
-from numba_addrspace.compiler import target
+from numba_addrspace.compiler import mlir, target
 from numba_addrspace.compiler.mode import OPTION, TYPED
 from numba_addrspace.lowering.core import unit
 
@@ -34,15 +34,18 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
     """`numba.cuda.jit`, with every array typed by its address space.
 
     Given a dispatcher in place of a function, it returns a typed one with the same options and
-    signatures, and leaves the original as it is. `strict=True` makes any generic access to an
-    array, here or in a callee, an `AddressSpaceError`. With `wraparound=False` no index may be
-    negative, and with `int32=True` arithmetic on 32-bit integers stays 32-bit, as in C.
+    signatures, and leaves the original as it is. That may be numba-cuda-mlir's.
+
+    `strict=True` makes any generic access to an array, here or in a callee, an `AddressSpaceError`.
+    With `wraparound=False` no index may be negative, and with `int32=True` arithmetic on 32-bit
+    integers stays 32-bit, as in C.
     """
     if len(args) > len(_POSITIONAL) or any(name in options for name in _POSITIONAL[: len(args)]):
         raise TypeError(f"jit() takes {', '.join(_POSITIONAL)} by position, and each only once")
     options |= zip(_POSITIONAL, args, strict=False)
     check_options("jit", options)
 
+    func_or_sig = mlir.signature(func_or_sig)
     if func_or_sig is None or is_signature(func_or_sig) or isinstance(func_or_sig, list):
         return lambda function: _decorate(function, func_or_sig, options)
     return _decorate(func_or_sig, None, options)
@@ -61,6 +64,8 @@ def check_options(caller: str, options: dict[str, Any]) -> None:
 
 def unwrap(function: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Return the Python function of a dispatcher, and its options overridden by `options`."""
+    if mlir_objects.is_dispatcher(function):
+        return function.py_func, mlir_objects.options_of(function) | options
     if not isinstance(function, CUDADispatcher):
         function = getattr(function, "py_func", function)  # of `numba.njit`
         if not inspect.isfunction(function):
@@ -90,6 +95,8 @@ def lenient() -> contextlib.AbstractContextManager[None]:
 def _decorate(function: Any, signatures: Any, options: dict[str, Any]) -> Any:
     if signatures is None and isinstance(function, CUDADispatcher) and not can_compile(function):
         signatures = _signatures_of(function)
+    elif signatures is None:
+        signatures = mlir.explicit_signatures(function)
     function, options = unwrap(function, options)
     options = typed_options(options)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from numba import cuda, types
 
-from numba_addrspace._numba import normalize_signature
-from numba_addrspace.compiler import target
+from numba_addrspace._numba import mlir_objects, normalize_signature
+from numba_addrspace.compiler import mlir, target
 from numba_addrspace.compiler.decorator import check_options, typed_options, unwrap
 from numba_addrspace.compiler.kernels import rebuildable
 from numba_addrspace.compiler.mode import OPTION, STOCK
@@ -18,7 +18,7 @@ def build(
     """Return numba-cuda's kernel, which is not linked yet."""
     check_options("compile", jit_options)
     function, options = unwrap(fn, jit_options)
-    argtypes, return_type = normalize_signature(sig)
+    argtypes, return_type = normalize_signature(mlir.signature(sig))
     if return_type not in (None, types.void):
         raise TypeError(f"a kernel returns void, not {return_type}")
     if len(argtypes) != (count := len(inspect.signature(function).parameters)):
@@ -29,6 +29,8 @@ def build(
         raise TypeError("strict=True needs typed=True: stock has no spaces to be strict about")
     if not typed and (jit_options.get("int32") or not jit_options.get("wraparound", True)):
         raise TypeError("wraparound=False and int32=True need typed=True: stock has neither")
+    if not typed and mlir_objects.is_dispatcher(fn):
+        raise TypeError("a kernel of numba-cuda-mlir's needs typed=True: stock cannot compile it")
     options = typed_options(options) | {"cache": False} | ({} if typed else {OPTION: STOCK})
     options = cuda.jit(function, **options).targetoptions
     with target.targeting(cc):

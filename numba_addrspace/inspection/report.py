@@ -7,10 +7,10 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from numba_addrspace._numba import CUDADispatcher, normalize_signature
+from numba_addrspace._numba import CUDADispatcher, mlir_objects, normalize_signature
 from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace._numba.library import target_of
-from numba_addrspace.compiler import target
+from numba_addrspace.compiler import mlir, target
 from numba_addrspace.compiler.kernels import architecture_of, with_modules
 from numba_addrspace.inspection import page
 from numba_addrspace.inspection.attribution import Access, Attribution, in_ptx, in_sass
@@ -143,6 +143,12 @@ def report(kernel: Any, sig: Any = None) -> Report:
 
     `sig` chooses one of several signatures.
     """
+    if mlir_objects.is_dispatcher(kernel):
+        name = kernel.py_func.__name__
+        raise TypeError(
+            f"numba-cuda-mlir compiles {name}: launch nas.jit({name}) and report on that, "
+            f"or use compile({name}, sig).report()"
+        )
     if not isinstance(kernel, CUDADispatcher):
         raise TypeError(f"report() takes a jit kernel, not {kernel!r}; see also compile().report()")
     name, built = kernel.py_func.__name__, compiled_kernels(kernel)
@@ -156,6 +162,7 @@ def report(kernel: Any, sig: Any = None) -> Report:
     listed = " and ".join(f"({', '.join(map(str, argtypes))})" for argtypes in built)
     if sig is None and len(built) > 1:
         raise ValueError(f"{name} is compiled for {listed}: choose one with sig=")
+    sig = mlir.signature(sig)
     argtypes = next(iter(built)) if sig is None else tuple(map(erase, normalize_signature(sig)[0]))
     if argtypes not in built:
         raise ValueError(f"{name} is not compiled for {sig}, only for {listed}")

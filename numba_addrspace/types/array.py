@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from numba_addrspace._numba import Conversion
+from numba_addrspace._numba import Conversion, mlir_objects
 
 
 class AddressSpace(enum.IntEnum):
@@ -100,6 +100,7 @@ class CUDAArray(types.Array):
     ) -> None:
         if aligned_rows and (alignment is None or not ndim):
             raise ValueError("aligned_rows needs an alignment, and an array that has an axis")
+        dtype = mlir_objects.numba_type(dtype)
         super().__init__(dtype, ndim, layout, readonly=readonly, aligned=aligned)
         self.facts = Facts(
             AddressSpace(addrspace),

@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import seams
+from numba_addrspace.compiler import mlir
 from numba_addrspace.compiler.typing import integers
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import AddressSpace, CUDAArray
@@ -66,4 +67,5 @@ def _module_attribute(
 
 @seams.resolve_default
 def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any) -> types.Type:
+    value = mlir.translated(value) if unit.current().typed else value
     return _in_this_mode(stock(context, value), value, unit.current().int32)

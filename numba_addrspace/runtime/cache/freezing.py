@@ -20,9 +20,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda, types
 
-from numba_addrspace._numba import CUDADispatcher, seams
+from numba_addrspace._numba import CUDADispatcher, mlir_objects, seams
 from numba_addrspace._numba.dispatcher import can_compile
 from numba_addrspace._numba.templates import compiling_apart
+from numba_addrspace.compiler import mlir
 from numba_addrspace.compiler.mode import OPERATOR, OPTION, STOCK
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.runtime.arrays.numpy import is_managed, is_masked
@@ -92,6 +93,13 @@ class _Freezer:
             return f"{type(value).__name__} {value!r}", lambda: value
         if isinstance(value, tuple):
             return self._tuple(value, holder)
+        if isinstance(value, ModuleType) and mlir_objects.is_mlirs(value):
+            # Its members are translated as the operator compiles.
+            return f"{value.__name__} {mlir_objects.version()}", lambda: value
+        is_compiled = callable(value) and not holder.is_interpreted
+        if is_compiled and (ours := mlir.translated(value)) is not value:
+            key, thaw = self.freeze(ours, holder)
+            return key, thaw if isinstance(ours, CUDADispatcher) else lambda: value
         if callable(value) and (part := self._callable(value, holder)):
             return part
         if (name := _library_name(value)) is not None:
