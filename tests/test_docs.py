@@ -10,6 +10,7 @@ A page's blocks run from the top, in one namespace and one directory, which has 
 - A `text` block straight after a `python` or `sh` block is what that prints, apart from spacing,
   file names and line numbers. `...` stands for anything. To show an exception, catch and print it.
 - A block that imports CuPy or PyTorch, or says `# needs a GPU`, runs only on one.
+- A block that imports numba-cuda-mlir runs only where that is installed.
 
 CONTRIBUTING.md has its links and `make` targets checked, but its blocks are not run.
 """
@@ -69,6 +70,8 @@ def has_work(page):
 
 
 def can_run(block, backend):
+    if "numba_cuda_mlir" in block["code"] and not importlib.util.find_spec("numba_cuda_mlir"):
+        return False
     libraries = re.findall(r"^(?:import|from) (cupy|torch)\b", block["code"], re.M)
     if backend == "emulator":
         return not libraries and "# needs a GPU" not in block["code"]
