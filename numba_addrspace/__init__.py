@@ -11,6 +11,7 @@ from numba_addrspace.types import (
     CUDAArray,
     EmulationError,
     FormatError,
+    KernelError,
 )
 from numba_addrspace.types.copies import CopyPlan
 from numba_addrspace.types.space import CONSTANT, GENERIC, GLOBAL, LOCAL, SHARED
@@ -21,6 +22,7 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.compiled import Compiled, compile
     from numba_addrspace.inspection.report import Report, report
+    from numba_addrspace.runtime import dispatchers as _dispatchers
     from numba_addrspace.runtime.contexts import Context, Resources
     from numba_addrspace.runtime.recording import record
     from numba_addrspace.runtime.serialization import deserialize, serialize
@@ -41,6 +43,7 @@ __all__ = [
     "CopyPlan",
     "EmulationError",
     "FormatError",
+    "KernelError",
     "Report",
     "Resources",
     "__version__",

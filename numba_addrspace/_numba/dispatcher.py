@@ -1,15 +1,22 @@
 """A dispatcher: what `cuda.jit` returns, and the code that it has compiled."""
 
 import contextlib
+from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
-from numba_addrspace._numba import CUDADispatcher, Kernel
+from numba import types
+
+from numba_addrspace._numba import CUDADispatcher, Kernel, typeof_impl
 from numba_addrspace._numba.imports import find, require
 
 require(
     "numba.cuda.dispatcher:CUDADispatcher",
-    "_cache _can_compile _compiling_counter _launch_config_specializations",
+    "_cache _can_compile _compiling_counter _cuda_call _launch_config_specializations "
+    "_select_launch_config_dispatcher _update_launch_config_sensitivity",
 )
+require("numba.cuda.dispatcher:_LaunchConfiguration", "_pop_args _push_args")
+_CONFIGURATION = find("numba.cuda.dispatcher:_LAUNCH_CONFIG_KW")
 _NullCache = find("numba.cuda.core.caching:NullCache")
 
 
@@ -42,6 +49,36 @@ def compiled_kernels(dispatcher: Any) -> dict[tuple[Any, ...], Any]:
         for kernel in source.overloads.values()
         if isinstance(kernel, Kernel)
     }
+
+
+def kernel_for(
+    dispatcher: Any, args: tuple[Any, ...], typed_as: Iterable[Any], configuration: Any
+) -> Any:
+    """Do all that stock does before a launch, and return the kernel that it would launch."""
+    outer = configuration._push_args(args)
+    try:
+        serving = dispatcher._select_launch_config_dispatcher(configuration)
+        if serving.specialized:
+            (kernel,) = serving.overloads.values()
+        else:
+            kernel = serving._cuda_call(*typed_as, **{_CONFIGURATION: configuration})
+        serving._update_launch_config_sensitivity(kernel, configuration)
+        for callback in configuration.pre_launch_callbacks:
+            callback(kernel, configuration)
+        return kernel
+    finally:
+        configuration._pop_args(outer)
+
+
+def has_own_type(value: Any) -> bool:
+    """Tell whether Numba has been told how to type it, and will not go by an array protocol."""
+    is_registered = typeof_impl.dispatch(type(value)) is not typeof_impl.dispatch(object)
+    return is_registered or isinstance(getattr(value, "_numba_type_", None), types.Type)
+
+
+def of_type(numba_type: types.Type) -> Any:
+    """Return a value that a dispatcher takes to be of this type."""
+    return SimpleNamespace(_numba_type_=numba_type)
 
 
 def forget_device_function(compiled: Any) -> None:

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from numba_addrspace._numba import PACKAGE_FOLDER
+from numba_addrspace._numba import PACKAGE_FOLDER, compiler_lock
 from numba_addrspace._numba.imports import find, unsupported
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
@@ -40,10 +40,11 @@ class Seam:
             raise ValueError(f"{name} needs a place of its own in the order of {self._path}")
         if not self._hooks:
             self._stock = self._current()
-        self._hooks[depth], function = hook, self._stock
-        for _, each in sorted(self._hooks.items(), reverse=True):
+        hooks, function = self._hooks | {depth: hook}, self._stock
+        for _, each in sorted(hooks.items(), reverse=True):
             function = self._wrap(function, each)
         setattr(self._owner, self._name, property(function) if self._is_property else function)
+        self._hooks = hooks
         return hook
 
     def attach(self, instance: Any, hook: Callable[..., Any]) -> None:
@@ -65,6 +66,27 @@ class Seam:
             return hook(stock, *args, **kwargs)
 
         return patched
+
+
+class DormantSeam(Seam):
+    """One whose hook takes effect only at `activate`, so that other programs pay nothing."""
+
+    _hook: Callable[..., Any] | None = None
+    _is_wanted = False
+
+    def __call__(self, hook: Hook) -> Hook:
+        self._hook = hook
+        if self._is_wanted:
+            self.activate()
+        return hook
+
+    def activate(self) -> None:
+        """Wrap the function now, or as soon as there is a hook."""
+        self._is_wanted = True
+        if self._hook and not self._hooks:
+            with compiler_lock:
+                if not self._hooks:
+                    super().__call__(self._hook)
 
 
 _FRAMES_PER_FUNCTION = 100  # that hooks may add while one function compiles

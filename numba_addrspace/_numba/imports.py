@@ -26,6 +26,7 @@ NAMES = {
     "normalize_signature": "numba.cuda.core.sigutils:normalize_signature",
     "parse_dtype": "numba.cuda.typing.npydecl:parse_dtype",
     "typeof": "numba.cuda.typing.typeof:typeof",
+    "typeof_impl": "numba.cuda.typing.typeof:typeof_impl",
     "typing_registry": "numba.cuda.cudadecl:registry",
     # Numba IR
     "Rewrite": "numba.cuda.core.rewrites:Rewrite",
@@ -52,11 +53,14 @@ NAMES = {
     # Dispatch and code generation
     "CUDADispatcher": "numba.cuda.dispatcher:CUDADispatcher",
     "Kernel": "numba.cuda.dispatcher:_Kernel",
+    "LaunchConfiguration": "numba.cuda.dispatcher:_LaunchConfiguration",
+    "PerformanceWarning": "numba.cuda.core.errors:NumbaPerformanceWarning",
     "Stream": "numba.cuda.cudadrv.driver:Stream",
     "compiler_lock": "numba.cuda.core.compiler_lock:global_compiler_lock",
     "current_flags": "numba.core.targetconfig:ConfigStack.top_or_none",
     "as_dtype": "numba.cuda.np.numpy_support:as_dtype",
     "driver": "numba.cuda.cudadrv.driver",
+    "from_dtype": "numba.cuda.np.numpy_support:from_dtype",
     "llvm_lock": "llvmlite.binding.ffi:lib._lock",
     "normalize_dimensions": "numba.cuda.errors:normalize_kernel_dimensions",
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",

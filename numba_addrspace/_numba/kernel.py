@@ -50,13 +50,6 @@ def _read_cache(stock: Callable[..., Any], *args: Any) -> Any:
         return None
 
 
-class FlatteningKernel(Kernel):
-    """A kernel whose method `flatten(stock, ...)` wraps `flatten_argument`."""
-
-    def _prepare_args(self, *args: Any) -> None:
-        self.flatten(super()._prepare_args, *args)
-
-
 def flatten_argument(
     kernel: Any, argtype: Any, value: Any, stream: Any, afterwards: list[Any], fields: list[Any]
 ) -> None:
@@ -67,6 +60,9 @@ def flatten_argument(
 def view_of(device_array: Any) -> Any:
     """Return a device array as `flatten_argument` reads it."""
     return device_array._strided_memory_view_shim
+
+
+CACHED_VIEW = "_strided_memory_view_shim"  # its `ptr` is the quickest way to an array's address
 
 
 def view_at(pointer: int, like: np.ndarray) -> Any:

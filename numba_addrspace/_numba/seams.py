@@ -1,6 +1,6 @@
 """Every function of Numba and numba-cuda that we wrap."""
 
-from numba_addrspace._numba.hooks import Seam
+from numba_addrspace._numba.hooks import DormantSeam, Seam
 
 _TYPES = "numba.core.types"
 _TYPING = "numba.cuda.target:CUDATypingContext"
@@ -108,8 +108,13 @@ describe_variable = [
     Seam("numba.cuda.debuginfo:CUDADIBuilder", method, f"self builder {operand} name")
     for method, operand in {"mark_variable": "allocavalue", "update_variable": "value"}.items()
 ]
+_CONVENTION = "numba.cuda.core.callconv:MinimalCallConv"
+raise_exception = Seam(_CONVENTION, "return_user_exc", "self builder exc")
 pass_on_exception = Seam(
-    "numba.cuda.core.callconv:MinimalCallConv", "return_status_propagate", "self builder status"
+    _CONVENTION,
+    "return_status_propagate",
+    "self builder status",
+    order="trap_on_exception report_callee",
 )
 lower_recursive_call = Seam(_LOWER, "_lower_call_RecursiveCall", "self fnty expr signature")
 
@@ -121,8 +126,8 @@ run_pipeline = Seam(
     order="check_program enter_unit",
 )
 mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function")
-new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func", order="take_any_stream join_family")
-compile_kernel = Seam(_DISPATCHER, "compile", "self sig")
+new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func", order="adopt_if_typed join_family")
+compile_kernel = Seam(_DISPATCHER, "compile", "self sig", order="adopt_compiled compile")
 compile_device_function = Seam(_DISPATCHER, "compile_device", "self args return_type")
 call_template = Seam(
     _DISPATCHER, "get_call_template", "self args kws", order="note_higher_order call_twin"
@@ -148,8 +153,15 @@ linked_ir = Seam(_LIBRARY, "llvm_strs", "self")
 nvrtc_program = Seam("numba.cuda.cudadrv.nvrtc", "Program", "")
 load_kernel = Seam(_KERNEL, "bind", "self")
 cache_target = Seam("numba.cuda.codegen:JITCUDACodegen", "magic_tuple", "self")
+host_buffer = Seam("numba.cuda.cudadrv.driver", "_workaround_for_datetime", "obj")
 
 # Launches and the driver. These are wrapped on first use, since they lie on a warm launch's path.
+configure = DormantSeam(_DISPATCHER, "configure", "self griddim blockdim")
+call_kernel = DormantSeam(_DISPATCHER, "call", "self args launch_config")
+synchronizations = [
+    DormantSeam(f"numba.cuda.cudadrv.driver:{owner}", "synchronize", "self")
+    for owner in ("Context", "Stream")
+]
 launch = Seam(_KERNEL, "launch", "self args griddim blockdim")
 wrap_argument = Seam("numba.cuda.dispatcher", "wrap_arg", "value")
 get_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "get_or_create_context", "self devnum")

@@ -24,7 +24,7 @@ class DeviceArray:
     """Part of a buffer on the device, laid out as `like` is in the host's copy of that."""
 
     def __init__(self, like: np.ndarray, buffer: Any, offset: int) -> None:
-        self._like, self._buffer, self._offset = like, buffer, offset
+        self._like, self._buffer, self._offset, self.dtype = like, buffer, offset, like.dtype
         pointer = buffer.device_ctypes_pointer.value + offset if like.size else 0
         self.__cuda_array_interface__ = like.__array_interface__ | {
             "data": (pointer, not like.flags.writeable),

@@ -11,7 +11,6 @@ from numba_addrspace.compiler import (
 )
 from numba_addrspace.compiler.copy_plans import plan_copy
 from numba_addrspace.compiler.decorator import jit
-from numba_addrspace.compiler.dispatch import streams
 from numba_addrspace.compiler.mode import install, uninstall
 
 __all__ = ["install", "jit", "plan_copy", "uninstall"]

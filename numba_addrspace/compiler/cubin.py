@@ -8,7 +8,7 @@ _HEADER = struct.Struct("<40xQ10xHHH")  # where the section headers are, and whi
 _SECTION = struct.Struct("<I20xQQ")  # name, offset and size
 _FRAME_ENTRY = struct.Struct("<4xQq")  # 64-bit DWARF: the length of the rest, and the CIE pointer
 _IS_CIE = -1
-_SYMBOL = struct.Struct("<5xBHQQ")
+_SYMBOL = struct.Struct("<IxBHQQ")
 _IS_SHARED, _UNDEFINED = 0x40, 0
 
 
@@ -18,6 +18,7 @@ class Section(NamedTuple):
 
 
 class Symbol(NamedTuple):
+    name: int  # where it is in the string table
     other: int  # `st_other`, where CUDA keeps the space
     section: int
     offset: int
@@ -44,6 +45,16 @@ def contents(cubin: bytes, name: str) -> bytes:
 def symbols(cubin: bytes) -> Iterator[Symbol]:
     """Yield the entries of the symbol table."""
     return map(Symbol._make, _SYMBOL.iter_unpack(contents(cubin, ".symtab")))
+
+
+def variables(cubin: bytes, prefix: str) -> dict[bytes, bytes]:
+    """Return the first contents of each global variable whose symbol begins so."""
+    names, data = contents(cubin, ".strtab"), contents(cubin, ".nv.global.init")
+    return {
+        names[name : names.index(0, name)]: data[offset : offset + size]
+        for name, *_, offset, size in symbols(cubin)
+        if names.startswith(prefix.encode(), name)
+    }
 
 
 def has_dynamic_shared(cubin: bytes) -> bool:

@@ -15,7 +15,6 @@ from numba_addrspace.analysis.dynamic import Arrangement
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.checks import check_totals
-from numba_addrspace.compiler.dispatch.promises import Promise, makes_promises
 from numba_addrspace.compiler.dispatch.typed_kernel import Needs, TypedKernel
 from numba_addrspace.compiler.linked_code import check_linked_code
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
@@ -23,6 +22,7 @@ from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import links_typed_code
 from numba_addrspace.lowering.link.relocation import relocate, relocation_of
 from numba_addrspace.types import AddressSpace, Location, Operation, erase, misuse, place
+from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import typed_parts
 
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
@@ -96,7 +96,8 @@ def _build_typed(
     **options: Any,
 ) -> None:
     _check_parameters(py_func, argtypes)
-    function = options.pop(OPTION, _mode.get()).unit(is_kernel=True)
+    mode = options.pop(OPTION, _mode.get())
+    function = mode.unit(is_kernel=True)
     if function.typed:
         target.current()  # refuses a GPU that is too old
     inside = tuple(place(t, AddressSpace.GLOBAL) for t in argtypes) if function.typed else argtypes
@@ -109,7 +110,7 @@ def _build_typed(
         check_totals(kernel.library)
         relocate(kernel.library)
         check_linked_code(kernel.library)
-        TypedKernel.adopt(kernel, _needs(kernel, function.program, argtypes))
+        TypedKernel.adopt(kernel, _needs(kernel, mode, function.program, argtypes))
 
 
 @seams.build_kernel
@@ -127,13 +128,13 @@ def _in_one_chunk(stock: Callable[..., None], *args: Any, **options: Any) -> Non
 _in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=2**14)
 
 
-def _needs(kernel: Any, program: Program, argtypes: Sequence[types.Type]) -> Needs:
-    parameters = zip(program.entry.func_ir.arg_names, argtypes, strict=True)
+def _needs(kernel: Any, mode: Mode, program: Program, argtypes: Sequence[types.Type]) -> Needs:
     return Needs(
         name=kernel.py_func.__qualname__,
+        mode=mode,
         dynamic_bytes=Arrangement(program).known_bytes(),
         moved_bytes=relocation_of(kernel.library).nbytes,
-        parameters=tuple(Promise.of(*parameter) for parameter in parameters),
+        parameters=tuple(argtypes),
     )
 
 
@@ -163,11 +164,16 @@ def _check_parameters(py_func: Any, argtypes: Sequence[types.Type]) -> None:
                 raise found.named(name).at(Location(code.co_filename, code.co_firstlineno)).error()
 
 
+def _makes_promises(parameter: types.Type) -> bool:
+    """Tell whether the type of a parameter says more than a dispatcher can match."""
+    return any(f.shape is not None or f.alignment for f in map(Facts.of, typed_parts(parameter)))
+
+
 def _check_distinct(dispatcher: Any, argtypes: Sequence[types.Type]) -> None:
     plain = tuple(map(erase, argtypes))
     for other in dispatcher.overloads:
         is_rival = other != tuple(argtypes) and tuple(map(erase, other)) == plain
-        if is_rival and any(map(makes_promises, (*other, *argtypes))):
+        if is_rival and any(map(_makes_promises, (*other, *argtypes))):
             raise TypeError(
                 f"two signatures of {dispatcher.py_func.__name__} differ only in shape or "
                 "alignment, which a launch checks but does not choose by: make two kernels"

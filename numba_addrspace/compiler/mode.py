@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from numba_addrspace._numba import seams
 from numba_addrspace.lowering.core.unit import Unit
 from numba_addrspace.types import AddressSpaceError, AddressSpaceWarning
 
@@ -53,6 +54,7 @@ OPERATOR = Mode(typed=True, wraparound=True, int32=False, as_numpy=True)
 def install() -> None:
     """Type every `@cuda.jit` kernel that is compiled from now until `uninstall`."""
     global _installed
+    seams.configure.activate()
     _installed = True
 
 

@@ -124,15 +124,20 @@ def _load_kernel(stock: Callable[[Any], None], kernel: Any) -> None:
     if _target.get() is None:
         return stock(kernel)
 
-    def load_and_launch(_: Any, kernel: Any, *args: Any) -> None:
-        if _target.get() is None:
-            if isinstance(kernel, TypedKernel):
-                current()  # refuses a GPU that is too old
-            stock(kernel)
-            vars(kernel).pop("launch", None)
-        type(kernel).launch(kernel, *args)  # with any hook that has been added since
+    def load_and_launch(launch: Callable[..., None], kernel: Any, *args: Any) -> None:
+        load_if_put_off(kernel)
+        launch(kernel, *args)
 
     return seams.launch.attach(kernel, load_and_launch)
+
+
+def load_if_put_off(kernel: Any) -> None:
+    """Load a kernel that was compiled for a target, and not for the GPU."""
+    if "launch" in vars(kernel):
+        if isinstance(kernel, TypedKernel):
+            current()  # refuses a GPU that is too old
+        vars(kernel).pop("launch", None)
+        kernel.bind()
 
 
 @seams.nvrtc_program

@@ -35,12 +35,19 @@ def emulate(*, checks: bool | Collection[str] = True, max_steps: int = 10**8) ->
     from numba_addrspace.emulator.run import Run
 
     run, cc = Run(chosen, max_steps), target.usable()
+    launches.include_plain_kernels()
     with (
         target.targeting(cc),
         unit.setting(device.current, device.new_context(cc)),
-        launches.intercept(run._launch),
+        launches.using(emulator=run),
     ):
-        yield run
+        try:
+            yield run
+        except BaseException as error:
+            for text, _ in run._posted:
+                error.add_note(f"Before this, a kernel raised an exception: {text}")
+            raise
+    run._raise_posted()
 
 
 @functools.cache

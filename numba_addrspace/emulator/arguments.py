@@ -1,4 +1,4 @@
-"""A launch's arguments. numba-cuda flattens them as ever; only the arrays' addresses are ours."""
+"""The arguments of a launch that numba-cuda binds. Only the arrays' addresses are ours."""
 
 import ctypes
 from collections.abc import Callable
@@ -68,22 +68,23 @@ def flatten_arguments(
 ) -> tuple[list[int], dict[int, str]]:
     """Return a word for each of the compiled kernel's parameters, and a name for each region."""
     if isinstance(launch.args, Words):
-        return list(launch.args), {}
+        names = launch.args.names.items()
+        return list(launch.args), {region_of(at): f"the global array `{n}`" for at, n in names}
     kernel, parts = launch.kernel, {name: list[Any]() for name in program.parameters}
     for name, argtype, value in zip(parts, kernel.argument_types, launch.args, strict=False):
         flatten_argument(kernel, argtype, value, launch.stream, afterwards, parts[name])
 
-    words, names = [], {}
+    words, regions = [], {}
     for name, part in [(key, item) for key in parts for item in parts[key]]:
         if isinstance(part, ctypes._SimpleCData):
             words.append(int.from_bytes(bytes(part), "little", signed=True))
             continue
         words.append(ctypes.c_int64(_redirect(int(part or 0), afterwards)).value)
         if region := region_of(words[-1]):
-            names[region] = f"the global array `{name}`"
+            regions[region] = f"the global array `{name}`"
     if len(launch.args) != len(parts) or len(words) != len(program.arguments):
         raise TypeError(f"the arguments of {program.name} do not fit {kernel.argument_types}")
-    return words, names
+    return words, regions
 
 
 def _redirect(address: int, afterwards: list[Any]) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from numba import cuda
 
 from numba_addrspace._numba import MemoryPointer, Stream, device_pointer, host_pointer, seams
+from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.target import ComputeCapability
 from numba_addrspace.emulator.arguments import ArrayArgument
 from numba_addrspace.emulator.machine.state import region_of
@@ -23,10 +24,16 @@ from numba_addrspace.types import EmulationError
 _FORALL_THREADS = 128
 
 
+def _synchronize() -> None:
+    if run := launches.current().emulator:
+        run._raise_posted()
+
+
 class _Stream(Stream):
     """Work is done by the time that it has been queued."""
 
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        _synchronize()
 
     def __getattribute__(self, name: str) -> Any:
         if name in ("add_callback", "async_done"):
@@ -61,7 +68,7 @@ def new_context(cc: ComputeCapability) -> Any:
         memhostalloc=pin,
         create_stream=lambda: _Stream(0),
         get_default_stream=lambda: _Stream(0),
-        synchronize=lambda: None,
+        synchronize=_synchronize,
     )
     return context
 

@@ -65,9 +65,11 @@ _is_running: ContextVar[bool] = ContextVar("is_running", default=False)
 class Execution:
     """A launch whose arguments have been copied in."""
 
-    def __init__(self, launch: KernelLaunch, program: Executable) -> None:
+    def __init__(
+        self, launch: KernelLaunch, program: Executable, posted: dict[exceptions.Posted, None]
+    ) -> None:
         _check_configuration(launch, program)
-        self.launch, self.program = launch, program
+        self.launch, self.program, self._posted = launch, program, posted
         self.heap: dict[int, list[Allocation]] = {}
         self.free_heap_bytes = HEAP_BYTES
         self._afterwards: list[Any] = []
@@ -165,6 +167,18 @@ class Execution:
         else:
             explain = kernel.call_helper.get_exception
         exceptions.raise_any(lambda name: self._raised(name).item(), explain)
+
+    def post(self, text: str) -> None:
+        """Take the exception of a thread, unless the kernel is plain or raises it by itself."""
+        if isinstance(kernel := self.launch.kernel, Listing):
+            is_told, is_warning = kernel.raises is None, False
+        else:
+            is_told, is_warning = (
+                kernel.needs.mode.typed and not kernel.debug,
+                kernel.needs.mode.tolerant,
+            )
+        if is_told:
+            self._posted[exceptions.Posted(text, is_warning)] = None
 
     def region(self, number: int) -> np.void:
         thread = current_thread()

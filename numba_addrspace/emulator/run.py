@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from numba_addrspace.compiler.dispatch.exceptions import Posted, announce
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.emulator.conflicts import BankReport, SharedAccesses
 from numba_addrspace.emulator.executable import Executable
@@ -12,6 +13,7 @@ from numba_addrspace.emulator.execution import Execution
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.machine.state import OPERATIONS, AccessKind, Pause
 from numba_addrspace.emulator.translate import translate
+from numba_addrspace.types import EmulationError
 
 _programs: WeakKeyDictionary[Any, Executable] = WeakKeyDictionary()
 
@@ -24,16 +26,26 @@ class Run:
         self._max_steps = max_steps
         self._totals: dict[tuple[str, int, str], SharedAccesses] = {}
         self._sources: dict[tuple[str, int], str] = {}
+        self._posted: dict[Posted, None] = {}
 
     def report(self) -> BankReport:
         """Return the bank conflicts of all the launches that have finished so far."""
         return BankReport(tuple(sorted(self._totals.values())), self._sources)
 
+    def _raise_posted(self) -> None:
+        posted, self._posted = self._posted, {}
+        announce(list(posted))
+
     def _launch(self, launch: KernelLaunch) -> None:
         if (program := _programs.get(kernel := launch.kernel)) is None:
             listing = kernel if isinstance(kernel, Listing) else translate(kernel)
             program = _programs[kernel] = Executable(listing)
-        tallies = Execution(launch, program).run(self._checks, self._max_steps)
+        execution = Execution(launch, program, self._posted)
+        try:
+            tallies = execution.run(self._checks, self._max_steps)
+        except EmulationError:  # a thread that raises ends there, and others may trip over that
+            self._raise_posted()
+            raise
 
         for line, access in np.argwhere(tallies["requests"]):
             place = program.lines[int(line)]

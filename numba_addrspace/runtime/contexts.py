@@ -1,25 +1,19 @@
 """`Context` and `Resources`."""
 
 import contextlib
-import functools
 import threading
 import weakref
 from typing import Any, Literal, Self
 
-from cuda.core import Stream as CoreStream
-
 from numba_addrspace.compiler.dispatch import launches
-from numba_addrspace.compiler.dispatch.launches import Handler, KernelLaunch
-from numba_addrspace.compiler.dispatch.streams import LEGACY, handle_of
+from numba_addrspace.compiler.dispatch.streams import LEGACY
 from numba_addrspace.runtime.backend import device_numbered
 from numba_addrspace.runtime.backend.devices import Device, entered, stream_handle
 from numba_addrspace.runtime.backend.gpu import Gpu
 from numba_addrspace.runtime.backend.pools import Pool, new_pool
-from numba_addrspace.runtime.graphs.capture import Capture, Deferral, cannot_wait, why_it_waits
+from numba_addrspace.runtime.graphs.capture import Capture, Deferral
 from numba_addrspace.runtime.graphs.stream_capture import StreamCapture
 from numba_addrspace.runtime.launch import scopes
-from numba_addrspace.runtime.log import journal
-from numba_addrspace.runtime.recording import note_launch
 
 _BACKENDS = "stream", "graph"
 
@@ -95,7 +89,7 @@ class Context:
             self._loans = loans.pop_all()
         self._is_new, self._scope = False, scopes.Scope(device, self._home, capture)
         self._block.enter_context(scopes.entering(self._scope))
-        self._block.enter_context(launches.routing(_route))
+        launches.include_plain_kernels()
         return self
 
     def _begin(
@@ -152,6 +146,8 @@ class Context:
                 if self._waits:
                     scope.device.synchronize(scope.handle)
             self._resources = None  # a graph holds on to them by itself
+        if not has_failed:
+            scope.device.raise_posted()
 
     def replay(self) -> None:
         """Run the graph again, on the same arrays. It waits if closing did."""
@@ -162,14 +158,16 @@ class Context:
                 "this context has no graph: its block must have ended, with no error"
             )
         outer = _outer_scope("no graph can be replayed in another")
+        self._device.raise_posted()
         with entered(self._device):
             self._follow(outer)
             self._run(self._graph)
             if self._waits:
                 self._device.synchronize(stream_handle(self._home))
+                self._device.raise_posted()
 
     def _run(self, graph: Capture) -> None:
-        if journal.logs:
+        if scopes.logs:
             for note in graph.notes:
                 note(graph_on=self._home)
         graph.run()
@@ -186,21 +184,3 @@ def _outer_scope(refusal: str) -> scopes.Scope | None:
     if (outer := scopes.claiming(None)) and outer.capture:
         raise RuntimeError(f"{refusal}, since it would run out of turn")
     return outer
-
-
-def _route(launch: KernelLaunch, proceed: Handler) -> None:
-    if not (scope := scopes.claiming_launch(launch.stream)):
-        return proceed(launch)
-    routed = launch._replace(stream=CoreStream.from_handle(scope.queued_on))
-    reason = why_it_waits(launch)
-    if scope.capture:
-        if reason:
-            raise cannot_wait(reason)
-        scope.capture.add_launch(routed, proceed)
-        return scope.capture.notes.append(functools.partial(note_launch, launch))
-    if not reason or handle_of(launch.stream):
-        return proceed(routed)
-    # numba-cuda waits for a result only on the default stream, so there it stays, in its turn.
-    scope.device.order(scope.handle, 0)
-    proceed(launch)
-    return scope.device.order(0, scope.handle)

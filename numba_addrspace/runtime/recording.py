@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch
+from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.compiler.kernels import architecture_of
-from numba_addrspace.runtime.abi.parameters import leaves_of
+from numba_addrspace.runtime.abi.parameters import leaves_of, scalars_of
 from numba_addrspace.runtime.launch import scopes
-from numba_addrspace.runtime.loaded import LoadedKernel, scalars_of
+from numba_addrspace.runtime.loaded import LoadedKernel
 from numba_addrspace.runtime.log import journal
 from numba_addrspace.runtime.log.entries import Configuration
 from numba_addrspace.runtime.log.snapshots import Arguments
@@ -33,22 +34,16 @@ def record(
     for name, value in ("data", data), ("source", source):
         if not isinstance(value, bool):
             raise TypeError(f"`{name}` must be True or False, not {value!r}")
-    launches.observe(_observe)
+    launches.include_plain_kernels()
     with journal.keeping(journal.Journal(os.fspath(path), data, source)):
         yield
-
-
-def _observe(launch: KernelLaunch) -> None:
-    """A graph's launches are logged when it runs."""
-    if journal.logs and not ((scope := scopes.claiming_launch(launch.stream)) and scope.capture):
-        note_launch(launch._replace(stream=scope.stream) if scope else launch)
 
 
 def note_launch(launch: KernelLaunch, graph_on: Any = None) -> None:
     """Log a launch of numba-cuda's, as one of the same kernel loaded from a blob."""
     kernel, args, grid, block, stream, shared_bytes = launch
-    if not launches.is_intercepted() and hasattr(kernel, "needs"):
-        shared_bytes -= kernel.needs.moved_bytes  # a replay adds them again
+    if hasattr(kernel, "needs"):
+        shared_bytes = dynamic_bytes(shared_bytes, kernel.needs.dynamic_bytes)
     configuration = Configuration.of(grid, block, shared_bytes)
     try:
         loaded = _loaded(kernel)
@@ -76,5 +71,5 @@ def _loaded(kernel: Any) -> LoadedKernel:
 
 
 if _path := os.environ.get(journal.VARIABLE):
-    launches.observe(_observe)
-    journal.logs.append(journal.Journal(_path, has_data=False, has_source=False, is_for_all=True))
+    launches.include_plain_kernels()
+    scopes.logs.append(journal.Journal(_path, has_data=False, has_source=False, is_for_all=True))

@@ -6,7 +6,7 @@ from typing import Any
 from numba_addrspace._numba import CUDADispatcher
 from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace.compiler import target
-from numba_addrspace.compiler.dispatch.launches import is_intercepted
+from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.kernels import architecture_of, rebuilt
 from numba_addrspace.inspection.compiled import Compiled
 from numba_addrspace.runtime import stored
@@ -58,9 +58,9 @@ def deserialize(blob: bytes | bytearray | memoryview) -> Any:
     except TypeError:
         raise TypeError(f"a blob is contiguous bytes, not a {type(blob).__name__}") from None
     loaded = stored.load(contents)
-    if not is_intercepted() and target.has_gpu():
+    if not is_emulating() and target.has_gpu():
         for kernel in stored.kernels_in(loaded._variant_for(device := gpu.current())):
-            device.prepare(kernel.binary)
+            device.prepare(kernel)
     return loaded
 
 

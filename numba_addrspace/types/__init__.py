@@ -6,6 +6,7 @@ from numba_addrspace.types.errors import (
     AddressSpaceWarning,
     EmulationError,
     FormatError,
+    KernelError,
     Location,
     Misuse,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "CUDARecord",
     "EmulationError",
     "FormatError",
+    "KernelError",
     "Location",
     "Misuse",
     "Operation",

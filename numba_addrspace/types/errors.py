@@ -87,8 +87,12 @@ class EmulationError(RuntimeError):
         self.kind, self.file, self.line, self.block, self.thread = kind, file, line, block, thread
 
 
+class KernelError(RuntimeError):
+    """An earlier launch raised an exception, or was given values that it refuses."""
+
+
 class AddressSpaceWarning(UserWarning):
-    """Under `install()`, a kernel was compiled as stock, or has a misuse that it may skip."""
+    """Under `install()`, a kernel fell back to stock, has a misuse that it may skip, or raised."""
 
 
 class FormatError(ValueError):

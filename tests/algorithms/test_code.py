@@ -11,7 +11,7 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.inspection import disassemble, memory_instructions
-from numba_addrspace.runtime.backend.launch_buffer import LaunchBuffer
+from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.stored import kernels_in
 from numba_addrspace.types.hardware import limit
 from tests.algorithms.support import DTYPES
@@ -90,11 +90,9 @@ def test_tiles_fit_in_shared_memory(cc):
 @full
 def test_before_sm_90_a_launch_makes_room_for_a_large_tile():
     kernel = kernels_of(algorithms.make_radix_sort("u2", "u8", cc=(8, 0)))[-1]
-    frame = LaunchBuffer(kernel.layout.size)
-    words = [0] * (len(kernel.layout.unpack(bytes(kernel.layout.size))) - 8)
-    frame.fill(kernel, (1,) * 6, 0, 0, words)
+    shared_bytes, *_ = gpu._rest_of_configuration(kernel, 0, 0)
     tile = tuning.radix_sort((8, 0), np.dtype("u2"), np.dtype("u8"))
-    assert frame.as_node(0).sharedMemBytes == 8 * tile.per_block > 48 << 10
+    assert shared_bytes == 8 * tile.per_block > 48 << 10
 
 
 # Each algorithm takes another dtype and architecture. All pairs would take an hour.

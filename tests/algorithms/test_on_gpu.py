@@ -43,10 +43,10 @@ def test_values_of_another_width(name, key, value):
 
 @pytest.mark.parametrize("name", ["radix_sort", "merge_sort", "segmented_sort"])
 @pytest.mark.parametrize("dtype", ["u1", "u2"])  # of small keys, the states are the largest share
-def test_a_sort_takes_little_more_scratch_than_its_input(name, dtype, cupy, monkeypatch):
-    keys, taken, allocate = cupy.asarray(awkward(10**6, dtype)), [], Gpu.allocate
+def test_a_sort_takes_little_more_scratch_than_its_input(name, dtype, monkeypatch):
+    keys, taken, allocate = cuda.to_device(awkward(10**6, dtype)), [], Gpu.allocate
     monkeypatch.setattr(Gpu, "allocate", lambda *args: taken.append(args[1]) or allocate(*args))
-    offsets = [cupy.array([0, len(keys)])] * (name == "segmented_sort")
+    offsets = [cuda.to_device([0, len(keys)])] * (name == "segmented_sort")
     getattr(algorithms, f"make_{name}")(dtype)(keys, *offsets, out=keys)
     assert keys.nbytes <= sum(taken) <= 1.15 * keys.nbytes
 
@@ -55,7 +55,7 @@ def test_a_sort_takes_little_more_scratch_than_its_input(name, dtype, cupy, monk
 def test_memory_that_the_pool_keeps_is_not_lost_to_others(cupy):
     cupy.get_default_memory_pool().free_all_blocks()
     keys = cupy.zeros(1 << 29, "u4")
-    algorithms.radix_sort(keys, out=keys)
+    algorithms.radix_sort(cuda.as_cuda_array(keys), out=keys)
     cuda.synchronize()
     free, _ = cupy.cuda.Device().mem_info
     assert cupy.cuda.Memory(free + keys.nbytes // 2).ptr

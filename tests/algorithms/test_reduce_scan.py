@@ -110,12 +110,13 @@ def test_an_exclusive_scan_starts_from_the_identity(op, dtype, expected):
 
 @full
 @launches
-def test_a_plan_gives_the_extreme_for_an_empty_segment():
-    offsets = np.array([0, 2, 2, 3])
-    found = algorithms.make_segmented_reduce("u8", min)(np.uint64([5, 6, 7]), offsets)
-    assert_same(found, np.uint64([5, 2**64 - 1, 7]))
-    found = algorithms.make_segmented_reduce("f4", np.fmax)(np.float32([-5, -6, np.nan]), offsets)
-    assert_same(found, np.float32([-5, -np.inf, np.nan]))
+def test_a_plan_reports_an_empty_segment_that_has_no_identity():
+    x, offsets = np.uint64([5, 6, 7]), np.array([0, 2, 2, 3])
+    with pytest.raises(nas.KernelError, match="a segment is empty, and `op` has no identity"):
+        algorithms.make_segmented_reduce("u8", min)(x, offsets)
+    assert_same(
+        algorithms.make_segmented_reduce("u8", min, init=6)(x, offsets), np.uint64([5, 6, 6])
+    )
 
 
 @full
@@ -176,16 +177,17 @@ BAD_OFFSETS = {
 
 
 @launches
-def test_bad_offsets_are_refused_by_the_function_and_harmless_to_a_plan():
+def test_bad_offsets_are_refused_by_the_function_and_reported_by_a_plan():
     x, plan = maps(9000), algorithms.make_segmented_reduce(U4, compose, offset_dtype=np.int32)
     for message, offsets in BAD_OFFSETS.items():
         out = Placed(np.zeros(20, U4)[4:][: len(offsets) - 1])
         with pytest.raises(ValueError, match=message):
             algorithms.segmented_reduce(x, np.int32(offsets), compose, out=out)
         assert not out.read().any()
-        plan(x, np.int32(offsets), out=out)
+        with pytest.raises(nas.KernelError, match=r"must not decrease, or lie outside|is empty"):
+            plan(x, np.int32(offsets), out=out), cuda.synchronize()
         out.read()
-    assert plan(x, np.int32([-7, 10**6]))[0] == composed(x)[-1]
+    assert plan(x, np.int32([0, 9000]))[0] == composed(x)[-1]
 
 
 @pytest.mark.gpu

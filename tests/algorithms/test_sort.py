@@ -187,8 +187,17 @@ def test_a_crowd_of_empty_segments_and_offsets_that_are_junk(small):
 
     for spread in 1000, 2000, 2**62:
         out = Placed(np.zeros(1064, F2)[32:-32]), Placed(np.zeros(1064, I4)[32:-32])
-        plan(keys, random.integers(-spread // 2, spread, 9), values, out=out)
+        with pytest.raises(nas.KernelError, match="`offsets` must not decrease, or lie outside"):
+            (
+                plan(keys, random.integers(-spread // 2, spread, 9), values, out=out),
+                cuda.synchronize(),
+            )
         assert [len(each.read()) for each in out] == [1000, 1000]  # `read` checks their margins
+    for size, wrong in (1000, 1), (1000, 6000), (1000, -1), (0, -1):
+        bad = np.minimum(offsets, size)
+        bad[wrong] = 1001
+        with pytest.raises(nas.KernelError, match="`offsets` must not decrease, or lie outside"):
+            plan(keys[:size], bad, values[:size]), cuda.synchronize()
 
 
 @full

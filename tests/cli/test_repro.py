@@ -14,7 +14,7 @@ from benchmarks.shipping.catalogue import CASES
 from numba_addrspace.cli import main
 from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import Placed, assert_same
-from tests.runtime.stored import FIRST, VERSIONS
+from tests.runtime.stored import FIRST, SECOND, VERSIONS
 from tests.runtime.test_loaded import spread, spread_arguments
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import launches, python
@@ -119,7 +119,7 @@ def test_a_misaligned_array_faults_again(data):
     with nas.emulate():
         x = cuda.to_device(np.zeros(64, "u1"))[1:33].view("f8")
         with nas.record("first.jsonl", data), pytest.raises(nas.EmulationError, match="misaligned"):
-            shift[1, 1](x, x, x)
+            cuda.jit(shift.py_func)[1, 1](x, x, x)  # a typed one would refuse it
         with pytest.raises(nas.EmulationError, match="misaligned"):
             replay()
 
@@ -167,6 +167,11 @@ def test_an_earlier_log_replays(backend, capsys):
                 replay(version / "launches.jsonl", 8)
     listed = "   2  scale_rows[(3, 1, 1), (32, 1, 1), 0, 128](out=float32[3, 32]#0-1, pair[0]="
     assert listed in capsys.readouterr().out
+
+
+def test_a_log_of_version_2_replays(backend):
+    skip_unless_hopper(backend)
+    assert replay(SECOND / "launches.jsonl", 1)["out"].tolist() == list(range(7, -1, -1))
 
 
 CRASH = """
@@ -245,7 +250,7 @@ def test_text_from_the_log_stays_text(directory, capsys):
     [
         ("", [], "'log' has no launch"),
         (EARLIER, ["--launch", "9"], "has launches 1 to 2, and no launch 9"),
-        (EARLIER + '{"version":2}\n', [], "line 6 has the unknown version 2"),
+        (EARLIER + '{"version":3}\n', [], "line 6 has the unknown version 3"),
         ('{"type":"launch"}\n', [], "line 1 has no version"),
         ("notes\n", [], "line 1 is not JSON"),
         (EARLIER.replace('"skew":0', '"skew":-1'), [], "launch.buffers[0].skew is out of range"),

@@ -437,3 +437,21 @@ def test_its_extensions_are_refused():
 
     overload(helper)(lambda x: lambda x: -x)
     nas.compile(lambda a: a.fill(helper(1)), FLOATS)
+
+
+@launches
+def test_its_types_are_the_algorithms_dtypes():
+    assert algorithms.make_fill(types.float32)(np.zeros(2, "f4"), 3).tolist() == [3, 3]
+
+
+@pytest.mark.gpu
+def test_its_device_arrays_and_streams_are_taken():
+    @nas.jit
+    def double(a):
+        a[cuda.threadIdx.x] *= 2
+
+    a, stream = cuda.to_device(np.ones(32, np.float32)), cuda.stream()
+    for _ in range(4):
+        double[1, 32, stream](a)
+    stream.synchronize()
+    assert a.copy_to_host().tolist() == [16] * 32

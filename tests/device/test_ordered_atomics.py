@@ -103,7 +103,7 @@ def test_adding_16_bit_floats(half, dtype):
     skip_if_older((9, 0) if half is bfloat16 else (7, 0))
 
     @nas.jit
-    def kernel(bits, old):  # numba-cuda cannot copy bfloat16 from the host
+    def kernel(bits, old):
         a, tile, t = bits.view(half), cuda.shared.array(2, uint32).view(half), cuda.threadIdx.x
         nas.block.copy(tile, a[0])
         nas.atomic.add(tile, t % 3, float32(0.5))

@@ -100,8 +100,8 @@ def test_scalars_tuples_and_records():
 
 
 @launches
-def test_numpy_arguments_are_copied_one_by_one():
-    @nas.jit
+def test_a_plain_kernels_numpy_arguments_are_copied_one_by_one():
+    @cuda.jit
     def kernel(first, second, scratch):
         first[0] = scratch[0] = 1
         second[1] = second[0] + 2
@@ -291,13 +291,19 @@ def test_a_kernel_from_the_disk_cache(tmp_path, monkeypatch):
 
 @pytest.mark.gpu
 def test_arrays_do_not_cross_between_the_gpu_and_the_emulator():
-    on_gpu = cuda.to_device(np.ones(2))
+    on_gpu, plain = cuda.to_device(np.ones(2)), cuda.jit(negate.py_func)
     with nas.emulate():
         with pytest.raises(nas.EmulationError, match="the GPU memory of this DeviceNDArray"):
+            plain[1, 1](on_gpu, np.zeros(2))
+        with pytest.raises(ValueError, match="`a` is not in the emulator's memory"):
             negate[1, 1](on_gpu, np.zeros(2))
         assert on_gpu.copy_to_host().all()
         emulated = cuda.device_array(2)
     with pytest.raises(nas.EmulationError, match="cannot be used on a GPU"):
+        plain[1, 1](on_gpu, emulated)
+    for _ in range(3):
+        negate[1, 1](on_gpu, on_gpu)
+    with pytest.raises(ValueError, match="`out` is on memory that no GPU can reach"):
         negate[1, 1](on_gpu, emulated)
 
 
@@ -384,7 +390,7 @@ def test_a_record_too_large_to_copy_at_once():
 
 def test_arguments_that_do_not_fit_a_signature():
     with nas.emulate(), pytest.raises(TypeError, match="arguments of rotate do not fit"):
-        nas.jit(SIGNATURE)(rotate)[1, 32](np.zeros((32, 1), np.float32), 1)
+        cuda.jit(SIGNATURE)(rotate)[1, 32](np.zeros((32, 1), np.float32), 1)
 
 
 @intrinsic

@@ -14,7 +14,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.runtime import contexts
+from numba_addrspace.runtime import stock_launches
 from numba_addrspace.runtime.backend.driver_calls import checked
 from numba_addrspace.runtime.backend.gpu import Gpu
 from numba_addrspace.runtime.graphs import dependencies, stream_capture
@@ -145,7 +145,7 @@ def test_a_context_with_none_follows_the_one_around_it(cupy, total, stream, inne
 
 
 def test_a_kernel_that_is_waited_for_is_in_a_context_too(cupy, total, stream, monkeypatch):
-    @nas.jit(debug=True, opt=False)
+    @cuda.jit(debug=True, opt=False)
     def refuse_ones(x):
         if x[0] == 1:
             raise KeyError
@@ -158,7 +158,7 @@ def test_a_kernel_that_is_waited_for_is_in_a_context_too(cupy, total, stream, mo
             return False
         return True
 
-    holds_only_with(scenario, monkeypatch, contexts, "why_it_waits", lambda _: None)
+    holds_only_with(scenario, monkeypatch, stock_launches, "why_it_waits", lambda _: None)
 
 
 def test_a_kernel_with_no_stream_takes_the_contexts(cupy, total, stream, monkeypatch):

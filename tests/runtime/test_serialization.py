@@ -17,7 +17,7 @@ from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning
 from numba_addrspace.algorithms._sort import merge_kernels
 from numba_addrspace.runtime import serialization, stored
-from numba_addrspace.runtime.backend import gpu
+from numba_addrspace.runtime.backend import functions, gpu
 from numba_addrspace.runtime.backend.emulated import Emulated
 from numba_addrspace.runtime.format import schema, stored_dtypes
 from numba_addrspace.runtime.log import entries
@@ -196,7 +196,7 @@ def test_a_blob_may_have_fewer_architectures_but_no_more(histogram):
 def mock_gpu(cc, monkeypatch):
     """Return the binaries that it is given to load."""
     device, seen = gpu.Gpu.__new__(gpu.Gpu), []
-    device.ordinal, device.cc, device.prepare = 0, cc, seen.append
+    device.ordinal, device.cc, device.prepare = 0, cc, lambda kernel: seen.append(kernel.binary)
     monkeypatch.setattr(gpu, "current", lambda: device)
     monkeypatch.setattr(serialization.target, "has_gpu", lambda: True)
     return seen
@@ -258,11 +258,9 @@ def test_older_code_is_taken_only_if_its_shared_memory_fits(make, needed, monkey
 
 
 def test_code_from_a_toolkit_past_the_drivers_is_refused(monkeypatch):
-    device = gpu.Gpu.__new__(gpu.Gpu)
-    device._functions = {}
-    monkeypatch.setattr(gpu, "driver_version", lambda: (12, 9))
+    monkeypatch.setattr(functions, "driver_version", lambda: (12, 9))
     with pytest.raises(nas.FormatError, match=r"built with CUDA 13, and its driver .* CUDA 12"):
-        device.load(stored.load(first_blob("fill"))._strided.kernel.binary)
+        functions.LoadedFunction(stored.load(first_blob("fill"))._strided.kernel, 0)
 
 
 def test_the_emulators_code_can_be_left_out():

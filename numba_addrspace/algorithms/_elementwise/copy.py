@@ -25,6 +25,7 @@ from numba_addrspace.algorithms._plan.plans import (
     architecture,
     blocks_for,
     maker,
+    plain_function,
     remembered,
 )
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -114,13 +115,14 @@ def queue_copy(ready: StridedCopy, call: Call, dst: View, src: View) -> None:
 @maker
 def make_copy(dtype: Any, *, cc: Architectures = None) -> StridedCopy:
     """Compile `copy` for arrays of `dtype`."""
-    dtype, cc = dtypes.checked(dtype), architecture(cc)
+    dtype, cc = dtypes.checked(dtype, is_only_moved=True), architecture(cc)
     bits = dtypes.bits_of(dtype)
     strided = strided_kernel(cc, Map(unchanged, (bits,)), bits, (bits,))
     transposing = _transposition(cc, bits, tuning.TRANSPOSE_THREADS, tuning.TRANSPOSE_SIDE)
     return StridedCopy(dtype, strided, tuning.TRANSPOSE_SIDE, transposing)
 
 
+@plain_function
 def copy(dst: Any, src: Any, *, stream: Any = None) -> Any:
     """Copy `src` to `dst`, which has the same shape and dtype, and return that."""
     cc, (target, _) = survey(stream, dst=dst, src=src)

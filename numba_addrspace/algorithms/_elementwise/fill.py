@@ -21,6 +21,7 @@ from numba_addrspace.algorithms._plan.plans import (
     Plan,
     architecture,
     maker,
+    plain_function,
     remembered,
 )
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
@@ -87,6 +88,7 @@ def make_fill(dtype: Any, *, cc: Architectures = None) -> Fill:
     return Fill(dtype, strided_kernel(architecture(cc), Map(unchanged, (bits,)), bits, (), (bits,)))
 
 
+@plain_function
 def fill(dst: Any, value: Any, *, stream: Any = None) -> Any:
     """Set each element of `dst` to `value`, and return the array."""
     cc, (target,) = survey(stream, dst=dst)

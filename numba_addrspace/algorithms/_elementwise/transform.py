@@ -24,6 +24,7 @@ from numba_addrspace.algorithms._plan.plans import (
     architecture,
     blocks_for,
     maker,
+    plain_function,
     remembered,
 )
 from numba_addrspace.algorithms._plan.ufuncs import Operator
@@ -144,6 +145,7 @@ def make_transform(
     return Transform(inputs, result, tuning.transform(result, *inputs).per_block, packed, strided)
 
 
+@plain_function
 def transform(op: Operator, *inputs: Any, out: Any = None, stream: Any = None) -> Any:
     """Return `op(a[i], b[i], ...)` for each index of inputs that have one shape."""
     arrays = dict(zip(_names_for(len(inputs)), inputs, strict=False))

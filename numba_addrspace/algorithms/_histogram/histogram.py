@@ -29,6 +29,7 @@ from numba_addrspace.algorithms._plan.plans import (
     line,
     maker,
     output,
+    plain_function,
     remembered,
 )
 from numba_addrspace.algorithms._tuning import Tile
@@ -140,6 +141,7 @@ def make_histogram_even(
     return HistogramEven(dtype, dtypes.INT64, bins, described, *sizes, kernel, fill)
 
 
+@plain_function
 def histogram_even(
     x: Any, bins: int, range: tuple[float, float], *, out: Any = None, stream: Any = None
 ) -> Any:

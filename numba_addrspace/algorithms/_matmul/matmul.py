@@ -22,6 +22,7 @@ from numba_addrspace.algorithms._plan.plans import (
     architecture,
     blocks_for,
     maker,
+    plain_function,
     remembered,
 )
 from numba_addrspace.algorithms._tuning import Product
@@ -243,6 +244,7 @@ def make_matmul(dtype: Any, *, cc: Architectures = None) -> Matmul:
     return Matmul(dtype, dtype, shapes, tuple(_kernel(cc, dtype, shape) for shape in shapes))
 
 
+@plain_function
 def matmul(a: Any, b: Any, *, out: Any = None, stream: Any = None) -> Any:
     """Return the product of two matrices of one dtype."""
     cc, (left, _) = survey(stream, a=a, b=b)

@@ -1,12 +1,14 @@
 """The dtypes that algorithms take, as NumPy and as Numba names them."""
 
 import numbers
+import re
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from numba_addrspace._numba import typeof
+from numba_addrspace._numba import mlir_objects, typeof
+from numba_addrspace.runtime.format.stored_dtypes import BFLOAT16
 
 INT64, UINT64, FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("i8", "u8", "f2", "f4", "f8"))
 _SUPPORTED = {
@@ -17,12 +19,17 @@ _SUPPORTED = {
 }
 
 
-def checked(dtype: Any, name: str = "the dtype") -> np.dtype:
+def checked(dtype: Any, name: str = "the dtype", is_only_moved: bool = False) -> np.dtype:
     """Return a dtype that is supported, given anything that names it in NumPy, Numba or PyTorch."""
     if dtype is None:  # which NumPy would take for float64
         raise TypeError(f"{name} must not be None")
+    dtype = mlir_objects.numba_type(dtype)
     is_foreign = isinstance(dtype, types.Type) or type(dtype).__module__ == "torch"
-    given = np.dtype(str(dtype).removeprefix("torch.") if is_foreign else dtype)
+    given = np.dtype(re.sub(r"^(torch\.|__nv_)", "", str(dtype)) if is_foreign else dtype)
+    if given == BFLOAT16:
+        if is_only_moved:
+            return BFLOAT16
+        raise TypeError(f"{name} is bfloat16, which only `copy` takes: convert it to float32")
     if given not in _SUPPORTED:
         raise TypeError(f"{name} must be bool, an integer or a float of up to 64 bits, not {given}")
     return _SUPPORTED[given]

@@ -4,39 +4,46 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from numba_addrspace.algorithms._plan.binders import trace_plan
 from numba_addrspace.algorithms._plan.dtypes import converted
 from numba_addrspace.compiler import target
-from numba_addrspace.compiler.dispatch.launches import is_intercepted
 from numba_addrspace.runtime.abi.views import Shape, View
-from numba_addrspace.runtime.arrays import adapter_for_type
-from numba_addrspace.runtime.backend.devices import stream_handle
 from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.recent import Recent
-from numba_addrspace.runtime.launch import scopes
+from numba_addrspace.runtime.dynamo import opaque
 from numba_addrspace.runtime.launch.calls import Call
-from numba_addrspace.runtime.launch.replays import Outputs, Replay, Replays
+from numba_addrspace.runtime.launch.launcher import Launcher
 from numba_addrspace.runtime.log import journal
 from numba_addrspace.runtime.log.snapshots import Arguments
 from numba_addrspace.runtime.stored import Stored, storable, united
 
-Make = TypeVar("Make", bound=Callable[..., "Plan"])
+Make = TypeVar("Make", bound=Callable[..., Any])
 
 P = TypeVar("P")
-_plans: Recent[Any] = Recent(64)  # of the one-shot functions, with the calls that they checked
+_plans: Recent[Any] = Recent(64)  # of the plain functions
 Architectures = target.Architectures
 ComputeCapability = target.ComputeCapability
+
+
+def _new_launcher() -> Launcher:
+    """It is handed its plan at each call, since in a cycle the plan would outlive its last use."""
+    return Launcher(Plan._call, lambda call, args, result: trace_plan(call, args[:-1], result))
 
 
 @storable()
 class Plan(Stored, abc.ABC):
     """An algorithm, compiled. Its `__call__` hands all arrays to `_run`, which calls `_queue`."""
 
-    _replays: Replays = dataclasses.field(default_factory=Replays, init=False)
+    _launcher: Launcher = dataclasses.field(default_factory=_new_launcher, init=False)
+
+    def __init_subclass__(cls) -> None:
+        if call := vars(cls).get("__call__"):
+            opaque(call)
 
     @property
     @abc.abstractmethod
@@ -55,43 +62,33 @@ class Plan(Stored, abc.ABC):
             keywords[whole] = (*keywords.get(whole, ()), array) if is_item else array
         return Arguments({}, keywords, {})
 
-    def _run(
-        self, stream: Any, arrays: Sequence[Any], *scalars: Any, given: Sequence[Any] = ()
-    ) -> Sequence[Any]:
-        """Return the arrays, with a new output in place of each None.
+    @opaque
+    def _run(self, stream: Any, arrays: tuple[Any, ...], *scalars: Any) -> tuple[Any, ...]:
+        """Return the arrays, with a new output in place of each None."""
+        return self._launcher.run(stream, arrays, scalars, self)
 
-        If those have been made already, the arrays were `given` without them.
-        """
-        try:
-            adapter = adapter_for_type(arrays[0].__class__)
-            facts = adapter and adapter.identify(arrays)
-        except (AttributeError, RuntimeError, ValueError):  # not alike, or `Call` will refuse one
-            facts = None
-        handle, pool = None if stream is None else stream_handle(stream), None
-        if scope := scopes.claiming(handle) if scopes.opened() else None:
-            handle, pool = scope.handle, scope.device
-        if journal.logs or (scope and scope.capture):
-            note = functools.partial(journal.note, self, stream, self._as_called(arrays, *scalars))
-            with journal.noting(scope, note):
-                return self._run_in_full(stream, arrays, scalars)
-        key: Any = facts, scalars, handle, pool, is_intercepted()
-        known = self._replays.get(key)
-        if type(known) is Replay and known.run(given or arrays):
-            return arrays
-        if type(known) is Outputs and (complete := known.complete(arrays)):
-            return self._run(stream, complete, *scalars, given=arrays)
-        return self._run_in_full(stream, arrays, scalars, key if facts else None)
+    @staticmethod
+    def _call(stream: Any, arrays: Sequence[Any], scalars: Sequence[Any], plan: "Plan") -> Any:
+        with Call(stream, **dict(zip(plan._names, arrays, strict=True))) as call:
 
-    def _run_in_full(
-        self, stream: Any, arrays: Sequence[Any], scalars: Sequence[Any], key: Hashable = None
-    ) -> Sequence[Any]:
-        """With a `key`, keep a short cut for calls like this one."""
-        with Call(stream, **dict(zip(self._names, arrays, strict=True))) as call:
-            self._variant_for(call.device)._queue(call, *arrays, *scalars)
-            replay = call.replay(self._names) if key else None
-        if replay:
-            self._replays.keep(key, replay)
+            def note(**where: Any) -> None:
+                journal.note(plan, stream, plan._as_called(arrays, *scalars), **where)
+
+            with journal.noting(call.scope, note):
+                plan._variant_for(call.device)._queue(call, *arrays, *scalars)
         return call.results(arrays)
+
+
+def plain_function(function: Make) -> Make:
+    """Give an algorithm's function binders of its own, which need not look up its plan."""
+    launcher = Launcher(lambda args, keywords: function(*args, **keywords), trace_plan)
+
+    @functools.wraps(function)
+    @opaque
+    def launch(*args: Any, **keywords: Any) -> Any:
+        return launcher.run(args, keywords)
+
+    return cast(Make, launch)
 
 
 @storable()

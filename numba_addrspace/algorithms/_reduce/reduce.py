@@ -20,6 +20,7 @@ from numba_addrspace.algorithms._plan.plans import (
     line,
     maker,
     output,
+    plain_function,
     remembered,
 )
 from numba_addrspace.algorithms._plan.ufuncs import Operator
@@ -151,6 +152,7 @@ def make_reduce(
     )
 
 
+@plain_function
 def reduce(
     x: Any, op: Operator = operator.add, *, init: Any = None, out: Any = None, stream: Any = None
 ) -> Any:

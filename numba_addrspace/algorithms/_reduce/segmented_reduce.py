@@ -31,6 +31,7 @@ from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.reduce import warp_reducer
 from numba_addrspace.algorithms._tile.offsets import (
     check_offsets,
+    is_segment,
     offset_dtype_of,
     segment_bounds,
     take_offsets,
@@ -43,7 +44,6 @@ from numba_addrspace.runtime.format.schema import Number
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
 from numba_addrspace.types.hardware import FULL_MASK, VECTOR_BYTES, WARP_SIZE
-from numba_addrspace.types.identities import identity
 
 # The columns of a slot: one more than its segment's number, and in a segment's first slot, how many
 # of its pieces are done.
@@ -81,11 +81,8 @@ def _segments(
     result: np.dtype,
     tile: Tile,
     by_thread: int,
-    empty: Any,
 ) -> Source:
-    """Unless it is None, `empty` takes the place of `init` as the result of an empty segment."""
     op, value, warps = reducer.compile(), dtypes.scalar(reducer.accumulator), tile.warps
-    has_empty = empty is not None
     reduce_alone = _thread_reducer(op, dtype, reducer.accumulator)
     reduce_together = warp_reducer(op, reducer, dtype, tile)
 
@@ -102,11 +99,12 @@ def _segments(
         lane = cuda.laneid
         first = (int64(cuda.blockIdx.x) * warps + warp_index()) * share
         has_segment = lane < share and first + lane < len(out)
-        start, length = int64(0), int64(0)
+        start, length, is_valid = int64(0), int64(0), True
         if has_segment:
             start, length = segment_bounds(offsets, first + lane, len(x))
+            is_valid = is_segment(offsets, first + lane, len(x))
 
-        total = value(empty) if has_empty else init
+        total = init
         if 0 < length <= by_thread:
             total = reduce_alone(x[start:][:length])
 
@@ -125,6 +123,10 @@ def _segments(
 
         if has_segment and length >> shift == 0:
             out[first + lane] = op(init, total) if has_init and length else total
+        if not is_valid:
+            raise ValueError("`offsets` must not decrease, or lie outside `x`")
+        if has_segment and not (length or has_init):
+            raise ValueError("a segment is empty, and `op` has no identity: give `init`")
 
     arrays = *map(dtypes.array, (dtype, offset, result)), _SLOTS
     return Source(
@@ -238,9 +240,7 @@ def make_segmented_reduce(
     reducer, result, _ = reduction = Reduction.of(op, dtype)
     start, tile = reduction.start(init), tuning.segmented_reduce(dtype)
     common = reducer, dtype, offset, result, tile
-    # An extreme would not do for `init`: `np.fmin` of that and a NaN is not the NaN.
-    empty = identity(op, result) if start is None else None
-    kernels = _segments(cc, *common, tuning.SEGMENT_BY_THREAD, empty), _pieces(cc, *common)
+    kernels = _segments(cc, *common, tuning.SEGMENT_BY_THREAD), _pieces(cc, *common)
     return SegmentedReduce(dtype, offset, result, reducer.accumulator, start, *kernels)
 
 

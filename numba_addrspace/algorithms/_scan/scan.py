@@ -20,6 +20,7 @@ from numba_addrspace.algorithms._plan.plans import (
     line,
     maker,
     output,
+    plain_function,
     remembered,
 )
 from numba_addrspace.algorithms._plan.ufuncs import Operator
@@ -150,6 +151,7 @@ def make_exclusive_scan(
     return _make_scan(dtype, op, True, init, cc)
 
 
+@plain_function
 def inclusive_scan(
     x: Any, op: Operator = operator.add, *, out: Any = None, stream: Any = None
 ) -> Any:
@@ -158,6 +160,7 @@ def inclusive_scan(
     return remembered(make_inclusive_scan, dtype, op, cc=cc)(x, out=out, stream=stream)
 
 
+@plain_function
 def exclusive_scan(
     x: Any, op: Operator = operator.add, *, init: Any = None, out: Any = None, stream: Any = None
 ) -> Any:

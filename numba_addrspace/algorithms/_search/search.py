@@ -26,6 +26,7 @@ from numba_addrspace.algorithms._plan.plans import (
     line,
     maker,
     output,
+    plain_function,
     remembered,
 )
 from numba_addrspace.algorithms._sort.sorting import ascends
@@ -171,11 +172,13 @@ def _search(make: Any, sorted: Any, values: Any, out: Any, stream: Any) -> Any:
     return remembered(make, dtype, value_dtype, cc=cc)(sorted, values, out=out, stream=stream)
 
 
+@plain_function
 def lower_bound(sorted: Any, values: Any, *, out: Any = None, stream: Any = None) -> Any:
     """Return, for each value, how many elements of the ascending array `sorted` are less."""
     return _search(make_lower_bound, sorted, values, out, stream)
 
 
+@plain_function
 def upper_bound(sorted: Any, values: Any, *, out: Any = None, stream: Any = None) -> Any:
     """Return, for each value, how many elements of the ascending array `sorted` are no greater."""
     return _search(make_upper_bound, sorted, values, out, stream)

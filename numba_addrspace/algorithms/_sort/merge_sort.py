@@ -14,6 +14,7 @@ from numba_addrspace.algorithms._plan.plans import (
     architecture,
     blocks_for,
     maker,
+    plain_function,
 )
 from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
 from numba_addrspace.algorithms._sort import merge_kernels as merging
@@ -126,6 +127,7 @@ def make_merge_sort(
     return MergeSort(elements.key, elements.value, Merger.build(architecture(cc), elements, less))
 
 
+@plain_function
 def merge_sort(
     keys: Any,
     values: Any = None,

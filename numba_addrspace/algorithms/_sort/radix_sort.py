@@ -16,7 +16,13 @@ from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._plan.plans import Architectures, architecture, blocks_for, maker
+from numba_addrspace.algorithms._plan.plans import (
+    Architectures,
+    architecture,
+    blocks_for,
+    maker,
+    plain_function,
+)
 from numba_addrspace.algorithms._sort.digits import RADIX, TABLE, Order, digit_of, find_starts
 from numba_addrspace.algorithms._sort.sorting import Elements, WholeSort, direction, one_shot
 from numba_addrspace.algorithms._tile.look_back import PREFIX, TOTAL
@@ -256,6 +262,7 @@ def make_radix_sort(
     return RadixSort(elements.key, elements.value, counting.per_block, tile.per_block, count, sweep)
 
 
+@plain_function
 def radix_sort(
     keys: Any, values: Any = None, *, descending: bool = False, out: Any = None, stream: Any = None
 ) -> Any:

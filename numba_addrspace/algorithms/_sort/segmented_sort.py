@@ -1,6 +1,7 @@
 """`segmented_sort`: a merge sort that shares out elements, so the segments' lengths do not matter.
 
-Its first kernel finds the segments at the edges of each tile. `merge_kernels` has the others.
+Its first kernel finds the segments at the edges of each tile, and checks the offsets.
+`merge_kernels` has the others.
 """
 
 import operator
@@ -29,6 +30,7 @@ from numba_addrspace.algorithms._sort.sorting import Elements, Sort, direction, 
 from numba_addrspace.algorithms._tile.offsets import (
     check_offsets,
     first_offset_from,
+    is_segment,
     offset_dtype_of,
     take_offsets,
 )
@@ -36,6 +38,8 @@ from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.cache.recipes import Source, recipe
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
+
+_CHECKED = 8  # segments for each thread
 
 
 @device
@@ -52,13 +56,11 @@ def _segment_across(offsets: Any, edge: int, size: int) -> tuple[int, int, int]:
 
 @recipe
 def _kernel(dtype: np.dtype, per_run: int, per_tile: int) -> Source:
-    def locate(offsets: Any, size: int, tiles: Any, counts: Any, levels: int) -> None:
-        thread = int64(cuda.blockIdx.x) * PLANNING_THREADS + cuda.threadIdx.x
+    @device
+    def describe_tile(thread: int, offsets: Any, size: int, tiles: Any, levels: int) -> None:
         tile, is_end = thread >> 1, thread & 1
         first_offset, start, stop = _segment_across(offsets, (tile + is_end) * per_tile, size)
         stop = nas.warp.shuffle(stop, cuda.laneid + 1)
-        if thread < levels:
-            counts[thread] = 0
         if is_end or tile >= len(tiles):
             return
 
@@ -69,6 +71,19 @@ def _kernel(dtype: np.dtype, per_run: int, per_tile: int) -> Source:
         row = tiles[tile]
         row[LEVELS], row[FIRST_OFFSET] = with_jobs, first_offset
         row[SEGMENT_START], row[SEGMENT_END] = start, stop
+
+    def locate(offsets: Any, size: int, tiles: Any, counts: Any, levels: int) -> None:
+        thread = int64(cuda.blockIdx.x) * PLANNING_THREADS + cuda.threadIdx.x
+        if thread < levels:
+            counts[thread] = 0
+        if (thread - cuda.laneid) >> 1 < len(tiles):
+            describe_tile(thread, offsets, size, tiles, levels)
+
+        are_valid = True
+        for segment in nas.unroll(range(thread, len(offsets) - 1, cuda.gridsize(1)), _CHECKED):
+            are_valid &= is_segment(offsets, segment, size)
+        if not are_valid:
+            raise ValueError("`offsets` must not decrease, or lie outside `keys`")
 
     parameters = dtypes.array(dtype), int64, TABLE, COUNTS, int32
     return Source(locate, parameters, PLANNING_THREADS, lto=False)
@@ -94,13 +109,16 @@ class SegmentedSort(Sort):
         source, target = self._take(call, arrays)
         if target.overlaps(offsets):
             raise ValueError("`out` overlaps `offsets`: they must be apart")
-        if size := source.keys.size:
-            count, levels = blocks_for(size, self._merger.shape.per_tile), self._merger.levels(size)
-            tiles = call.scratch(dtypes.INT64, (count, TILE_COLUMNS))
-            counts = call.scratch(dtypes.INT64, (levels,))
-            blocks = blocks_for(2 * count, self._locate.threads)
-            call.launch(self._locate, blocks, offsets, size, tiles, counts, levels)
-            self._merger.queue(call, source, target, offsets, tiles, counts)
+        size, merger = source.keys.size, self._merger
+        count, levels = blocks_for(size, merger.shape.per_tile), merger.levels(size or 1)
+        tiles = call.scratch(dtypes.INT64, (count, TILE_COLUMNS))
+        counts = call.scratch(dtypes.INT64, (levels,))
+        blocks = blocks_for(
+            max(2 * count, blocks_for(offsets.size, _CHECKED)), self._locate.threads
+        )
+        call.launch(self._locate, blocks, offsets, size, tiles, counts, levels)
+        if size:
+            merger.queue(call, source, target, offsets, tiles, counts)
 
 
 @maker

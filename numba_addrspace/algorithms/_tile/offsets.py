@@ -1,4 +1,4 @@
-"""The offsets of segments: made harmless inside kernels, and checked by one-shot functions."""
+"""The offsets of segments: cut down and reported by kernels, and refused by plain functions."""
 
 from typing import Any
 
@@ -27,6 +27,13 @@ def segment_bounds(offsets: Any, segment: int, size: int) -> tuple[int, int]:
     """Return the start and the length of a segment, cut down to an array of that size."""
     start = min(max(int64(offsets[segment]), int64(0)), size)
     return start, min(max(int64(offsets[segment + 1]), start), size) - start
+
+
+@device
+def is_segment(offsets: Any, segment: int, size: int) -> bool:
+    """Tell whether its bounds are in order, and within an array of that size."""
+    start, stop = int64(offsets[segment]), int64(offsets[segment + 1])
+    return (start >= 0) & (start <= stop) & (stop <= size)
 
 
 @device

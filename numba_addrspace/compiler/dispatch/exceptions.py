@@ -1,8 +1,14 @@
-"""The exceptions of a debug build, which leaves a number and its thread in global variables."""
+"""A kernel's exceptions, on the host.
+
+A debug build leaves a number and its thread in global variables. Any other posts a line of text.
+"""
 
 import builtins
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
+
+from numba_addrspace.types import AddressSpaceWarning, KernelError
 
 # The class, its arguments, and the function, file and line.
 Raised = tuple[type[BaseException], tuple[Any, ...] | None, tuple[str, str, int] | None]
@@ -15,6 +21,24 @@ class Raise(NamedTuple):
     exception: str
     arguments: tuple[str, ...]
     place: tuple[str, str, Annotated[int, range(1 << 31)]] | None
+
+
+class Posted(NamedTuple):
+    """The file, line and message of an exception. Under `install()`, it is only warned of."""
+
+    text: str
+    is_warning: bool
+
+
+def announce(posted: Sequence[Posted]) -> None:
+    """Raise one error for all that earlier launches have posted, if there is any."""
+    errors = [text for text, is_warning in posted if not is_warning]
+    try:
+        for text in (text for text, is_warning in posted if is_warning):
+            warnings.warn(f"a kernel raised an exception: {text}", AddressSpaceWarning, 2)
+    finally:  # a filter may have made an error of the warning
+        if errors:
+            raise KernelError("\n  ".join(["an earlier launch raised an exception:", *errors]))
 
 
 def raises_of(kernel: Any) -> tuple[Raise, ...] | None:

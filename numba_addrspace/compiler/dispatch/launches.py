@@ -1,14 +1,13 @@
-"""The one hook through which the layers above reach a launch."""
+"""A launch of a kernel that numba-cuda has compiled, and where this thread's launches go."""
 
 import contextlib
+import functools
 import math
 import numbers
-from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from numba_addrspace._numba import seams
-from numba_addrspace.compiler.concurrency import once
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 
@@ -17,6 +16,8 @@ Dimensions = tuple[int, int, int]
 
 class Words(tuple[int, ...]):
     """Arguments that are already flat: an integer for each of the compiled kernel's parameters."""
+
+    names: dict[int, str]  # of the arrays, by their addresses
 
 
 class KernelLaunch(NamedTuple):
@@ -30,8 +31,9 @@ class KernelLaunch(NamedTuple):
     shared_bytes: int = 0
 
 
+@functools.lru_cache(maxsize=256, typed=True)
 def wrong_size(
-    grid: Sequence[int], block: Sequence[int], most_threads: int, shared_bytes: int, room: int
+    grid: tuple[int, ...], block: tuple[int, ...], most_threads: int, shared_bytes: int, room: int
 ) -> str | None:
     """Return what a GPU would refuse in a launch's configuration, if anything."""
     sizes = {
@@ -47,54 +49,29 @@ def wrong_size(
     return None
 
 
-Handler = Callable[[KernelLaunch], None]
-Router = Callable[[KernelLaunch, Handler], None]
+class Backend(NamedTuple):
+    """Where a thread's work goes. By default, that is straight to a GPU."""
 
-_handler: ContextVar[Handler | None] = ContextVar("launch_handler", default=None)
-_router: ContextVar[Router | None] = ContextVar("launch_router", default=None)
-_observer: Handler | None = None
-
-
-def intercept(handler: Handler) -> contextlib.AbstractContextManager[None]:
-    """Within the block, this thread's launches go to `handler` and not to the driver."""
-    _hook_launches()
-    return unit.setting(_handler, handler)
+    emulator: Any = None  # what `emulate` has yielded
+    scopes: tuple[Any, ...] = ()  # of the open contexts, from the innermost. One may be a graph's
+    calls: list[Any] | None = None  # if a launcher is watching, to write a binder for them
 
 
-def is_intercepted() -> bool:
-    """Tell whether this thread's launches go elsewhere than to the driver."""
-    return _handler.get() is not None
+GPU = Backend()
+_current = ContextVar("backend", default=GPU)
+current = _current.get
 
 
-def divert(launch: KernelLaunch) -> None:
-    """Hand a launch that takes no dispatcher's route to whoever has intercepted this thread's."""
-    handler = _handler.get()
-    assert handler
-    handler(launch)
+def using(**changes: Any) -> contextlib.AbstractContextManager[None]:
+    """Within the block, this thread's backend has these changes."""
+    return unit.setting(_current, current()._replace(**changes))
 
 
-def observe(observer: Handler) -> None:
-    """From now on, show each launch of any thread to `observer` before anything else happens."""
-    global _observer
-    _hook_launches()
-    _observer = observer
+def include_plain_kernels() -> None:
+    """From now on, plain kernels go to the current backend too. Until then, they pay nothing."""
+    seams.call_kernel.activate()
 
 
-def routing(router: Router) -> contextlib.AbstractContextManager[None]:
-    """Within the block, `router` gets this thread's launches, and where they would have gone."""
-    _hook_launches()
-    return unit.setting(_router, router)
-
-
-@once
-def _hook_launches() -> None:
-    """Done on first use, so that a program which has no use for it pays nothing."""
-
-    @seams.launch
-    def launch(stock: Callable[..., None], *args: Any) -> None:
-        handler, router = _handler.get(), _router.get()
-        if _observer:
-            _observer(KernelLaunch(*args))
-        if router:
-            return router(KernelLaunch(*args), handler or (lambda routed: stock(*routed)))
-        return handler(KernelLaunch(*args)) if handler else stock(*args)
+def is_emulating() -> bool:
+    """Tell whether this thread's work goes to the emulator."""
+    return current().emulator is not None

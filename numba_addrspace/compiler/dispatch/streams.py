@@ -1,17 +1,14 @@
-"""Launching on any object with `__cuda_stream__`, such as a stream of CuPy's or PyTorch's."""
+"""The driver's handle for any stream, and the names of the default one."""
 
-import functools
 import operator
 import os
-from collections.abc import Callable
 from typing import Any
 
 from cuda.core import Stream as CoreStream
 
-from numba_addrspace._numba import CUDADispatcher, Stream, seams
-from numba_addrspace.compiler.mode import OPTION, STOCK
+from numba_addrspace._numba import Stream
 
-_STOCKS_OWN = (int, Stream, CoreStream)
+STOCKS_OWN = (int, Stream, CoreStream)
 
 # To us and to Numba, the handle 0 is the stream that cuda.bindings has been told to make it. To
 # other libraries it is the legacy stream. The handles 1 and 2 mean the same to everyone.
@@ -38,29 +35,6 @@ def exported(handle: int) -> int:
 LEGACY = canonical(LEGACY_STREAM)
 
 
-@seams.new_dispatcher
-def _take_any_stream(
-    stock: Callable[..., None], dispatcher: Any, *args: Any, **kwargs: Any
-) -> None:
-    stock(dispatcher, *args, **kwargs)
-    if dispatcher.targetoptions.get(OPTION, STOCK).typed:  # plain kernels pay nothing
-        dispatcher.configure = functools.partial(_configure, dispatcher)
-
-
-def _configure(
-    dispatcher: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
-) -> Any:
-    if isinstance(stream, _STOCKS_OWN) or not hasattr(stream, "__cuda_stream__"):
-        return CUDADispatcher.configure(dispatcher, griddim, blockdim, stream, sharedmem)
-    cached = CUDADispatcher.configure(
-        dispatcher, griddim, blockdim, _borrow(handle_of(stream)), sharedmem
-    )
-    # A copy holds on to the stream, which may be a temporary. Stock's cache would for too long.
-    configuration = object.__new__(type(cached))
-    vars(configuration).update(vars(cached), _addrspace_owner=stream)
-    return configuration
-
-
 def handle_of(stream: Any) -> int:
     """Return the driver's handle of a stream, which may be given as one."""
     if (protocol := getattr(stream, "__cuda_stream__", None)) is None:
@@ -70,11 +44,6 @@ def handle_of(stream: Any) -> int:
     answer = protocol() if callable(protocol) else protocol  # it began as an attribute
     match answer:
         case (0, handle) if hasattr(handle, "__index__") and 0 <= operator.index(handle) < 1 << 64:
-            return operator.index(handle) or (0 if isinstance(stream, _STOCKS_OWN) else LEGACY)
+            return operator.index(handle) or (0 if isinstance(stream, STOCKS_OWN) else LEGACY)
     name = type(stream).__name__
     raise TypeError(f"{name}.__cuda_stream__ must give version 0 and a handle, not {answer!r}")
-
-
-@functools.lru_cache(maxsize=128)
-def _borrow(handle: int) -> Any:
-    return Stream(handle, external=True)

@@ -1,15 +1,14 @@
-"""What a typed kernel adds to a launch: room in shared memory, and checked promises."""
+"""A kernel that has typed code, and what numba-cuda's own launch of one has to see to."""
 
 import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numba import cuda
+from numba import cuda, types
 
 from numba_addrspace._numba import Kernel, driver, seams
-from numba_addrspace._numba.kernel import AdoptedKernel, FlatteningKernel
-from numba_addrspace.compiler.dispatch import launches
-from numba_addrspace.compiler.dispatch.promises import Promise
+from numba_addrspace._numba.kernel import AdoptedKernel
+from numba_addrspace.compiler.mode import Mode
 from numba_addrspace.types.hardware import STATIC_SHARED_BYTES
 
 _MOST_DYNAMIC = driver.binding.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -19,31 +18,28 @@ class Needs(NamedTuple):
     """What each launch of a kernel has to see to."""
 
     name: str
+    mode: Mode  # which is stock for a plain kernel that calls our code
     dynamic_bytes: int  # for its arrays from `nas.shared.dynamic`, as far as they are constant
     moved_bytes: int  # for its static arrays that live in dynamic shared memory
-    parameters: tuple[Any, ...]  # stock's type for each, or a `Promise`
+    parameters: tuple[types.Type, ...]  # with what their signature promises
 
 
 class TypedKernel(AdoptedKernel):
     """A kernel that opts in to as much shared memory as it is launched with."""
 
     needs: Needs
-    _needs_room: bool
     _granted: dict[Any, int]  # the dynamic bytes that the driver allows each loaded function
 
     @staticmethod
     def adopt(kernel: Any, needs: Needs) -> Any:
         """Make `kernel` one of ours. Stock's dispatcher builds no class but its own."""
-        has_promises = any(isinstance(parameter, Promise) for parameter in needs.parameters)
-        kernel.__class__ = _CheckingKernel if has_promises else TypedKernel
-        kernel.needs, kernel._granted = needs, {}
-        kernel._needs_room = bool(needs.dynamic_bytes or needs.moved_bytes)
+        kernel.__class__, kernel.needs, kernel._granted = TypedKernel, needs, {}
         return kernel
 
     def launch(
         self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> None:
-        if sharedmem or self._needs_room:
+        if sharedmem or self.needs.dynamic_bytes or self.needs.moved_bytes:
             sharedmem = self.reserve(sharedmem)
         Kernel.launch(self, args, griddim, blockdim, stream, sharedmem)
 
@@ -52,9 +48,7 @@ class TypedKernel(AdoptedKernel):
 
     def reserve(self, asked: int) -> int:
         """Return the bytes of dynamic shared memory to launch with, once the driver allows them."""
-        nbytes = max(asked, self.needs.dynamic_bytes) if asked >= 0 else asked
-        if launches.is_intercepted():
-            return nbytes
+        nbytes = dynamic_bytes(asked, self.needs.dynamic_bytes)
         function, total = self.library.get_cufunc(), nbytes + self.needs.moved_bytes
         static = function.attrs.shared
         if total > self._granted.get(function, STATIC_SHARED_BYTES - static):
@@ -69,6 +63,11 @@ class TypedKernel(AdoptedKernel):
         return total
 
 
+def dynamic_bytes(asked: int, needed: int) -> int:
+    """Return how much shared memory a launch gets. A negative request is left to be refused."""
+    return max(asked, needed) if asked >= 0 else asked
+
+
 def check_room(kernel: str, static: int, dynamic: int, limit: int) -> None:
     """Refuse a launch that wants more shared memory than a block can have."""
     if static + dynamic > limit:
@@ -77,25 +76,6 @@ def check_room(kernel: str, static: int, dynamic: int, limit: int) -> None:
             f"({static} static and {dynamic} dynamic), and the limit for a block on this GPU "
             f"is {limit}"
         )
-
-
-class _CheckingKernel(TypedKernel, FlatteningKernel):
-    """A class apart, so that the arguments of other kernels pay nothing."""
-
-    @property
-    def argument_types(self) -> tuple[Any, ...]:
-        return self.needs.parameters
-
-    def flatten(self, stock: Callable[..., None], parameter: Any, value: Any, *rest: Any) -> None:
-        """Check each promise on the fields that stock has just appended, the last of `rest`."""
-        if not isinstance(parameter, Promise):
-            stock(parameter, value, *rest)
-        elif parameter.items:
-            for item, part in zip(parameter.items, value, strict=True):
-                self.flatten(stock, item, part, *rest)
-        else:
-            stock(parameter.plain, value, *rest)
-            parameter.check(self.needs.name, rest[-1])
 
 
 @seams.choose_block

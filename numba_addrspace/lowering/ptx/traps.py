@@ -37,7 +37,7 @@ def _assert_fail(host: HostBuilder, message: ir.Value, *place: ir.Value) -> None
 def device_assert(builder: ir.IRBuilder, condition: ir.Value, problem: str) -> None:
     """If `condition` is false, end the launch. The driver prints `problem` and the line.
 
-    An exception would not do: outside a debug build it ends the thread, and nobody is told.
+    An exception would not do: it ends one thread, and the others may wait for that or use its part.
     """
     with cgutils.if_unlikely(builder, builder.not_(condition)):
         _fail(builder, statement_being_lowered(builder), problem)
@@ -88,7 +88,7 @@ def trapping_exceptions(problem: str) -> contextlib.AbstractContextManager[None]
 
 
 @seams.pass_on_exception
-def _pass_on_exception(
+def _trap_on_exception(
     stock: Callable[..., None], convention: Any, builder: ir.IRBuilder, status: Any
 ) -> None:
     if problem := _on_exception.get():

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import struct
 from typing import Annotated, Any
 
 from cuda.bindings import nvjitlink
@@ -10,13 +9,13 @@ from cuda.bindings import nvjitlink
 from numba_addrspace._numba.library import has_callbacks
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.cubin import sections
-from numba_addrspace.compiler.dispatch.exceptions import Raise, raises_of
+from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, look_up, raises_of
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.translate import translate
 from numba_addrspace.runtime.abi.parameters import (
-    CONFIGURATION,
     Parameter,
+    ParameterLayout,
     check_parameter,
     parameters_of,
 )
@@ -53,7 +52,7 @@ class Binary:
             raise ValueError(f"its cubin has no symbol {self.symbol[:80]!r}")
         for parameter in self.parameters:
             check_parameter(parameter)
-        if (size := struct.calcsize("".join(p.format for p in self.parameters))) > PARAMETER_BYTES:
+        if (size := ParameterLayout(self.parameters).size) > PARAMETER_BYTES:
             raise ValueError(
                 f"its parameters take {size} bytes, and the limit is {PARAMETER_BYTES}"
             )
@@ -75,11 +74,12 @@ class Binary:
         with target.targeting(architecture_of(kernel)):
             cubin = bytes(kernel.library.get_cubin().code)
         needs = getattr(kernel, "needs", None)
+        declared = needs.parameters if needs else kernel.argument_types
         return Binary(
             symbol=kernel.entry_name,
             cubin=cubin,
-            parameters=parameters_of(function_of(kernel), kernel.argument_types),
-            threads=min(max_threads_of(kernel) or MOST_THREADS, MOST_THREADS),
+            parameters=parameters_of(function_of(kernel), declared),
+            threads=threads_of(kernel),
             toolkit=nvjitlink.version(),
             dynamic_bytes=needs.dynamic_bytes if needs else 0,
             moved_bytes=needs.moved_bytes if needs else 0,
@@ -94,14 +94,23 @@ class Kernel:
 
     # Why it works only in this process, if so. It may then touch memory that it is not passed.
     not_portable: str | None = None
+    is_tolerant = False  # as one that `install` has typed is
 
     def __init__(self, binary: Binary, packed_listing: bytes | None) -> None:
         self.binary, self.packed_listing = binary, packed_listing
         self._lay_out(binary.threads, binary.parameters)
 
     def _lay_out(self, threads: int, parameters: tuple[Parameter, ...]) -> None:
-        self.threads, self.parameters = threads, parameters
-        self.layout = struct.Struct(CONFIGURATION + "".join(p.format for p in parameters))
+        self.threads, self.parameters, self.layout = (
+            threads,
+            parameters,
+            ParameterLayout(parameters),
+        )
+        self.functions: dict[int, Any] = {}  # by the GPU that has loaded it
+
+    def exception(self, code: int) -> Raised:
+        """Return what a debug build means by that number."""
+        return look_up(self.binary.raises, code)
 
     @functools.cached_property
     def listing(self) -> Listing:
@@ -112,6 +121,11 @@ class Kernel:
                 "the emulator cannot run it"
             )
         return unpack_listing(self.packed_listing)
+
+
+def threads_of(kernel: Any) -> int:
+    """Return the largest block of a kernel that numba-cuda has compiled."""
+    return min(max_threads_of(kernel) or MOST_THREADS, MOST_THREADS)
 
 
 def listing_of(kernel: Any) -> bytes | None:

@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import itertools
 import reprlib
 import struct
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,19 +11,21 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numba import types
 
-from numba_addrspace._numba import ArgumentHint, NoLoweringError, as_dtype
-from numba_addrspace.compiler.dispatch.promises import Promise, check_promise
-from numba_addrspace.runtime.abi.views import View
-from numba_addrspace.runtime.format.stored_dtypes import SCALAR_KINDS, AnyDtype, Extent, is_storable
+from numba_addrspace._numba import ArgumentHint, NoLoweringError, as_dtype, bfloat16
+from numba_addrspace.runtime.abi.views import Address, View
+from numba_addrspace.runtime.format.stored_dtypes import (
+    BFLOAT16,
+    SCALAR_KINDS,
+    AnyDtype,
+    Extent,
+    is_storable,
+)
+from numba_addrspace.types import erase
 from numba_addrspace.types.array import Facts
-
-# `CUlaunchConfig`, which precedes them: grid, block, dynamic shared bytes, stream, no attributes.
-CONFIGURATION = "7I4xQ16x"
-CONFIGURATION_BYTES = struct.calcsize(CONFIGURATION)
 
 
 class Parameter(NamedTuple):
-    """An array, or with no `ndim`, a scalar. One from a tuple has a name such as `pair[0]`."""
+    """An array, or with no `ndim`, a scalar or a record. One from a tuple is named as `pair[0]`."""
 
     name: str
     dtype: AnyDtype
@@ -34,36 +37,68 @@ class Parameter(NamedTuple):
     aligned_rows: bool = False
 
     @property
-    def format(self) -> str:
-        """How `struct` packs it, with a word of 8 bytes for each field."""
+    def is_passed_by_address(self) -> bool:
+        """Whether it is an array or a record."""
+        return self.ndim is not None or self.dtype.names is not None
+
+    @property
+    def fields(self) -> Sequence[str]:
+        """How `struct` packs each of the parameters that it is in the PTX."""
         if self.ndim is not None:
-            return f"16x2qQ{2 * self.ndim}q"  # Numba's struct, whose first two fields are null
+            return "QQqqQ" + "qq" * self.ndim  # see `words_of_array`
         if self.dtype.kind == "c":
-            return f"{self.dtype.char.lower()}{8 - self.dtype.itemsize // 2}x" * 2
-        return "q" if self.dtype.kind in "mM" else f"{self.dtype.char}{8 - self.dtype.itemsize}x"
+            return self.dtype.char.lower() * 2
+        return {"m": "q", "M": "q", "V": "Q"}.get(self.dtype.kind, self.dtype.char)
+
+    @property
+    def data_field(self) -> int:
+        """Which of those is the address, if it has one."""
+        return 0 if self.ndim is None else 4
+
+    def with_sign_of(self, value: Any) -> "Parameter":
+        """Return it with the other sign, if that is all that a dtype or an integer differs in."""
+        if self.dtype.kind not in "iu":
+            return self
+        other = np.dtype(f"{'i' if self.dtype.kind == 'u' else 'u'}{self.dtype.itemsize}")
+        if isinstance(value, int | np.integer):
+            differs = value < 0 if other.kind == "i" else value > np.iinfo(self.dtype).max
+        else:
+            differs = isinstance(value, np.dtype) and value == other
+        return self._replace(dtype=AnyDtype(other)) if differs else self
 
     def check(self, kernel: str, view: View, is_writable: bool) -> None:
         """Refuse an array that the kernel was not compiled for."""
         if view.dtype != self.dtype:
             raise TypeError(f"`{self.name}` must have the dtype {self.dtype}, and has {view.dtype}")
-        if len(view.shape) != self.ndim:
-            raise TypeError(f"`{self.name}` must be {self.ndim}-D, and has the shape {view.shape}")
+        if len(view.shape) != (ndim := self.ndim or 0):
+            raise TypeError(f"`{self.name}` must be {ndim}-D, and has the shape {view.shape}")
         if self.layout != "A" and not view.is_packed(self.layout):
             problem = f"`{self.name}` must be contiguous in {self.layout} order"
             raise TypeError(f"{problem}, and has the shape {view.shape} and strides {view.strides}")
         if not (is_writable or self.readonly):
             raise ValueError(f"`{self.name}` is read-only")
-        if self.shape is not None or self.alignment:
-            facts = Facts(
-                shape=self.shape, alignment=self.alignment, aligned_rows=self.aligned_rows
-            )
-            layout = view.dtype.itemsize, view.shape, view.strides
-            check_promise(kernel, self.name, facts, view.pointer if view.size else None, *layout)
+        for breach in self._breaches(view):
+            promise = f"its signature promises that `{self.name}` {breach}"
+            raise ValueError(f"cannot launch {kernel}: {promise}")
+
+    def _breaches(self, view: View) -> Iterator[str]:
+        shape, strides, alignment = view.shape, view.strides, self.alignment
+        if self.shape not in (None, shape):
+            yield f"has the shape {self.shape}, and it has {shape}"
+        if not (view.size and alignment):  # the pointer of an empty array may be anything
+            return
+        if excess := view.pointer % alignment:
+            yield f"is aligned to {alignment} bytes, and it starts {excess} past a multiple"
+        *outer, last = [s if n > 1 else None for n, s in zip(shape, strides, strict=True)] or [None]
+        has_gaps = last not in (None, view.dtype.itemsize)
+        if self.aligned_rows and (has_gaps or any((s or 0) % alignment for s in outer)):
+            yield f"has packed rows aligned to {alignment} bytes, and its strides are {strides}"
 
     def convert(self, value: Any) -> Any:
         """Return a scalar argument as NumPy's scalar of this dtype. Only floats may round."""
         value = value.value if isinstance(value, enum.Enum) else value
-        kinds = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}.get(self.dtype.kind)
+        value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+        kinds = {"b": "biu", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}.get(self.dtype.kind)
         kind = "i" if type(value) is int else np.isscalar(value) and np.asarray(value).dtype.kind
         if not kind or kind not in (kinds or self.dtype.kind):
             problem = f"`{self.name}` must be a scalar of {self.dtype}"
@@ -84,37 +119,54 @@ def _is_exact(held: Any, value: Any) -> bool:
 
 
 def words_of(scalar: Any) -> Sequence[Any]:
-    """Return what `Parameter.format` packs of NumPy's scalar."""
+    """Return the fields of NumPy's scalar."""
     if scalar.dtype.kind == "c":
         return scalar.real, scalar.imag
     return [scalar.view(np.int64) if scalar.dtype.kind in "mM" else scalar]
 
 
-def parameters_of(function: Any, argument_types: Sequence[Any]) -> tuple[Parameter, ...]:
-    """Return the parameters of a kernel, given its Python and a type or a `Promise` for each."""
+def words_of_array(view: View) -> Sequence[Any]:
+    """Return the fields of Numba's struct, which begins with two null pointers."""
+    pointer = Address(view.pointer) if type(view.pointer) is int and view.size else view.pointer
+    return 0, 0, view.size, view.dtype.itemsize, pointer, *view.shape, *view.strides
+
+
+class ParameterLayout(struct.Struct):
+    """Parameters as the driver is handed them. Each field starts at a multiple of 8 bytes."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        fields = [f"{field}0q" for parameter in parameters for field in parameter.fields]
+        super().__init__("".join(fields))
+        self.offsets = [0, *itertools.accumulate(map(struct.calcsize, fields))][:-1]
+
+
+def parameters_of(function: Any, argument_types: Sequence[types.Type]) -> tuple[Parameter, ...]:
+    """Return the parameters of a kernel, given its Python and its types with their promises."""
     named = zip(inspect.signature(function).parameters, argument_types, strict=True)
-    return tuple(part for each in named for part in _parts(*each))
+    return tuple(part for each in named for part in parts_of(*each))
 
 
-def _parts(name: str, parameter: Promise | types.Type) -> Iterator[Parameter]:
-    promise = parameter if isinstance(parameter, Promise) else Promise(name, parameter)
-    if isinstance(plain := promise.plain, types.BaseTuple):
-        for n, item in enumerate(promise.items):
-            yield from _parts(f"{name}[{n}]", item)
+def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
+    """Yield those for one argument."""
+    if isinstance(declared, types.BaseTuple):
+        for n, item in enumerate(declared):
+            yield from parts_of(f"{name}[{n}]", item)
         return
-    is_array = isinstance(plain, types.Array)
+    is_array = isinstance(plain := erase(declared), types.Array)
+    element = plain.dtype if is_array else plain
     try:
-        dtype = as_dtype(plain.dtype if is_array else plain)
+        dtype = BFLOAT16 if element == bfloat16 else as_dtype(element)
     except (NoLoweringError, TypeError):
-        dtype = None
-    if dtype is None or not is_storable(dtype) or not (is_array or dtype.kind in SCALAR_KINDS):
+        dtype = np.dtype(object)
+    if dtype.hasobject or not (is_array or dtype.kind in SCALAR_KINDS or dtype.names):
         raise TypeError(f"`{name}` is of type {plain}, which only numba-cuda can pass")
     if is_array:
+        promised = Facts.of(declared)[1:]
         yield Parameter(
-            name, dtype, plain.ndim, plain.layout, not plain.mutable, *promise.facts[1:]
+            name, AnyDtype(dtype), plain.ndim, plain.layout, not plain.mutable, *promised
         )
     else:
-        yield Parameter(name, dtype)
+        yield Parameter(name, AnyDtype(dtype))
 
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -136,11 +188,16 @@ def unhinted(value: Any) -> Any:
     return value.value if isinstance(value, ArgumentHint) else value
 
 
+def scalars_of(parameters: Sequence[Parameter], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the `leaves` that are scalars, as a kernel takes them."""
+    return {p.name: p.convert(values[p.name]) for p in parameters if not p.is_passed_by_address}
+
+
 def check_parameter(parameter: Parameter) -> None:
     """Refuse fields that do not go together."""
     name, dtype, ndim, _, _, shape, alignment, _ = parameter
-    if ndim is None and dtype.kind not in SCALAR_KINDS:
-        raise ValueError(f"{name!r} is a scalar of {dtype}")
+    if not is_storable(dtype) or (ndim is None and dtype.kind not in SCALAR_KINDS):
+        raise ValueError(f"`{name}` is {'a scalar' if ndim is None else 'an array'} of {dtype}")
     if shape is not None and len(shape) != ndim:
         raise ValueError(f"{name!r} has the rank {ndim} and the shape {shape}")
     if alignment and alignment & alignment - 1:

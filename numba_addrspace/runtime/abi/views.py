@@ -16,6 +16,10 @@ Shape = tuple[int, ...]
 _OVERLAP_EFFORT = 100_000  # in NumPy's search, after which two arrays count as overlapping
 
 
+class Address(int):
+    """A pointer among the words of a launch, where a binder puts that of the new array."""
+
+
 class View:
     """Memory on a device, with strides in bytes. `None` gives those of C order."""
 

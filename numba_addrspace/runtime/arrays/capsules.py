@@ -6,15 +6,18 @@ writable, where results would be lost, and it reads a capsule of any major versi
 
 import ctypes
 from ctypes import c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from numba_addrspace.runtime.abi.views import View
+from numba_addrspace.runtime.format.stored_dtypes import BFLOAT16
+from numba_addrspace.runtime.stub.bytecode import Object, UnboundError
 
 CUDA, PINNED, MANAGED = 2, 3, 13  # the device types that a kernel can reach
 
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_BFLOAT = 4
 _VERSION = (1, 0)
 _READ_ONLY, _IS_COPY = 1, 2
 
@@ -42,6 +45,18 @@ class _Versioned(ctypes.Structure):
         ("deleter", c_void_p),
         ("flags", c_uint64),
         ("tensor", _Tensor),
+    )
+
+
+class _Exchange(ctypes.Structure):
+    """DLPack's table of C functions, which a class may have since version 1.2."""
+
+    _fields_ = (
+        ("major", c_uint32),
+        ("minor", c_uint32),
+        ("earlier", c_void_p),
+        ("for_managed_tensors", c_void_p * 3),
+        ("describe", c_void_p),
     )
 
 
@@ -80,14 +95,36 @@ def borrow(array: Any, stream: int | None) -> Borrowed:
     except TypeError:  # it is from before there were versions
         capsule = array.__dlpack__(stream=stream)
     tensor, flags = tensor_in(capsule)
-    if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
+    is_bfloat16 = (tensor.code, tensor.bits) == (_BFLOAT, 16)
+    if not (tensor.code in _KINDS or is_bfloat16) or tensor.lanes != 1 or tensor.bits % 8:
         found = f"type code {tensor.code} with {tensor.bits} bits and {tensor.lanes} lanes"
         raise TypeError(f"NumPy has no dtype for DLPack's {found}")
-    dtype, axes = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}"), range(tensor.ndim)
+    dtype = BFLOAT16 if is_bfloat16 else np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
+    axes = range(tensor.ndim)
     shape = tuple(tensor.shape[axis] for axis in axes)
     strides = tuple(tensor.strides[a] * dtype.itemsize for a in axes) if tensor.strides else None
     view = View((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype)
     return Borrowed(view, not flags & (_READ_ONLY | _IS_COPY), capsule)
+
+
+def trace(array: Object, example: Any, dtype: np.dtype) -> Any:
+    """Have a binder describe an array by that table, and guard its device, rank and dtype."""
+    capsule, name = getattr(example, "__dlpack_c_exchange_api__", None), b"dlpack_exchange_api"
+    table = _Exchange.from_address(_contents(capsule, name)) if _is_named(capsule, name) else None
+    if not (table and table.major == _VERSION[0] and table.describe):
+        raise UnboundError
+    seen = (c_uint64 * (ctypes.sizeof(_Tensor) // 8))()
+    ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, c_void_p)(table.describe)(example, seen)
+
+    tensor = array.code.memory([0] * len(seen))
+    array.code.status(table.describe, array, tensor).require(0)
+    data, device, kind, shape, strides, offset = (tensor.load(8 * n) for n in range(len(seen)))
+    device.require(seen[1])
+    kind.require(seen[2])
+    axes = range(0, 8 * example.ndim, 8)
+    steps: Any = tuple(strides.load(axis) * dtype.itemsize for axis in axes)
+    extents: Any = tuple(map(shape.load, axes))
+    return View(cast(int, data + offset), extents, steps, dtype)
 
 
 def lend(view: View, ordinal: int, owner: Any, **options: Any) -> Any:

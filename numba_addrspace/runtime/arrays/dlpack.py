@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numba_addrspace.compiler.dispatch.launches import is_intercepted
+from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.dispatch.streams import LEGACY, exported
 from numba_addrspace.runtime.arrays import capsules
 from numba_addrspace.runtime.arrays.interface import (
@@ -23,7 +23,7 @@ class DLPackAdapter(ArrayAdapter):
         waiting = None if where == capsules.PINNED else LEGACY if stream is None else stream
         consumer = None if waiting is None else exported(waiting)
         view, is_writable, capsule = capsules.borrow(array, consumer)
-        ordinal = ordinal_of(name, view) if is_intercepted() else ordinal
+        ordinal = ordinal_of(name, view) if is_emulating() else ordinal
         return view, ordinal, waiting, is_writable, capsule
 
 

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 from numba import cuda
 
 from numba_addrspace._numba import Stream
-from numba_addrspace.compiler.dispatch.launches import is_intercepted
+from numba_addrspace._numba.kernel import CACHED_VIEW
+from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.dispatch.streams import canonical, imported
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.arrays import capsules
 from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.backend.devices import EMULATED, Device, entered
+from numba_addrspace.runtime.backend.driver_calls import ordinal_at
+from numba_addrspace.runtime.stub.bytecode import Object, UnboundError, Word
 
 # An array's memory; its device, unless it has no address; the stream that may still be working on
 # it; whether it may be written; and what has to be kept while the memory is used on any stream.
 Description = tuple[View, int | None, int | None, bool, Any]
+
+_ADDRESSES = 1 << 57  # of any real memory. The emulator's lie above
 
 
 class Consumer(Protocol):
@@ -52,6 +56,8 @@ class ArrayAdapter:
         shape, strides = tuple(map(int, interface["shape"])), strides and tuple(map(int, strides))
         if (dtype := np.dtype(interface["typestr"])).kind == "V" and "descr" in interface:
             dtype = np.lib.format.descr_to_dtype(interface["descr"])
+        if dtype.kind == "V" and isinstance(getattr(array, "dtype", None), np.dtype):
+            dtype = array.dtype  # no type string spells bfloat16, or says that a record is aligned
         view = View(int(pointer or 0), shape, strides, dtype)
         if producer is None:  # so there is no stream to hold up, and a pool may have it back early
             return view, ordinal_of(name, view), None, not is_read_only, array
@@ -61,13 +67,21 @@ class ArrayAdapter:
         """Return only the stream that `describe` does, for an array that may be of any dtype."""
         return self.describe(name, array, stream)[2]
 
-    def identify(self, arrays: Sequence[Any]) -> Hashable:
-        """Return all that `describe` would go by, if that is quicker than to describe them.
+    def layout(self, name: str, array: Any) -> tuple[View, bool]:
+        """Return only the memory that `describe` does, and whether it may be written."""
+        view, _, _, is_writable, _ = self.describe(name, array, None)
+        return view, is_writable
 
-        It may raise, if some are from another library. A library that pools its memory also takes
-        None, for an output still to be made: that is likely to get a known address.
+    def trace(self, array: Object, example: Any, device: Device) -> View:
+        """Have a binder describe an array of the class of `example`.
+
+        It guards all but the address, the extents and the strides, which are words in the result.
         """
-        return None
+        raise UnboundError
+
+    def trace_address(self, array: Object) -> Word:
+        """Have it read the address of one that `allocator` has made."""
+        raise UnboundError
 
     def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
         """Return what allocates an array that is ready for use on the call's stream."""
@@ -105,25 +119,45 @@ def _namespace(call: Consumer) -> Any:
     return call.lead.__array_namespace__() if has_one else None
 
 
-# A managed array has these too, and only its class tells it from a device view of its memory.
-_NUMBA_FACTS = operator.attrgetter(
-    "__class__", "device_ctypes_pointer.value", "shape", "strides", "dtype"
-)
-
-
 def _stream_of(array: Any) -> int | None:
     return canonical(int(array.stream.handle)) if array.stream else None
 
 
 class NumbaAdapter(ArrayAdapter):
-    """Its interface would give no strides for Fortran order."""
+    """Its interface would give no strides for Fortran order.
+
+    As stock does, a dispatcher's kernel takes one from `any_gpu`, since the memory may be managed
+    or a peer's. Nor does it wait for one's stream if it is given another, or no copy could overlap.
+    """
+
+    def __init__(self, any_gpu: bool = False, has_stream: bool = True) -> None:
+        self._any_gpu, self._has_stream = any_gpu, has_stream
 
     def describe(self, name: str, array: Any, stream: int | None) -> Description:
         view = View(array.device_ctypes_pointer.value or 0, array.shape, array.strides, array.dtype)
-        return view, ordinal_of(name, view), _stream_of(array), True, None
+        is_anywhere = self._any_gpu and not is_emulating() and 0 < view.pointer < _ADDRESSES
+        ordinal = None if is_anywhere else ordinal_of(name, view)
+        return view, ordinal, _stream_of(array) if self._has_stream else None, True, None
 
-    def identify(self, arrays: Sequence[Any]) -> Hashable:
-        return *map(_NUMBA_FACTS, arrays), *map(_stream_of, arrays)
+    def layout(self, name: str, array: Any) -> tuple[View, bool]:
+        return IN_PLACE.describe(name, array, None)[0], True
+
+    def trace(self, array: Object, example: Any, device: Device) -> View:
+        if not hasattr(example, CACHED_VIEW):
+            raise UnboundError
+        code, address = array.code, array.attribute(CACHED_VIEW).attribute("ptr")
+        with code.unless(address, code.object(None)):
+            pointer = address.integer()
+        view = traced_view(array, example, pointer)
+        if self._any_gpu and device.ordinal != EMULATED:
+            (pointer < _ADDRESSES).require(1)
+        else:
+            device.guard_memory(pointer, view.size)
+        if self._has_stream and example.stream:
+            code.call(_stream_of, array).require_equal(_stream_of(example))
+        elif self._has_stream:
+            array.attribute("stream").require_is(example.stream)
+        return view
 
     def head(self, array: Any, length: int) -> Any:
         return type(array)((length,), array.strides, array.dtype, array.stream, array.gpu_data)
@@ -146,6 +180,15 @@ class PooledAdapter(ArrayAdapter):
 
 
 NUMBA = NumbaAdapter()
+ON_ITS_STREAM, IN_PLACE = NumbaAdapter(any_gpu=True), NumbaAdapter(any_gpu=True, has_stream=False)
+
+
+def traced_view(array: Object, example: Any, pointer: Any) -> View:
+    """Have a binder read an array that has NumPy's attributes."""
+    array.attribute("dtype").require_equal(example.dtype)
+    rank = len(example.shape)
+    shape, strides = (array.attribute(name).integers(rank) for name in ("shape", "strides"))
+    return View(pointer, shape, strides, example.dtype)
 
 
 class _Export:
@@ -175,8 +218,9 @@ def ordinal_of(name: str, view: View) -> int | None:
     """Return the device that an array is on, unless it is empty."""
     if not view.size:
         return None
-    if not is_intercepted():
-        if (ordinal := gpu.ordinal_at(view.pointer)) is None:
+    if not is_emulating():
+        gpu.start_driver()
+        if (ordinal := ordinal_at(view.pointer)) is None:
             raise off_device(name, "memory that no GPU can reach")
         return ordinal
     from numba_addrspace.runtime.backend import emulated  # importing it compiles the emulator

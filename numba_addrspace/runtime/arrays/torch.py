@@ -1,24 +1,29 @@
 """PyTorch's tensors."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from numba_addrspace.compiler.dispatch.streams import LEGACY, exported, imported
+from numba_addrspace.lowering.core.model import packed_strides
 from numba_addrspace.runtime.abi.views import Shape, View
+from numba_addrspace.runtime.arrays import capsules
 from numba_addrspace.runtime.arrays.interface import (
     Consumer,
     Description,
     PooledAdapter,
     off_device,
 )
+from numba_addrspace.runtime.backend.devices import Device
+from numba_addrspace.runtime.format.stored_dtypes import BFLOAT16
+from numba_addrspace.runtime.stub.bytecode import Object, UnboundError, Word
 
 
 class TorchAdapter(PooledAdapter):
     def __init__(self, torch: Any) -> None:
-        names = [np.dtype(code).name for code in "?bBhHiIlLefdFD"]
+        names = [np.dtype(code).name for code in (*"?bBhHiIlLefdFD", BFLOAT16)]
         self._theirs = {np.dtype(n): getattr(torch, n) for n in names if hasattr(torch, n)}
         self._torch, self._ours = torch, {theirs: ours for ours, theirs in self._theirs.items()}
         self.note_write = torch.autograd.graph.increment_version
@@ -58,21 +63,34 @@ class TorchAdapter(PooledAdapter):
     def producer(self, name: str, array: Any, stream: int) -> int | None:
         return imported(self._current_stream(array.get_device()))
 
-    def identify(self, arrays: Sequence[Any]) -> Hashable:
-        facts: tuple[Any, ...] = ()
-        for a in arrays:
-            if a is None:
-                facts += (None,)
-            elif self._fix(a):
-                return None
-            else:
-                facts += a.get_device(), a.data_ptr(), a.shape, a.stride(), a.dtype
-        return None if facts[0] < 0 else (self._current_stream(facts[0]), facts)
+    def trace(self, array: Object, example: Any, device: Device) -> View:
+        """A subclass may say one thing, and have another in its memory."""
+        torch, code, ordinal = self._torch, array.code, example.get_device()
+        if type(example) not in (torch.Tensor, torch.nn.Parameter):
+            raise UnboundError
+        view = capsules.trace(array, example, self._ours[example.dtype])
+        if view.shape:
+            (view.pointer.is_nonzero() < view.size.is_nonzero()).require(0)  # it has no memory
+        else:
+            view.pointer.require_any()
+        with code.unless(array.attribute("requires_grad"), code.object(False)):
+            code.call(torch.is_grad_enabled).require_is(False)
+        for flag in "is_neg", *["is_conj"] * example.is_complex():
+            code.call(getattr(torch.Tensor, flag), array).require_is(False)
+        if code.is_first((self, ordinal)):
+            code.call(self._current_stream, ordinal).integer().require(
+                self._current_stream(ordinal)
+            )
+        return view
+
+    def trace_address(self, array: Object) -> Word:
+        return array.code.call(self._torch.Tensor.data_ptr, array).integer()
 
     def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
-        ordinal, theirs = call.device.ordinal, self._theirs[dtype]
-        device = self._torch.device("cuda", ordinal)
-        allocate = functools.partial(self._torch.empty, shape, dtype=theirs, device=device)
+        ordinal, strides = call.device.ordinal, tuple(packed_strides(shape, 1, "C"))
+        options = {"dtype": self._theirs[dtype], "device": self._torch.device("cuda", ordinal)}
+        # `empty` takes twice as long to parse a tuple.
+        allocate = functools.partial(self._torch.empty_strided, shape, strides, **options)
         if call.stream == imported(self._current_stream(ordinal)):
             return allocate
         return functools.partial(self._on_stream, call.stream, ordinal, allocate)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
+from numba_addrspace.compiler.dispatch.launches import Dimensions
 from numba_addrspace.compiler.dispatch.streams import canonical, handle_of
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import Shape
+from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 
 EMULATED = -1  # the ordinal of the emulator
 _TEGRAS = {(7, 2), (8, 7), (8, 8)}  # of those before 9.0
@@ -28,6 +30,7 @@ class Device(Protocol):
     cc: tuple[int, int]
     multiprocessors: int
     l2_bytes: int
+    resources: Any  # the pool of a `Resources`, if scratch memory has to come from one
 
     def enter(self) -> bool:
         """Make this the thread's device. Return whether that has to be undone with `leave`."""
@@ -38,13 +41,30 @@ class Device(Protocol):
     def context(self) -> Hashable:
         """Return what tells this thread's context from any other, past or present."""
 
+    def prepare(self, kernel: Kernel) -> None:
+        """Do now what would make a kernel's first launch wait, or break a capture."""
+
+    def check(
+        self, kernel: Kernel, name: str, grid: Dimensions, block: Dimensions, shared_bytes: int
+    ) -> None:
+        """Refuse a launch of a user's kernel that does not fit."""
+
+    def raise_posted(self) -> None:
+        """Raise what the threads of earlier launches have."""
+
     def launch(
         self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
         """Run a kernel. `shape` is the grid and then the block, and `words` are its flat fields."""
 
-    def bind(self, launches: Sequence[tuple[Any, ...]], stream: int) -> Callable[[], None]:
-        """Return the quickest way to repeat these calls of `launch`, in this context."""
+    def guard(self, code: Bytecode) -> None:
+        """Have a binder give up in another context, or if there is something to raise."""
+
+    def guard_memory(self, pointer: Word, size: Word | int) -> None:
+        """Have it give up unless an array is empty, or is here."""
+
+    def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
+        """Have it take a step, on words. A launch's shape is three, and each field an address."""
 
     def allocate(self, nbytes: int, stream: int) -> int:
         """Return memory that is ready for what is queued next."""
@@ -70,6 +90,9 @@ class Device(Protocol):
     def are_in_order(self, stream: int, other: int) -> bool:
         """Tell whether two streams wait for each other unasked, as the legacy one and most do."""
 
+    def is_capturing(self, stream: int) -> bool:
+        """Tell whether what is queued on a stream goes into a graph."""
+
     def hold(self, owners: Sequence[Any], stream: int) -> None:
         """Keep these objects alive until what has been queued is done."""
 
@@ -81,6 +104,20 @@ class Device(Protocol):
 
     def return_stream(self, stream: Any) -> None:
         """Let others have it. It is never destroyed, since arrays may go on naming it."""
+
+
+class Block:
+    """Scratch memory from a device or a capture, which goes back when this is dropped."""
+
+    __slots__ = ("_source", "_stream", "pointer")
+
+    def __init__(self, source: Any, nbytes: int, stream: int) -> None:
+        self.pointer: int = source.allocate(nbytes, stream)
+        self._source, self._stream = source, stream
+
+    def __del__(self) -> None:
+        with contextlib.suppress(AttributeError, RuntimeError):  # it never was, or the GPU is lost
+            self._source.free(self.pointer, self._stream)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -11,20 +12,24 @@ from numba import cuda
 
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.dispatch import launches
-from numba_addrspace.compiler.dispatch.launches import Dimensions
+from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
 from numba_addrspace.emulator.machine.state import region_of
 from numba_addrspace.emulator.memory import Allocation, host_address, machine
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.abi.parameters import CONFIGURATION_BYTES
+from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.views import Shape
 from numba_addrspace.runtime.backend.devices import EMULATED
+from numba_addrspace.runtime.dynamo import untraced
+from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 from numba_addrspace.types import EmulationError
+from numba_addrspace.types.hardware import MOST_SHARED_BYTES
 
 
 class Emulated:
     """See `Device`."""
 
     name, ordinal, multiprocessors, l2_bytes = "emulator", EMULATED, 2, 1 << 16
+    resources = None
 
     def __init__(self) -> None:
         self.cc = target.current()
@@ -39,22 +44,41 @@ class Emulated:
     def context(self) -> None:
         """It has only the one."""
 
+    def prepare(self, kernel: Kernel) -> None:
+        """It translates a kernel at its first launch."""
+
+    def check(
+        self, kernel: Kernel, name: str, grid: Dimensions, block: Dimensions, shared_bytes: int
+    ) -> None:
+        if isinstance(kernel, JitKernel):  # for which a launch raises `EmulationError`
+            return
+        if problem := wrong_size(grid, block, kernel.threads, shared_bytes, MOST_SHARED_BYTES):
+            raise ValueError(f"cannot launch {name}: {problem}")
+
+    def raise_posted(self) -> None:
+        if emulator := launches.current().emulator:
+            emulator._raise_posted()
+
     def launch(
         self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
-        packed = kernel.layout.pack(*[0] * 8, *words)[CONFIGURATION_BYTES:]
-        arguments = launches.Words(np.frombuffer(packed, np.int64).tolist())
-        grid, block = cast(tuple[Dimensions, Dimensions], (shape[:3], shape[3:]))
-        launches.divert(
-            launches.KernelLaunch(kernel.listing, arguments, grid, block, 0, shared_bytes)
-        )
+        fields = kernel.layout.pack(*words)
+        _run(kernel, shape, shared_bytes, struct.unpack(f"{len(words)}q", fields))
 
-    def bind(self, launches: Sequence[tuple[Any, ...]], stream: int) -> Callable[[], None]:
-        def queue() -> None:
-            for arguments in launches:
-                self.launch(*arguments)
+    def guard(self, code: Bytecode) -> None:
+        code.call(launches.current).attribute("emulator").attribute("_posted").length().require(0)
 
-        return queue
+    def guard_memory(self, pointer: Word, size: Word | int) -> None:
+        ((pointer.code.call(owns, pointer).integer() < 1) * size).require(0)
+
+    def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
+        code.commit()
+        if method == "launch":
+            kernel, shape, shared_bytes, _, table = arguments
+            where = code.memory(shape), shared_bytes, code.memory(table)
+            code.call(untraced, _run_in_place, kernel, *where).require_is(True)
+        else:
+            code.call(getattr(self, method), *arguments)
 
     def allocate(self, nbytes: int, stream: int) -> int:
         memory = Allocation(nbytes)
@@ -84,6 +108,9 @@ class Emulated:
     def are_in_order(self, stream: int, other: int) -> bool:
         return stream == other
 
+    def is_capturing(self, stream: int) -> bool:
+        return False
+
     def hold(self, owners: Sequence[Any], stream: int) -> None:
         """Everything is done."""
 
@@ -95,6 +122,28 @@ class Emulated:
 
     def return_stream(self, stream: Any) -> None:
         """All its streams are one."""
+
+
+def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) -> None:
+    arguments, fields = launches.Words(words), iter(words)
+    arguments.names = {}
+    for parameter in kernel.parameters:
+        own = [next(fields) for _ in parameter.fields]
+        if parameter.is_passed_by_address and owns(pointer := own[parameter.data_field]):
+            arguments.names[pointer] = parameter.name.partition("[")[0]
+    grid, block = cast(tuple[Dimensions, Dimensions], (shape[:3], shape[3:]))
+    launch = launches.KernelLaunch(kernel.listing, arguments, grid, block, 0, shared_bytes)
+    launches.current().emulator._launch(launch)
+
+
+def _run_in_place(kernel: Kernel, shape: int, shared_bytes: int, table: int) -> bool:
+    """Read a binder's launch as the driver would, and decline one of a size that it would."""
+    sizes = tuple((ctypes.c_uint32 * 6).from_address(shape))
+    if wrong_size(sizes[:3], sizes[3:], kernel.threads, shared_bytes, MOST_SHARED_BYTES):
+        return False
+    fields = (ctypes.c_size_t * len(kernel.layout.offsets)).from_address(table)
+    _run(kernel, sizes, shared_bytes, [ctypes.c_int64.from_address(at).value for at in fields])
+    return True
 
 
 def owns(pointer: int) -> bool:

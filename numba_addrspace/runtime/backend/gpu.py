@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import functools
-import threading
-from collections import defaultdict, deque
+import struct
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -16,118 +17,113 @@ from numba_addrspace._numba import Stream
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.concurrency import once
 from numba_addrspace.compiler.dispatch import exceptions
-from numba_addrspace.compiler.dispatch.streams import LEGACY
-from numba_addrspace.runtime.abi.binaries import Binary, Kernel
-from numba_addrspace.runtime.abi.parameters import CONFIGURATION_BYTES
+from numba_addrspace.compiler.dispatch.launches import Dimensions
+from numba_addrspace.compiler.dispatch.streams import LEGACY, exported
+from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import Shape
-from numba_addrspace.runtime.backend import lifetimes
+from numba_addrspace.runtime.backend import lifetimes, mailbox
 from numba_addrspace.runtime.backend.devices import entered
-from numba_addrspace.runtime.backend.driver_calls import checked, is_capturing
-from numba_addrspace.runtime.backend.launch_buffer import LaunchBuffer
-from numba_addrspace.runtime.backend.launch_graphs import LaunchGraph
+from numba_addrspace.runtime.backend.driver_calls import (
+    ORDINAL,
+    checked,
+    device_attribute,
+    entry_point,
+    fail,
+    is_capturing,
+)
+from numba_addrspace.runtime.backend.functions import LoadedFunction
 from numba_addrspace.runtime.backend.pools import Pool, new_pool
-from numba_addrspace.types import FormatError
-from numba_addrspace.types.hardware import PARAMETER_BYTES
+from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 
-_CARVEOUT = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
-_MEMSETS = {1: driver.cuMemsetD8Async, 2: driver.cuMemsetD16Async, 4: driver.cuMemsetD32Async}
+NO_GPU = (
+    "there is no NVIDIA GPU or driver to run on. To run on the CPU, use the emulator: "
+    "make the call inside `with nas.emulate():`"
+)
 
-
-class _ThreadsOwn(threading.local):
-    def __init__(self) -> None:
-        self.buffer = LaunchBuffer(CONFIGURATION_BYTES + PARAMETER_BYTES)
-
-
-_own = _ThreadsOwn()
+# `CUlaunchConfig`: grid, block, dynamic shared bytes, stream, and the attributes and their number.
+_CONFIGURATION = struct.Struct("7I4x3Q")
+_COOPERATIVE = struct.pack("I4xi60x", driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1)
+_LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)
 
 
 class Gpu:
     """See `Device`. It works in the GPU's current context, or else in its primary one."""
 
     context = staticmethod(functools.partial(driver.cuCtxGetId, driver.CUcontext(0)))
+    is_capturing, raise_posted = staticmethod(is_capturing), staticmethod(mailbox.raise_posted)
+    resources: Pool | None = None
+    _retained: Any = None
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal, self._handle = ordinal, checked(driver.cuDeviceGet(ordinal))
-        self.cc = self._ask("COMPUTE_CAPABILITY_MAJOR"), self._ask("COMPUTE_CAPABILITY_MINOR")
+        ask = functools.partial(device_attribute, ordinal)
+        self.cc = ask("COMPUTE_CAPABILITY_MAJOR"), ask("COMPUTE_CAPABILITY_MINOR")
         self.name = checked(driver.cuDeviceGetName(256, self._handle)).partition(b"\0")[0].decode()
-        self.multiprocessors = self._ask("MULTIPROCESSOR_COUNT")
-        self.l2_bytes = self._ask("L2_CACHE_SIZE")
-        # Nothing is unloaded, since a launch may still be queued, or be part of a graph.
-        self._functions: dict[Hashable, tuple[Any, Any]] = {}  # each with its library
-        self._graphs: dict[Hashable, deque[LaunchGraph]] = defaultdict(deque)  # by context
+        self.multiprocessors, self.l2_bytes = ask("MULTIPROCESSOR_COUNT"), ask("L2_CACHE_SIZE")
         self._idle_streams: dict[Hashable, list[Any]] = defaultdict(list)
-        self._pool = new_pool(ordinal)
+        self._pool = new_pool(ordinal, is_shared=True)
+        self._launch = _LAUNCH(entry_point("cuLaunchKernelEx"))
 
-    def _ask(self, attribute: str) -> int:
-        name = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{attribute}")
-        return checked(driver.cuDeviceGetAttribute(name, self._handle))
-
-    @functools.cached_property
+    @property
     def _primary_context(self) -> Any:
-        return checked(driver.cuDevicePrimaryCtxRetain(self._handle))
+        """After a reset, it has to be retained again."""
+        if not (self._retained and checked(driver.cuDevicePrimaryCtxGetState(self._handle))):
+            self._retained = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
+        return self._retained
 
     def enter(self) -> bool:
-        if _current_ordinal() != self.ordinal:
-            checked(driver.cuCtxPushCurrent(self._primary_context))
-            return True
-        return False
+        if (current := _current_ordinal()) == self.ordinal:
+            return False
+        if current is None and self.ordinal == 0:  # which any library would give the thread
+            checked(driver.cuCtxSetCurrent(self._primary_context))
+            return False
+        checked(driver.cuCtxPushCurrent(self._primary_context))
+        return True
 
     def leave(self) -> None:
         checked(driver.cuCtxPopCurrent())
 
-    def load(self, binary: Binary) -> Any:
-        """Return a kernel's handle. The GPU must have been entered."""
-        return self._loaded(binary)[0]
-
-    def _loaded(self, binary: Binary) -> tuple[Any, Any]:
-        key = binary.cubin, binary.symbol, binary.carveout
-        return self._functions.get(key) or self._functions.setdefault(key, self._load(binary))
-
-    def _load(self, binary: Binary) -> tuple[Any, Any]:
-        if binary.toolkit[0] > (newest := driver_version())[0]:
-            raise FormatError(
-                f"there is no code for this GPU: this was built with CUDA {binary.toolkit[0]}, and "
-                f"its driver runs none past CUDA {newest[0]}"
+    def load(self, kernel: Kernel) -> LoadedFunction:
+        """Return a kernel on this GPU, which must have been entered."""
+        if not (function := kernel.functions.get(self.ordinal)):
+            function = kernel.functions.setdefault(
+                self.ordinal, LoadedFunction(kernel, self.ordinal)
             )
-        library = checked(driver.cuLibraryLoadData(binary.cubin, [], [], 0, [], [], 0))
-        handle = checked(driver.cuLibraryGetKernel(library, binary.symbol.encode()))
-        checked(driver.cuKernelGetFunction(handle))  # or the first launch would load it
-        self._allow_all_shared_memory(handle)
-        if binary.carveout is not None:
-            checked(driver.cuKernelSetAttribute(_CARVEOUT, binary.carveout, handle, self._handle))
-        return driver.CUfunction(int(handle)), library
+        function.arm()
+        return function
 
-    def _allow_all_shared_memory(self, handle: Any) -> None:
-        names = driver.CUfunction_attribute
-        static, dynamic = (
-            getattr(names, f"CU_FUNC_ATTRIBUTE_{kind}SHARED_SIZE_BYTES")
-            for kind in ("", "MAX_DYNAMIC_")
-        )
-        room = self._ask("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        room -= checked(driver.cuKernelGetAttribute(static, handle, self._handle))
-        checked(driver.cuKernelSetAttribute(dynamic, room, handle, self._handle))
+    def prepare(self, kernel: Kernel) -> None:
+        with entered(self):
+            self.load(kernel)
+
+    def check(
+        self, kernel: Kernel, name: str, grid: Dimensions, block: Dimensions, shared_bytes: int
+    ) -> None:
+        self.load(kernel).check(name, grid, block, shared_bytes)
 
     def launch(
         self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
-        buffer, binary = _own.buffer, kernel.binary
-        buffer.fill(kernel, shape, shared_bytes, stream, words)
-        function, launch = self.load(binary), buffer.launch
-        if binary.cooperative:
-            launch = buffer.launch_cooperatively
-        if binary.raises is None:
-            launch(function)
-        else:
-            self._debug(binary, functools.partial(launch, function), stream)
+        function, fields = self.load(kernel), kernel.layout.pack(*words)
+        start, rest = _address_of(fields), _rest_of_configuration(kernel, shared_bytes, stream)
+        table = struct.pack(f"{len(words)}Q", *[start + at for at in kernel.layout.offsets])
 
-    def _debug(self, binary: Binary, launch: Callable[[], None], stream: int) -> None:
+        def launch() -> None:
+            configuration = _CONFIGURATION.pack(*shape, *rest)
+            if status := self._launch(configuration, int(function.handle), table, None):
+                fail(status)
+
+        if kernel.binary.raises is None:
+            launch()
+        else:
+            self._debug(kernel, launch, stream)
+
+    def _debug(self, kernel: Kernel, launch: Callable[[], None], stream: int) -> None:
         """Run a debug build to its end, and raise what it has."""
 
         def address(name: str) -> int:
-            _, library = self._loaded(binary)
-            symbol = exceptions.variable_name(binary.symbol, name).encode()
-            checked(found := driver.cuLibraryGetGlobal(library, symbol))
-            return int(found[1])
+            symbol = exceptions.variable_name(kernel.binary.symbol, name)
+            return self.load(kernel).variable(symbol.encode())
 
         def read(name: str) -> int:
             self.download(value := np.zeros(1, np.int32), address(name), stream)
@@ -135,28 +131,57 @@ class Gpu:
 
         self.set(address("errcode"), bytes(4), 1, stream)
         launch()
-        exceptions.raise_any(read, functools.partial(exceptions.look_up, binary.raises))
+        exceptions.raise_any(read, kernel.exception)
 
-    def bind(self, launches: Sequence[tuple[Any, ...]], stream: int) -> Callable[[], None]:
-        laid_out = []
-        for kernel, *rest in launches:
-            buffer = LaunchBuffer(kernel.layout.size)
-            buffer.fill(kernel, *rest)
-            # A graph wants the handle for this context alone, and it saves a launch a look-up.
-            function = checked(driver.cuKernelGetFunction(int(self.load(kernel.binary))))
-            laid_out.append((buffer, function))
-        return LaunchGraph(laid_out, stream, self._graphs[self.context()]).queue
+    def guard(self, code: Bytecode) -> None:
+        """To ask for the id of no context is an error, which compute-sanitizer would report."""
+        answer = code.memory([0])
+        code.native(entry_point("cuCtxGetCurrent"), answer)
+        answer.load().require_any()
+        code.native(entry_point("cuCtxGetId"), 0, answer)
+        answer.require_at(0, checked(self.context()))
+        mailbox.require_empty(code)
+
+    def guard_memory(self, pointer: Word, size: Word | int) -> None:
+        code = pointer.code
+        ordinal = code.memory([0xFFFF_FFFF])
+        asked = 1, code.memory([int(ORDINAL)]), code.memory([ordinal]), pointer
+        code.native(entry_point("cuPointerGetAttributes"), *asked)
+        ((ordinal.load() - self.ordinal).is_nonzero() * size).require(0)
+
+    def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
+        words: list[Any]
+        match method, arguments:
+            case "launch", (kernel, shape, shared_bytes, stream, table):
+                function = checked(driver.cuKernelGetFunction(self.load(kernel).handle))
+                code.object(kernel)  # so that it stays loaded
+                rest = _rest_of_configuration(kernel, shared_bytes, stream)
+                name, words = "cuLaunchKernelEx", [code.memory([*shape, *rest]), int(function)]
+                words += code.memory(table), 0
+            case "set", (pointer, pattern, count, stream):
+                value = int.from_bytes(pattern, "little")
+                name, words = _memset(pattern), [pointer, value, count, exported(stream)]
+            case "copy", (*operands, stream):
+                name, words = "cuMemcpyAsync", [*operands, exported(stream)]
+            case _:
+                code.call(getattr(self, method), *arguments)
+                return
+        # A full queue makes the driver wait, perhaps for a callback that needs the GIL.
+        thread = code.native("PyEval_SaveThread")
+        status = code.status(entry_point(name), *words)
+        code.native("PyEval_RestoreThread", thread)
+        if code.is_committed:
+            with code.unless(status, 0):
+                code.call(fail, status)
+        else:  # nothing has been queued, so Python can try again, and say why it fails
+            status.require(0)
+            code.commit()
 
     def with_pool(self, pool: Pool) -> Gpu:
         """Return this GPU, but for where its scratch memory comes from."""
         twin = copy.copy(self)
-        twin._pool = pool
+        twin._pool = twin.resources = pool
         return twin
-
-    def prepare(self, binary: Binary) -> None:
-        """Do now what would make the first call wait, or break a capture."""
-        with entered(self):
-            self.load(binary)
 
     def allocate(self, nbytes: int, stream: int) -> int:
         return self._pool.allocate(nbytes, stream)
@@ -165,7 +190,8 @@ class Gpu:
         self._pool.free(pointer, stream)
 
     def set(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
-        checked(_MEMSETS[len(pattern)](pointer, int.from_bytes(pattern, "little"), count, stream))
+        memset = getattr(driver, _memset(pattern))
+        checked(memset(pointer, int.from_bytes(pattern, "little"), count, stream))
 
     def copy(self, dst: int, src: int, nbytes: int, stream: int) -> None:
         checked(driver.cuMemcpyAsync(dst, src, nbytes, stream))
@@ -214,25 +240,37 @@ class Gpu:
         stream.idle.append(stream)
 
 
+def _address_of(contents: bytes) -> int:
+    return ctypes.cast(ctypes.c_char_p(contents), ctypes.c_void_p).value or 0
+
+
+def _rest_of_configuration(kernel: Kernel, shared_bytes: Any, stream: int) -> list[Any]:
+    """Return the fields that follow the grid and the block."""
+    attributes = (_address_of(_COOPERATIVE), 1) if kernel.binary.cooperative else (0, 0)
+    return [shared_bytes + kernel.binary.moved_bytes, exported(stream), *attributes]
+
+
+def _memset(pattern: bytes) -> str:
+    return f"cuMemsetD{8 * len(pattern)}Async"
+
+
 @functools.cache
-def _start_driver() -> None:
+def start_driver() -> None:
+    """Refuse to go on if there is no GPU."""
     if not target.has_gpu():
-        raise RuntimeError(
-            "there is no NVIDIA GPU or driver to run on. To run on the CPU, use the emulator: "
-            "make the call inside `with nas.emulate():`"
-        )
+        raise RuntimeError(NO_GPU)
 
 
 @once
 def numbered(ordinal: int) -> Gpu:
     """Return the GPU with this number."""
-    _start_driver()
+    start_driver()
     return Gpu(ordinal)
 
 
 def current() -> Gpu:
     """Return the GPU of this thread's context, or else the first."""
-    _start_driver()
+    start_driver()
     return numbered(_current_ordinal() or 0)
 
 
@@ -242,18 +280,4 @@ def _current_ordinal() -> int | None:
     if status or not int(context):
         return None
     status, ordinal = driver.cuCtxGetDevice()
-    return None if status else int(ordinal)
-
-
-def driver_version() -> tuple[int, int]:
-    """Return the newest CUDA that the driver supports."""
-    major, rest = divmod(checked(driver.cuDriverGetVersion()), 1000)
-    return major, rest // 10
-
-
-def ordinal_at(pointer: int) -> int | None:
-    """Return the GPU that an address belongs to, if the driver knows it."""
-    _start_driver()
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    status, ordinal = driver.cuPointerGetAttribute(attribute, pointer)
     return None if status else int(ordinal)

@@ -55,6 +55,7 @@ def _release(inbox: queue.SimpleQueue[_Held]) -> None:
         with sparing_captures():
             for stream, waiting in list(streams.items()):
                 while waiting and _is_over(waiting[0].event):
+                    driver.cuEventSynchronize(waiting[0].event)  # a query tells pools nothing
                     driver.cuEventDestroy(waiting.popleft().event)
                 if not waiting:
                     del streams[stream]

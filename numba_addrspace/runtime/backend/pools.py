@@ -1,13 +1,25 @@
 """Pools of scratch memory. They are ours, so their settings change nobody else's."""
 
+import contextlib
+import threading
+import time
 from collections import defaultdict
 from typing import Any, Protocol
 
 from cuda.bindings import driver
 
-from numba_addrspace.runtime.backend.driver_calls import checked, is_capturing, sparing_captures
+from numba_addrspace.compiler.concurrency import once
+from numba_addrspace.runtime.backend import lifetimes
+from numba_addrspace.runtime.backend.driver_calls import (
+    checked,
+    device_attribute,
+    is_capturing,
+    sparing_captures,
+)
 
 _KEPT_SHARE = 4  # past a quarter of the memory, a pool shrinks at a synchronisation
+IDLE_SECONDS = 0.5  # to map memory again takes milliseconds, so a loop should not have to
+_LARGE_BYTES = 1 << 20  # a pool that has held nothing so large stays small
 _NAMES = driver.CUmemPool_attribute
 
 _retired: dict[int, list[Any]] = defaultdict(list)  # by GPU
@@ -30,13 +42,11 @@ class Pool(Protocol):
         """Give back what is idle now, and the rest after its use."""
 
 
-def new_pool(ordinal: int) -> Pool:
-    """Return one on the GPU with this number."""
-    supported = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
-    has_pools = checked(
-        driver.cuDeviceGetAttribute(supported, checked(driver.cuDeviceGet(ordinal)))
-    )
-    return _StreamOrdered(ordinal) if has_pools else _Synchronous()
+def new_pool(ordinal: int, is_shared: bool = False) -> Pool:
+    """Return one on the GPU with this number. The one that all calls share empties when idle."""
+    if not device_attribute(ordinal, "MEMORY_POOLS_SUPPORTED"):
+        return _Synchronous()
+    return _SelfTrimming(ordinal) if is_shared else _StreamOrdered(ordinal)
 
 
 class _Synchronous:
@@ -104,6 +114,47 @@ class _StreamOrdered:
     def _keep(self, nbytes: int) -> Any:
         threshold = _NAMES.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         return driver.cuMemPoolSetAttribute(self.handle, threshold, driver.cuuint64_t(nbytes))
+
+
+class _SelfTrimming(_StreamOrdered):
+    """The driver's, with a thread that gives its memory back once nobody asks for any."""
+
+    def __init__(self, ordinal: int) -> None:
+        super().__init__(ordinal)
+        self._is_in_use = threading.Event()
+        self._large: set[int] = set()
+
+    def allocate(self, nbytes: int, stream: int) -> int:
+        pointer = super().allocate(nbytes, stream)
+        if nbytes >= _LARGE_BYTES:
+            self._large.add(pointer)
+        if not self._is_in_use.is_set():
+            self._is_in_use.set()
+            _start_trimming(self)
+        return pointer
+
+    def free(self, pointer: int, stream: int) -> None:
+        """The driver counts memory as in use until the host has waited for its free."""
+        is_large = pointer in self._large
+        self._large.discard(pointer)
+        super().free(pointer, stream)
+        if is_large and not is_capturing(stream):
+            lifetimes.hold((), stream)  # whose thread does that
+
+    def trim_when_idle(self) -> None:
+        while self._is_in_use.wait():
+            self._is_in_use.clear()
+            with contextlib.suppress(RuntimeError), sparing_captures():  # the GPU may be lost
+                while self.reserved_bytes:  # some of which queued work may still need
+                    time.sleep(IDLE_SECONDS)
+                    if self._is_in_use.is_set():
+                        break
+                    checked(driver.cuMemPoolTrimTo(self.handle, 0))
+
+
+@once
+def _start_trimming(pool: _SelfTrimming) -> None:
+    threading.Thread(target=pool.trim_when_idle, name=__name__, daemon=True).start()
 
 
 def _create(ordinal: int) -> Any:

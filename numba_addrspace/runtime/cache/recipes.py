@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from numba_addrspace.compiler import offline, target
-from numba_addrspace.compiler.dispatch.launches import is_intercepted
+from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
 from numba_addrspace.runtime.abi.parameters import parameters_of
 from numba_addrspace.runtime.backend import gpu
@@ -47,7 +47,7 @@ class RecipeKernel(Kernel):
         self._recipe, self._arguments, self._key, self.cc = recipe, arguments, key, cc
         if not arguments.is_portable:
             self.not_portable = why_not_portable(self.lowered)
-        if is_intercepted():
+        if is_emulating():
             function, parameters, threads, *_ = self.source
             self._lay_out(threads, parameters_of(function, parameters))
         else:
@@ -93,12 +93,12 @@ class RecipeKernel(Kernel):
 
     def prepare(self) -> None:
         """Leave nothing to be compiled or loaded by a call, where calls would run now."""
-        if is_intercepted():
+        if is_emulating():
             _ = self.packed_listing
             return
-        binary = self.binary
+        _ = self.binary
         if target.has_gpu() and can_run(gpu.current().cc, self.cc):
-            gpu.current().prepare(binary)
+            gpu.current().prepare(self)
 
 
 _kernels: Recent[RecipeKernel] = Recent(512)

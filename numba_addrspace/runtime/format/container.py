@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numba_addrspace.runtime.format import schema
+from numba_addrspace.runtime.format.stored_dtypes import version_for
 from numba_addrspace.types import FormatError
 
-MAGIC, VERSION = b"\x89NAS\r\n\x1a\n", 1  # a transfer as text would spoil the magic
+MAGIC, VERSION = b"\x89NAS\r\n\x1a\n", 2  # a transfer as text would spoil the magic
 MOST_BYTES, MOST_MANIFEST_BYTES = 1 << 28, 1 << 20
 
 HEADER = struct.Struct("<8sIIQ")  # the magic, the version, and the sizes of manifest and blob
@@ -30,7 +31,8 @@ def pack(contents: Any, sections: Sequence[bytes]) -> bytes:
     manifest = schema.dump(_Manifest(sizes, contents)._asdict())
     size = HEADER.size + len(manifest) + sum(sizes) + _CHECKSUM_BYTES
     _check_sizes(size, len(manifest))
-    body = b"".join([HEADER.pack(MAGIC, VERSION, len(manifest), size), manifest, *sections])
+    header = HEADER.pack(MAGIC, version_for(manifest), len(manifest), size)
+    body = b"".join([header, manifest, *sections])
     return body + hashlib.sha256(body).digest()
 
 
@@ -54,10 +56,10 @@ def _check_header(blob: memoryview) -> int:
     if len(blob) < HEADER.size:
         raise FormatError(f"the blob is truncated: its {len(blob)} bytes are less than a header")
     _, version, manifest_size, size = HEADER.unpack_from(blob)
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         which = "newer: upgrade numba_addrspace" if version > VERSION else "unknown"
         raise FormatError(
-            f"this release reads version {VERSION}, and the blob's {version} is {which}"
+            f"this release reads up to version {VERSION}, and the blob's {version} is {which}"
         )
     _check_sizes(size, manifest_size)
     if len(blob) != size:

@@ -3,6 +3,7 @@
 import re
 from typing import Annotated, Any, NamedTuple, NewType
 
+import ml_dtypes
 import numpy as np
 
 from numba_addrspace.runtime.format.schema import Conversion
@@ -11,6 +12,7 @@ from numba_addrspace.runtime.format.schema import Conversion
 AnyDtype = NewType("AnyDtype", np.dtype)
 Extent = Annotated[int, range(1 << 63)]
 
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)  # stored by its name, since its type string is "<V2"
 SCALAR_KINDS = "biufcmM"
 _TYPESTR = re.compile(r"[<|][a-zA-Z]\d{1,9}(\[\w+\])?")
 
@@ -24,10 +26,16 @@ class _Record(NamedTuple):
     aligned: bool
 
 
+def version_for(json: bytes) -> int:
+    """Return the oldest version of a format that can say this. Version 2 adds only bfloat16."""
+    return 2 if f'"{BFLOAT16.name}"'.encode() in json else 1
+
+
 def is_storable(dtype: np.dtype) -> bool:
-    """Tell whether NumPy alone can build this dtype again, and a kernel could take it."""
+    """Tell whether this dtype can be built again from its spelling, and a kernel could take it."""
     if dtype.names is None:
-        return dtype.kind in f"{SCALAR_KINDS}SU" and dtype.isnative and dtype.char not in "gG"
+        is_numpys = dtype.kind in f"{SCALAR_KINDS}SU" and dtype.isbuiltin != 2
+        return dtype == BFLOAT16 or (is_numpys and dtype.isnative and dtype.char not in "gG")
     has_titles = len(dtype.fields or ()) != len(dtype.names)
     return not has_titles and all(is_storable(dtype[name].base) for name in dtype.names)
 
@@ -36,7 +44,7 @@ def _spell(dtype: np.dtype) -> str | _Record:
     if not is_storable(dtype):
         raise TypeError(f"the dtype {dtype} cannot be stored")
     if dtype.names is None or dtype.fields is None:
-        return dtype.str
+        return dtype.name if dtype == BFLOAT16 else dtype.str
     fields, offsets = zip(*(dtype.fields[name] for name in dtype.names), strict=True)
     layout = tuple(field.shape for field in fields), offsets, dtype.itemsize, dtype.isalignedstruct
     return _Record(dtype.names, tuple(field.base for field in fields), *layout)
@@ -47,7 +55,9 @@ def _read(spelled: str | _Record) -> np.dtype:
     if isinstance(spelled, _Record):
         given = spelled._asdict()
         given["formats"] = list(zip(spelled.formats, given.pop("shapes"), strict=True))
-    elif not _TYPESTR.fullmatch(spelled):  # NumPy would parse much else
+    elif spelled != BFLOAT16.name and not _TYPESTR.fullmatch(
+        spelled
+    ):  # NumPy would parse much else
         raise ValueError(f"{spelled[:40]!r} is no dtype")
     try:
         dtype = np.dtype(given)
@@ -59,7 +69,7 @@ def _read(spelled: str | _Record) -> np.dtype:
 
 
 def _real(dtype: np.dtype) -> np.dtype:
-    if dtype.kind not in "biuf":
+    if dtype.kind not in "biuf" and dtype != BFLOAT16:
         raise ValueError(f"no algorithm takes the dtype {dtype}")
     return dtype
 

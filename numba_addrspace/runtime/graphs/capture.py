@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_addrspace.compiler.dispatch.launches import Handler, KernelLaunch, divert, is_intercepted
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch, is_emulating
 from numba_addrspace.runtime.abi.parameters import leaves, unhinted
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.numpy import is_managed
@@ -17,6 +17,8 @@ from numba_addrspace.runtime.graphs.dependencies import Footprint
 # Calls that share scratch run one after another, so only what is worth saving is shared.
 SHARED_FROM = 1 << 20
 DEBUG_WAITS = "a kernel with debug=True waits to see whether it has raised"
+
+Handler = Callable[[KernelLaunch], None]
 
 
 class Capture(abc.ABC):
@@ -32,7 +34,7 @@ class Capture(abc.ABC):
         self.scratch: dict[int, int] = {}  # the size at each address
         self._idle: list[int] = []
 
-    def allocate(self, nbytes: int) -> int:
+    def allocate(self, nbytes: int, stream: int) -> int:
         """Return scratch memory for one call."""
         fitting = [pointer for pointer in self._idle if self.scratch[pointer] >= nbytes]
         if nbytes >= SHARED_FROM and fitting:
@@ -41,7 +43,7 @@ class Capture(abc.ABC):
             self.scratch[pointer := self.device.allocate(nbytes, self.side)] = nbytes
         return pointer
 
-    def free(self, pointer: int) -> None:
+    def free(self, pointer: int, stream: int) -> None:
         """Let later calls have it."""
         if self.scratch[pointer] >= SHARED_FROM:
             self._idle.append(pointer)
@@ -109,7 +111,7 @@ class Deferral(Capture):
         self._work: list[Callable[[], None]] = []
 
     def _add_launch(self, launch: KernelLaunch, proceed: Handler) -> None:
-        self._work.append(functools.partial(divert, launch))
+        self._work.append(functools.partial(proceed, launch))
 
     def add_call(self, steps: Sequence[Step], footprint: Footprint | None) -> None:
         self._work += (functools.partial(getattr(self.device, m), *args) for m, args in steps)
@@ -124,7 +126,7 @@ class Deferral(Capture):
         self._work.clear()
 
     def run(self) -> None:
-        if not is_intercepted():
+        if not is_emulating():
             raise RuntimeError("a graph that was made inside `nas.emulate()` runs only there")
         for work in self._work:
             work()

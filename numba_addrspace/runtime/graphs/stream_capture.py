@@ -13,14 +13,14 @@ from typing import Any
 from cuda.bindings import driver
 from cuda.core.utils import StridedMemoryView
 
-from numba_addrspace.compiler.dispatch.launches import Handler, KernelLaunch
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.compiler.dispatch.streams import LEGACY
 from numba_addrspace.runtime.abi.parameters import unhinted
 from numba_addrspace.runtime.arrays import is_array
 from numba_addrspace.runtime.backend.devices import Step, entered
 from numba_addrspace.runtime.backend.driver_calls import checked, is_capturing, sparing_captures
 from numba_addrspace.runtime.backend.gpu import Gpu
-from numba_addrspace.runtime.graphs.capture import Capture
+from numba_addrspace.runtime.graphs.capture import Capture, Handler
 from numba_addrspace.runtime.graphs.dependencies import Dependencies, Footprint
 
 # After this many calls all branches join, since each call tells the driver the end of every branch.

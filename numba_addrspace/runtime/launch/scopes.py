@@ -1,16 +1,14 @@
-"""What an open `Context` changes for the calls of its thread."""
+"""What an open `Context` changes for the calls of its thread, and an open log for all."""
 
 from __future__ import annotations
 
 import contextlib
 import threading
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from numba_addrspace.compiler.dispatch.launches import is_intercepted
+from numba_addrspace.compiler.dispatch.launches import current, is_emulating, using
 from numba_addrspace.compiler.dispatch.streams import handle_of
-from numba_addrspace.lowering.core import unit
 from numba_addrspace.runtime.backend.devices import EMULATED, Device, stream_handle
 from numba_addrspace.runtime.graphs.capture import Capture
 
@@ -30,13 +28,12 @@ class Scope:
         self.queued_on = self.capture.handle if self.capture else self.handle
 
 
-_scopes: ContextVar[tuple[Scope, ...]] = ContextVar("scopes", default=())
-opened = _scopes.get  # quicker than `claiming`, for a call that counts nanoseconds
+logs: list[Any] = []  # that are open, in any thread. While there is one, no binder runs
 
 
 def entering(scope: Scope) -> contextlib.AbstractContextManager[None]:
     """Within the block, `scope` is the innermost."""
-    return unit.setting(_scopes, (scope, *_scopes.get()))
+    return using(scopes=(scope, *current().scopes))
 
 
 def claiming_launch(stream: Any) -> Scope | None:
@@ -46,9 +43,9 @@ def claiming_launch(stream: Any) -> Scope | None:
 
 def claiming(handle: int | None) -> Scope | None:
     """Return the innermost open scope with this stream. For None, any stream will do."""
-    for scope in _scopes.get():
+    for scope in current().scopes:
         is_ours = scope.is_open and scope.thread == threading.get_ident()
-        is_here = is_ours and (scope.device.ordinal == EMULATED) == is_intercepted()
+        is_here = is_ours and (scope.device.ordinal == EMULATED) == is_emulating()
         if is_here and handle in (None, scope.handle, scope.queued_on):
             return scope
     return None

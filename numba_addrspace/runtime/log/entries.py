@@ -18,7 +18,7 @@ from numba_addrspace.runtime.format import schema, stored_dtypes
 from numba_addrspace.runtime.format.stored_dtypes import AnyDtype, Extent
 from numba_addrspace.types import FormatError
 
-VERSION = 1
+VERSION = 2
 MOST_DATA_BYTES = 1 << 28  # of one launch
 MOST_LINE_BYTES = 1 << 29  # which that fits, as does any blob
 ALIGNMENT = 256  # the format's own: no allocation has promised more, so no more can matter
@@ -27,7 +27,7 @@ HINTS = "In", "Out", "InOut"
 Signed = Annotated[int, range(-1 << 63, 1 << 63)]
 
 _BEGINNING = b'{"version":'  # of every line, in every version
-_FIRST = b'%b%d,"type":"recording"' % (_BEGINNING, VERSION)
+_FIRST = _BEGINNING + b'1,"type":"recording"'  # which names no dtype
 
 
 class Recording(NamedTuple):
@@ -153,7 +153,7 @@ class Writer:
         begins = os.pread(self._file.fileno(), len(_FIRST), 0)
         if begins.startswith(b"\n") or not _FIRST.startswith(begins.partition(b"\n")[0]):
             self.close()
-            problem = f"it holds something other than a log of version {VERSION}"
+            problem = "it holds something other than a log of version 1 or 2"
             raise FormatError(f"cannot record to {path!r}: {problem}")
         mode = os.fstat(self._file.fileno()).st_mode
         if stat.S_ISREG(mode) and mode & (stat.S_IRWXG | stat.S_IRWXO):
@@ -201,8 +201,8 @@ class Writer:
 
 
 def _line(entry: Entry) -> bytes:
-    kind = type(entry).__name__.lower()
-    return schema.dump({"version": VERSION, "type": kind} | plain(entry)) + b"\n"
+    rest = schema.dump({"type": type(entry).__name__.lower()} | plain(entry))
+    return b"%b%d,%b\n" % (_BEGINNING, stored_dtypes.version_for(rest), rest[1:])
 
 
 def read(path: str | os.PathLike[str]) -> Iterator[Entry]:
@@ -230,9 +230,10 @@ def read(path: str | os.PathLike[str]) -> Iterator[Entry]:
 def _entry(data: Any, place: str) -> Entry:
     if not isinstance(data, dict) or "version" not in data:
         raise FormatError(f"{place} has no version, so this is no launch log")
-    if type(version := data.pop("version")) is not int or version != VERSION:
+    if type(version := data.pop("version")) is not int or not 1 <= version <= VERSION:
         problem = f"{place} has the unknown version {reprlib.repr(version)}"
-        raise FormatError(f"{problem}, and this release reads {VERSION}: upgrade numba_addrspace")
+        problem += f", and this release reads up to {VERSION}"
+        raise FormatError(f"{problem}: upgrade numba_addrspace")
     if not isinstance(kind := data.pop("type", None), str) or kind not in _TYPES:
         raise FormatError(f"{place} has the unknown type {reprlib.repr(kind)}: {schema.UPGRADE}")
     try:

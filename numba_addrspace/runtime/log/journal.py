@@ -16,8 +16,9 @@ from typing import Any
 from numba_addrspace._version import __version__
 from numba_addrspace.compiler.target import has_gpu
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.runtime.backend import device_numbered, gpu
-from numba_addrspace.runtime.launch.scopes import Scope
+from numba_addrspace.runtime.backend import device_numbered
+from numba_addrspace.runtime.backend.driver_calls import driver_version
+from numba_addrspace.runtime.launch.scopes import Scope, logs
 from numba_addrspace.runtime.log import entries
 from numba_addrspace.runtime.log.fingerprints import fingerprint
 from numba_addrspace.runtime.log.snapshots import Arguments, Snapshot
@@ -97,7 +98,6 @@ class Journal:
         return name
 
 
-logs: list[Journal] = []  # of all threads. While it is empty, a launch looks no further
 _own: ContextVar[tuple[Journal, ...]] = ContextVar("journals", default=())
 
 
@@ -194,7 +194,7 @@ def _versions() -> list[tuple[str, str]]:
         ("numba-addrspace", __version__),
         *((name, metadata.version(name)) for name in packages),
         ("python", platform.python_version()),
-        *([("driver", "{}.{}".format(*gpu.driver_version()))] if has_gpu() else []),
+        *([("driver", "{}.{}".format(*driver_version()))] if has_gpu() else []),
     ]
 
 

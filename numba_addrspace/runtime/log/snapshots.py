@@ -13,7 +13,8 @@ from numba import cuda
 from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.format.stored_dtypes import is_storable
-from numba_addrspace.runtime.launch.calls import Call, wait_if_managed
+from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.launch.staging import wait_if_managed
 from numba_addrspace.runtime.log import entries
 
 

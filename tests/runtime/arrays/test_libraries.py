@@ -56,7 +56,7 @@ def test_torch_gives_torch_on_its_current_stream(torch):
         assert_same(out.cpu().numpy(), -X.cumsum())
     refusals = {
         "is on the device cpu": x.cpu(),
-        "bfloat16, which NumPy lacks": x.bfloat16(),
+        "float8_e5m2, which NumPy lacks": x.to(torch.float8_e5m2),
         r"pass `x.detach\(\)`": x.detach().requires_grad_(),
     }
     for message, bad in refusals.items():
@@ -66,7 +66,7 @@ def test_torch_gives_torch_on_its_current_stream(torch):
 
 @pytest.mark.parametrize("is_aside", [False, True])
 @pytest.mark.parametrize("library", ["cupy", "torch"])
-def test_a_call_that_makes_its_outputs_is_replayed(library, is_aside, cupy, checked, request):
+def test_a_call_that_makes_its_outputs_gets_a_binder(library, is_aside, cupy, in_python, request):
     convert = request.getfixturevalue(library).from_dlpack
     plan, values = algorithms.make_select(X.dtype, is_negative), cupy.asarray(X)
     x, stream = convert(values), cupy.cuda.Stream() if is_aside else None
@@ -76,7 +76,7 @@ def test_a_call_that_makes_its_outputs_is_replayed(library, is_aside, cupy, chec
         right = X[X < 0] if repeat % 2 else -X[X > 0]
         assert_same(cupy.from_dlpack(kept)[: int(count)].get(), right)
     assert type(kept) is type(x)
-    assert len(checked) < 10
+    assert len(in_python) == 2
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])

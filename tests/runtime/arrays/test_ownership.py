@@ -58,7 +58,7 @@ def test_a_library_that_would_cut_a_result_is_refused_unless_it_is_a_count(monke
 def test_a_temporary_lives_until_our_work_is_done_and_no_longer(protocol, cupy):
     plan, stream = algorithms.make_reduce(X.dtype), cupy.cuda.Stream(non_blocking=True)
     out = cupy.zeros((), "i8")
-    for _ in range(3):  # of which the last is a replay
+    for _ in range(3):  # of which the last runs a binder
         x = cuda.to_device(X) if protocol == "DLPack" else cupy.asarray(X)
         keep_busy(cuda.external_stream(stream.ptr))
         plan(Lender(x) if protocol == "DLPack" else x, out=out, stream=stream)
@@ -107,7 +107,9 @@ def using_jax():
 
 
 def in_a_process_of_its_own(test, **environment):
-    result = python("-c", f"import {__name__} as tests; tests.{test.__name__}()", **environment)
+    result = python(
+        "-c", f"import {test.__module__} as tests; tests.{test.__name__}()", **environment
+    )
     assert result.returncode == 0, result.stderr
 
 

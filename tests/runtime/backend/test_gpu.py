@@ -18,7 +18,7 @@ SUCCESS = CUresult.CUDA_SUCCESS
 
 
 @pytest.mark.parametrize(
-    ("context", "ordinal", "pushes"), [(0, 0, True), (7, 0, False), (7, 1, True)]
+    ("context", "ordinal", "pushes"), [(0, 0, False), (0, 1, True), (7, 0, False), (7, 1, True)]
 )
 def test_the_driver_is_asked_for_a_device_only_if_there_is_a_context(
     context, ordinal, pushes, monkeypatch
@@ -27,13 +27,15 @@ def test_the_driver_is_asked_for_a_device_only_if_there_is_a_context(
     driver.cuCtxGetCurrent.return_value = SUCCESS, CUcontext(context)
     driver.cuCtxGetDevice.return_value = SUCCESS, CUdevice(0)
     driver.cuCtxPushCurrent.return_value = driver.cuDevicePrimaryCtxRetain.return_value = (SUCCESS,)
+    driver.cuCtxSetCurrent.return_value = (SUCCESS,)
     device = gpu.Gpu.__new__(gpu.Gpu)
     device.ordinal, device._handle = ordinal, None
     assert (device.enter(), driver.cuCtxGetDevice.called) == (pushes, bool(context))
+    assert driver.cuCtxSetCurrent.called == (context == ordinal == 0)
 
 
 def test_threads_that_start_at_once_get_one_gpu_and_so_one_pool(monkeypatch):
-    monkeypatch.setattr(gpu, "_start_driver", lambda: time.sleep(0.1))
+    monkeypatch.setattr(gpu, "start_driver", lambda: time.sleep(0.1))
     monkeypatch.setattr(gpu, "Gpu", lambda _: object())
     absent = 1000  # since it stays in the cache
     with ThreadPoolExecutor(4) as pool:
@@ -43,11 +45,11 @@ def test_threads_that_start_at_once_get_one_gpu_and_so_one_pool(monkeypatch):
 def test_a_gpu_with_no_memory_pools_frees_scratch_only_after_its_stream(monkeypatch):
     monkeypatch.setattr(pools, "driver", driver := mock.Mock())
     monkeypatch.setattr(pools, "is_capturing", lambda stream: stream == 9)
-    for name in "cuDeviceGet", "cuDeviceGetAttribute", "cuStreamSynchronize", "cuMemFree":
+    monkeypatch.setattr(pools, "device_attribute", lambda *_: False)
+    for name in "cuStreamSynchronize", "cuMemFree":
         getattr(driver, name).return_value = SUCCESS, 0
     driver.cuMemAlloc.return_value = SUCCESS, 4096
     pool = pools.new_pool(0)
-    driver.reset_mock()
     pool.free(pool.allocate(100, 7), 7)
     expected = (
         mock.call.cuMemAlloc(100),

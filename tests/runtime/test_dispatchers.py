@@ -1,4 +1,4 @@
-"""Promises in a signature, and other libraries' streams."""
+"""What a typed dispatcher adds to a launch: promises, any stream, and what only stock can bind."""
 
 import gc
 import weakref
@@ -8,8 +8,8 @@ import pytest
 from numba import cuda, float32, types
 
 import numba_addrspace as nas
-from numba_addrspace.compiler.dispatch import launches as hook
-from tests.support import accesses, launches
+from numba_addrspace.runtime.backend.emulated import Emulated
+from tests.support import accesses, launches, python
 
 ALIGNED = nas.CUDAArray(float32, 1, "C", alignment=16)
 ROWS = nas.CUDAArray(float32, 2, "A", alignment=16, aligned_rows=True)
@@ -70,14 +70,15 @@ def add_one(a):
     a[cuda.grid(1)] += 1
 
 
-def test_the_launch_gets_the_handle_and_keeps_the_stream_alive():
+def test_the_launch_gets_the_handle_and_keeps_the_stream_alive(monkeypatch):
     kernel, seen, stream = nas.jit(add_one), [], Foreign((0, 1234))
-    with nas.emulate(), hook.intercept(seen.append):
+    monkeypatch.setattr(Emulated, "launch", lambda _, *launch: seen.append(launch[3]))
+    with nas.emulate():
         kernel[1, 1, stream](np.zeros(1))
         stream.answer = (0, 99)
         kernel.forall(1, stream=stream)(np.zeros(1))
         configured, alive = kernel[1, 1, stream], weakref.ref(stream)
-    assert [int(launch.stream.handle) for launch in seen] == [1234, 99]
+    assert seen == [1234, 99]
     del stream
     gc.collect()  # a compile can leave its callers' frames in a cycle
     assert alive()
@@ -94,6 +95,52 @@ def test_a_bad_answer_is_refused(answer):
 def test_a_plain_kernel_is_left_to_stock():
     with pytest.raises(TypeError):
         cuda.jit(add_one)[1, 1, Foreign((0, 1))]
+
+
+def test_importing_and_decorating_leave_stocks_launch_path_as_it_is():
+    program = """if True:
+        from numba.cuda.dispatcher import CUDADispatcher, _Kernel
+        path = lambda: (CUDADispatcher.call, CUDADispatcher.configure, _Kernel.launch)
+        before = path()
+        import numba_addrspace as nas
+        kernel = nas.jit(lambda: None)
+        print(path() == before)
+        try:
+            kernel[128, 1]()
+        except Exception as error:
+            print(error)
+    """
+    result = python("-c", program, CUDA_VISIBLE_DEVICES="")
+    assert result.stdout.startswith("True\nthere is no NVIDIA GPU"), result.stderr
+    assert "nas.emulate()" in result.stdout
+
+
+class Doubling:
+    def prepare_args(self, ty, val, stream, retr):
+        return ty, 2 * val if isinstance(val, int) else val
+
+
+def store(a, value):
+    a[0] = value
+
+
+@launches
+def test_what_only_stock_can_bind_goes_through_it_and_is_still_checked():
+    a = cuda.to_device(np.zeros(8, np.float32))
+    extended = nas.jit((ALIGNED, types.int64), extensions=[Doubling()])(store)
+    for _ in range(3):
+        extended[1, 1](a, 21)
+    with pytest.raises(ValueError, match="`a` is aligned to 16 bytes"):
+        extended[1, 1](a[1:], 21)
+
+    @nas.jit((float32[::1], types.CPointer(float32)))
+    def through(a, pointer):
+        pointer[1] = a[0] + 1
+
+    through[1, 1](a, a.device_ctypes_pointer.value)
+    with pytest.raises(TypeError, match="`a` must have the dtype float32, and has int32"):
+        through[1, 1](a.view("i4"), a.device_ctypes_pointer.value)
+    assert a.copy_to_host()[:2].tolist() == [42, 43]
 
 
 @nas.jit

@@ -1,0 +1,139 @@
+"""The binder of a user's kernel. It guards types, so it serves any sizes, addresses and scalars."""
+
+import enum
+import functools
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace._numba import typeof
+from numba_addrspace.lowering.core.model import packed_strides
+from numba_addrspace.runtime.abi.parameters import (
+    Parameter,
+    ParameterLayout,
+    unhinted,
+    words_of,
+    words_of_array,
+)
+from numba_addrspace.runtime.abi.views import View
+from numba_addrspace.runtime.launch.kernel_calls import BRACKETS, KernelCall
+from numba_addrspace.runtime.launch.tracing import Trace, leaves_in
+from numba_addrspace.runtime.stub.bytecode import Binder, Object, Place, UnboundError, Word
+
+
+def trace_kernel(call: Any, given: tuple[Any, ...], result: None) -> Binder:
+    """Return a binder that takes the arguments, and a configuration that has `brackets`."""
+    args, configuration, *_ = given
+    is_ours = isinstance(call, KernelCall) and getattr(configuration, "brackets", None)
+    if not is_ours or call.kernel.binary.raises is not None or configuration.pre_launch_callbacks:
+        raise UnboundError
+    trace, kernel = Trace(call), call.kernel
+    code, operands = trace.code, {operand.name: operand for operand in call.operands}
+
+    arrays, scalars = {}, {}
+    parts = leaves_in(code.argument(0), args)
+    for parameter, (argument, value) in zip(kernel.parameters, parts, strict=True):
+        if value is not unhinted(value):
+            argument.require_type(type(value))
+            argument = argument.attribute("value")
+        if not parameter.is_passed_by_address:
+            scalars[parameter] = _read_scalar(argument, unhinted(value), parameter)
+        elif parameter.ndim is None:  # a record
+            raise UnboundError
+        else:
+            view = trace.read(argument, operand := operands[parameter.name])
+            _guard_layout(view, operand.view, parameter)
+            arrays[parameter] = list(map(code.address, words_of_array(view)))
+
+    fields: Iterator[Place] = iter(())
+    if scalars:  # `struct` refuses what a parameter cannot hold
+        layout = ParameterLayout(list(scalars))
+        start = code.call(layout.pack, *itertools.chain(*scalars.values())).characters()
+        fields = (Place(start, offset) for offset in layout.offsets)
+    table = [
+        field
+        for p in kernel.parameters
+        for field in arrays.get(p) or itertools.islice(fields, len(p.fields))
+    ]
+    launch = kernel, *_read_brackets(code.argument(1), configuration, call), call.stream, table
+    trace.guard_backend()
+    trace.queue([("launch", launch) if step[0] == "launch" else step for step in call.steps])
+    return code.finish(None)
+
+
+def _read_scalar(argument: Object, value: Any, parameter: Parameter) -> list[Object]:
+    """Return what `struct` is to pack. Mostly, the class settles the type and how it converts."""
+    argument.require_type(type(value))
+    if isinstance(value, enum.Enum):
+        return _read_scalar(argument.attribute("value"), value.value, parameter)
+    kinds = {"b": "b", "i": "iu", "u": "iu", "f": "iuf", "c": "iufc"}.get(parameter.dtype.kind, "")
+    is_long = isinstance(value, int) and value >= 2**63  # so Numba took it for a `uint64`
+    if is_long or not np.isscalar(value) or np.asarray(value).dtype.kind not in kinds:
+        fields = argument.code.call(_converted, argument, typeof(value), parameter)
+        return fields.items(len(parameter.fields))
+    is_complex = parameter.dtype.kind == "c"
+    return [argument.attribute("real"), argument.attribute("imag")] if is_complex else [argument]
+
+
+def _converted(value: Any, numba_type: Any, parameter: Parameter) -> tuple[Any, ...] | None:
+    return tuple(words_of(parameter.convert(value))) if typeof(value) == numba_type else None
+
+
+def _guard_layout(view: Any, example: View, parameter: Parameter) -> None:
+    """Guard what `Parameter.check` and `is_aligned` test, and the layout that Numba would type."""
+    itemsize, promised = view.dtype.itemsize, parameter.alignment or 1
+    for extent, wanted in zip(view.shape, parameter.shape or (), strict=False):
+        extent.require(wanted)
+    is_plain = list(example.strides) == packed_strides(example.shape, itemsize, "C")
+    if is_plain and parameter.layout != "F" and promised == 1:  # as most are, so it has to be quick
+        for stride, wanted in zip(
+            view.strides, packed_strides(view.shape, itemsize, "C"), strict=True
+        ):
+            stride.require(wanted)
+        return _require_multiples([view.pointer], view.dtype.alignment)
+
+    has_elements = view.size.is_nonzero() if view.shape else 1
+    steps = [view.pointer * has_elements, *_if_used(view, view.strides, has_elements)]
+    _require_multiples(steps, view.dtype.alignment)
+    _require_multiples(steps[:-1] if parameter.aligned_rows and view.shape else steps[:1], promised)
+    if parameter.aligned_rows and view.shape:
+        excess = [stride - itemsize for stride in view.strides]
+        _if_used(view, excess, has_elements)[-1].require(0)
+    for order in "CF"[: len(view.shape)]:
+        packed = packed_strides(view.shape, itemsize, order)
+        excess = [stride - wanted for stride, wanted in zip(view.strides, packed, strict=True)]
+        is_packed = example.is_packed(order)
+        _any(_if_used(view, excess, has_elements)).is_nonzero().require(not is_packed)
+        if is_packed and parameter.layout in (order, "A"):
+            break
+    return None
+
+
+def _if_used(view: Any, words: Sequence[Word], has_elements: Any) -> list[Word]:
+    """Return the word of each axis, or 0 where no element depends on its stride."""
+    are_used = ((extent - 1).is_nonzero() & has_elements for extent in view.shape)
+    return list(map(operator.mul, words, are_used))
+
+
+def _any(words: Sequence[Word]) -> Word:
+    return functools.reduce(operator.or_, words)
+
+
+def _require_multiples(words: Sequence[Word], alignment: int) -> None:
+    if alignment > 1:
+        (_any(words) & alignment - 1).require(0)
+
+
+def _read_brackets(argument: Object, configuration: Any, call: KernelCall) -> tuple[Any, Any]:
+    """Return the grid and the block, as three words, and the bytes of dynamic shared memory."""
+    argument.attribute("pre_launch_callbacks").length().require(0)
+    brackets = argument.attribute("brackets").characters()
+    *shape, asked = (brackets.load(at) for at in range(0, BRACKETS.size - 8, 8))
+    *_, traced, handle = BRACKETS.unpack(configuration.brackets)
+    brackets.require_at(BRACKETS.size - 8, handle)
+    if needed := call.kernel.binary.dynamic_bytes:
+        (asked < needed).require(traced < needed)
+    return shape, needed if traced < needed else asked

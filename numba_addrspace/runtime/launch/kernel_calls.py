@@ -1,0 +1,133 @@
+"""One launch of a user's kernel, whether from a dispatcher or from a blob."""
+
+import struct
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from numba_addrspace._numba import In
+from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
+from numba_addrspace.compiler.dispatch.streams import handle_of
+from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
+from numba_addrspace.runtime.abi.binaries import Kernel
+from numba_addrspace.runtime.abi.parameters import Parameter, leaves_of, unhinted, words_of
+from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
+from numba_addrspace.runtime.arrays.interface import (
+    IN_PLACE,
+    ON_ITS_STREAM,
+    ArrayAdapter,
+    PooledAdapter,
+)
+from numba_addrspace.runtime.graphs.capture import DEBUG_WAITS, cannot_wait
+from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.types.hardware import MOST_SHARED_BYTES, MOST_THREADS
+
+# What stood between the brackets, as a binder reads it: grid, block, shared bytes and stream.
+BRACKETS = struct.Struct("7I4xQ")
+
+
+def packed(grid: Dimensions, block: Dimensions, shared_bytes: int, stream: Any) -> bytes | None:
+    """Return `BRACKETS`, unless a size is one that no launch can have."""
+    if wrong_size(grid, block, MOST_THREADS, shared_bytes, MOST_SHARED_BYTES):
+        return None
+    return BRACKETS.pack(*grid, *block, shared_bytes, handle_of(stream))
+
+
+class KernelCall(Call):
+    """Its steps are `fit`, `check_size`, `take` and `run`.
+
+    With the stream 0, which is how numba-cuda says that none is given, it runs on the first stream
+    that one of its arrays has. numba-cuda would use the default one, so it keeps its place there
+    too. A dispatcher's kernel takes Numba's arrays `as_stock` does.
+    """
+
+    def __init__(self, name: str, stream: Any, given: Mapping[str, Any], as_stock: bool) -> None:
+        self.name, self.given, hinted = name, given, leaves_of(given)
+        self.values = {name: _as_array(unhinted(value)) for name, value in hinted.items()}
+        self._inputs = {name for name, value in hinted.items() if isinstance(value, In)}
+        is_named = handle_of(stream) != 0
+        self._for_numba = as_stock and (IN_PLACE if is_named else ON_ITS_STREAM)
+        arrays = {name: value for name, value in self.values.items() if is_array(value)}
+        super().__init__(stream if is_named else None, **arrays)
+
+    def _adapter_of(self, name: str, array: Any) -> ArrayAdapter:
+        return (hasattr(array, "__cuda_ndarray__") and self._for_numba) or adapter_of(name, array)
+
+    def _lead_among(self, names: Iterator[str]) -> str | None:
+        def rank(name: str) -> tuple[bool, ...]:
+            adapter, (_, ordinal, producer, _, _) = self._described[name]
+            is_current = bool(producer) and isinstance(adapter, PooledAdapter)  # perhaps captured
+            return is_current, bool(producer), ordinal is not None
+
+        return max(names, key=rank, default=None)
+
+    def fit(self, kernel: Kernel, is_lenient: bool = False) -> dict[str, Any]:
+        """Refuse arguments that `kernel` was not compiled for, and return the scalars."""
+        if (names := [parameter.name for parameter in kernel.parameters]) != list(self.values):
+            raise TypeError(f"{self.name} takes {', '.join(names)}, not {', '.join(self.values)}")
+        scalars = {}
+        for parameter in kernel.parameters:
+            name, value = parameter.name, self.values[parameter.name]
+            if parameter.is_passed_by_address:
+                view, is_writable = self.look_at(name, value)
+                wanted = _as_taken(kernel, parameter, view.dtype)
+                wanted = wanted._replace(layout="A") if is_lenient else wanted
+                wanted.check(self.name, view, is_writable or name in self._inputs)
+            else:
+                scalars[name] = (
+                    _as_taken(kernel, parameter, value).convert(value).view(parameter.dtype)
+                )
+        return scalars
+
+    def check_size(self, kernel: Kernel, grid: Dimensions, block: Dimensions, asked: int) -> None:
+        """Refuse a launch that does not fit the device."""
+        self.kernel, self._shape = kernel, grid + block
+        self.shared_bytes = dynamic_bytes(asked, kernel.binary.dynamic_bytes)
+        self.device.check(kernel, self.name, grid, block, self.shared_bytes)
+
+    def take(self, scalars: Mapping[str, Any], must_align: bool = True) -> None:
+        """Take in the arrays. They may overlap, and the kernel may reach anywhere."""
+        kernel, self._is_opaque = self.kernel, True
+        if kernel.binary.raises is not None and not self.can_wait():
+            raise cannot_wait(DEBUG_WAITS)
+
+        arrays = {p.name: p for p in kernel.parameters if p.is_passed_by_address}
+        written = {name for name, p in arrays.items() if not p.readonly} - self._inputs
+        self.on_host = {n: self.values[n] for n in arrays if self._described[n][0] is HOST}
+        staging = self._staging(next(iter(self.on_host))) if self.on_host else None
+        if self._is_implicit:
+            self._follow(0, holds_it_up=True)
+        views = {
+            name: self.waits_for(name, self.values[name], must_align, name in written)
+            for name in arrays
+            if name not in self.on_host
+        }
+        if staging:
+            views |= staging.as_they_lie(self.on_host, self.scratch)
+            for name in self.on_host:  # its copy may have another alignment, and other strides
+                _as_taken(kernel, arrays[name], views[name].dtype).check(
+                    self.name, views[name], True
+                )
+            staging.outputs += ((x, views[n]) for n, x in self.on_host.items() if n in written)
+
+        self._fields: list[Any] = []
+        for name, _, ndim, *_ in kernel.parameters:
+            if name in scalars:
+                self._fields += words_of(scalars[name])
+            else:  # a record is passed by its address alone
+                self._fields.append(views[name].pointer if ndim is None else views[name])
+
+    def run(self) -> None:
+        """Queue the kernel."""
+        self._launch(self.kernel, self._shape, self._fields, self.shared_bytes)
+
+
+def _as_taken(kernel: Kernel, parameter: Parameter, given: Any) -> Parameter:
+    """Under `install`, an integer of the other sign passes as its bits, as in C and stock."""
+    return parameter.with_sign_of(given) if kernel.is_tolerant else parameter
+
+
+def _as_array(value: Any) -> Any:
+    """A record of NumPy's is a view of the array that it came from, and so is this."""
+    return np.asarray(value) if isinstance(value, np.void) else value

@@ -1,0 +1,181 @@
+"""A kernel's binder takes what Python would take, and nothing that it would refuse or type anew."""
+
+import enum
+import itertools
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from numba import cuda, float32, int32
+
+import numba_addrspace as nas
+from numba_addrspace._numba import typeof
+from tests.algorithms.support import assert_same, fetched
+from tests.runtime.test_loaded import reloaded
+from tests.support import launches
+from tests.tiers import covering
+
+WARM = 2  # the calls before there is a binder
+
+
+def axpy(out, x, factor):
+    for i in range(cuda.grid(1), len(out), cuda.gridsize(1)):
+        out[i] += factor * x[i]
+
+
+@launches
+@pytest.mark.parametrize("origin", ["jit", "signature", "install", "blob"])
+def test_any_sizes_addresses_and_scalars_take_no_python(origin, in_python, request):
+    if origin == "install":
+        request.getfixturevalue("installed")
+    kernel = {"jit": nas.jit, "install": cuda.jit}.get(origin, nas.jit("f8[:], f8[:], f8"))(axpy)
+    kernel = reloaded(kernel) if origin == "blob" else kernel
+    for size in 5, 6, 0, 1, 300, 7:
+        out, x = cuda.to_device(np.ones(size)), cuda.to_device(np.arange(size + 1.0))
+        kernel[1 + size % 3, 1 + size % 5](out, x[1:], size / 2)
+        assert_same(fetched(out), 1 + size / 2 * np.arange(1, size + 1))
+    assert len(in_python) == WARM + 1  # for the empty array, whose stride is 0
+
+
+def tell_layout(a, found):
+    found[0], found[1] = a.size, a[-1, 1]
+
+
+@launches
+def test_each_layout_gets_the_kernel_that_stock_would_choose():
+    kernel, values, found = (
+        nas.jit(tell_layout),
+        np.arange(24.0).reshape(4, 6),
+        cuda.device_array(2),
+    )
+    whole, fortran, chosen = cuda.to_device(values), cuda.to_device(values.T), []
+    views = [np.s_[:], np.s_[::2], np.s_[:, :3], np.s_[1:3], np.s_[:, 1:3]]
+    arrays = [
+        (d[view], h[view]) for view in views for d, h in [(whole, values), (fortran, values.T)]
+    ]
+    for array, on_host in arrays * 3:
+        kernel[1, 1](array, found)
+        assert fetched(found).tolist() == [on_host.size, on_host[-1, 1]]
+        chosen.append(typeof(array))
+    assert [signature[0] for signature in kernel.signatures] == list(dict.fromkeys(chosen))
+
+
+class Colour(enum.IntEnum):
+    RED, BLUE = 3, 4
+
+
+Pair = namedtuple("Pair", ["a", "b"])
+SCALARS = {
+    "int": [1, -(2**63), 2**63 - 1, 2**64 - 1, 7],
+    "narrow": [np.int8(-1), np.int8(127), np.uint16(65535), np.int8(3)],
+    "float": [0.5, -0.0, np.float32(0.1), np.float16(0.1), np.inf, np.float32(2)],
+    "bool": [True, False, np.True_, 2],
+    "complex": [1 - 2j, 3j, np.complex64(0.1 + 1j)],
+    "date": [np.datetime64(5, "s"), np.datetime64(5, "D")],
+}
+
+
+@covering(most=2)
+@launches
+@pytest.mark.parametrize("kind", SCALARS)
+def test_a_scalar_arrives_with_its_own_type_and_bits(kind):
+    @nas.jit
+    def store(out, value):
+        out[0] = value
+
+    for value in SCALARS[kind] * 3:
+        expected = np.array([value])
+        store[1, 1](out := cuda.device_array(1, expected.dtype), value)
+        assert fetched(out).tobytes() == expected.tobytes()
+
+
+@launches
+def test_tuples_hints_and_enums(in_python):
+    @nas.jit
+    def gather(out, pair, colour):
+        out[0] = pair.a[0] + pair.b[0] * pair.b[1] + colour.value
+
+    for n, colour in zip(range(5), itertools.cycle(Colour)):
+        out, a = cuda.device_array(1), cuda.to_device(np.full(1, 100.0 * n))
+        gather[1, 1](cuda.InOut(out), Pair(a, (n, 0.5)), colour)
+        assert fetched(out) == 100.5 * n + colour
+    assert len(in_python) == WARM
+
+
+def line(dtype=np.float32, size=16):
+    return cuda.to_device(np.zeros(size, dtype))
+
+
+ROWS = nas.CUDAArray(float32, 2, "A", alignment=16, aligned_rows=True, shape=(2, 4))
+REFUSALS = {
+    "`a` must have the dtype float32, and has float64": lambda: {"a": line(np.float64)},
+    r"`a` must be 1-D, and has the shape \(4, 4\)": lambda: {"a": line().reshape(4, 4)},
+    r"`a` must be contiguous in C order, and has .* strides \(8,\)": lambda: {"a": line()[::2]},
+    "the elements of `a` are not aligned to 4": lambda: {"a": line("u1", 17)[1:].view("f4")},
+    "`a` must be a NumPy array, or have DLPack": lambda: {"a": 1.5},
+    r"promises that `rows` has the shape \(2, 4\)": lambda: {"rows": line().reshape(4, 4)},
+    "`rows` is aligned to 16 bytes": lambda: {"rows": line().reshape(2, 8)[:, 1:5]},
+    r"has packed rows .* \(32, 8\)": lambda: {"rows": line().reshape(2, 8)[:, ::2]},
+    r"has packed rows .* \(20, 4\)": lambda: {"rows": line(size=10).reshape(2, 5)[:, :4]},
+    "`n` is 2147483648, which int32 cannot hold": lambda: {"n": 2**31},
+    "`n` must be a scalar of int32, and is of type float": lambda: {"n": 1.0},
+    r"takes a, rows, n, not a, rows, n, argument 4": lambda: {"more": 1},
+}
+
+
+@launches
+def test_a_signature_is_checked_before_and_after_there_is_a_binder():
+    @nas.jit((float32[::1], ROWS, int32))
+    def count(a, rows, n):
+        a[0] += n
+
+    for launches_before in 0, WARM + 1:
+        good = {"a": line(), "rows": line().reshape(2, 8)[:, :4], "n": 1}
+        for _ in range(launches_before):
+            count[1, 1](*good.values())
+        for message, change in REFUSALS.items():
+            with pytest.raises((TypeError, ValueError), match=message):
+                count[1, 1](*(good | change()).values())
+        assert fetched(good["a"])[0] == launches_before
+
+
+@launches
+def test_dynamic_shared_memory_is_what_is_asked_for_or_needed(in_python):
+    @nas.jit
+    def measure(out):
+        nas.shared.dynamic(16, float32)[0] = 1
+        out[0] = cuda.shared.array(0, np.uint8).size
+
+    out = cuda.device_array(1)
+    for asked in 0, 0, 8, 64, 100_000, 128, 63, 0:
+        measure[1, 1, 0, asked](out)
+        assert fetched(out) == max(asked, 64)
+    assert len(in_python) == WARM + 1
+
+
+@launches
+def test_a_size_that_cannot_be_is_refused_after_a_binder_too(backend):
+    kernel, x = nas.jit(axpy, launch_bounds=64), cuda.device_array(1)
+    for _ in range(WARM + 1):
+        kernel[1, 1](x, x, 0.0)
+    wrong = {
+        "threads in a block must be from 1 to 64, not 65": (1, 65),
+        "gridDim.x must be from 1 to 2147483647, not 4294967297": (2**32 + 1, 1),
+        "gridDim.y must be from 1 to 65535, not 0": ((1, 0), 1),
+        "it wants 300000 bytes of shared memory": (1, 1, 0, 300_000),
+        "dynamic shared memory must be from 0": (1, 1, 0, -1),
+    }
+    for message, configuration in wrong.items():
+        with pytest.raises((ValueError, nas.EmulationError), match=message):
+            kernel[configuration](x, x, 0.0)
+
+
+@launches
+def test_a_callback_is_called_at_each_launch():
+    configured, x, seen = nas.jit(axpy)[1, 1], cuda.device_array(1), []
+    for _ in range(WARM + 1):
+        configured(x, x, 0.0)
+    configured.pre_launch_callbacks.append(lambda _, launch: seen.append(launch.args[2]))
+    for factor in 1.0, 2.0, 3.0:
+        configured(x, x, factor)
+    assert seen == [1, 2, 3]
