@@ -9,7 +9,7 @@ READY := $(VENV)/ready-$(CUDA)
 # Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test test-all lint bench bench-algorithms bench-emulator bench-shipping upstream
+.PHONY: demo test test-all lint bench bench-algorithms bench-emulator bench-launches bench-shipping upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -29,7 +29,7 @@ lint: $(READY)
 bench-emulator: $(READY)
 	$(BIN)/python -m benchmarks.emulator
 
-# These four need a GPU.
+# These five need a GPU.
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
@@ -37,6 +37,10 @@ bench: $(READY)
 bench-algorithms: $(READY)
 	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) matplotlib torch
 	$(BIN)/python -m benchmarks.algorithms
+
+bench-launches: $(READY)
+	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) stumpy torch
+	$(BIN)/python -m benchmarks.launches
 
 bench-shipping: $(READY)
 	$(BIN)/python -m pip install -q $(CUDA:cu%=cupy-cuda%x)

@@ -1,21 +1,14 @@
-"""Host time: a warm launch, and a compile."""
+"""The time that a compile takes."""
 
 import functools
 import statistics
 import time
 
-import numpy as np
 from numba import cuda, float32, int32
 
 import numba_addrspace as nas
 from benchmarks import kernels
 
-LAUNCH_KERNELS = {
-    0: lambda: None,
-    1: lambda a: None,
-    4: lambda a, b, c, d: None,
-    16: lambda a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q: None,
-}
 SIGNATURES = {
     kernels.heat: (float32[:, :, ::1],) * 2 + (int32,),
     kernels.gemm: (float32[:, ::1],) * 3 + (int32,),
@@ -25,15 +18,14 @@ SIGNATURES = {
 }
 
 
-def compare(stock, typed, calls, rounds):
+def compare(stock, typed, rounds):
     """Return the median seconds for a call of each. They take turns, after an untimed round."""
 
     def seconds(call):
         cuda.synchronize()
         start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        return (time.perf_counter() - start) / calls
+        call()
+        return time.perf_counter() - start
 
     times = [(seconds(stock), seconds(typed)) for _ in range(rounds + 1)]
     return [statistics.median(column) for column in zip(*times[1:])]
@@ -69,16 +61,9 @@ def compile_afresh(jit, make):
 
 
 def main():
-    print("| arrays in a launch | stock, µs | typed, µs | typed / stock |\n|---|--:|--:|--:|")
-    for count, kernel in LAUNCH_KERNELS.items():
-        arrays = [cuda.to_device(np.zeros(8, np.float32)) for _ in range(count)]
-        calls = (functools.partial(jit(kernel)[128, 32], *arrays) for jit in (cuda.jit, nas.jit))
-        stock, typed = compare(*calls, calls=100, rounds=101)
-        print(f"| {count} | {stock * 1e6:.1f} | {typed * 1e6:.1f} | {typed / stock:.2f} |")
-
-    print("\n| kernel compiled | stock, ms | typed, ms | typed / stock |\n|---|--:|--:|--:|")
+    print("| kernel compiled | stock, ms | typed, ms | typed / stock |\n|---|--:|--:|--:|")
     makers = {item[0].__name__: lambda item=item: item for item in SIGNATURES.items()}
     for name, make in (makers | {"many_spaces": many_spaces}).items():
         calls = (functools.partial(compile_afresh, jit, make) for jit in (cuda.jit, nas.jit))
-        stock, typed = compare(*calls, calls=1, rounds=7)
+        stock, typed = compare(*calls, rounds=7)
         print(f"| `{name}` | {stock * 1e3:.0f} | {typed * 1e3:.0f} | {typed / stock:.2f} |")

@@ -16,7 +16,7 @@ if not cuda.is_available():
 import cupy
 import torch
 
-from benchmarks.algorithms import cases, cub, first_calls, host, results, sorting
+from benchmarks.algorithms import cases, cub, first_calls, results, sorting
 from benchmarks.algorithms.measuring import measure
 
 
@@ -38,7 +38,6 @@ show(results.sorting_table(found["sorting"]))
 found["first calls"] = first_calls.measure()
 show(results.first_call_table(found["first calls"]))
 
-found["host"] = host.measure()
 for name, (target, make_case) in cases.ROWS.items():
     found["rows"][name] = row = {"target": target}
     for column, (power, itemsize) in results.COLUMNS.items():

@@ -1,14 +1,11 @@
 """Checking and timing one case."""
 
-from unittest import mock
-
 import cupy
 
 from benchmarks.algorithms.results import OURS
 from benchmarks.timing import in_turn
+from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.inspection import median_ms
-from numba_addrspace.runtime.backend.gpu import Gpu
-from numba_addrspace.runtime.backend.launch_graphs import PAYS_OFF
 
 ROUNDS, REPEATS = 3, 15
 HOPELESS = 3  # times the fastest peer's time, past which a peer is timed only once
@@ -24,9 +21,9 @@ def is_right(case, run):
 
 
 def scratch_bytes(run):
-    with mock.patch.object(Gpu, "allocate", autospec=True, side_effect=Gpu.allocate) as allocate:
+    with launches.using(calls=(calls := [])):
         run()
-    return sum(call.args[1] for call in allocate.call_args_list)
+    return sum(made.view.nbytes for call in calls for made in call.made if made.array is None)
 
 
 def measure(case):
@@ -36,8 +33,6 @@ def measure(case):
     times = {name: median_ms(run, 1) for name, run in case.runs.items()}
     limit = HOPELESS * min(ms for name, ms in times.items() if name != OURS)
     rivals = [name for name, ms in times.items() if name == OURS or ms < max(limit, 0.1)]
-    for _ in range(PAYS_OFF):  # a plan builds its graph once, and that is not timed
-        case.runs[OURS]()
     runs = [case.runs[name] for name in rivals]
     times |= zip(rivals, in_turn(runs, lambda run: median_ms(run, REPEATS), ROUNDS))
     assert is_right(case, case.runs[OURS]), "a call that has been repeated gives a wrong result"

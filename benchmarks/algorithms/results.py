@@ -5,7 +5,6 @@ OURS = "ours"
 COLUMNS = {"2¹⁶": (16, 4), "2²⁰": (20, 4), "2²⁴": (24, 4), "2²⁸": (28, 4), "2²⁸, 8 bytes": (28, 8)}
 MAIN = "2²⁸"
 PEERS = "CUB", "CuPy", "PyTorch"
-HOST_PEERS = "cuda.compute", "CuPy", "PyTorch"
 
 
 def fastest_peer(cell):
@@ -32,16 +31,6 @@ def scratch(cell):
     ours, theirs = cell["scratch"]
     verdict = ", too much" if ours > max(2 * theirs, 1 << 20) else ""
     return f"{ours / 1024:.0f} / {theirs / 1024:.0f}{verdict}"
-
-
-def host_shares(calls):
-    """A plan on the library that suits it worse, against any peer at its best."""
-    shares = []
-    for call in calls.values():
-        peer = min(us for name, us in call.items() if name.startswith(HOST_PEERS))
-        ratio = peer / max(call["a plan, CuPy arrays"], call["a plan, tensors"])
-        shares.append(f"{ratio:.2f}{', missed' * (ratio < 1)}")
-    return "the fastest peer's time / the slower of the first two rows", *shares
 
 
 def against_each_peer(name, cell):
@@ -80,11 +69,6 @@ def tables(found):
 
     sizes = [(name, *(scratch(row[c]) for c in COLUMNS)) for name, row in rows]
     yield markdown(("scratch, ours / CUB's, KiB", *COLUMNS), sizes)
-
-    calls = found["host"]
-    contenders = next(iter(calls.values()))
-    times = [(name, *(f"{call[name]:.1f}" for call in calls.values())) for name in contenders]
-    yield markdown(("µs for a call", *calls), [*times, host_shares(calls)])
 
 
 def plot(found, path):

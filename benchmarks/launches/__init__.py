@@ -1,0 +1,1 @@
+"""What a launch or a call costs the host."""
