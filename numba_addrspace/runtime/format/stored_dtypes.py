@@ -14,7 +14,7 @@ Extent = Annotated[int, range(1 << 63)]
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)  # stored by its name, since its type string is "<V2"
 SCALAR_KINDS = "biufcmM"
-_TYPESTR = re.compile(r"[<|][a-zA-Z]\d{1,9}(\[\w+\])?")
+_TYPESTR = re.compile(r"[<|][a-zA-Z]\d{1,9}(\[\w+\])?|bfloat16")
 
 
 class _Record(NamedTuple):
@@ -55,9 +55,7 @@ def _read(spelled: str | _Record) -> np.dtype:
     if isinstance(spelled, _Record):
         given = spelled._asdict()
         given["formats"] = list(zip(spelled.formats, given.pop("shapes"), strict=True))
-    elif spelled != BFLOAT16.name and not _TYPESTR.fullmatch(
-        spelled
-    ):  # NumPy would parse much else
+    elif not _TYPESTR.fullmatch(spelled):  # NumPy would parse much else
         raise ValueError(f"{spelled[:40]!r} is no dtype")
     try:
         dtype = np.dtype(given)
