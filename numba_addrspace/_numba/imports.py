@@ -53,6 +53,7 @@ NAMES = {
     # Dispatch and code generation
     "CUDADispatcher": "numba.cuda.dispatcher:CUDADispatcher",
     "Kernel": "numba.cuda.dispatcher:_Kernel",
+    "ForAll": "numba.cuda.dispatcher:ForAll",
     "LaunchConfiguration": "numba.cuda.dispatcher:_LaunchConfiguration",
     "PerformanceWarning": "numba.cuda.core.errors:NumbaPerformanceWarning",
     "Stream": "numba.cuda.cudadrv.driver:Stream",

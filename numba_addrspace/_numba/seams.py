@@ -157,6 +157,7 @@ host_buffer = Seam("numba.cuda.cudadrv.driver", "_workaround_for_datetime", "obj
 
 # Launches and the driver. These are wrapped on first use, since they lie on a warm launch's path.
 configure = DormantSeam(_DISPATCHER, "configure", "self griddim blockdim")
+for_all = DormantSeam(_DISPATCHER, "forall", "self ntasks")
 call_kernel = DormantSeam(_DISPATCHER, "call", "self args launch_config")
 synchronizations = [
     DormantSeam(f"numba.cuda.cudadrv.driver:{owner}", "synchronize", "self")

@@ -55,6 +55,7 @@ def install() -> None:
     """Type every `@cuda.jit` kernel that is compiled from now until `uninstall`."""
     global _installed
     seams.configure.activate()
+    seams.for_all.activate()
     _installed = True
 
 

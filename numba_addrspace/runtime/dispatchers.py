@@ -10,6 +10,7 @@ import numpy as np
 from numba import cuda, types
 
 from numba_addrspace._numba import (
+    ForAll,
     LaunchConfiguration,
     PerformanceWarning,
     Stream,
@@ -39,6 +40,7 @@ from numba_addrspace.runtime.stock_launches import (
     check_as_bound_by_stock,
     launch_as_stock,
 )
+from numba_addrspace.runtime.stub.bytecode import Binder, UnboundError
 
 
 @seams.new_dispatcher
@@ -52,6 +54,8 @@ def _adopt_if_typed(stock: Callable[..., None], dispatcher: Any, *args: Any, **k
 def _adopt_compiled(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
     if mode_of(dispatcher).typed:
         _adopt(dispatcher)
+    if launcher := vars(dispatcher).get("_addrspace_launcher"):
+        launcher.forget()  # after `recompile`, or with a better signature, a binder would be stale
     return stock(dispatcher, sig)
 
 
@@ -64,6 +68,15 @@ def _adopt_configured(stock: Callable[..., Any], dispatcher: Any, *args: Any, **
     return dispatcher.configure(*args, **kws)
 
 
+@seams.for_all
+@opaque
+def _adopt_for_all(stock: Callable[..., Any], dispatcher: Any, *args: Any, **kws: Any) -> Any:
+    if not mode_of(dispatcher).typed:
+        return stock(dispatcher, *args, **kws)
+    _adopt(dispatcher)
+    return dispatcher.forall(*args, **kws)
+
+
 @seams.call_kernel
 def _call_plain(stock: Callable[..., None], dispatcher: Any, *args: Any) -> None:
     _launch(dispatcher, *args)
@@ -72,9 +85,11 @@ def _call_plain(stock: Callable[..., None], dispatcher: Any, *args: Any) -> None
 def _adopt(dispatcher: Any) -> None:
     """Give it attributes in front of its class's methods, since numba-cuda makes no subclass."""
     if "call" not in vars(dispatcher):
-        methods = {"configure": _configure, "call": _first_call, "specialize": _specialize}
+        methods = {"configure": _configure, "forall": _for_all, "specialize": _specialize}
         bound = {name: MethodType(method, dispatcher) for name, method in methods.items()}
-        vars(dispatcher).update(bound, typeof_pyval=_type_of)
+        each = Launcher(lambda args, for_all: ForAll.__call__(for_all, *args), _trace_for_all)
+        vars(dispatcher).update(bound, typeof_pyval=_type_of, _addrspace_for_all=each)
+        vars(dispatcher)["call"] = MethodType(_first_call, dispatcher)
 
 
 @opaque
@@ -89,7 +104,7 @@ def _configure(
 @opaque
 def _first_call(dispatcher: Any, *args: Any) -> None:
     launcher = Launcher(functools.partial(_launch, dispatcher), trace_kernel)
-    vars(dispatcher)["call"] = untraced(launcher.go_native)
+    vars(dispatcher).update(call=untraced(launcher.go_native), _addrspace_launcher=launcher)
     launcher.run(*args)
 
 
@@ -99,6 +114,36 @@ def _specialize(dispatcher: Any, *args: Any) -> Any:
 
 
 opaque(LaunchConfiguration.__call__)
+
+
+@opaque
+def _for_all(
+    dispatcher: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+) -> Any:
+    return untraced(_ForAll, dispatcher, ntasks, tpb, stream, sharedmem)
+
+
+class _ForAll(ForAll):
+    """Stock's types the arguments and asks for a block's size at each call."""
+
+    @opaque
+    def __call__(self, *args: Any) -> None:
+        self.dispatcher._addrspace_for_all.run(args, self)
+
+
+def _trace_for_all(call: Any, given: tuple[Any, ...], result: None) -> Binder:
+    if not isinstance(call, KernelCall):
+        raise UnboundError
+    traced, threads = given[1], call.shape[3]
+    dispatcher, asked = traced.dispatcher, (traced.thread_per_block, traced.sharedmem)
+
+    def configure(each: Any) -> Any:
+        if (each.thread_per_block, each.sharedmem) != asked:
+            return None
+        blocks = -(-each.ntasks // threads)
+        return _configure(dispatcher, blocks, threads, each.stream, each.sharedmem)
+
+    return trace_kernel(call, given, result, configure)
 
 
 @functools.lru_cache(maxsize=256)

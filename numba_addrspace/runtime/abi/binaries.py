@@ -95,17 +95,15 @@ class Kernel:
     # Why it works only in this process, if so. It may then touch memory that it is not passed.
     not_portable: str | None = None
     is_tolerant = False  # as one that `install` has typed is
+    is_for_one_configuration = False  # it was compiled for a grid, a block and shared bytes
 
     def __init__(self, binary: Binary, packed_listing: bytes | None) -> None:
         self.binary, self.packed_listing = binary, packed_listing
         self._lay_out(binary.threads, binary.parameters)
 
     def _lay_out(self, threads: int, parameters: tuple[Parameter, ...]) -> None:
-        self.threads, self.parameters, self.layout = (
-            threads,
-            parameters,
-            ParameterLayout(parameters),
-        )
+        self.threads, self.parameters = threads, parameters
+        self.layout = ParameterLayout(parameters)
         self.functions: dict[int, Any] = {}  # by the GPU that has loaded it
 
     def exception(self, code: int) -> Raised:

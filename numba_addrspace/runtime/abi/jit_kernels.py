@@ -33,6 +33,7 @@ class JitKernel(Kernel):
         self.listing = self.compiled = compiled  # the emulator translates it
         self.is_tolerant, sizes = needs.mode.tolerant, (needs.dynamic_bytes, needs.moved_bytes)
         self.binary = _Entry(compiled.entry_name, *sizes, compiled.cooperative, raises_of(compiled))
+        self.is_for_one_configuration = compiled.launch_config_sensitive
         try:
             parameters = parameters_of(function_of(compiled), needs.parameters)
         except TypeError:

@@ -4,7 +4,7 @@ import enum
 import functools
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,14 @@ from numba_addrspace.runtime.launch.tracing import Trace, leaves_in
 from numba_addrspace.runtime.stub.bytecode import Binder, Object, Place, UnboundError, Word
 
 
-def trace_kernel(call: Any, given: tuple[Any, ...], result: None) -> Binder:
-    """Return a binder that takes the arguments, and a configuration that has `brackets`."""
-    args, configuration, *_ = given
+def trace_kernel(
+    call: Any, given: tuple[Any, ...], result: None, configure: Callable[[Any], Any] | None = None
+) -> Binder:
+    """Return a binder that takes the arguments, and then a configuration that has `brackets`.
+
+    With `configure`, it takes what that makes a configuration of.
+    """
+    args, configuration = given[0], configure(given[1]) if configure else given[1]
     is_ours = isinstance(call, KernelCall) and getattr(configuration, "brackets", None)
     if not is_ours or call.kernel.binary.raises is not None or configuration.pre_launch_callbacks:
         raise UnboundError
@@ -58,7 +63,8 @@ def trace_kernel(call: Any, given: tuple[Any, ...], result: None) -> Binder:
         for p in kernel.parameters
         for field in arrays.get(p) or itertools.islice(fields, len(p.fields))
     ]
-    launch = kernel, *_read_brackets(code.argument(1), configuration, call), call.stream, table
+    configured = code.call(configure, code.argument(1)) if configure else code.argument(1)
+    launch = kernel, *_read_brackets(configured, configuration, call), call.stream, table
     trace.guard_backend()
     trace.queue([("launch", launch) if step[0] == "launch" else step for step in call.steps])
     return code.finish(None)
@@ -134,6 +140,8 @@ def _read_brackets(argument: Object, configuration: Any, call: KernelCall) -> tu
     *shape, asked = (brackets.load(at) for at in range(0, BRACKETS.size - 8, 8))
     *_, traced, handle = BRACKETS.unpack(configuration.brackets)
     brackets.require_at(BRACKETS.size - 8, handle)
+    if call.kernel.is_for_one_configuration:
+        argument.attribute("brackets").require_equal(configuration.brackets)
     if needed := call.kernel.binary.dynamic_bytes:
         (asked < needed).require(traced < needed)
     return shape, needed if traced < needed else asked

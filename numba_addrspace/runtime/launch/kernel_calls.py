@@ -82,7 +82,7 @@ class KernelCall(Call):
 
     def check_size(self, kernel: Kernel, grid: Dimensions, block: Dimensions, asked: int) -> None:
         """Refuse a launch that does not fit the device."""
-        self.kernel, self._shape = kernel, grid + block
+        self.kernel, self.shape = kernel, grid + block
         self.shared_bytes = dynamic_bytes(asked, kernel.binary.dynamic_bytes)
         self.device.check(kernel, self.name, grid, block, self.shared_bytes)
 
@@ -120,7 +120,7 @@ class KernelCall(Call):
 
     def run(self) -> None:
         """Queue the kernel."""
-        self._launch(self.kernel, self._shape, self._fields, self.shared_bytes)
+        self._launch(self.kernel, self.shape, self._fields, self.shared_bytes)
 
 
 def _as_taken(kernel: Kernel, parameter: Parameter, given: Any) -> Parameter:

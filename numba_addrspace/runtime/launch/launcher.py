@@ -39,6 +39,10 @@ class Launcher:
             self.run = dispatcher_of(self._state)
         return self.run
 
+    def forget(self) -> None:
+        """Drop all binders."""
+        self._state[0] = ()
+
     def _call(self, *args: Any) -> Any:
         if scopes.logs or launches.current().calls is not None:  # another launcher is tracing
             return self._function(*args)

@@ -7,6 +7,8 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from numba import cuda, float32, int32
+from numba.cuda import launchconfig
+from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
 from numba_addrspace._numba import typeof
@@ -35,6 +37,60 @@ def test_any_sizes_addresses_and_scalars_take_no_python(origin, in_python, reque
         kernel[1 + size % 3, 1 + size % 5](out, x[1:], size / 2)
         assert_same(fetched(out), 1 + size / 2 * np.arange(1, size + 1))
     assert len(in_python) == WARM + 1  # for the empty array, whose stride is 0
+
+
+def tell_sizes(sizes, x):
+    sizes[0], sizes[1], sizes[2] = cuda.gridDim.x, cuda.blockDim.x, x
+
+
+@launches
+@pytest.mark.parametrize("jit", [nas.jit, cuda.jit])
+def test_forall_takes_no_python_and_keeps_to_each_block_and_type(jit, installed, in_python):
+    kernel, sizes, most = jit(launch_bounds=64)(tell_sizes), cuda.device_array(3), 64
+    for tasks in 1, 100, 3000:
+        for tpb, x in [(0, 1), (0, 1), (32, 2), (8, 3), (8, 0.5)]:
+            kernel.forall(tasks, tpb)(sizes, x)
+            assert fetched(sizes).tolist() == [-(-tasks // (tpb or most)), tpb or most, x]
+    assert len(in_python) == 5
+    kernel.forall(0)(sizes, 7)
+    assert fetched(sizes)[2] == 0.5
+
+
+@launches
+def test_a_kernel_that_is_compiled_for_its_configuration_keeps_to_that():
+    @intrinsic
+    def block_when_compiled(typing_context):
+        def emit(context, builder, signature, args):
+            configuration = launchconfig.ensure_current_launch_config()
+            configuration.dispatcher.mark_launch_config_sensitive()
+            return context.get_constant(int32, configuration.blockdim[0])
+
+        return int32(), emit
+
+    @nas.jit
+    def kernel(found):
+        found[0] = block_when_compiled()
+
+    found = cuda.device_array(1)
+    for threads in 1, 1, 1, 2, 2, 2, 1:
+        kernel[1, threads](found)
+        assert fetched(found)[0] == threads
+
+
+@launches
+def test_a_later_signature_that_fits_better_is_used():
+    @nas.jit(["f8[:], f4", "i8[:], i8"])
+    def kernel(found, x):
+        found[0] = x
+
+    found = cuda.device_array(1)
+    for _ in range(WARM + 1):
+        kernel[1, 1](found, 0.1)
+    kernel.disable_compile(False)
+    kernel.compile("f8[:], f8")
+    kernel.disable_compile()
+    kernel[1, 1](found, 0.1)
+    assert fetched(found)[0] == 0.1
 
 
 def tell_layout(a, found):
