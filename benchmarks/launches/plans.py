@@ -86,9 +86,11 @@ def measure(make, inputs, shape, expected):
         for _ in range(CALLS)
     ]
     tensors = [list(map(torch.from_dlpack, arrays)) for arrays in calls]
+    uneven = [[a[: N - n] if a.ndim else a for a in arrays] for n, arrays in enumerate(calls)]
     contenders = {
         "a plan, CuPy arrays": (found["plan"], calls),
         "a plan, tensors": (found["plan"], tensors),
+        "200 sizes in turn, a plan, CuPy arrays": (found["plan"], uneven),
         **{peer: (found[peer], tensors if peer == "PyTorch" else calls) for peer in PEERS},
         "our function, CuPy arrays, no `out`": (found["function"], calls),
         "our function, tensors, no `out`": (found["function"], tensors),
@@ -96,7 +98,7 @@ def measure(make, inputs, shape, expected):
     }
     times = microseconds({name: each_call(*each) for name, each in contenders.items()})
     for name, (call, given) in contenders.items():
-        for arrays, (*sources, out) in list(zip(given, calls))[::20]:
+        for arrays, (*sources, out) in list(zip(given, uneven if given is uneven else calls))[::20]:
             out.fill(-1)
             result = call(*arrays)
             result = out if name == "cuda.compute" else cupy.from_dlpack(result)

@@ -1,6 +1,7 @@
 """A launch of a kernel, brackets and all, against RawKernel's, Triton's and stock's."""
 
 import functools
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
@@ -35,6 +36,10 @@ def fma3(out, a, b, c):
     out[i] = a[i] * b[i] + c[i]
 
 
+def touch_all(a, b, c, d):
+    a[0] = b[0] = c[0] = d[0] = 0
+
+
 @triton.jit
 def triton_fma3(out, a, b, c, THREADS: tl.constexpr):
     i = tl.program_id(0) * THREADS + tl.arange(0, THREADS)
@@ -49,6 +54,11 @@ def bracketed(kernel, calls, stream=0):
 def plain_brackets(kernel, calls):
     for arrays in calls:
         kernel[BLOCKS, THREADS](*arrays)
+
+
+def for_all(kernel, calls):
+    for arrays in calls:
+        kernel.forall(N)(*arrays)
 
 
 def raw(calls):
@@ -87,6 +97,7 @@ def library_rows():
             "RawKernel",
             bind(raw, calls),
         ),
+        "the same, with `forall`": (bind(for_all, typed, calls), "RawKernel", bind(raw, calls)),
         "4 tensors": (bind(plain_brackets, typed, tensors), "Triton", bind(with_triton, tensors)),
         "the same, on a side stream that is named": (
             bind(within, aside, bracketed, typed, tensors, aside),
@@ -111,9 +122,17 @@ def library_rows():
         yield name, times["ours"], peer, times[peer]
 
 
-def numba_rows():
-    for count, kernel in EMPTY.items():
-        calls = [[cuda.device_array(8, np.float32) for _ in range(count)] for _ in range(CALLS)]
+def only_the_interface(size, dtype):
+    array = cupy.zeros(size, dtype)
+    return SimpleNamespace(array=array, __cuda_array_interface__=array.__cuda_array_interface__)
+
+
+def stock_rows():
+    cases = [(f"{count} of Numba's arrays", count, cuda.device_array) for count in EMPTY]
+    cases += ("4 NumPy arrays", 4, np.zeros), ("4 with only the interface", 4, only_the_interface)
+    for case, count, make in cases:
+        kernel = EMPTY[count] if make is cuda.device_array else touch_all
+        calls = [[make(8, np.float32) for _ in range(count)] for _ in range(CALLS)]
         jits = {"ours": nas.jit, "stock": cuda.jit}
         times = microseconds(
             {
@@ -121,12 +140,12 @@ def numba_rows():
                 for name, jit in jits.items()
             }
         )
-        yield f"{count} of Numba's arrays", times["ours"], "stock", times["stock"]
+        yield case, times["ours"], "stock", times["stock"]
 
 
 def table():
     rows = [
         (name, f"{ours:.1f}", peer, f"{theirs:.1f}", f"{ours / theirs:.2f}")
-        for name, ours, peer, theirs in (*library_rows(), *numba_rows())
+        for name, ours, peer, theirs in (*library_rows(), *stock_rows())
     ]
     return markdown(("a launch with", "ours, µs", "peer", "its µs", "ours / its"), rows)
