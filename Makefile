@@ -3,6 +3,7 @@ PYTHON ?= python3
 CUDA ?= cu13
 VENV ?= .venv
 CONSTRAINTS ?=
+EXTRAS ?= dev
 
 BIN := $(VENV)/bin
 READY := $(VENV)/ready-$(CUDA)
@@ -52,5 +53,5 @@ upstream: $(READY)
 $(READY): pyproject.toml $(CONSTRAINTS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)] and "Python 3.11 or 3.12 is needed")'
 	$(PYTHON) -m venv --clear $(VENV)
-	$(BIN)/python -m pip install -q $(addprefix -c ,$(CONSTRAINTS)) -e '.[$(CUDA),dev]'
+	$(BIN)/python -m pip install -q $(addprefix -c ,$(CONSTRAINTS)) -e '.[$(CUDA),$(EXTRAS)]'
 	touch $@
