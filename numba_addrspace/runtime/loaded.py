@@ -16,7 +16,7 @@ from numba_addrspace.runtime.abi.jit_kernels import with_inputs_marked
 from numba_addrspace.runtime.abi.parameters import Parameter
 from numba_addrspace.runtime.dynamo import opaque
 from numba_addrspace.runtime.launch.kernel_binders import trace_kernel
-from numba_addrspace.runtime.launch.kernel_calls import KernelCall, packed
+from numba_addrspace.runtime.launch.kernel_calls import KernelCall, named, packed
 from numba_addrspace.runtime.launch.launcher import Launcher
 from numba_addrspace.runtime.log import journal
 from numba_addrspace.runtime.log.entries import Configuration
@@ -33,7 +33,7 @@ class _Configured(NamedTuple):
 
 
 @functools.lru_cache(maxsize=128)
-def _configured(grid: Any, block: Any, handle: int, shared_bytes: int) -> _Configured:
+def _between_brackets(grid: Any, block: Any, handle: int, shared_bytes: int) -> _Configured:
     grid, block = normalize_dimensions(grid, block)
     sizes = Configuration.of(grid, block, shared_bytes)
     return _Configured(sizes, packed(*sizes, handle))
@@ -84,7 +84,7 @@ class LoadedKernel(Stored):
         grid, block, stream, shared_bytes = (*configuration, 0, 0)[:4]
         if isinstance(grid, list) or isinstance(block, list):
             grid, block = normalize_dimensions(grid, block)
-        configured = _configured(grid, block, handle_of(stream := stream or 0), shared_bytes)
+        configured = _between_brackets(grid, block, handle_of(stream := stream or 0), shared_bytes)
         return functools.partial(self._run, configured, stream)
 
     @opaque
@@ -105,9 +105,7 @@ class LoadedKernel(Stored):
                 call.run()
 
     def _named(self, args: Sequence[Any]) -> dict[str, Any]:
-        if len(args) != len(self._arguments):
-            raise TypeError(f"{self.name} takes {len(self._arguments)} arguments, not {len(args)}")
-        return dict(zip(self._arguments, args, strict=True))
+        return named(self.name, self._arguments, args)
 
     def _choose(self, call: KernelCall) -> tuple[Kernel, dict[str, Any]]:
         """Return the signature that fits best, and the scalars as it takes them."""

@@ -1,7 +1,6 @@
 """Launches whose arguments numba-cuda binds: of plain kernels, and of what only it can pass."""
 
 import functools
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +13,6 @@ from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel, dynamic_bytes
-from numba_addrspace.compiler.kernels import function_of
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.parameters import Parameter, parts_of, unhinted
 from numba_addrspace.runtime.arrays import adapter_of, is_array
@@ -66,8 +64,7 @@ def check_as_bound_by_stock(kernel: JitKernel, launch: KernelLaunch) -> None:
     compiled, device = kernel.compiled, device_numbered(None)
     device.raise_posted()
     device.prepare(kernel)
-    names = inspect.signature(function_of(compiled)).parameters
-    for each in zip(names, compiled.needs.parameters, launch.args, strict=False):
+    for each in zip(kernel.names, compiled.needs.parameters, launch.args, strict=False):
         for parameter, value in _arrays_in(*each):
             has_promise = parameter.shape is not None or parameter.alignment
             if has_promise or (is_array(value) and not compiled.extensions):  # which may convert it
@@ -81,7 +78,12 @@ def _arrays_in(name: str, declared: types.Type, value: Any) -> Iterator[tuple[Pa
         for n, each in enumerate(zip(declared, value, strict=False)):
             yield from _arrays_in(f"{name}[{n}]", *each)
     elif isinstance(declared, types.Array) and not isinstance(value, CORES_OWN):
-        try:
-            yield next(parts_of(name, declared)), unhinted(value)
-        except TypeError:  # NumPy has no such dtype
-            return
+        yield from ((parameter, unhinted(value)) for parameter in _parameters(name, declared))
+
+
+@functools.lru_cache(maxsize=1024)
+def _parameters(name: str, declared: types.Array) -> list[Parameter]:
+    try:
+        return list(parts_of(name, declared))
+    except TypeError:  # NumPy has no such dtype
+        return []

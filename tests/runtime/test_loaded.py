@@ -94,7 +94,9 @@ REFUSALS = {
     "`factor` must be a scalar of int32, and is of type float": {"factor": lambda: 1.5},
     "`factor` must be a scalar of int32, and is of type ndarray": {"factor": lambda: X},
     "`factor` is 2147483648, which int32 cannot hold": {"factor": lambda: 1 << 31},
-    r"takes out, x, factor, not out, x, factor\[0\]": {"factor": lambda: (1,)},
+    r"takes the values .out, x, factor., and was given .out, x, factor\[0\]": {
+        "factor": lambda: (1,)
+    },
     "takes 3 arguments, not 4": {"more": lambda: 1},
 }
 

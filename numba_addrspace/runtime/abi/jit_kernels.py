@@ -1,5 +1,6 @@
 """A kernel of a dispatcher's, as the launcher takes it. numba-cuda still loads it."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class JitKernel(Kernel):
         self.is_tolerant, sizes = needs.mode.tolerant, (needs.dynamic_bytes, needs.moved_bytes)
         self.binary = _Entry(compiled.entry_name, *sizes, compiled.cooperative, raises_of(compiled))
         self.is_for_one_configuration = compiled.launch_config_sensitive
+        self.names = tuple(inspect.signature(function_of(compiled)).parameters)
         try:
             parameters = parameters_of(function_of(compiled), needs.parameters)
         except TypeError:

@@ -61,14 +61,14 @@ class Parameter(NamedTuple):
             return self
         other = np.dtype(f"{'i' if self.dtype.kind == 'u' else 'u'}{self.dtype.itemsize}")
         if isinstance(value, int | np.integer):
-            differs = value < 0 if other.kind == "i" else value > np.iinfo(self.dtype).max
+            differs = _holds(other, value) and not _holds(self.dtype, value)
         else:
             differs = isinstance(value, np.dtype) and value == other
         return self._replace(dtype=AnyDtype(other)) if differs else self
 
     def check(self, kernel: str, view: View, is_writable: bool) -> None:
         """Refuse an array that the kernel was not compiled for."""
-        if view.dtype != self.dtype:
+        if view.dtype != self.dtype and not _is_same(view.dtype, self.dtype):
             raise TypeError(f"`{self.name}` must have the dtype {self.dtype}, and has {view.dtype}")
         if len(view.shape) != (ndim := self.ndim or 0):
             raise TypeError(f"`{self.name}` must be {ndim}-D, and has the shape {view.shape}")
@@ -76,7 +76,8 @@ class Parameter(NamedTuple):
             problem = f"`{self.name}` must be contiguous in {self.layout} order"
             raise TypeError(f"{problem}, and has the shape {view.shape} and strides {view.strides}")
         if not (is_writable or self.readonly):
-            raise ValueError(f"`{self.name}` is read-only")
+            problem = f"`{self.name}` is read-only, and {kernel} may write it"
+            raise ValueError(f"{problem}: if it never does, wrap the array in `cuda.In`")
         for breach in self._breaches(view):
             promise = f"its signature promises that `{self.name}` {breach}"
             raise ValueError(f"cannot launch {kernel}: {promise}")
@@ -110,6 +111,22 @@ class Parameter(NamedTuple):
         except OverflowError:
             pass
         raise ValueError(f"`{self.name}` is {reprlib.repr(value)}, which {self.dtype} cannot hold")
+
+
+def _holds(dtype: np.dtype, integer: Any) -> bool:
+    return np.iinfo(dtype).min <= integer <= np.iinfo(dtype).max
+
+
+def _is_same(a: np.dtype, b: np.dtype) -> bool:
+    """Numba lists a record's fields by their offsets, where NumPy keeps their order."""
+    if a.fields is None or b.fields is None:
+        return a == b
+    return (a.itemsize, a.fields.keys()) == (b.itemsize, b.fields.keys()) and all(
+        a.fields[name][1] == b.fields[name][1]
+        and a[name].shape == b[name].shape
+        and _is_same(a[name].base, b[name].base)
+        for name in a.fields
+    )
 
 
 def _is_exact(held: Any, value: Any) -> bool:

@@ -73,6 +73,8 @@ class View:
 
     def is_packed(self, order: str) -> bool:
         """Tell whether the elements are contiguous, in "C" or in "F" order."""
+        if self.strides == (self.dtype.itemsize,):
+            return True
         packed = packed_strides(self.shape, self.dtype.itemsize, order)
         steps = zip(self.shape, self.strides, packed, strict=True)
         return not self.size or all(n == 1 or stride == wanted for n, stride, wanted in steps)

@@ -4,6 +4,7 @@ from typing import Any
 
 from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.dispatch.streams import LEGACY, exported
+from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.arrays import capsules
 from numba_addrspace.runtime.arrays.interface import (
     ArrayAdapter,
@@ -11,6 +12,8 @@ from numba_addrspace.runtime.arrays.interface import (
     off_device,
     ordinal_of,
 )
+from numba_addrspace.runtime.backend.devices import Device
+from numba_addrspace.runtime.stub.bytecode import Object, UnboundError
 
 
 class DLPackAdapter(ArrayAdapter):
@@ -25,6 +28,10 @@ class DLPackAdapter(ArrayAdapter):
         view, is_writable, capsule = capsules.borrow(array, consumer)
         ordinal = ordinal_of(name, view) if is_emulating() else ordinal
         return view, ordinal, waiting, is_writable, capsule
+
+    def trace(self, array: Object, example: Any, device: Device) -> View:
+        """Each export makes a capsule that has to be kept, and may queue a wait."""
+        raise UnboundError
 
 
 class JaxAdapter(DLPackAdapter):

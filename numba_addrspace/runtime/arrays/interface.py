@@ -77,7 +77,17 @@ class ArrayAdapter:
 
         It guards all but the address, the extents and the strides, which are words in the result.
         """
-        raise UnboundError
+        view, *rest, _ = self.describe("", example, None)
+        wanted, rank = (view.dtype, *rest), len(view.shape)
+
+        def read(other: Any) -> tuple[Any, ...] | None:
+            view, *rest, _ = self.describe("", other, None)
+            is_alike = (view.dtype, *rest) == wanted
+            return (view.pointer, view.shape, view.strides) if is_alike else None
+
+        pointer, shape, strides = array.code.call(read, array).items(3)
+        words: Any = pointer.integer(), shape.integers(rank), strides.integers(rank), view.dtype
+        return View(*words)
 
     def trace_address(self, array: Object) -> Word:
         """Have it read the address of one that `allocator` has made."""

@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from cuda.bindings import driver
@@ -11,6 +11,7 @@ from cuda.bindings import driver
 from numba_addrspace.compiler.dispatch.streams import LEGACY
 
 ORDINAL = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+_ASK_ORDINAL = ctypes.byref(ctypes.c_int(ORDINAL))
 
 
 def checked(outcome: tuple[Any, ...]) -> Any:
@@ -35,6 +36,12 @@ def entry_point(name: str) -> int:
     return int(found[1])
 
 
+@functools.cache
+def with_four_words(name: str) -> Callable[..., int]:
+    """Return a function that takes four integers or pointers, and gives its status."""
+    return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)(entry_point(name))
+
+
 def driver_version() -> tuple[int, int]:
     """Return the newest CUDA that the driver supports."""
     major, rest = divmod(checked(driver.cuDriverGetVersion()), 1000)
@@ -50,10 +57,8 @@ def device_attribute(ordinal: int, name: str) -> int:
 def ordinal_at(pointer: int) -> int | None:
     """Return the GPU that an address belongs to, if the driver knows it."""
     ordinal = ctypes.c_int(-1)  # cuda.bindings would give 0 for an address that is unknown
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)
-    ask = signature(entry_point("cuPointerGetAttributes"))
     answers = ctypes.c_void_p(ctypes.addressof(ordinal))
-    ask(1, ctypes.byref(ctypes.c_int(ORDINAL)), ctypes.byref(answers), pointer)
+    with_four_words("cuPointerGetAttributes")(1, _ASK_ORDINAL, ctypes.byref(answers), pointer)
     return ordinal.value if ordinal.value >= 0 else None
 
 

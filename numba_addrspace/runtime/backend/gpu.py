@@ -30,6 +30,7 @@ from numba_addrspace.runtime.backend.driver_calls import (
     entry_point,
     fail,
     is_capturing,
+    with_four_words,
 )
 from numba_addrspace.runtime.backend.functions import LoadedFunction
 from numba_addrspace.runtime.backend.pools import Pool, new_pool
@@ -43,7 +44,6 @@ NO_GPU = (
 # `CUlaunchConfig`: grid, block, dynamic shared bytes, stream, and the attributes and their number.
 _CONFIGURATION = struct.Struct("7I4x3Q")
 _COOPERATIVE = struct.pack("I4xi60x", driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1)
-_LAUNCH = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)
 
 
 class Gpu:
@@ -62,7 +62,7 @@ class Gpu:
         self.multiprocessors, self.l2_bytes = ask("MULTIPROCESSOR_COUNT"), ask("L2_CACHE_SIZE")
         self._idle_streams: dict[Hashable, list[Any]] = defaultdict(list)
         self._pool = new_pool(ordinal, is_shared=True)
-        self._launch = _LAUNCH(entry_point("cuLaunchKernelEx"))
+        self._launch = with_four_words("cuLaunchKernelEx")
 
     @property
     def _primary_context(self) -> Any:
@@ -244,10 +244,11 @@ def _address_of(contents: bytes) -> int:
     return ctypes.cast(ctypes.c_char_p(contents), ctypes.c_void_p).value or 0
 
 
-def _rest_of_configuration(kernel: Kernel, shared_bytes: Any, stream: int) -> list[Any]:
+def _rest_of_configuration(kernel: Kernel, shared_bytes: Any, stream: Any) -> list[Any]:
     """Return the fields that follow the grid and the block."""
     attributes = (_address_of(_COOPERATIVE), 1) if kernel.binary.cooperative else (0, 0)
-    return [shared_bytes + kernel.binary.moved_bytes, exported(stream), *attributes]
+    handle = stream if isinstance(stream, Word) else exported(stream)
+    return [shared_bytes + kernel.binary.moved_bytes, handle, *attributes]
 
 
 def _memset(pattern: bytes) -> str:

@@ -16,35 +16,41 @@ from numba_addrspace.runtime.stub.bytecode import Bytecode
 _BYTES = 1 << 20
 _FLAGS = driver.CU_MEMHOSTREGISTER_PORTABLE | driver.CU_MEMHOSTREGISTER_DEVICEMAP
 
-_memory = mmap.mmap(-1, _BYTES)
-_address = ctypes.addressof(ctypes.c_char.from_buffer(_memory))
 _slots: dict[Posted, int] = {}
 _used = ctypes.c_size_t(0)  # their number, where a binder can read it
 _lock = concurrency.Lock()
 
 
+@concurrency.once
+def _mapping() -> tuple[mmap.mmap, int]:
+    """A fork would share it. So it is made only once CUDA has started, which no child can use."""
+    memory = mmap.mmap(-1, _BYTES)
+    return memory, ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+
 def slot_for(posted: Posted) -> int:
     """Return the address of a text's byte, on the current GPU."""
+    _, address = _mapping()
     with _lock():
-        if ordinal_at(_address) is None:
-            checked(driver.cuMemHostRegister(_address, _BYTES, _FLAGS))
+        if ordinal_at(address) is None:
+            checked(driver.cuMemHostRegister(address, _BYTES, _FLAGS))
         if posted not in _slots and len(_slots) == _BYTES:
             raise RuntimeError(f"a process can load at most {_BYTES} places that raise")
         slot = _slots.setdefault(posted, len(_slots))
         _used.value = len(_slots)
-    return int(checked(driver.cuMemHostGetDevicePointer(_address, 0))) + slot
+    return int(checked(driver.cuMemHostGetDevicePointer(address, 0))) + slot
 
 
 def raise_posted() -> None:
     """Announce what has arrived, once."""
-    if _memory.find(b"\1", 0, _used.value) >= 0:
+    if _slots and (memory := _mapping()[0]).find(b"\1", 0, _used.value) >= 0:
         with _lock():
-            arrived = [posted for posted, slot in _slots.items() if _memory[slot]]
+            arrived = [posted for posted, slot in _slots.items() if memory[slot]]
             for posted in arrived:
-                _memory[_slots[posted]] = 0
+                memory[_slots[posted]] = 0
         announce(arrived)
 
 
 def require_empty(code: Bytecode) -> None:
     """Have a binder give up if there is anything to announce."""
-    code.native("memchr", _address, 1, code.load(ctypes.addressof(_used))).require(0)
+    code.native("memchr", _mapping()[1], 1, code.load(ctypes.addressof(_used))).require(0)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from numba_addrspace.compiler.dispatch import launches
+from numba_addrspace.compiler.dispatch.streams import LEGACY
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.parameters import words_of_array
 from numba_addrspace.runtime.abi.views import Address, Shape, View
@@ -76,6 +77,7 @@ class Call:
         self.made: list[Made] = []
         self.steps: list[Step] = []
         self.kept: list[Any] = []  # until the work is done
+        self.in_order_with: set[int] = set()  # the producers that CUDA itself keeps so
         self.staging: Staging | None = None
         self._views: list[tuple[str, View, bool]] = []  # and whether each is an input
         self._scratch: list[Any] = []
@@ -294,10 +296,15 @@ class Call:
         """Wait for a stream. Return whether its later work may still overtake ours."""
         if producer == self.stream:
             return False
+        # An event on the legacy stream would hold up each blocking stream for all the others.
+        if not holds_it_up and self.device.are_in_order(producer, self.stream):
+            self.in_order_with.add(producer)
+            if producer == LEGACY:
+                return False
         if producer not in self._producers:
             self._queue("order", producer, self.stream)
         self._producers[producer] = self._producers.get(producer) or holds_it_up
-        return not (holds_it_up or self.device.are_in_order(producer, self.stream))
+        return not (holds_it_up or producer in self.in_order_with)
 
     def _staging(self, name: str) -> Staging:
         if not self.can_wait():

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace._numba import typeof
+from numba_addrspace.compiler.dispatch.streams import PER_THREAD_STREAM
 from numba_addrspace.lowering.core.model import packed_strides
 from numba_addrspace.runtime.abi.parameters import (
     Parameter,
@@ -64,7 +65,7 @@ def trace_kernel(
         for field in arrays.get(p) or itertools.islice(fields, len(p.fields))
     ]
     configured = code.call(configure, code.argument(1)) if configure else code.argument(1)
-    launch = kernel, *_read_brackets(configured, configuration, call), call.stream, table
+    launch = kernel, *_read_brackets(configured, configuration, call), table
     trace.guard_backend()
     trace.queue([("launch", launch) if step[0] == "launch" else step for step in call.steps])
     return code.finish(None)
@@ -133,15 +134,20 @@ def _require_multiples(words: Sequence[Word], alignment: int) -> None:
         (_any(words) & alignment - 1).require(0)
 
 
-def _read_brackets(argument: Object, configuration: Any, call: KernelCall) -> tuple[Any, Any]:
-    """Return the grid and the block, as three words, and the bytes of dynamic shared memory."""
+def _read_brackets(argument: Object, configuration: Any, call: KernelCall) -> tuple[Any, ...]:
+    """Return the grid and the block as three words, the dynamic shared bytes, and the stream."""
     argument.attribute("pre_launch_callbacks").length().require(0)
     brackets = argument.attribute("brackets").characters()
     *shape, asked = (brackets.load(at) for at in range(0, BRACKETS.size - 8, 8))
     *_, traced, handle = BRACKETS.unpack(configuration.brackets)
-    brackets.require_at(BRACKETS.size - 8, handle)
+    stream: Any = brackets.load(BRACKETS.size - 8)
+    if call.is_alike_on_any_stream and handle > PER_THREAD_STREAM:
+        (stream < PER_THREAD_STREAM + 1).require(0)
+    else:
+        stream.require(handle)
+        stream = call.stream
     if call.kernel.is_for_one_configuration:
         argument.attribute("brackets").require_equal(configuration.brackets)
     if needed := call.kernel.binary.dynamic_bytes:
         (asked < needed).require(traced < needed)
-    return shape, needed if traced < needed else asked
+    return shape, needed if traced < needed else asked, stream

@@ -1,13 +1,16 @@
 """One launch of a user's kernel, whether from a dispatcher or from a blob."""
 
+import contextlib
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from numba_addrspace._numba import In
-from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
+from numba_addrspace.compiler.dispatch import launches
+from numba_addrspace.compiler.dispatch.launches import Dimensions
 from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -21,17 +24,19 @@ from numba_addrspace.runtime.arrays.interface import (
 )
 from numba_addrspace.runtime.graphs.capture import DEBUG_WAITS, cannot_wait
 from numba_addrspace.runtime.launch.calls import Call
-from numba_addrspace.types.hardware import MOST_SHARED_BYTES, MOST_THREADS
+from numba_addrspace.types.hardware import MOST_SHARED_BYTES
 
 # What stood between the brackets, as a binder reads it: grid, block, shared bytes and stream.
 BRACKETS = struct.Struct("7I4xQ")
 
 
 def packed(grid: Dimensions, block: Dimensions, shared_bytes: int, stream: Any) -> bytes | None:
-    """Return `BRACKETS`, unless a size is one that no launch can have."""
-    if wrong_size(grid, block, MOST_THREADS, shared_bytes, MOST_SHARED_BYTES):
-        return None
-    return BRACKETS.pack(*grid, *block, shared_bytes, handle_of(stream))
+    """Return `BRACKETS`, if it can hold these. If they are no launch's, the driver will say so."""
+    handle = handle_of(stream)
+    with contextlib.suppress(struct.error, TypeError):
+        if shared_bytes <= MOST_SHARED_BYTES:
+            return BRACKETS.pack(*grid, *block, shared_bytes, handle)
+    return None
 
 
 class KernelCall(Call):
@@ -62,22 +67,30 @@ class KernelCall(Call):
 
         return max(names, key=rank, default=None)
 
+    @property
+    def is_alike_on_any_stream(self) -> bool:
+        """Whether nothing but the launch itself depends on which stream was named."""
+        producers = (description[2] for _, description in self._described.values())
+        return launches.current() is launches.GPU and not self.kept and {*producers} <= {None}
+
     def fit(self, kernel: Kernel, is_lenient: bool = False) -> dict[str, Any]:
         """Refuse arguments that `kernel` was not compiled for, and return the scalars."""
         if (names := [parameter.name for parameter in kernel.parameters]) != list(self.values):
-            raise TypeError(f"{self.name} takes {', '.join(names)}, not {', '.join(self.values)}")
+            wanted, found = ", ".join(names), ", ".join(self.values)
+            raise TypeError(f"{self.name} takes the values ({wanted}), and was given ({found})")
         scalars = {}
         for parameter in kernel.parameters:
             name, value = parameter.name, self.values[parameter.name]
             if parameter.is_passed_by_address:
                 view, is_writable = self.look_at(name, value)
-                wanted = _as_taken(kernel, parameter, view.dtype)
-                wanted = wanted._replace(layout="A") if is_lenient else wanted
-                wanted.check(self.name, view, is_writable or name in self._inputs)
+                taken = _as_taken(kernel, parameter, view.dtype)
+                taken = taken._replace(layout="A") if is_lenient else taken
+                taken.check(self.name, view, is_writable or name in self._inputs)
+            elif kernel.is_tolerant and parameter.dtype == bool and isinstance(value, Integral):
+                scalars[name] = np.bool_(value)  # as in stock, where `flags & 4` is true
             else:
-                scalars[name] = (
-                    _as_taken(kernel, parameter, value).convert(value).view(parameter.dtype)
-                )
+                taken = _as_taken(kernel, parameter, value)
+                scalars[name] = taken.convert(value).view(parameter.dtype)
         return scalars
 
     def check_size(self, kernel: Kernel, grid: Dimensions, block: Dimensions, asked: int) -> None:
@@ -106,9 +119,8 @@ class KernelCall(Call):
         if staging:
             views |= staging.as_they_lie(self.on_host, self.scratch)
             for name in self.on_host:  # its copy may have another alignment, and other strides
-                _as_taken(kernel, arrays[name], views[name].dtype).check(
-                    self.name, views[name], True
-                )
+                taken = _as_taken(kernel, arrays[name], views[name].dtype)
+                taken.check(self.name, views[name], is_writable=True)
             staging.outputs += ((x, views[n]) for n, x in self.on_host.items() if n in written)
 
         self._fields: list[Any] = []
@@ -121,6 +133,13 @@ class KernelCall(Call):
     def run(self) -> None:
         """Queue the kernel."""
         self._launch(self.kernel, self.shape, self._fields, self.shared_bytes)
+
+
+def named(kernel: str, names: Sequence[str], args: Sequence[Any]) -> dict[str, Any]:
+    """Return the arguments by their parameters' names."""
+    if len(args) != len(names):
+        raise TypeError(f"{kernel} takes {len(names)} arguments, not {len(args)}")
+    return dict(zip(names, args, strict=True))
 
 
 def _as_taken(kernel: Kernel, parameter: Parameter, given: Any) -> Parameter:

@@ -17,7 +17,7 @@ from numba_addrspace.runtime.stub.bytecode import Binder, UnboundError
 from numba_addrspace.runtime.stub.interpreter import dispatcher_of
 
 MOST_BINDERS = 32
-PATIENCE = 15  # the calls that are not traced, after a trace has been of no use or has cost a place
+PATIENCE = 63  # the calls that are not traced, after a trace has been of no use or has cost a place
 
 
 class Launcher:

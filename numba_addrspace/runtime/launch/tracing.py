@@ -36,6 +36,8 @@ class Trace:
         else:
             code.call(_backend_for, call.named).require_equal(_backend_for(call.named))
         call.device.guard(code)
+        for producer in call.in_order_with:  # a stream of another kind may get the same handle
+            code.call(call.device.are_in_order, producer, call.stream).require_is(True)
         code.native("PyErr_Occurred").require(0)  # as from a pointer that was no integer
 
     def queue(self, steps: list[Step]) -> None:

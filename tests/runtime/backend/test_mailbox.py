@@ -268,3 +268,16 @@ def test_a_launch_does_not_wait_to_find_out():
         time.sleep(0.01)
     with pytest.raises(nas.KernelError, match="in slow: AssertionError"):
         slow[1, 1, stream](x)
+
+
+def test_workers_that_are_forked_before_cuda_starts_share_no_mailbox():
+    program = """
+import os, numba_addrspace
+from numba_addrspace.runtime.backend import mailbox
+if not os.fork():
+    mailbox._mapping()[0][0] = 1
+    os._exit(0)
+os.wait()
+print(mailbox._mapping()[0][0])
+"""
+    assert python("-c", program).stdout == "0\n"

@@ -3,6 +3,7 @@
 import enum
 import itertools
 from collections import namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -54,6 +55,48 @@ def test_forall_takes_no_python_and_keeps_to_each_block_and_type(jit, installed,
     assert len(in_python) == 5
     kernel.forall(0)(sizes, 7)
     assert fetched(sizes)[2] == 0.5
+
+
+@launches
+def test_an_unsigned_count_and_an_edited_configuration_keep_their_meaning():
+    kernel, sizes = nas.jit(tell_sizes), cuda.device_array(3)
+    configured = kernel[1, 32]
+    for _ in range(WARM + 1):
+        configured(sizes, 0), kernel.forall(np.uint8(64), 32)(sizes, 0)
+    assert fetched(sizes)[0] == 2
+    configured.griddim = 5, 1, 1
+    configured(sizes, 0)
+    assert fetched(sizes)[0] == 5
+
+
+@launches
+def test_an_array_with_only_the_interface_takes_no_more_than_that(in_python):
+    def bare(array, **changes):
+        interface = array.__cuda_array_interface__ | changes
+        return SimpleNamespace(array=array, __cuda_array_interface__=interface)
+
+    kernel = nas.jit("f8[:], f8[:], f8")(axpy)
+    for size in range(3, 8):
+        out, x = cuda.to_device(np.ones(size)), cuda.to_device(np.arange(size + 0.0))
+        kernel[1, 2](bare(out), bare(x), 2.0)
+        assert_same(fetched(out), 1 + 2.0 * np.arange(size))
+    assert len(in_python) == WARM
+    pointer, _ = out.__cuda_array_interface__["data"]
+    for change in {"typestr": "<i8"}, {"data": (pointer, True)}, {"shape": (1, 7), "strides": None}:
+        with pytest.raises((TypeError, ValueError), match="`out`"):
+            kernel[1, 2](bare(out, **change), bare(x), 2.0)
+
+
+@pytest.mark.gpu
+def test_one_binder_serves_any_stream_that_is_named(in_python):
+    kernel, ones = nas.jit(axpy), cuda.to_device(np.ones(4))
+    for factor in np.arange(100.0):
+        out = cuda.to_device(np.ones(4), stream := cuda.stream())
+        kernel[1, 4, stream](out, ones, factor)
+        found = out.copy_to_host(stream=stream)
+        stream.synchronize()
+        assert found.tolist() == [1 + factor] * 4
+    assert len(in_python) == WARM
 
 
 @launches
@@ -175,7 +218,7 @@ REFUSALS = {
     r"has packed rows .* \(20, 4\)": lambda: {"rows": line(size=10).reshape(2, 5)[:, :4]},
     "`n` is 2147483648, which int32 cannot hold": lambda: {"n": 2**31},
     "`n` must be a scalar of int32, and is of type float": lambda: {"n": 1.0},
-    r"takes a, rows, n, not a, rows, n, argument 4": lambda: {"more": 1},
+    r"takes 3 arguments, not 4": lambda: {"more": 1},
 }
 
 

@@ -190,6 +190,59 @@ def test_a_launch_keeps_its_order(case, pooling, events):
     assert events == expected * 4
 
 
+def test_a_binder_asks_again_whether_the_legacy_stream_is_in_order(pooling, events, monkeypatch):
+    kernel, is_blocking = nas.jit(lambda a: None), [True]
+    monkeypatch.setattr(Emulated, "are_in_order", lambda *_: is_blocking[0])
+    for is_blocking[0] in True, True, True, False:
+        kernel[1, 1, Foreign(50)](pooling.asarray(np.zeros(1)))
+    assert events == [50, 50, 50, (0, 50), 50]
+
+
+@launches
+def test_parameters_of_any_kind_are_given_by_position():
+    @nas.jit
+    def by_keyword(out, *, x):
+        out[0] += x
+
+    @nas.jit
+    def starred(out, *xs):
+        out[0] += xs[1]
+
+    out = cuda.to_device(np.zeros(1))
+    for _ in range(3):
+        by_keyword[1, 1](out, 1), starred[1, 1](out, (0, 10))
+    assert fetched(out) == 33
+    with pytest.raises(TypeError, match="takes 2 arguments, not 1"):
+        nas.jit("f8[:], f8")(by_keyword.py_func)[1, 1](out)
+
+
+@launches
+def test_a_records_fields_may_be_listed_in_any_order():
+    @nas.jit
+    def kernel(rows):
+        rows[0].a = rows[0].b + 1
+
+    rows = np.ones(1, [("b", "f8"), ("a", "f8")])
+    kernel[1, 1](rows[["a", "b"]])
+    assert rows.tolist() == [(1, 2)]
+    with pytest.raises(TypeError, match="must have the dtype"):
+        nas.jit(kernel.signatures[0])(kernel.py_func)[1, 1](rows.view([("a", "f8"), ("b", "f8")]))
+
+
+@launches
+def test_under_install_an_integer_is_a_flag_and_a_refusal_names_the_signatures_type(installed):
+    @cuda.jit("i4[:], b1, i4")
+    def kernel(out, flag, x):
+        out[0] = x if flag else 0
+
+    out = cuda.device_array(1, "i4")
+    for flags in 4, 4, 256, 0, -1:
+        kernel[1, 1](out, flags, 7)
+        assert fetched(out) == 7 * bool(flags)
+    with pytest.raises(ValueError, match="which int32 cannot hold"):
+        kernel[1, 1](out, True, 2**32 + 5)
+
+
 @launches
 def test_device_arrays_and_numpys_mix():
     x = cuda.to_device(np.arange(3))

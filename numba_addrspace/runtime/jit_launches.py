@@ -1,0 +1,122 @@
+"""A launch of a dispatcher's, in Python: choosing its kernel, and making the call."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+from numba import cuda, types
+
+from numba_addrspace._numba import PerformanceWarning, from_dtype, typeof
+from numba_addrspace._numba.dispatcher import can_compile, has_own_type, kernel_for, of_type
+from numba_addrspace.compiler import target
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch, is_emulating
+from numba_addrspace.runtime.abi.jit_kernels import JitKernel
+from numba_addrspace.runtime.abi.parameters import unhinted
+from numba_addrspace.runtime.arrays import adapter_of, is_array
+from numba_addrspace.runtime.backend.gpu import NO_GPU
+from numba_addrspace.runtime.launch.kernel_calls import KernelCall, named
+from numba_addrspace.runtime.log import journal
+from numba_addrspace.runtime.recording import note_launch
+from numba_addrspace.runtime.stock_launches import (
+    CORES_OWN,
+    check_as_bound_by_stock,
+    launch_as_stock,
+)
+
+
+def type_of(value: Any) -> types.Type:
+    """Return the type that a typed kernel is compiled for."""
+    return typeof(_typed_as("an argument", value))
+
+
+def _typed_as(name: str, value: Any) -> Any:
+    """Return an argument, or what stands in for it where numba-cuda would mistake its type."""
+    if isinstance(value, tuple):
+        items = [_typed_as(f"{name}[{n}]", item) for n, item in enumerate(value)]
+        return getattr(value, "_make", tuple)(items)
+    if type(value) is int and 2**63 <= value < 2**64:
+        return np.uint64(value)
+    if has_own_type(array := unhinted(value)) or not is_array(array):
+        return value
+    view, is_writable = (adapter := adapter_of(name, array)).layout(name, array)
+    layout = next((order for order in "CF" if view.is_packed(order)), "A")
+    readonly = not (is_writable or adapter.is_immutable)  # only a write to that is refused
+    return of_type(types.Array(from_dtype(view.dtype), len(view.shape), layout, readonly))
+
+
+def launch(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> None:
+    """Do what the dispatcher's `call` does, on the current backend."""
+    compiled = _kernel_for(dispatcher, args, configuration)
+    sizes = configuration.griddim, configuration.blockdim
+    asked = KernelLaunch(compiled, args, *sizes, configuration.stream, configuration.sharedmem)
+    if not (kernel := JitKernel.of(compiled)):
+        return launch_as_stock(asked)
+    if not is_emulating():
+        target.load_if_put_off(compiled)
+    if not kernel.is_bindable or any(isinstance(x, CORES_OWN) for x in args):
+        check_as_bound_by_stock(kernel, asked)
+        return launch_as_stock(asked)
+
+    with _call_of(kernel, args, asked.stream) as call:
+        scalars = call.fit(kernel)
+        try:
+            call.check_size(kernel, *sizes, asked.shared_bytes)
+        except ValueError as refusal:
+            if kernel.is_tolerant:
+                _fail_as_stock(asked, refusal)
+            raise
+        call.take(scalars)
+        _warn_of_copies(call)
+        note = functools.partial(note_launch, asked._replace(stream=call.given_stream or 0))
+        with journal.noting(call.scope, note):
+            return call.run()
+
+
+def _call_of(kernel: JitKernel, args: tuple[Any, ...], stream: Any) -> KernelCall:
+    name = kernel.compiled.needs.name
+    return KernelCall(name, stream, named(name, kernel.names, args), as_stock=True)
+
+
+def _kernel_for(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> Any:
+    if "call" not in vars(dispatcher):
+        return kernel_for(dispatcher, args, args, configuration)
+    if not (is_emulating() or target.has_gpu()):
+        raise cuda.CudaSupportError(NO_GPU)
+    names = *dispatcher.py_func.__code__.co_varnames, *["an argument"] * len(args)
+    typed_as = map(_typed_as, names, args)
+    try:
+        return kernel_for(dispatcher, args, typed_as, configuration)
+    except TypeError as error:
+        if can_compile(dispatcher) or not str(error).startswith("No matching definition"):
+            raise
+        reasons = [_why_not(compiled, args) for compiled in dispatcher.overloads.values()]
+        raise TypeError("\n  ".join([str(error), *filter(None, reasons)])) from None
+
+
+def _why_not(compiled: Any, args: tuple[Any, ...]) -> str | None:
+    try:
+        if (kernel := JitKernel.of(compiled)) and kernel.is_bindable:
+            _call_of(kernel, args, 0).fit(kernel)
+    except (TypeError, ValueError) as refusal:
+        return f"for {compiled.argument_types}, {refusal}"
+    return None
+
+
+def _fail_as_stock(launch: KernelLaunch, refusal: Exception) -> None:
+    """Under `install`, a program may be waiting to catch the driver's error."""
+    try:
+        launch_as_stock(launch)
+    except Exception as error:
+        error.add_note(str(refusal))
+        raise error from None
+
+
+def _warn_of_copies(call: KernelCall) -> None:
+    """As numba-cuda does, under the same settings."""
+    is_wanted = (
+        cuda.config.CUDA_WARN_ON_IMPLICIT_COPY and not cuda.config.DISABLE_PERFORMANCE_WARNINGS
+    )
+    if is_wanted and call.on_host and not is_emulating():
+        message = "Host array used in CUDA kernel will incur copy overhead to/from device."
+        warnings.warn(PerformanceWarning(message), stacklevel=1)
