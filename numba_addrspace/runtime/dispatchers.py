@@ -89,7 +89,7 @@ def _specialize(dispatcher: Any, *args: Any) -> Any:
 opaque(LaunchConfiguration.__call__)
 
 
-class _Configuration(LaunchConfiguration):
+class _Bracketed(LaunchConfiguration):
     """Binders read its `brackets`, so it loses those if a program edits it."""
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -131,7 +131,7 @@ def _trace_for_all(call: Any, given: tuple[Any, ...], result: None) -> Binder:
 @functools.lru_cache(maxsize=256)
 def _configured(dispatcher: Any, grid: Any, block: Any, stream: Any, shared_bytes: int) -> Any:
     grid, block = normalize_dimensions(grid, block)
-    configuration = _Configuration(dispatcher, grid, block, stream, shared_bytes)
+    configuration = _Bracketed(dispatcher, grid, block, stream, shared_bytes)
     configuration.brackets = packed(grid, block, shared_bytes, configuration.stream)
     return configuration
 
@@ -141,7 +141,7 @@ def _on_any_stream(dispatcher: Any, grid: Any, block: Any, stream: Any, shared_b
         return _configured(dispatcher, grid, block, stream, shared_bytes)
     cached = _configured(dispatcher, grid, block, _borrow(handle_of(stream)), shared_bytes)
     # A copy holds on to the stream, which may be a temporary. The cache would for too long.
-    configuration: Any = object.__new__(_Configuration)
+    configuration: Any = object.__new__(_Bracketed)
     vars(configuration).update(vars(cached), _addrspace_owner=stream)
     return configuration
 

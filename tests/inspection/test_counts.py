@@ -16,7 +16,9 @@ from benchmarks.overhead import many_spaces
 from benchmarks.workloads import WORKLOADS
 from numba_addrspace.cli.demo_command import diffuse
 from numba_addrspace.cli.loading import load
+from numba_addrspace.compiler.cubin import variables
 from numba_addrspace.inspection.sass import disassembler
+from numba_addrspace.lowering.ptx.raises import SITE
 from tests.corpus import CASES
 from tests.support import ROOT, build
 from tests.test_benchmarks import SIZES
@@ -117,4 +119,6 @@ def test_counts_and_lines(name, cc, typed, tmp_path, monkeypatch):
         assert [a for a in report.accesses if not a.file.startswith(str(ROOT))] == []
         assert [a for a in report.generic if not (a.variable and a.why and a.fix)] == []
         stores = {a for a in report.accesses if a.op == "store" and a.space is not nas.LOCAL}
-        assert [a for a in stores if not stores_on(a.file, a.line)] == []
+        posts = {a for a in stores if a.instruction == "STG.E.U8.STRONG.SYS"}  # of an exception
+        assert [a for a in stores - posts if not stores_on(a.file, a.line)] == []
+        assert bool(posts) == bool(variables(code.cubin, SITE))

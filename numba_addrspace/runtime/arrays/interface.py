@@ -15,7 +15,7 @@ from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.dispatch.streams import canonical, imported
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.arrays import capsules
-from numba_addrspace.runtime.backend import gpu
+from numba_addrspace.runtime.backend import emulation, gpu
 from numba_addrspace.runtime.backend.devices import EMULATED, Device, entered
 from numba_addrspace.runtime.backend.driver_calls import ordinal_at
 from numba_addrspace.runtime.stub.bytecode import Object, UnboundError, Word
@@ -233,8 +233,6 @@ def ordinal_of(name: str, view: View) -> int | None:
         if (ordinal := ordinal_at(view.pointer)) is None:
             raise off_device(name, "memory that no GPU can reach")
         return ordinal
-    from numba_addrspace.runtime.backend import emulated  # importing it compiles the emulator
-
-    if not emulated.owns(view.pointer):
+    if not emulation().owns(view.pointer):
         raise ValueError(f"`{name}` is not in the emulator's memory: pass a NumPy array")
     return EMULATED

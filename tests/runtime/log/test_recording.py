@@ -403,7 +403,8 @@ def test_threads_that_begin_to_record_at_once_hook_launches_once(path):
             with nas.record({str(path)!r}):
                 pass
 
-        seams.launch = lambda hook: (time.sleep(0.2), print("hooked"))
+        wrap = seams.call_kernel._wrap
+        seams.call_kernel._wrap = lambda *args: time.sleep(0.2) or print("hooked") or wrap(*args)
         list(ThreadPoolExecutor(4).map(begin, range(4)))
     """
     assert python("-c", program).stdout == "hooked\n"
