@@ -33,21 +33,13 @@ def _adopt_compiled(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any
 
 
 @seams.configure
-@opaque
-def _adopt_configured(stock: Callable[..., Any], dispatcher: Any, *args: Any, **kws: Any) -> Any:
-    if not mode_of(dispatcher).typed:
-        return stock(dispatcher, *args, **kws)
-    _adopt(dispatcher)
-    return dispatcher.configure(*args, **kws)
-
-
 @seams.for_all
 @opaque
-def _adopt_for_all(stock: Callable[..., Any], dispatcher: Any, *args: Any, **kws: Any) -> Any:
+def _adopt_installed(stock: Callable[..., Any], dispatcher: Any, *args: Any, **kws: Any) -> Any:
     if not mode_of(dispatcher).typed:
         return stock(dispatcher, *args, **kws)
     _adopt(dispatcher)
-    return dispatcher.forall(*args, **kws)
+    return getattr(dispatcher, stock.__name__)(*args, **kws)
 
 
 @seams.call_kernel
