@@ -9,7 +9,7 @@ from numba_addrspace._numba import ForAll, LaunchConfiguration, Stream, normaliz
 from numba_addrspace.compiler.dispatch.streams import STOCKS_OWN, handle_of
 from numba_addrspace.compiler.mode import OPTION, STOCK, mode_of
 from numba_addrspace.runtime.dynamo import opaque, untraced
-from numba_addrspace.runtime.jit_launches import launch, type_of
+from numba_addrspace.runtime.jit_launches import launch, require_a_device, type_of
 from numba_addrspace.runtime.launch.kernel_binders import trace_kernel
 from numba_addrspace.runtime.launch.kernel_calls import KernelCall, packed
 from numba_addrspace.runtime.launch.launcher import Launcher
@@ -52,7 +52,7 @@ def _adopt(dispatcher: Any) -> None:
     if "call" not in vars(dispatcher):
         methods = {"configure": _configure, "forall": _for_all, "specialize": _specialize}
         bound = {name: MethodType(method, dispatcher) for name, method in methods.items()}
-        each = Launcher(lambda args, for_all: ForAll.__call__(for_all, *args), _trace_for_all)
+        each = Launcher(_call_for_all, _trace_for_all)
         vars(dispatcher).update(bound, typeof_pyval=type_of, _addrspace_for_all=each)
         vars(dispatcher)["call"] = MethodType(_first_call, dispatcher)
 
@@ -103,6 +103,11 @@ class _ForAll(ForAll):
     @opaque
     def __call__(self, *args: Any) -> None:
         self.dispatcher._addrspace_for_all.run(args, self)
+
+
+def _call_for_all(args: tuple[Any, ...], each: Any) -> None:
+    require_a_device()
+    ForAll.__call__(each, *args)
 
 
 def _trace_for_all(call: Any, given: tuple[Any, ...], result: None) -> Binder:

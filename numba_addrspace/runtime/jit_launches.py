@@ -25,6 +25,12 @@ from numba_addrspace.runtime.stock_launches import (
 )
 
 
+def require_a_device() -> None:
+    """Raise the class that numba-cuda would, but name the emulator."""
+    if not (is_emulating() or target.has_gpu()):
+        raise cuda.CudaSupportError(NO_GPU)
+
+
 def type_of(value: Any) -> types.Type:
     """Return the type that a typed kernel is compiled for."""
     return typeof(_typed_as("an argument", value))
@@ -81,8 +87,7 @@ def _call_of(kernel: JitKernel, args: tuple[Any, ...], stream: Any) -> KernelCal
 def _kernel_for(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> Any:
     if "call" not in vars(dispatcher):
         return kernel_for(dispatcher, args, args, configuration)
-    if not (is_emulating() or target.has_gpu()):
-        raise cuda.CudaSupportError(NO_GPU)
+    require_a_device()
     names = *dispatcher.py_func.__code__.co_varnames, *["an argument"] * len(args)
     typed_as = map(_typed_as, names, args)
     try:

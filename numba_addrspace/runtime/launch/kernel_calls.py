@@ -34,7 +34,7 @@ def packed(grid: Dimensions, block: Dimensions, shared_bytes: int, stream: Any) 
     """Return `BRACKETS`, if it can hold these. If they are no launch's, the driver will say so."""
     handle = handle_of(stream)
     with contextlib.suppress(struct.error, TypeError):
-        if shared_bytes <= MOST_SHARED_BYTES:
+        if all(grid) and shared_bytes <= MOST_SHARED_BYTES:  # `forall(0)` is no error
             return BRACKETS.pack(*grid, *block, shared_bytes, handle)
     return None
 

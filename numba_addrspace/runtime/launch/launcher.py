@@ -5,8 +5,8 @@ under which those checks would pass again, and the driver's calls. Later calls r
 whose guards hold, in native code. A binder holds no address, so new arrays cost what old ones do.
 """
 
-import contextlib
 import functools
+import random
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +17,9 @@ from numba_addrspace.runtime.stub.bytecode import Binder, UnboundError
 from numba_addrspace.runtime.stub.interpreter import dispatcher_of
 
 MOST_BINDERS = 32
-PATIENCE = 63  # the calls that are not traced, after a trace has been of no use or has cost a place
+PATIENCE = 96  # the most calls that are not traced, after a trace was of no use or cost a place
+
+_jitter = random.Random(0)  # or a loop might have the same one of its calls traced every time
 
 
 class Launcher:
@@ -50,13 +52,20 @@ class Launcher:
             self._wait -= 1
             return self._function(*args)
 
-        self._wait, calls = PATIENCE, list[Any]()
-        with launches.using(calls=calls):
+        with launches.using(calls=(calls := list[Any]())):
             result = self._function(*args)
-        if len(calls) == 1:
-            with contextlib.suppress(UnboundError):
-                binders = self._trace(calls[0], args, result), *self._state[0]
-                self._state[0] = binders[:MOST_BINDERS]
-                self._wait = PATIENCE * (len(binders) > MOST_BINDERS)
-                self.go_native()
+        if not calls or calls[0].staging:  # it took no time to learn that there is no binder
+            return result
+        if len(calls) > 1 or not self._bind(calls[0], args, result):
+            self._wait = _jitter.randint(PATIENCE // 2, PATIENCE)
         return result
+
+    def _bind(self, call: Any, args: tuple[Any, ...], result: Any) -> bool:
+        """Write a binder, and tell whether there is now one more."""
+        try:
+            binders = self._trace(call, args, result), *self._state[0]
+        except UnboundError:
+            return False
+        self._state[0] = binders[:MOST_BINDERS]
+        self.go_native()
+        return len(binders) <= MOST_BINDERS

@@ -16,7 +16,7 @@ class Trace:
     """A binder for calls like one that has been made."""
 
     def __init__(self, call: Call) -> None:
-        if call.staging or call.has_entered or (call.scope and call.scope.capture):
+        if call.has_entered or (call.scope and call.scope.capture):
             raise UnboundError
         self.code, self._call = Bytecode(), call
         self._arrays: list[tuple[Object, Operand]] = []
@@ -43,11 +43,11 @@ class Trace:
     def queue(self, steps: list[Step]) -> None:
         """Do what the call did, with these steps in place of its own."""
         call, code = self._call, self.code
+        for step in steps:
+            call.device.bind(code, *step)
         for array, operand in self._arrays:
             if steps and operand.is_written and operand.adapter.note_write:
                 code.call(operand.adapter.note_write, array)
-        for step in steps:
-            call.device.bind(code, *step)
         kept = [array for array, each in self._arrays if any(each.array is x for x in call.kept)]
         if kept and steps:
             code.call(call.device.hold, code.tuple(kept), call.stream)

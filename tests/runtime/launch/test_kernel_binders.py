@@ -58,6 +58,19 @@ def test_forall_takes_no_python_and_keeps_to_each_block_and_type(jit, installed,
 
 
 @launches
+@pytest.mark.parametrize("other", ["NumPy's", "a record"])
+def test_launches_that_can_have_no_binder_keep_no_others_from_one(other, in_python):
+    kernel, bound = nas.jit(lambda x: None), cuda.device_array(1)
+    unbound = np.zeros(1) if other == "NumPy's" else cuda.to_device(np.zeros(1, "f4, f4")[0])
+    for _ in range(400):
+        del in_python[:]
+        kernel[1, 1](bound), kernel[1, 1](unbound)
+        if len(in_python) == 1:
+            break
+    assert len(in_python) == 1
+
+
+@launches
 def test_an_unsigned_count_and_an_edited_configuration_keep_their_meaning():
     kernel, sizes = nas.jit(tell_sizes), cuda.device_array(3)
     configured = kernel[1, 32]

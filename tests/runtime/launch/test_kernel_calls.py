@@ -8,6 +8,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
+from numba_addrspace.compiler import target
 from numba_addrspace.runtime.backend.emulated import Emulated
 from tests.algorithms.support import Placed, assert_same, drawing, fetched
 from tests.runtime.launch.test_calls import Lender
@@ -248,3 +249,11 @@ def test_device_arrays_and_numpys_mix():
     x = cuda.to_device(np.arange(3))
     interleave[1, 1](x, x, np.zeros(3, "i8"))
     assert fetched(x).tolist() == [2, 6, 10]
+
+
+def test_with_no_gpu_the_error_names_the_emulator(monkeypatch):
+    monkeypatch.setattr(target, "has_gpu", lambda: False)
+    kernel = nas.jit(lambda x: None)
+    for configured in kernel[1, 1], kernel.forall(1):
+        with pytest.raises(cuda.CudaSupportError, match=r"nas\.emulate"):
+            configured(np.zeros(1))
