@@ -69,7 +69,7 @@ def check_as_bound_by_stock(kernel: JitKernel, launch: KernelLaunch) -> None:
             has_promise = parameter.shape is not None or parameter.alignment
             if has_promise or (is_array(value) and not compiled.extensions):  # which may convert it
                 view, _ = adapter_of(parameter.name, value).layout(parameter.name, value)
-                wanted = parameter.with_sign_of(view.dtype) if kernel.is_tolerant else parameter
+                wanted = kernel.as_taken(parameter, view.dtype)
                 wanted.check(compiled.needs.name, view, is_writable=True)
 
 

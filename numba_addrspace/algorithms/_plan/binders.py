@@ -10,7 +10,7 @@ import math
 import operator
 import struct
 from collections.abc import Sequence
-from types import BuiltinFunctionType, CodeType, FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from numba import types
 from numba_addrspace.compiler.dispatch.streams import LEGACY, handle_of
 from numba_addrspace.runtime.abi.views import Address, View
 from numba_addrspace.runtime.backend.devices import Step
-from numba_addrspace.runtime.cache.freezing import freeze
+from numba_addrspace.runtime.cache.freezing import freeze, names_in
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.launch.tracing import Trace, leaves_in
 from numba_addrspace.runtime.stub.bytecode import Binder, Bytecode, Object, UnboundError, Word
@@ -97,7 +97,7 @@ def _guard_function(register: Object, function: FunctionType, callers: tuple[Any
     if cells := function.__closure__:
         for cell, example in zip(register.attribute("__closure__").items(len(cells)), cells):  # noqa: B905
             held.append((cell.attribute("cell_contents"), example.cell_contents))
-    if names := _names_in(function.__code__):
+    if names := names_in(function.__code__):
         namespace = register.attribute("__globals__")
     for name in names:
         (entry := namespace.entry(name)).is_nonzero().require(name in function.__globals__)
@@ -106,11 +106,6 @@ def _guard_function(register: Object, function: FunctionType, callers: tuple[Any
     for each in held:
         for part, value in leaves_in(*each):
             _guard_constant(part, value, callers)
-
-
-def _names_in(code: CodeType) -> set[str]:
-    nested = (_names_in(c) for c in code.co_consts if isinstance(c, CodeType))
-    return set(code.co_names).union(*nested)
 
 
 def _guard_distance(a: View, at_a: Word, b: View, at_b: Word, is_written: bool) -> None:

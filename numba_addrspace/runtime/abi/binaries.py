@@ -106,6 +106,10 @@ class Kernel:
         self.layout = ParameterLayout(parameters)
         self.functions: dict[int, Any] = {}  # by the GPU that has loaded it
 
+    def as_taken(self, parameter: Parameter, given: Any) -> Parameter:
+        """Under `install`, an integer of the other sign passes as its bits, as in C and stock."""
+        return parameter.with_sign_of(given) if self.is_tolerant else parameter
+
     def exception(self, code: int) -> Raised:
         """Return what a debug build means by that number."""
         return look_up(self.binary.raises, code)

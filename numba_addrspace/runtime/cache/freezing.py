@@ -300,6 +300,11 @@ def _read(code: CodeType) -> tuple[str, tuple[str, ...], tuple[str, ...], bool]:
     return hashlib.sha256(repr(text).encode()).hexdigest(), tuple(looked_up), tuple(names), raises
 
 
+def names_in(code: CodeType) -> tuple[str, ...]:
+    """Return the globals and attributes that some code names, with those of its inner functions."""
+    return _read(code)[2]
+
+
 def _nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:

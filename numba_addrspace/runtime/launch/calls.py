@@ -134,9 +134,7 @@ class Call:
     def look_at(self, name: str, array: Any) -> tuple[View, bool]:
         """Return the layout of the argument `name` and whether it is writable, and take nothing."""
         adapter, (view, _, _, is_writable, _) = self._describe(name, array)
-        if adapter is HOST:
-            view = View(0, view.shape, array.strides, view.dtype)
-        return view, is_writable
+        return HOST.layout(name, array) if adapter is HOST else (view, is_writable)
 
     def waits_for(self, name: str, array: Any, must_align: bool, writes: bool = False) -> View:
         """Take in an array of any dtype on the device, so that it is ready for what comes next."""

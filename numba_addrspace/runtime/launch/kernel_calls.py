@@ -14,7 +14,7 @@ from numba_addrspace.compiler.dispatch.launches import Dimensions
 from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.abi.parameters import Parameter, leaves_of, unhinted, words_of
+from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, words_of
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.interface import (
     IN_PLACE,
@@ -83,13 +83,13 @@ class KernelCall(Call):
             name, value = parameter.name, self.values[parameter.name]
             if parameter.is_passed_by_address:
                 view, is_writable = self.look_at(name, value)
-                taken = _as_taken(kernel, parameter, view.dtype)
+                taken = kernel.as_taken(parameter, view.dtype)
                 taken = taken._replace(layout="A") if is_lenient else taken
                 taken.check(self.name, view, is_writable or name in self._inputs)
             elif kernel.is_tolerant and parameter.dtype == bool and isinstance(value, Integral):
                 scalars[name] = np.bool_(value)  # as in stock, where `flags & 4` is true
             else:
-                taken = _as_taken(kernel, parameter, value)
+                taken = kernel.as_taken(parameter, value)
                 scalars[name] = taken.convert(value).view(parameter.dtype)
         return scalars
 
@@ -119,7 +119,7 @@ class KernelCall(Call):
         if staging:
             views |= staging.as_they_lie(self.on_host, self.scratch)
             for name in self.on_host:  # its copy may have another alignment, and other strides
-                taken = _as_taken(kernel, arrays[name], views[name].dtype)
+                taken = kernel.as_taken(arrays[name], views[name].dtype)
                 taken.check(self.name, views[name], is_writable=True)
             staging.outputs += ((x, views[n]) for n, x in self.on_host.items() if n in written)
 
@@ -140,11 +140,6 @@ def named(kernel: str, names: Sequence[str], args: Sequence[Any]) -> dict[str, A
     if len(args) != len(names):
         raise TypeError(f"{kernel} takes {len(names)} arguments, not {len(args)}")
     return dict(zip(names, args, strict=True))
-
-
-def _as_taken(kernel: Kernel, parameter: Parameter, given: Any) -> Parameter:
-    """Under `install`, an integer of the other sign passes as its bits, as in C and stock."""
-    return parameter.with_sign_of(given) if kernel.is_tolerant else parameter
 
 
 def _as_array(value: Any) -> Any:
