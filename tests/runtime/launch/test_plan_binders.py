@@ -105,6 +105,18 @@ def test_outputs_and_scratch_are_the_librarys_and_new_each_time(pooling, in_pyth
     assert [size == values.nbytes for size in pooling.sizes] == [True, False] * 4
 
 
+def test_a_call_that_copies_a_managed_array_takes_no_binder_of_its_memorys():
+    with nas.emulate():
+        plan, x = scanning(), cuda.to_device(X)
+        out = np.zeros_like(X).view(cuda.cudadrv.devicearray.ManagedNDArray)
+        out.device_setup((alias := cuda.to_device(X)).gpu_data)
+        for _ in range(WARM):
+            plan(x, out=alias)
+        for values in [X, X[::-1].copy()] * WARM:
+            x.copy_to_device(values)
+            assert plan(x, out=out).tolist() == composed(values)
+
+
 def test_a_later_array_of_another_kind_gets_its_own_refusal(pooling):
     with pytest.raises(TypeError, match="`out` must have the dtype uint32, and has datetime64"):
         scanning()(pooling.asarray(X), out=np.zeros(12, "M8[s]"))
