@@ -27,9 +27,19 @@ def _adopt_if_typed(stock: Callable[..., None], dispatcher: Any, *args: Any, **k
 def _adopt_compiled(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
     if mode_of(dispatcher).typed:
         _adopt(dispatcher)
-    if launcher := vars(dispatcher).get("_addrspace_launcher"):
-        launcher.forget()  # after `recompile`, or with a better signature, a binder would be stale
+    _forget_binders(dispatcher)
     return stock(dispatcher, sig)
+
+
+def _disable_compile(dispatcher: Any, val: bool = True) -> None:
+    _forget_binders(dispatcher)
+    type(dispatcher).disable_compile(dispatcher, val)
+
+
+def _forget_binders(dispatcher: Any) -> None:
+    """Each stands for a choice among the kernels that the dispatcher had, and could compile."""
+    if launcher := vars(dispatcher).get("_addrspace_launcher"):
+        launcher.forget()
 
 
 @seams.configure
@@ -51,6 +61,7 @@ def _adopt(dispatcher: Any) -> None:
     """Give it attributes in front of its class's methods, since numba-cuda makes no subclass."""
     if "call" not in vars(dispatcher):
         methods = {"configure": _configure, "forall": _for_all, "specialize": _specialize}
+        methods["disable_compile"] = _disable_compile
         bound = {name: MethodType(method, dispatcher) for name, method in methods.items()}
         each = Launcher(_call_for_all, _trace_for_all)
         vars(dispatcher).update(bound, typeof_pyval=type_of, _addrspace_for_all=each)

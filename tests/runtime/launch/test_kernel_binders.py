@@ -134,7 +134,8 @@ def test_a_kernel_that_is_compiled_for_its_configuration_keeps_to_that():
 
 
 @launches
-def test_a_later_signature_that_fits_better_is_used():
+@pytest.mark.parametrize("is_compiled_ahead", [True, False])
+def test_a_later_signature_that_fits_better_is_used(is_compiled_ahead):
     @nas.jit(["f8[:], f4", "i8[:], i8"])
     def kernel(found, x):
         found[0] = x
@@ -143,8 +144,9 @@ def test_a_later_signature_that_fits_better_is_used():
     for _ in range(WARM + 1):
         kernel[1, 1](found, 0.1)
     kernel.disable_compile(False)
-    kernel.compile("f8[:], f8")
-    kernel.disable_compile()
+    if is_compiled_ahead:
+        kernel.compile("f8[:], f8")
+        kernel.disable_compile()
     kernel[1, 1](found, 0.1)
     assert fetched(found)[0] == 0.1
 
