@@ -7,12 +7,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from cuda.bindings import driver
 from numba import cuda, float32, int32
 from numba.cuda import launchconfig
 from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
+from numba_addrspace import algorithms
 from numba_addrspace._numba import typeof
+from numba_addrspace.runtime.backend.driver_calls import checked
 from tests.algorithms.support import assert_same, fetched
 from tests.runtime.test_loaded import reloaded
 from tests.support import launches
@@ -110,6 +113,36 @@ def test_one_binder_serves_any_stream_that_is_named(in_python):
         stream.synchronize()
         assert found.tolist() == [1 + factor] * 4
     assert len(in_python) == WARM
+
+
+@pytest.fixture
+def green_stream():
+    """A stream of a green context, which has only a few of the multiprocessors."""
+    device = cuda.current_context().device.id
+    kind = driver.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM
+    whole = checked(driver.cuDeviceGetDevResource(device, kind))
+    _, parts, *_ = driver.cuDevSmResourceSplitByCount(1, whole, 0, 8)
+    description = checked(driver.cuDevResourceGenerateDesc(parts, 1))
+    flags = driver.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM
+    green = checked(driver.cuGreenCtxCreate(description, device, int(flags)))
+    flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
+    stream = checked(driver.cuGreenCtxStreamCreate(green, int(flags), 0))
+    yield cuda.external_stream(int(stream))
+    checked(driver.cuStreamDestroy(stream))
+    checked(driver.cuGreenCtxDestroy(green))
+
+
+@pytest.mark.gpu
+def test_binders_launch_on_a_green_contexts_stream(green_stream, in_python):
+    kernel, scan = nas.jit(axpy), algorithms.make_inclusive_scan("f8")
+    ones, sums, out = (cuda.to_device(np.full(9000, value)) for value in (1.0, 0.0, 0.0))
+    cuda.synchronize()
+    for _ in range(5):
+        scan(ones, out=sums, stream=green_stream)
+        kernel[64, 32, green_stream](out, sums, 2.0)
+    green_stream.synchronize()
+    assert_same(fetched(out), 10 * np.arange(1.0, 9001))
+    assert len(in_python) == 2 * WARM
 
 
 @launches
