@@ -1,11 +1,9 @@
 """The binder of a plan's call, or of a plain function's.
 
-What a plan queues follows from its arrays' layouts, their alignment and how they overlap. So its
-binder guards those, and queues the same steps at the new arrays' addresses.
+It guards the arguments that are no arrays. The arrays' guards and the steps come from running the
+plan again, symbolically, so it serves all sizes and addresses on which the plan takes one path.
 """
 
-import functools
-import itertools
 import math
 import operator
 import struct
@@ -16,14 +14,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from numba_addrspace.compiler.dispatch.streams import LEGACY, handle_of
-from numba_addrspace.runtime.abi.views import Address, View
-from numba_addrspace.runtime.backend.devices import Step
+from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.runtime.cache.freezing import freeze, names_in
 from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.launch.symbolic_calls import SymbolicCall
 from numba_addrspace.runtime.launch.tracing import Trace, leaves_in
-from numba_addrspace.runtime.stub.bytecode import Binder, Bytecode, Object, UnboundError, Word
-from numba_addrspace.types.hardware import VECTOR_BYTES
+from numba_addrspace.runtime.stub.bytecode import Binder, Object, UnboundError
 
 _UNIQUE = bool, type(None), np.ufunc, BuiltinFunctionType, types.Type
 _LIBRARIES = math, np, operator
@@ -44,27 +40,12 @@ def trace_plan(call: Call, args: Sequence[Any], result: Any) -> Binder:
     if found.keys() != arrays:  # such as a copy that a function has made
         raise UnboundError
 
-    placed: list[tuple[View, Any]] = []  # each view that was seen, and its address in the binder
-    for operand in call.operands:
-        view: Any = trace.read(found[id(operand.array)], operand)
-        seen = operand.view
-        for word, value in zip(view.shape + view.strides, seen.shape + seen.strides, strict=True):
-            word.require(value)
-        (view.pointer & VECTOR_BYTES - 1).require(seen.pointer % VECTOR_BYTES)
-        placed.append((seen, view.pointer))
-    for (n, first), (m, second) in itertools.combinations(enumerate(call.operands), 2):
-        _guard_distance(*placed[n], *placed[m], first.is_written or second.is_written)
+    views = [trace.read(found[id(operand.array)], operand) for operand in call.operands]
     trace.guard_backend()
-
-    if call.stream != LEGACY and any(made.array is None for made in call.made):
-        is_capturing = call.device.is_capturing  # which decides whose scratch memory it is
-        code.call(is_capturing, call.stream).require_is(is_capturing(call.stream))
-    for array, adapter, seen, allocate in call.made:
-        found[id(array)] = made = code.call(allocate)
-        pointer = adapter.trace_address(made) if adapter else made.attribute("pointer").integer()
-        (pointer & VECTOR_BYTES - 1).require(seen.pointer % VECTOR_BYTES)
-        placed.append((seen, pointer))
-    trace.queue([_relocated(code, step, placed) for step in call.steps])
+    symbolic = SymbolicCall(call, code, views)
+    trace.queue(symbolic.steps)
+    for real, made in zip(call.made, symbolic.made, strict=True):
+        found[id(real.array)] = made.array
     if isinstance(result, tuple):
         return code.finish(code.tuple([found[id(array)] for array in result]))
     return code.finish(found[id(result)])
@@ -106,38 +87,3 @@ def _guard_function(register: Object, function: FunctionType, callers: tuple[Any
     for each in held:
         for part, value in leaves_in(*each):
             _guard_constant(part, value, callers)
-
-
-def _guard_distance(a: View, at_a: Word, b: View, at_b: Word, is_written: bool) -> None:
-    """Two arrays that met must lie just as they did. Others need only stay apart from a write."""
-    if not (a.size and b.size):
-        return
-    (low, high), (other_low, other_high) = a.bounds(), b.bounds()
-    moved = at_a - at_b - (a.pointer - b.pointer)
-    if low < other_high and other_low < high:
-        moved.require(0)
-    elif is_written:
-        least, most = other_low - high + 1, other_high - low - 1  # of the moves by which they meet
-        (moved - least < most - least + 1).require(0)
-
-
-def _relocated(code: Bytecode, step: Step, placed: Sequence[tuple[View, Word]]) -> Step:
-    @functools.cache
-    def moved(address: Address) -> Word:
-        for view, pointer in placed:
-            low, high = view.bounds()
-            if view.size and low <= address < high:
-                return pointer + (address - view.pointer)
-        raise UnboundError
-
-    method, arguments = step
-    if method != "launch":
-        return method, tuple(moved(x) if type(x) is Address else x for x in arguments)
-    kernel, shape, shared_bytes, stream, words = arguments
-    start = code.constant(kernel.layout.pack(*words))
-    table = [
-        code.address(moved(word)) if type(word) is Address else start + offset
-        for word, offset in zip(words, kernel.layout.offsets, strict=True)
-    ]
-    sizes = struct.unpack("3Q", struct.pack("6I", *shape))
-    return method, (kernel, sizes, shared_bytes, stream, table)

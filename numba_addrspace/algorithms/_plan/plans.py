@@ -52,7 +52,10 @@ class Plan(Stored, abc.ABC):
 
     @abc.abstractmethod
     def _queue(self, call: Call, *args: Any, **kwargs: Any) -> None:
-        """Take in the arrays, and queue the work."""
+        """Take in the arrays, and queue the work. It does nothing else, since it may be run again.
+
+        Then the views' numbers are `SymbolicInt`s, and each branch on them is a guard of a binder.
+        """
 
     def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
         """Return what a caller gave, from what `_run` got."""
@@ -75,7 +78,8 @@ class Plan(Stored, abc.ABC):
                 journal.note(plan, stream, plan._as_called(arrays, *scalars), **where)
 
             with journal.noting(call.scope, note):
-                plan._variant_for(call.device)._queue(call, *arrays, *scalars)
+                variant = plan._variant_for(call.device)
+                call.perform(lambda either: variant._queue(either, *arrays, *scalars))
         return call.results(arrays)
 
 

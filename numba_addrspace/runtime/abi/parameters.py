@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import ArgumentHint, NoLoweringError, as_dtype, bfloat16
-from numba_addrspace.runtime.abi.views import Address, View
+from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.format.stored_dtypes import (
     BFLOAT16,
     SCALAR_KINDS,
@@ -144,8 +144,7 @@ def words_of(scalar: Any) -> Sequence[Any]:
 
 def words_of_array(view: View) -> Sequence[Any]:
     """Return the fields of Numba's struct, which begins with two null pointers."""
-    pointer = Address(view.pointer) if type(view.pointer) is int and view.size else view.pointer
-    return 0, 0, view.size, view.dtype.itemsize, pointer, *view.shape, *view.strides
+    return 0, 0, view.size, view.dtype.itemsize, view.pointer, *view.shape, *view.strides
 
 
 class ParameterLayout(struct.Struct):

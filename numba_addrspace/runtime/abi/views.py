@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -16,12 +18,12 @@ Shape = tuple[int, ...]
 _OVERLAP_EFFORT = 100_000  # in NumPy's search, after which two arrays count as overlapping
 
 
-class Address(int):
-    """A pointer among the words of a launch, where a binder puts that of the new array."""
-
-
 class View:
-    """Memory on a device, with strides in bytes. `None` gives those of C order."""
+    """Memory on a device, with strides in bytes. `None` gives those of C order.
+
+    Its numbers may be `SymbolicInt`s, for which each branch on them is a guard. So the methods
+    decide no more than they must, and never hand an address to a function that needs an `int`.
+    """
 
     __slots__ = ("dtype", "pointer", "shape", "size", "strides")
 
@@ -69,7 +71,8 @@ class View:
     def is_aligned(self) -> bool:
         """Tell whether each element lies at a multiple of its alignment, as a GPU needs."""
         steps = (s for n, s in zip(self.shape, self.strides, strict=True) if n > 1)
-        return not self.size or math.gcd(self.pointer, *steps) % self.dtype.alignment == 0
+        bits = functools.reduce(operator.or_, steps, self.pointer)
+        return not self.size or bits % self.dtype.alignment == 0
 
     def is_packed(self, order: str) -> bool:
         """Tell whether the elements are contiguous, in "C" or in "F" order."""
@@ -91,10 +94,14 @@ class View:
     def overlaps(self, other: View) -> bool:
         """Tell whether the two share a byte. Views that interleave do not."""
         (low, high), (other_low, other_high) = self.bounds(), other.bounds()
-        if high <= other_low or other_high <= low or not (self.size and other.size):
+        if (high <= other_low) | (other_high <= low) or not (self.size and other.size):
             return False
+        if self.pointer == other.pointer:
+            return True
+        origin = min(low, other_low) - 1  # since only their distance matters
+        a, b = (View(int(v.pointer - origin), v.shape, v.strides, v.dtype) for v in (self, other))
         try:
-            return np.shares_memory(self.shadow(), other.shadow(), max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type,unused-ignore]
+            return np.shares_memory(a.shadow(), b.shadow(), max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type,unused-ignore]
         except np.exceptions.TooHardError:
             return True
 

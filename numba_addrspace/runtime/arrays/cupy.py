@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -92,17 +91,15 @@ class CuPyAdapter(PooledAdapter):
     def trace_address(self, array: Object) -> Word:
         return array.attribute("data").attribute("ptr").integer()
 
-    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
-        allocate = functools.partial(self._cupy.ndarray, shape, dtype)
+    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> functools.partial[Any]:
         if call.stream == imported(self._current_stream().ptr):
-            return allocate
+            return functools.partial(self._cupy.ndarray, shape, dtype)
         streams, handle = self._cupy.cuda, 0 if call.stream == LEGACY else exported(call.stream)
         borrow = getattr(streams.Stream, "from_external", None)  # since CuPy 14
         # One object for all, since a stream-ordered pool frees on it only for as long as it lives.
         stream = borrow(Stream(handle)) if borrow else streams.ExternalStream(handle)
+        return functools.partial(self._on_stream, stream, shape, dtype)
 
-        def allocate_on_stream() -> Any:
-            with stream:
-                return allocate()
-
-        return allocate_on_stream
+    def _on_stream(self, stream: Any, shape: Shape, dtype: np.dtype) -> Any:
+        with stream:
+            return self._cupy.ndarray(shape, dtype)

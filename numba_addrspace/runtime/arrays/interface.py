@@ -93,8 +93,11 @@ class ArrayAdapter:
         """Have it read the address of one that `allocator` has made."""
         raise UnboundError
 
-    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
-        """Return what allocates an array that is ready for use on the call's stream."""
+    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> functools.partial[Any]:
+        """Return what allocates a C-contiguous array that is ready for use on the call's stream.
+
+        What depends on `shape` is among its positional arguments, where a binder passes its own.
+        """
         stream = call.given_stream
         if stream is None:
             stream = getattr(call.lead, "stream", None)

@@ -20,7 +20,7 @@ class NumPyAdapter(ArrayAdapter):
     def layout(self, name: str, array: Any) -> tuple[View, bool]:
         return View(0, array.shape, array.strides, array.dtype), array.flags.writeable
 
-    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
+    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> functools.partial[Any]:
         return functools.partial(np.empty, shape, dtype)
 
     def adopt(self, call: Consumer, array: Any) -> Any:

@@ -86,17 +86,17 @@ class TorchAdapter(PooledAdapter):
     def trace_address(self, array: Object) -> Word:
         return array.code.call(self._torch.Tensor.data_ptr, array).integer()
 
-    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> Callable[[], Any]:
+    def allocator(self, call: Consumer, shape: Shape, dtype: np.dtype) -> functools.partial[Any]:
         ordinal, strides = call.device.ordinal, tuple(packed_strides(shape, 1, "C"))
         options = {"dtype": self._theirs[dtype], "device": self._torch.device("cuda", ordinal)}
         # `empty` takes twice as long to parse a tuple.
-        allocate = functools.partial(self._torch.empty_strided, shape, strides, **options)
-        if call.stream == imported(self._current_stream(ordinal)):
-            return allocate
-        return functools.partial(self._on_stream, call.stream, ordinal, allocate)
+        allocate = functools.partial(self._torch.empty_strided, **options)
+        if call.stream != imported(self._current_stream(ordinal)):
+            allocate = functools.partial(self._on_stream, call.stream, ordinal, allocate)
+        return functools.partial(allocate, shape, strides)
 
-    def _on_stream(self, stream: int, ordinal: int, allocate: Callable[[], Any]) -> Any:
+    def _on_stream(self, stream: int, ordinal: int, allocate: Any, *layout: Shape) -> Any:
         streams = self._torch.cuda
         ours = stream != LEGACY and streams.ExternalStream(exported(stream), ordinal)
         with streams.stream(ours or streams.default_stream(ordinal)):
-            return allocate()
+            return allocate(*layout)

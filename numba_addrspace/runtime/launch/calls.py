@@ -12,7 +12,7 @@ from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.streams import LEGACY
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.parameters import words_of_array
-from numba_addrspace.runtime.abi.views import Address, Shape, View
+from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.arrays import HOST, adapter_of
 from numba_addrspace.runtime.arrays.interface import ArrayAdapter, Description, PooledAdapter
 from numba_addrspace.runtime.backend import device_numbered
@@ -34,12 +34,10 @@ class Operand(NamedTuple):
 
 
 class Made(NamedTuple):
-    """An output or scratch memory, and how to make it again. A `Block` has no adapter."""
+    """An output, or scratch memory."""
 
     array: Any  # or None for scratch, which is dropped when the call ends
-    adapter: ArrayAdapter | None
     view: View
-    allocate: Callable[[], Any]
 
 
 class Call:
@@ -72,7 +70,9 @@ class Call:
         self._queued_on = scope.queued_on if scope else self.stream
         if self._consumer is None:
             self._consumer = self.stream
+        self._begin()
 
+    def _begin(self) -> None:
         self.operands: list[Operand] = []
         self.made: list[Made] = []
         self.steps: list[Step] = []
@@ -110,9 +110,7 @@ class Call:
                     note_write()
                 if self.kept:
                     self.device.hold(self.kept, self.stream)
-            for producer, waits in self._producers.items():
-                if waits:
-                    self._queue("order", self.stream, producer)
+            self._release_producers()
             if self.staging and self.staging.outputs and not failure:
                 self.staging.download()
                 self.device.raise_posted()  # before anyone relies on those results
@@ -121,11 +119,21 @@ class Call:
             if self.has_entered:
                 self.device.leave()
 
+    def _release_producers(self) -> None:
+        for producer, waits in self._producers.items():
+            if waits:
+                self._queue("order", self.stream, producer)
+
     def _footprint(self) -> Footprint | None:
         reads = [view for _, view, is_input in self._views if is_input]
         writes = [view for _, view, is_input in self._views if not is_input]
         writes += (each.view for each in self.made if each.array is None)
         return None if self._is_opaque else Footprint.of(reads, writes)
+
+    def perform(self, work: Callable[[Call], None]) -> None:
+        """Have `work` take in the arrays and queue the steps. A `SymbolicCall` may run it again."""
+        self.work = work
+        work(self)
 
     def can_wait(self) -> bool:
         """Tell whether the host may wait for this call's stream, which a capture forbids."""
@@ -165,11 +173,11 @@ class Call:
         if array is not None:
             return self.changes(name, array, dtype, in_place=in_place)
         self._check_adoptable(name, dtype, most)
-        array = (allocate := self._adapter.allocator(self, shape, dtype))()
-        view, *_ = adapter_of(name, array).describe(name, array, self.stream)
+        array, pointer = self._allocate(self._adapter, self._adapter.allocator(self, shape, dtype))
+        view = View(pointer, shape, None, dtype)
         if self._adapter is HOST:
             self._staging(name).outputs.append((array, view := self.scratch(dtype, shape)))
-        self.made.append(Made(array, self._adapter, view, allocate))
+        self.made.append(Made(array, view))
         self._views.append((name, view, False))
         return view
 
@@ -218,16 +226,23 @@ class Call:
         adapter = self._adapter if isinstance(self._adapter, PooledAdapter) else None
         if adapter and not self.device.resources and self.can_wait():
             allocate = adapter.allocator(self, (view.nbytes,), np.dtype(np.uint8))
-            view.pointer = adapter.describe("scratch", memory := allocate(), None)[0].pointer
         else:
             pool = self._capture or self.device
             adapter, allocate = None, functools.partial(Block, pool, view.nbytes, self.stream)
-            view.pointer = (memory := allocate()).pointer
+        memory, view.pointer = self._allocate(adapter, allocate)
         self._scratch.append(memory)
-        self.made.append(Made(None, adapter, view, allocate))
+        self.made.append(Made(None, view))
         if zeroed:
             self.set(view, b"\0")
         return view
+
+    def _allocate(
+        self, adapter: ArrayAdapter | None, allocate: functools.partial[Any]
+    ) -> tuple[Any, int]:
+        """Return new memory and its address. With no adapter, it is a `Block`."""
+        memory = allocate()
+        where = adapter_of("out", memory).describe("out", memory, None)[0] if adapter else memory
+        return memory, where.pointer
 
     def launch(self, kernel: Kernel, blocks: int, *arguments: Any, shared_bytes: int = 0) -> None:
         """Queue an algorithm's kernel."""
@@ -241,11 +256,11 @@ class Call:
     def set(self, dst: View, pattern: bytes) -> None:
         """Queue a memset of a contiguous array, with a pattern of 1, 2 or 4 bytes."""
         count = dst.nbytes // len(pattern)
-        self._queue("set", Address(dst.pointer), pattern, count, self._queued_on)
+        self._queue("set", dst.pointer, pattern, count, self._queued_on)
 
     def copy(self, dst: View, src: View) -> None:
         """Queue a memcpy between contiguous arrays."""
-        self._queue("copy", Address(dst.pointer), Address(src.pointer), dst.nbytes, self._queued_on)
+        self._queue("copy", dst.pointer, src.pointer, dst.nbytes, self._queued_on)
 
     def _queue(self, method: str, *arguments: Any) -> None:
         if not self._capture:  # which takes them all at the end

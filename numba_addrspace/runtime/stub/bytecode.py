@@ -16,7 +16,8 @@ from numba_addrspace.runtime.stub.interpreter import CHARACTERS, INSTRUCTION, IT
 Binder = tuple[bytes, list[Any]]  # with the objects whose addresses it holds
 
 _TYPE, _LENGTH = object.__basicsize__ - 8, object.__basicsize__  # where they are, in an object
-_WITH_NO_RESULT = Opcode.SKIP, Opcode.REQUIRE, Opcode.REQUIRE_AT, Opcode.COMMIT, Opcode.RETURN
+_GUARDS = Opcode.REQUIRE, Opcode.REQUIRE_UNEQUAL, Opcode.REQUIRE_AT
+_WITH_NO_RESULT = *_GUARDS, Opcode.SKIP, Opcode.COMMIT, Opcode.RETURN
 _EQUAL = 2  # Py_EQ
 _c_function = functools.cache(interpreter.c_function)
 
@@ -65,7 +66,7 @@ class Word:
 
     def require_any(self) -> None:
         """Give up if it is 0."""
-        self.is_nonzero().require(1)
+        self.code.emit(Opcode.REQUIRE_UNEQUAL, self, 0)
 
 
 class Place(NamedTuple):
@@ -138,6 +139,7 @@ class Bytecode:
         self._constants: dict[int, int] = {}
         self._objects: list[Any] = []
         self._done: set[Hashable] = set()
+        self._computed: dict[tuple[int, ...], Word] = {}
 
     def _register_of(self, value: Word | int) -> int:
         if isinstance(value, Word):
@@ -157,6 +159,12 @@ class Bytecode:
             self._registers.append(0)
         self._instructions.append([opcode, into, *read, *[0] * (7 - len(read))])
         return Word(self, into)
+
+    def computed(self, opcode: Opcode, *operands: Word | int) -> Word:
+        """As `emit`, but only once for the same operands. It must not be inside `unless`."""
+        if (key := (opcode, *map(self._register_of, operands))) not in self._computed:
+            self._computed[key] = self.emit(opcode, *operands)
+        return self._computed[key]
 
     def argument(self, position: int) -> Object:
         """Return what the binder has been called with."""
@@ -208,7 +216,7 @@ class Bytecode:
         return Object(self, result.register)
 
     def call(self, function: Any, *arguments: Any) -> Object:
-        """Call Python. A `Word` is passed as an `int`, and what is no register as it is."""
+        """Call Python. A `Word` is passed as an `int`, in a tuple too, and all else as it is."""
         callee, *passed = map(self._boxed, (function, *arguments))
         return self.owned("PyObject_Vectorcall", callee, self.memory(passed), len(passed), 0)
 
@@ -223,6 +231,8 @@ class Bytecode:
     def _boxed(self, value: Any) -> Object:
         if isinstance(value, Object):
             return value
+        if type(value) is tuple and any(isinstance(item, Word) for item in value):
+            return self.tuple(value)
         is_word = isinstance(value, Word)
         return self.owned("PyLong_FromUnsignedLongLong", value) if is_word else self.object(value)
 

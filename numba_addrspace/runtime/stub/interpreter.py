@@ -19,15 +19,18 @@ class Opcode(enum.IntEnum):
     """An instruction writes one register of 64 bits, and reads the registers `a`, `b` and so on."""
 
     ADD, SUB, MUL, AND, OR = range(5)
-    BELOW = 5  # unsigned
-    LOAD = 6  # from the address a + b
-    SKIP = 7  # the next c instructions, if a == b
-    REQUIRE = 8  # give up, unless a == b
-    REQUIRE_AT = 9  # give up, unless c is at the address a + b
-    CALL = 10  # the C function a, with six arguments
-    CALL_AND_OWN = 11  # the same, for a new reference. Give up on an exception
-    COMMIT = 12  # from here on, an exception is the caller's
-    RETURN = 13  # the object a
+    CHECKED_ADD, CHECKED_SUB, CHECKED_MUL = range(5, 8)  # signed. Give up on an overflow
+    FLOOR_DIVIDE = 8  # signed, by a positive b
+    BELOW, LESS = 9, 10  # unsigned, and signed
+    LOAD = 11  # from the address a + b
+    SKIP = 12  # the next c instructions, if a == b
+    REQUIRE = 13  # give up, unless a == b
+    REQUIRE_UNEQUAL = 14
+    REQUIRE_AT = 15  # give up, unless c is at the address a + b
+    CALL = 16  # the C function a, with six arguments
+    CALL_AND_OWN = 17  # the same, for a new reference. Give up on an exception
+    COMMIT = 18  # from here on, an exception is the caller's
+    RETURN = 19  # the object a
 
 
 # A binder is its number of registers, their first values, and its instructions.
@@ -47,10 +50,38 @@ def _operand(letter: str, name: str = "") -> str:
   %{name} = load i64, ptr %{name}.register"""
 
 
+def _storing(opcode: str, *steps: str) -> str:
+    """Return the block for an opcode. The last step gives the result, and `%.` is its own name."""
+    *others, last = steps
+    lines = *others, f"%.value = {last}", "store i64 %.value, ptr %target", "br label %advance"
+    return "\n  ".join([f"\n{opcode}:", *lines]).replace("%.", f"%{opcode}.")
+
+
+def _checked(name: str) -> str:
+    return _storing(
+        opcode := f"CHECKED_{name.upper()}",
+        f"%.both = call {{i64, i1}} @llvm.s{name}.with.overflow.i64(i64 %a, i64 %b)",
+        "%.overflows = extractvalue {i64, i1} %.both, 1",
+        "br i1 %.overflows, label %give_up, label %.fits",
+        f"{opcode}.fits:",
+        "extractvalue {i64, i1} %.both, 0",
+    )
+
+
 _ARITHMETIC = "".join(
-    f"{name}:\n  %{name}.value = {name.lower()} i64 %a, %b\n"
-    f"  store i64 %{name}.value, ptr %target\n  br label %advance\n"
-    for name in ("ADD", "SUB", "MUL", "AND", "OR")
+    [
+        *(_storing(op.upper(), f"{op} i64 %a, %b") for op in ("add", "sub", "mul", "and", "or")),
+        *map(_checked, ("add", "sub", "mul")),
+        _storing("BELOW", "%.is = icmp ult i64 %a, %b", "zext i1 %.is to i64"),
+        _storing("LESS", "%.is = icmp slt i64 %a, %b", "zext i1 %.is to i64"),
+        _storing(
+            "FLOOR_DIVIDE",
+            "%.truncated = sdiv i64 %a, %b",
+            "%.rest = srem i64 %a, %b",
+            "%.borrow = ashr i64 %.rest, 63",
+            "add i64 %.truncated, %.borrow",
+        ),
+    ]
 )
 
 # `run` returns a new reference, null for an exception, or 1 if the binder has given up.
@@ -87,11 +118,6 @@ fetch:
 advance:
   br label %fetch
 {_ARITHMETIC}
-BELOW:
-  %is_below = icmp ult i64 %a, %b
-  %below = zext i1 %is_below to i64
-  store i64 %below, ptr %target
-  br label %advance
 LOAD:
   %address = getelementptr i8, ptr %pointer, i64 %b
   %loaded = load volatile i64, ptr %address
@@ -106,6 +132,8 @@ skip:
   br label %fetch
 REQUIRE:
   br i1 %equal, label %advance, label %give_up
+REQUIRE_UNEQUAL:
+  br i1 %equal, label %give_up, label %advance
 REQUIRE_AT:
   {_operand("c", "wanted")}
   %where = getelementptr i8, ptr %pointer, i64 %b
@@ -186,6 +214,9 @@ done:
   ret ptr %result
 }}
 
+declare {{i64, i1}} @llvm.sadd.with.overflow.i64(i64, i64)
+declare {{i64, i1}} @llvm.ssub.with.overflow.i64(i64, i64)
+declare {{i64, i1}} @llvm.smul.with.overflow.i64(i64, i64)
 declare void @memcpy(ptr, ptr, i64)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)

@@ -11,11 +11,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms._plan.binders import _relocated
-from numba_addrspace.runtime.abi.views import Address, View
 from numba_addrspace.runtime.launch import launcher
-from numba_addrspace.runtime.stub.bytecode import Bytecode
-from numba_addrspace.runtime.stub.interpreter import dispatcher_of
 from tests.algorithms.support import assert_same, fetched, noise
 from tests.device.test_collectives import composed, maps
 from tests.runtime.launch.test_calls import X, scanning
@@ -37,12 +33,25 @@ def test_new_arrays_take_no_python(size, in_python):
     assert len(in_python) == WARM
 
 
-def test_an_address_is_found_at_once_in_an_array_of_any_size():
-    code, size = Bytecode(), 1 << 60
-    low, high = (View(start, (size,), None, np.dtype("u1")) for start in (16, 16 + size))
-    placed = [(low, code.argument(0).integer()), (high, code.argument(1).integer())]
-    _, (moved, *_) = _relocated(code, ("set", (Address(high.pointer + 5), b"0", 1, 0)), placed)
-    assert dispatcher_of([(code.finish(moved),), None])(1000, 2000) == 2005
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+@pytest.mark.parametrize("is_on_a_side_stream", [False, True])
+def test_new_sizes_take_no_python(library, is_on_a_side_stream, cupy, in_python, request):
+    stream = cuda.stream() if is_on_a_side_stream else None
+    plans = [
+        (algorithms.make_reduce("i4"), np.sum),
+        (algorithms.make_inclusive_scan("i4"), np.cumsum),
+        (algorithms.make_transform(operator.neg, "i4"), np.negative),
+        (algorithms.make_radix_sort("i4"), lambda values: np.sort(values, None)),
+    ]
+    for rows in range(3000, 3100, 7):
+        values = noise((rows, 40 + rows % 3), "i4")
+        x = request.getfixturevalue(library).from_dlpack(cupy.asarray(values))
+        for plan, expected in plans:
+            result = plan(x, stream=stream)
+            cuda.synchronize()
+            assert_same(cupy.from_dlpack(result).get(), expected(values))
+    assert len(in_python) == WARM * len(plans)
 
 
 @launches
@@ -176,14 +185,13 @@ def test_what_can_change_in_place_is_read_at_each_call():
         assert fetched(algorithms.histogram_even(x, 2, bounds, out=out)).tolist() == counts
 
 
-@launches
-def test_binders_are_few_and_keep_no_array_alive(monkeypatch, in_python):
+def test_binders_are_few_and_keep_no_array_alive(monkeypatch, pooling, in_python):
     monkeypatch.setattr(launcher, "MOST_BINDERS", 3)
-    plan, x = scanning(), cuda.to_device(X)
-    for length in range(1, 13):
-        plan(x[:length], out=x[:length])
+    plan, x = scanning(), pooling.asarray(X)
+    for stream in range(11, 23):
+        plan(x, out=x, stream=stream)
     in_python.clear()
-    plan(x[:5], out=x[:5])  # the last to be traced, before it lost patience
+    plan(x, out=x, stream=15)  # the last to be traced, before it lost patience
     alive, x = weakref.ref(x), None
     gc.collect()
     assert (len(plan._launcher._state[0]), in_python, alive()) == (3, [], None)
