@@ -90,7 +90,7 @@ def measure(make, inputs, shape, expected):
     contenders = {
         "a plan, CuPy arrays": (found["plan"], calls),
         "a plan, tensors": (found["plan"], tensors),
-        "200 sizes in turn, a plan, CuPy arrays": (found["plan"], uneven),
+        f"a plan, CuPy arrays of {CALLS} sizes": (found["plan"], uneven),
         **{peer: (found[peer], tensors if peer == "PyTorch" else calls) for peer in PEERS},
         "our function, CuPy arrays, no `out`": (found["function"], calls),
         "our function, tensors, no `out`": (found["function"], tensors),
