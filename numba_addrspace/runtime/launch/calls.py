@@ -81,6 +81,7 @@ class Call:
         self.staging: Staging | None = None
         self._views: list[tuple[str, View, bool]] = []  # and whether each is an input
         self._scratch: list[Any] = []
+        self._allocators: list[Any] = []  # which own the streams that scratch memory is freed on
         self._producers: dict[int, bool] = {}  # and whether each has to wait for this call
         self._is_opaque = self.has_entered = False
 
@@ -231,6 +232,7 @@ class Call:
             adapter, allocate = None, functools.partial(Block, pool, view.nbytes, self.stream)
         memory, view.pointer = self._allocate(adapter, allocate)
         self._scratch.append(memory)
+        self._allocators.append(allocate)
         self.made.append(Made(None, view))
         if zeroed:
             self.set(view, b"\0")

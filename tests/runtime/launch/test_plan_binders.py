@@ -1,9 +1,11 @@
 """When a plan or a plain function runs a binder, and that it then does what Python would."""
 
+import contextlib
 import gc
 import math
 import operator
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -112,6 +114,22 @@ def test_outputs_and_scratch_are_the_librarys_and_new_each_time(pooling, in_pyth
         assert fetched(result.held).tolist() == composed(np.roll(values, shift))
     assert len(in_python) == WARM
     assert [size == values.nbytes for size in pooling.sizes] == [True, False] * 4
+
+
+def test_scratch_is_dropped_while_the_stream_that_it_came_from_lives(pooling, monkeypatch):
+    """CuPy's stream-ordered pool holds that weakly, and would free on the current one."""
+    plan, x = scanning(), pooling.asarray(maps(9000))
+    streams, alive = weakref.WeakSet(), []
+
+    def borrow(stream):
+        streams.add(borrowed := contextlib.nullcontext())
+        return borrowed
+
+    pooling.cuda.Stream = SimpleNamespace(from_external=borrow)
+    monkeypatch.setattr(pooling.ndarray, "__del__", lambda _: alive.append(bool(streams)), False)
+    for _ in range(WARM + 1):
+        plan(x, out=x, stream=7)
+    assert alive == [True] * (WARM + 1)
 
 
 def test_a_call_that_copies_a_managed_array_takes_no_binder_of_its_memorys():
