@@ -98,7 +98,7 @@ def queue_copy(ready: StridedCopy, call: Call, dst: View, src: View) -> None:
         return
 
     axes = range(len(dst.shape))
-    near = min(axes, key=lambda axis: abs(src.strides[axis]) or float("inf"))
+    near = min(axes, key=lambda axis: (not src.strides[axis], abs(src.strides[axis])))
     is_crossed = near != axes[-1] and src.strides[near] and src.strides[-1]
     if not is_crossed or min(dst.shape[near], dst.shape[-1]) < tuning.TRANSPOSE_LEAST:
         map_strided(call, ready._strided, [dst, src])

@@ -230,9 +230,10 @@ def _tiles(shape: Product, out: View) -> int:
     return math.prod(map(blocks_for, out.shape, shape.tile))
 
 
-def _duration(shape: Product, out: View, multiprocessors: int) -> float:
+def _duration(shape: Product, out: View, multiprocessors: int) -> int:
     """Return the time of the busiest multiprocessor, in no particular unit."""
-    return blocks_for(_tiles(shape, out), multiprocessors) * math.prod(shape.tile) / shape.speed
+    waves = blocks_for(_tiles(shape, out), multiprocessors)
+    return waves * round(math.prod(shape.tile) / shape.speed)
 
 
 @maker

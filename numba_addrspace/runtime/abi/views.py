@@ -98,6 +98,10 @@ class View:
             return False
         if self.pointer == other.pointer:
             return True
+        if period := math.gcd(*self.strides, *other.strides):  # such as a row, for two columns
+            gap = (other.pointer - self.pointer) % period
+            if self.dtype.itemsize <= gap <= period - other.dtype.itemsize:
+                return False
         origin = min(low, other_low) - 1  # since only their distance matters
         a, b = (View(int(v.pointer - origin), v.shape, v.strides, v.dtype) for v in (self, other))
         try:

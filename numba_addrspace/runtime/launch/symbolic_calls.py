@@ -30,6 +30,7 @@ class SymbolicCall(Call):
             self._described[name] = adapter, description
         self.perform(call.work)
         self._release_producers()
+        code.catch_up()
 
     def can_wait(self) -> bool:
         is_capturing = self.device.is_capturing
@@ -42,9 +43,10 @@ class SymbolicCall(Call):
     ) -> tuple[Any, Any]:
         function, keywords = allocate.func, allocate.keywords
         function = functools.partial(function, **keywords) if keywords else function
-        made = self._code.call(function, *allocate.args)
-        pointer = adapter.trace_address(made) if adapter else made.attribute("pointer").integer()
-        return made, SymbolicInt(pointer, next(self._made_before).view.pointer)
+        with self._code.deferred():  # or each binder for other sizes would allocate, and give up
+            made = self._code.call(function, *allocate.args)
+            start = adapter.trace_address(made) if adapter else made.attribute("pointer").integer()
+        return made, SymbolicInt(start, next(self._made_before).view.pointer)
 
     def _queue(self, method: str, *arguments: Any) -> None:
         if method == "launch":

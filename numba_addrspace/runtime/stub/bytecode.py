@@ -18,6 +18,7 @@ Binder = tuple[bytes, list[Any]]  # with the objects whose addresses it holds
 _TYPE, _LENGTH = object.__basicsize__ - 8, object.__basicsize__  # where they are, in an object
 _GUARDS = Opcode.REQUIRE, Opcode.REQUIRE_UNEQUAL, Opcode.REQUIRE_AT
 _WITH_NO_RESULT = *_GUARDS, Opcode.SKIP, Opcode.COMMIT, Opcode.RETURN
+_MOST_REGISTERS = 1 << 14  # each takes 16 bytes of the caller's stack
 _EQUAL = 2  # Py_EQ
 _c_function = functools.cache(interpreter.c_function)
 
@@ -140,6 +141,8 @@ class Bytecode:
         self._objects: list[Any] = []
         self._done: set[Hashable] = set()
         self._computed: dict[tuple[int, ...], Word] = {}
+        self._deferred: list[list[int]] = []
+        self._pending: set[int] = set()  # the registers that those write
 
     def _register_of(self, value: Word | int) -> int:
         if isinstance(value, Word):
@@ -157,8 +160,35 @@ class Bytecode:
         elif into is None:
             into = len(self._registers)
             self._registers.append(0)
-        self._instructions.append([opcode, into, *read, *[0] * (7 - len(read))])
+        if len(self._registers) > _MOST_REGISTERS:
+            raise UnboundError
+        instruction = [opcode, into, *read, *[0] * (7 - len(read))]
+        if self._pending.isdisjoint(read):
+            self._instructions.append(instruction)
+        else:
+            self._defer(instruction)
         return Word(self, into)
+
+    def _defer(self, instruction: list[int]) -> None:
+        self._deferred.append(instruction)
+        if instruction[0] not in _WITH_NO_RESULT:
+            self._pending.add(instruction[1])
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        """The block's instructions, and any that read their results, wait for `catch_up`."""
+        start = len(self._instructions)
+        pending, self._pending = self._pending, set()
+        yield
+        block, self._instructions[start:] = self._instructions[start:], []
+        self._pending = pending
+        for instruction in block:
+            self._defer(instruction)
+
+    def catch_up(self) -> None:
+        """Append what has been deferred."""
+        self._instructions += self._deferred
+        self._deferred, self._pending = [], set()
 
     def computed(self, opcode: Opcode, *operands: Word | int) -> Word:
         """As `emit`, but only once for the same operands. It must not be inside `unless`."""

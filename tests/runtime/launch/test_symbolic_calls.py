@@ -3,6 +3,7 @@
 The arrays have no memory and no kernel runs, so they can be as large as a GPU's.
 """
 
+import contextlib
 import math
 import random
 import sys
@@ -57,6 +58,7 @@ def outcome(monkeypatch):
             return str(refusal), steps[:]
 
     streams = SimpleNamespace(get_current_stream=lambda *_: SimpleNamespace(ptr=0))
+    streams.Stream = SimpleNamespace(from_external=contextlib.nullcontext)
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array, cuda=streams))
     monkeypatch.setattr(emulated, "_run", run)
     for name in "set", "copy", "order":
@@ -187,6 +189,7 @@ def test_binders_agree_with_python(name, outcome, in_python, monkeypatch):
     plan, draw, bound = stored(name), Draw(0), 0
     for _ in range(calls):
         args, keywords = ARGUMENTS[name](draw)
+        keywords["stream"] = draw.choice([None] * 9 + [7])
         with launches.using(calls=[]):  # as during a trace, when no binder runs
             expected = outcome(plan, args, keywords)
         in_python.clear()
@@ -206,16 +209,49 @@ def test_a_thousand_sizes_take_a_few_binders(name, outcome, in_python):
     assert len(in_python) <= 2 * WARM
 
 
-def test_views_that_interleave_are_guarded_by_their_distance(outcome, in_python):
-    plan = stored("transform")
-
-    def columns(start, distance):
-        x, y, out = (Array([50], "i4", start + n * distance, [12]) for n in range(3))
-        return outcome(plan, [x, y], {"out": out})
-
-    assert all(columns(n * APART, 4)[1] for n in range(1, 9))
+@pytest.mark.parametrize(
+    "layouts",
+    [
+        lambda n: [([n], 0, [24]), ([n], 8, [24])],
+        lambda n: [([n, n], 0, [8 * n, 8]), ([n, n], APART // 2, [8 * n, 0])],
+        lambda n: [([n, n], 0, [8 * n, 8]), ([n, n], APART // 2, [8, 8 * n])],
+        lambda n: [([50, 3], 0, [48, 8]), ([50, 3], 24, [48, 8])],
+    ],
+    ids=["two columns", "broadcast", "transposed", "blocks of columns, of one shape"],
+)
+def test_strided_views_take_one_binder_wherever_they_are(layouts, outcome, in_python):
+    plan = stored("copy")
+    for n in range(100, 120):
+        pair = [Array(shape, "f8", n * APART + at, strides) for shape, at, strides in layouts(n)]
+        assert outcome(plan, pair, {})[1]
     assert len(in_python) == WARM
-    assert "overlaps" in columns(APART, 12)[0]
+    pair[1].data.ptr = pair[0].data.ptr + pair[0].strides[0]
+    assert "overlaps" in outcome(plan, pair, {})[0]
+
+
+def test_a_product_takes_a_binder_for_each_of_its_kernels(outcome, in_python):
+    plan, kernels = stored("matmul"), set()
+    for n in range(20, 2000, 13):
+        _, [(kernel, *_)] = outcome(plan, [Array([n, n], "f8", at * APART) for at in (1, 2)], {})
+        kernels.add(kernel)
+    assert len(in_python) == WARM - 1 + len(kernels)
+
+
+def test_a_binder_for_other_sizes_allocates_nothing(outcome, in_python, monkeypatch):
+    plan, made = stored("merge_sort"), []
+    inputs = [Array([size], "i2", APART) for size in (9, 9, 10**5, 10**6, 10**7, 10)]
+    monkeypatch.setattr(Array, "__init__", lambda *a, new=Array.__init__: made.append(new(*a)))
+    for keys in inputs:
+        made.clear()
+        outcome(plan, [keys], {})
+    assert (len(made), len(in_python)) == (1, len(inputs) - 1)
+
+
+def test_a_call_of_very_many_launches_stays_in_python(outcome, in_python):
+    plan, strides = stored("fill"), [8 * 3**axis for axis in reversed(range(7))]
+    for _ in range(WARM + 1):
+        _, steps = outcome(plan, [Array([1000, *[2] * 6], "f8", APART, strides), 1.5], {})
+    assert (len(steps) >= 1000, len(in_python)) == (True, WARM + 1)
 
 
 def test_more_blocks_than_32_bits_hold_do_not_spill_into_the_grids_height(outcome, in_python):
