@@ -21,11 +21,12 @@ class SymbolicCall(Call):
     """
 
     def __init__(self, call: Call, code: Bytecode, views: Sequence[View]) -> None:
-        vars(self).update(vars(call), _described={})
+        vars(self).update(vars(call))
         self._begin()
         self._code, self._made_before = code, iter(call.made)
+        described, self._described = self._described, {}
         for (name, _, adapter, seen, _), view in zip(call.operands, views, strict=True):
-            _, *rest = call._described[name][1]
+            _, *rest = described[name][1]
             description: Any = _symbolic(view, seen), *rest
             self._described[name] = adapter, description
         self.perform(call.work)
