@@ -65,6 +65,12 @@ def kernel_cache(request, tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def settled_configuration():
+    """Once a NUMBA_ variable has changed, ours too, a compile would undo a test's own settings."""
+    cuda.config.reload_config()
+
+
 @pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def backend(request):
     with nas.emulate() if request.param == "emulator" else contextlib.nullcontext():
