@@ -203,13 +203,18 @@ def test_what_can_change_in_place_is_read_at_each_call():
         assert fetched(algorithms.histogram_even(x, 2, bounds, out=out)).tolist() == counts
 
 
-def test_binders_are_few_and_keep_no_array_alive(monkeypatch, pooling, in_python):
+@launches
+def test_binders_are_few_and_keep_no_array_alive(monkeypatch, in_python):
     monkeypatch.setattr(launcher, "MOST_BINDERS", 3)
-    plan, x = scanning(), pooling.asarray(X)
-    for stream in range(11, 23):
-        plan(x, out=x, stream=stream)
+    plan, x = scanning(), cuda.to_device(X)
+
+    def scan(rank):  # each has a binder of its own
+        plan(x.reshape(*[1] * rank, len(X)), out=x)
+
+    for rank in range(1, 13):
+        scan(rank)
     in_python.clear()
-    plan(x, out=x, stream=15)  # the last to be traced, before it lost patience
+    scan(5)  # the last to be traced, before it lost patience
     alive, x = weakref.ref(x), None
     gc.collect()
     assert (len(plan._launcher._state[0]), in_python, alive()) == (3, [], None)
