@@ -10,7 +10,7 @@ READY := $(VENV)/ready-$(CUDA)
 # Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test test-all lint bench bench-algorithms bench-emulator bench-launches bench-shipping upstream
+.PHONY: demo test test-all lint bench bench-algorithms bench-emulator bench-everyday bench-launches bench-shipping upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -30,7 +30,7 @@ lint: $(READY)
 bench-emulator: $(READY)
 	$(BIN)/python -m benchmarks.emulator
 
-# These five need a GPU.
+# These six need a GPU.
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
@@ -38,6 +38,10 @@ bench: $(READY)
 bench-algorithms: $(READY)
 	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) matplotlib torch
 	$(BIN)/python -m benchmarks.algorithms
+
+bench-everyday: $(READY)
+	$(BIN)/python -m pip install -q $(CUDA:cu%=cupy-cuda%x)
+	$(BIN)/python -m benchmarks.everyday
 
 bench-launches: $(READY)
 	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) stumpy torch
