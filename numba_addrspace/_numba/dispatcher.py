@@ -30,6 +30,11 @@ def is_cached(dispatcher: Any) -> bool:
     return not isinstance(dispatcher._cache, _NullCache)
 
 
+def save_again(dispatcher: Any, sig: Any, kernel: Any) -> None:
+    """Write a kernel to the disk cache, if it has one, in place of what that holds of it."""
+    dispatcher._cache.save_overload(sig, kernel)
+
+
 def with_options(dispatcher: Any, options: dict[str, Any]) -> Any:
     """Return another for the same function. To Numba, a call between the two is recursion."""
     other = CUDADispatcher(dispatcher.py_func, dispatcher.targetoptions | options)

@@ -11,7 +11,7 @@ from numba_addrspace._numba import Kernel, seams
 from numba_addrspace._numba.imports import require
 from numba_addrspace._version import source_digest
 
-require("numba.cuda.dispatcher:_Kernel", "_prepare_args _rebuild _reduce_states")
+require("numba.cuda.dispatcher:_Kernel", "_codelibrary _prepare_args _rebuild _reduce_states")
 require("numba.cuda.cudadrv.devicearray:DeviceNDArrayBase", "_strided_memory_view_shim")
 require("cuda.core.utils:StridedMemoryView", "_layout")
 _ADOPTION, _SOURCE = "addrspace_adoption", "addrspace_source"
@@ -48,6 +48,13 @@ def _read_cache(stock: Callable[..., Any], *args: Any) -> Any:
         if not str(error.name).startswith("numba_addrspace."):
             raise
         return None
+
+
+def with_library(kernel: Any, library: Any) -> Any:
+    """Return a kernel with the same parameters and options, and other code."""
+    other = object.__new__(type(kernel))
+    vars(other).update(vars(kernel), _codelibrary=library)
+    return other
 
 
 def flatten_argument(

@@ -40,6 +40,23 @@ def is_debug_build(library: Any) -> bool:
     return "g" in library._nvvm_options
 
 
+def is_optimised(library: Any) -> bool:
+    """Tell whether it is neither a debug build nor compiled with `opt=False`."""
+    return not is_debug_build(library) and bool(library._nvvm_options.get("opt", 3))
+
+
+def has_linked_files(library: Any) -> bool:
+    """Tell whether it links code that is not Python."""
+    return bool(library._linking_files)
+
+
+def with_register_limit(library: Any, registers: int) -> Any:
+    """Return a library of the same IR, whose kernel may take no more than so many registers."""
+    other = with_ir(library, library.llvm_strs)
+    other._max_registers = registers
+    return other
+
+
 def has_modules(library: Any) -> bool:
     """One from the disk cache has only text."""
     return library._module is not None

@@ -93,7 +93,9 @@ allocate = Seam(
     "context builder shape dtype symbol_name addrspace",
     order="share_symbol align_records",
 )
-begin_lowering = Seam(_LOWER, "pre_lower", "self", order="make_shadows take_notes")
+begin_lowering = Seam(
+    _LOWER, "pre_lower", "self", order="find_negative_indices make_shadows take_notes"
+)
 lower_statement = Seam(_LOWER, "lower_inst", "self inst")
 insert_instruction = Seam("llvmlite.ir:IRBuilder", "_insert", "self instr")
 lower_body = Seam(_LOWER, "lower_function_body", "self")

@@ -57,6 +57,14 @@ def variables(cubin: bytes, prefix: str) -> dict[bytes, bytes]:
     }
 
 
+def writable_variables(cubin: bytes) -> Iterator[bytes]:
+    """Yield the name of each variable in global memory."""
+    names, table = contents(cubin, ".strtab"), list(sections(cubin))
+    for symbol in symbols(cubin):
+        if symbol.size and symbol.section < len(table) and "nv.global" in table[symbol.section]:
+            yield names[symbol.name : names.index(0, symbol.name)]
+
+
 def has_dynamic_shared(cubin: bytes) -> bool:
     """Tell whether a cubin that is yet to be linked declares an `extern __shared__` array."""
     return any(each.other & _IS_SHARED and each.section == _UNDEFINED for each in symbols(cubin))

@@ -18,7 +18,7 @@ _POSITIONAL = [
     for name, parameter in inspect.signature(cuda.jit).parameters.items()
     if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and name != "func_or_sig"
 ]
-_OURS = ("strict", "wraparound", "int32")
+_OURS = ("strict", "wraparound", "int32", "specialize")
 _OPTIONS = {*_OURS, *_POSITIONAL, *inspect.signature(Kernel.__init__).parameters} - {
     "self",
     "py_func",
@@ -38,7 +38,7 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
 
     `strict=True` makes any generic access to an array, here or in a callee, an `AddressSpaceError`.
     With `wraparound=False` no index may be negative, and with `int32=True` arithmetic on 32-bit
-    integers stays 32-bit, as in C.
+    integers stays 32-bit, as in C. `specialize=False` compiles no variants for what launches know.
     """
     if len(args) > len(_POSITIONAL) or any(name in options for name in _POSITIONAL[: len(args)]):
         raise TypeError(f"jit() takes {', '.join(_POSITIONAL)} by position, and each only once")
@@ -53,7 +53,7 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
 
 def check_options(caller: str, options: dict[str, Any]) -> None:
     """Refuse a keyword that `cuda.jit` would ignore, or trip over only at the first launch."""
-    if unknown := sorted(options.keys() - _OPTIONS - _LEGACY):
+    if unknown := sorted(options.keys() - _OPTIONS - _LEGACY - {OPTION}):
         raise TypeError(
             f"{caller}() has no option {unknown[0]!r}; it takes {', '.join(sorted(_OPTIONS))}"
         )

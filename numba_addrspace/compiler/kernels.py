@@ -9,6 +9,8 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import Kernel, normalize_signature, seams
+from numba_addrspace._numba.dispatcher import is_cached, save_again
+from numba_addrspace._numba.kernel import with_library
 from numba_addrspace._numba.library import compiled_for, has_modules
 from numba_addrspace._version import source_digest
 from numba_addrspace.analysis.dynamic import Arrangement
@@ -16,10 +18,12 @@ from numba_addrspace.analysis.program import Program
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.checks import check_totals
 from numba_addrspace.compiler.dispatch.typed_kernel import Needs, TypedKernel
+from numba_addrspace.compiler.dispatch.variants import Variants
 from numba_addrspace.compiler.linked_code import check_linked_code
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import links_typed_code
+from numba_addrspace.lowering.link.optimising import lowered_of
 from numba_addrspace.lowering.link.relocation import relocate, relocation_of
 from numba_addrspace.types import AddressSpace, Location, Operation, erase, misuse, place
 from numba_addrspace.types.array import Facts
@@ -28,12 +32,19 @@ from numba_addrspace.types.structure import typed_parts
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
 _mode: ContextVar[Mode] = ContextVar("kernel_mode", default=STOCK)
 
-_REBUILD = "_addrspace_rebuild"
+_REBUILD, _SAVE = "_addrspace_rebuild", "_addrspace_save"
 
 
 def with_modules(kernel: Any) -> Any:
     """Return `kernel`, built afresh if it came from the disk cache, which keeps only text."""
-    return kernel if has_modules(kernel.library) else rebuilt(kernel)
+    if has_modules(kernel.library):
+        return kernel
+    fresh = rebuilt(kernel)
+    if premises := getattr(kernel, "premises", None):
+        fresh = with_library(
+            fresh, fresh.needs.variants.lowered.specialised(fresh.library, premises)
+        )
+    return fresh
 
 
 def rebuilt(kernel: Any) -> Any:
@@ -62,13 +73,21 @@ def function_of(kernel: Any) -> Any:
 
 def architecture_of(kernel: Any) -> tuple[int, int]:
     """Return the compute capability that a kernel was compiled for."""
-    return compiled_for(kernel.library)
+    return compiled_for((getattr(kernel, "general", None) or kernel).library)
 
 
 def max_threads_of(kernel: Any) -> int | None:
     """Return the largest block that a kernel's `launch_bounds` allow."""
     options = vars(kernel) if hasattr(kernel, "py_func") else _origin(kernel).keywords
     return int(np.ravel(options.get("launch_bounds") or 0)[0]) or None
+
+
+def save_variants(kernel: Any) -> None:
+    """With `cache=True`, write a kernel to the disk again, since it has gained a variant."""
+    if _SAVE in vars(kernel):
+        dispatcher, sig, mode = vars(kernel)[_SAVE]
+        with unit.setting(_mode, mode), target.targeting(architecture_of(kernel)):
+            save_again(dispatcher, sig, kernel)
 
 
 @seams.compile_kernel
@@ -79,6 +98,8 @@ def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
         options = dispatcher.targetoptions | {OPTION: mode}
         rebuild = functools.partial(Kernel, dispatcher.py_func, argtypes, **options)
         vars(kernel).setdefault(_REBUILD, rebuild)
+        if is_cached(dispatcher) and not kernel.launch_config_sensitive:
+            vars(kernel).setdefault(_SAVE, (dispatcher, sig, mode))
         return kernel
 
     argtypes = normalize_signature(sig)[0]
@@ -135,6 +156,7 @@ def _needs(kernel: Any, mode: Mode, program: Program, argtypes: Sequence[types.T
         dynamic_bytes=Arrangement(program).known_bytes(),
         moved_bytes=relocation_of(kernel.library).nbytes,
         parameters=tuple(argtypes),
+        variants=Variants(lowered_of(kernel.library)),
     )
 
 

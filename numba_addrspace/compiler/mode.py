@@ -29,11 +29,14 @@ class Mode(NamedTuple):
     int32: bool | None = None
     tolerant: bool = False
     as_numpy: bool = False  # for an algorithm's operator, and all that it calls
+    specialize: bool = True
+    is_tuned: bool = False
 
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
         arithmetic = self.wraparound is not False, bool(self.int32)
-        return Unit(self.typed, self.strict, *arithmetic, self.tolerant, self.as_numpy, **fields)
+        others = self.tolerant, self.as_numpy, self.is_tuned
+        return Unit(self.typed, self.strict, *arithmetic, *others, **fields)
 
     def called_from(self, caller: Unit) -> "Mode":
         """Return the mode of a device function that the typed `caller` calls."""
@@ -48,6 +51,7 @@ class Mode(NamedTuple):
 
 
 STOCK, TYPED, _INSTALLED = Mode(typed=False), Mode(typed=True), Mode(typed=True, tolerant=True)
+TUNED = Mode(typed=True, strict=True, wraparound=False, int32=True, is_tuned=True)
 OPERATOR = Mode(typed=True, wraparound=True, int32=False, as_numpy=True)
 
 

@@ -14,6 +14,7 @@ from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.machine.native import SERVICES
 from numba_addrspace.emulator.machine.state import MAX_LINES, pointer_to
 from numba_addrspace.emulator.memory import STATIC_REGIONS, aligned_bytes
+from numba_addrspace.optimiser.host_llvm import run_passes
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.hardware import CONSTANT_BYTES, VECTOR_BYTES
 
@@ -43,7 +44,7 @@ class Executable:
                 function.linkage = "external" if function.name == self.entry_name else "internal"
         for variable in module.global_variables:
             variable.linkage = "external" if variable.is_declaration else "internal"
-        jit.run_passes(module, "always_inliner", "sroa", "global_dead_code_eliminate")
+        run_passes(module, "always_inliner", "sroa", "global_dead_code_eliminate")
 
         self.static_bytes = 0
         self.variables = self._lay_out(module, dict(listing.first_uses))
@@ -99,7 +100,7 @@ class Executable:
         instrumented = Instrumentation(str(module), pointers)
         self.granule = 0 if instrumented.has_narrow_accesses else 2  # log2 of bytes
         host_module = jit.parse(instrumented.text + self._thread_body(types))
-        jit.run_passes(host_module, "lower_atomic")
+        run_passes(host_module, "lower_atomic")
 
         initialised = {
             region: f"nas.region.{region}"

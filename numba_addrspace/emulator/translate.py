@@ -5,6 +5,7 @@ marker. Kernels share their modules with one another, so those are printed diffe
 changed.
 """
 
+import contextlib
 import inspect
 import re
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from numba_addrspace import optimiser
 from numba_addrspace._numba import define_stock_atomics
 from numba_addrspace._numba.pipeline import LOCAL_SYMBOL
 from numba_addrspace.compiler.dispatch.exceptions import raises_of
@@ -39,8 +41,10 @@ _FEATURES = {"cudaCG": "cooperative groups", "bfloat16": "bfloat16", "fp8": "flo
 
 def translate(kernel: Any) -> Listing:
     """Return the listing of a kernel that numba-cuda has compiled."""
-    kernel = with_modules(kernel)
+    premises, kernel = getattr(kernel, "premises", None), with_modules(kernel)
     translation = _Translation(kernel)
+    if premises:
+        translation.specialise(kernel, premises)
     return Listing(
         version=VERSION,
         name=kernel.py_func.__qualname__,
@@ -66,6 +70,18 @@ class _Translation:
         modules = each_once(kernel.library.modules)
         self._defined = {f.name for module in modules for f in module.functions if f.blocks}
         self.texts = tuple(map(define_stock_atomics, merged_ir(modules, self._module)))
+
+    def specialise(self, kernel: Any, premises: optimiser.Premises) -> None:
+        """Put the texts through the passes that made a variant's code for the GPU."""
+        layout = f'target datalayout = "{kernel.library.modules[0].data_layout}"\n'
+        texts = [layout + text for text in self.texts]
+        operations = {f"{STAND_IN}{n}": each.operation for n, each in enumerate(self.stand_ins)}
+        # A listing has more lines than the GPU's code, and may be past a limit that that is within.
+        with contextlib.suppress(optimiser.UnsupportedError):
+            inlined = optimiser.inline(texts, kernel.entry_name, keeps_dead_code=True)
+            self.texts = (
+                optimiser.for_emulator(inlined, premises, operations).replace(layout, ""),
+            )
 
     def _module(self, module: ir.Module) -> str:
         parts = [struct.get_declaration() for struct in module.get_identified_types().values()]

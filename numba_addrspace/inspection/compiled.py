@@ -21,7 +21,7 @@ class Compiled:
     @property
     def llvm(self) -> str:
         """The NVVM IR of the kernel and all that it calls, before optimisation."""
-        return self._library.get_llvm_str()
+        return self._kernel.inspect_llvm()
 
     @functools.cached_property
     def ptx(self) -> str:

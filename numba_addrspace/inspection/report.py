@@ -11,6 +11,7 @@ from numba_addrspace._numba import CUDADispatcher, mlir_objects, normalize_signa
 from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace._numba.library import target_of
 from numba_addrspace.compiler import mlir, target
+from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import architecture_of, with_modules
 from numba_addrspace.inspection import page
 from numba_addrspace.inspection.attribution import Access, Attribution, in_ptx, in_sass
@@ -139,7 +140,7 @@ def layouts(reports: Sequence[Report]) -> tuple[Layout, Layout]:
 
 
 def report(kernel: Any, sig: Any = None) -> Report:
-    """Report on the very code that a launch of `kernel` runs, which stays as it is.
+    """Report on the very code that the last launch of `kernel` ran, which stays as it is.
 
     `sig` chooses one of several signatures.
     """
@@ -166,7 +167,8 @@ def report(kernel: Any, sig: Any = None) -> Report:
     argtypes = next(iter(built)) if sig is None else tuple(map(erase, normalize_signature(sig)[0]))
     if argtypes not in built:
         raise ValueError(f"{name} is not compiled for {sig}, only for {listed}")
-    return report_on(built[argtypes])
+    chosen = built[argtypes]
+    return report_on(chosen.last_run() if isinstance(chosen, TypedKernel) else chosen)
 
 
 def report_on(kernel: Any) -> Report:

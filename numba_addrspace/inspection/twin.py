@@ -20,6 +20,7 @@ from numba_addrspace.inspection.instruction import MemoryInstruction
 from numba_addrspace.inspection.strays import Strays
 from numba_addrspace.lowering.core.specialisations import statement_of
 from numba_addrspace.lowering.link.linking import texts
+from numba_addrspace.lowering.link.optimising import optimise_alike
 
 _FILE = "numba_addrspace.statements"
 _OWN_LINE = re.compile(r",? !dbg !\d+")
@@ -44,7 +45,7 @@ class Twin:
             key = site if is_special else (site.function, loc.filename, loc.line)
             self._numbers[id(site.statement)] = firsts.setdefault(key, number)
 
-        self.library = with_ir(library, texts(library, self._text))
+        self.library = with_ir(library, optimise_alike(library, texts(library, self._text)))
 
     def route(self, instruction: MemoryInstruction) -> list[Site]:
         """Return the site of one of the twin's instructions, and the calls inlined around it."""

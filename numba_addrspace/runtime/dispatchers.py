@@ -5,8 +5,17 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from numba_addrspace._numba import ForAll, LaunchConfiguration, Stream, normalize_dimensions, seams
+from numba_addrspace._numba import (
+    CUDADispatcher,
+    ForAll,
+    LaunchConfiguration,
+    Stream,
+    normalize_dimensions,
+    seams,
+)
+from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace.compiler.dispatch.streams import STOCKS_OWN, handle_of
+from numba_addrspace.compiler.dispatch.variants import Variant
 from numba_addrspace.compiler.mode import OPTION, STOCK, mode_of
 from numba_addrspace.runtime.dynamo import opaque, untraced
 from numba_addrspace.runtime.jit_launches import launch, require_a_device, type_of
@@ -55,6 +64,15 @@ def _adopt_installed(stock: Callable[..., Any], dispatcher: Any, *args: Any, **k
 @seams.call_kernel
 def _call_plain(stock: Callable[..., None], dispatcher: Any, *args: Any) -> None:
     launch(dispatcher, *args)
+
+
+def _variants(dispatcher: Any) -> list[Variant]:
+    """The variants that have been compiled so far, of every signature."""
+    typed = (each for each in compiled_kernels(dispatcher).values() if hasattr(each, "needs"))
+    return [variant for each in typed for variant in each.needs.variants.compiled]
+
+
+CUDADispatcher.variants = property(_variants)
 
 
 def _adopt(dispatcher: Any) -> None:

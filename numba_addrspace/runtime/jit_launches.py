@@ -74,7 +74,11 @@ def launch(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> None:
             raise
         call.take(scalars)
         _warn_of_copies(call)
-        note = functools.partial(note_launch, asked._replace(stream=call.given_stream or 0))
+        call.specialise(kernel)
+        ran = call.choice.kernel.compiled if call.choice else compiled
+        note = functools.partial(
+            note_launch, asked._replace(kernel=ran, stream=call.given_stream or 0)
+        )
         with journal.noting(call.scope, note):
             return call.run()
 

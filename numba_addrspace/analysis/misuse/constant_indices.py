@@ -1,4 +1,4 @@
-"""Constant indices that are outside a static shape, misaligned, or negative where none may be."""
+"""Constant indices that are outside a static shape, misaligned, or negative."""
 
 import numbers
 from typing import Any
@@ -60,16 +60,13 @@ def misplaced_vector(body: Body, statement: Statement) -> tuple[Variable, Misuse
     return None
 
 
-def negative(body: Body, statement: Statement) -> tuple[Variable, Misuse] | None:
-    """Return the array that `statement` indexes from its end, and the complaint."""
+def counts_from_the_end(body: Body, statement: Statement) -> bool:
+    """Tell whether `statement` indexes an array with a negative constant, as in `a[i, -1]`."""
     array, index = _indexing(body, statement)
     if array is None or not isinstance(body.type(array), types.Array):
-        return None
-    for item in known_index(body, index) or ():
-        if isinstance(item, numbers.Integral) and int(item) < 0:
-            problem = f"index {item} of {Misuse.ARRAY} is negative, which wraparound=False forbids"
-            return array, Misuse(problem, "add the length to it")
-    return None
+        return False
+    items = known_index(body, index) or ()
+    return any(isinstance(item, numbers.Integral) and int(item) < 0 for item in items)
 
 
 def _indexing(body: Body, statement: Statement) -> tuple[Variable, Any]:

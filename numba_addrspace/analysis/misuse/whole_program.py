@@ -110,7 +110,6 @@ def _located(
 
 def _index(guards: Guards, site: Site) -> Iterator[Found]:
     checks = [constant_indices.overrun, constant_indices.misplaced_vector, copy_shapes.mismatched]
-    checks += [] if site.function.specialisation.wraparound else [constant_indices.negative]
     for check in checks:
         if found := check(site.function, site.statement):
             array, complaint = found

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from numba import cuda, types
 
 from numba_addrspace._numba import Kernel, driver, seams
-from numba_addrspace._numba.kernel import AdoptedKernel
+from numba_addrspace._numba.kernel import AdoptedKernel, with_library
+from numba_addrspace.compiler.dispatch.variants import Variant, Variants
 from numba_addrspace.compiler.mode import Mode
+from numba_addrspace.optimiser import Premises
 from numba_addrspace.types.hardware import STATIC_SHARED_BYTES
 
 _MOST_DYNAMIC = driver.binding.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -22,23 +24,59 @@ class Needs(NamedTuple):
     dynamic_bytes: int  # for its arrays from `nas.shared.dynamic`, as far as they are constant
     moved_bytes: int  # for its static arrays that live in dynamic shared memory
     parameters: tuple[types.Type, ...]  # with what their signature promises
+    variants: Variants
+
+
+def _of_last_run(name: str) -> Any:
+    """Return an attribute of stock's kernel that describes its code."""
+    return property(lambda kernel: getattr(Kernel, name).__get__(kernel.last_run()))
 
 
 class TypedKernel(AdoptedKernel):
-    """A kernel that opts in to as much shared memory as it is launched with."""
+    """A kernel that opts in to as much shared memory as it is launched with, and has variants."""
 
     needs: Needs
+    general: "TypedKernel | None" = None  # these two are set on the kernel of a variant
+    premises: Premises | None = None
     _granted: dict[Any, int]  # the dynamic bytes that the driver allows each loaded function
 
     @staticmethod
     def adopt(kernel: Any, needs: Needs) -> Any:
         """Make `kernel` one of ours. Stock's dispatcher builds no class but its own."""
         kernel.__class__, kernel.needs, kernel._granted = TypedKernel, needs, {}
+        needs.variants.last_run[0] = 0
         return kernel
+
+    def of_variant(self, variant: Variant) -> "TypedKernel":
+        """Return a kernel with that code, for all that reads, stores or emulates one."""
+        if variant.library is None:
+            return self
+        kernel = with_library(self, variant.library)
+        kernel.general, kernel.premises, kernel._granted = self, variant.premises, {}
+        return kernel
+
+    def last_run(self) -> "TypedKernel":
+        """Return the kernel whose code the latest launch ran."""
+        variants = self.needs.variants
+        number = 0 if self.general else variants.last_run[0]
+        return self.of_variant(variants.compiled[number - 1]) if number else self
+
+    inspect_asm, inspect_lto_ptx = map(_of_last_run, ("inspect_asm", "inspect_lto_ptx"))
+    inspect_sass, inspect_sass_cfg = map(_of_last_run, ("inspect_sass", "inspect_sass_cfg"))
+    const_mem_size, regs_per_thread = map(_of_last_run, ("const_mem_size", "regs_per_thread"))
+    local_mem_per_thread = _of_last_run("local_mem_per_thread")
+
+    def inspect_llvm(self) -> str:
+        """Return a variant's IR as libNVVM had it, and the general code's as it was lowered."""
+        kernel, lowered = self.last_run(), self.needs.variants.lowered
+        if kernel.general or not lowered:
+            return Kernel.inspect_llvm(kernel)
+        return "\n\n".join(lowered.texts)
 
     def launch(
         self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> None:
+        self.needs.variants.last_run[0] = 0
         if sharedmem or self.needs.dynamic_bytes or self.needs.moved_bytes:
             sharedmem = self.reserve(sharedmem)
         Kernel.launch(self, args, griddim, blockdim, stream, sharedmem)

@@ -6,6 +6,7 @@ from numba_addrspace.compiler.typing import (
     folding,
     inference,
     integers,
+    negative_indices,
     numpy_rules,
     plain_operators,
     record_typing,

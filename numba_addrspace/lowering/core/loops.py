@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import control_flow, seams
-from numba_addrspace._numba.pipeline import value_of
+from numba_addrspace._numba.pipeline import insert, value_of
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import (
     location_of,
@@ -50,8 +50,24 @@ def _step_range(
 
     result = context.make_helper(builder, result_type)
     result.first = context.cast(builder, value, iterator_type.yield_type, result_type.first_type)
-    result.second = builder.icmp_signed(">", remaining, remaining.type(0))
+    has_more = _RangeTest(builder.block, "sgt", remaining, remaining.type(0))
+    has_more.noted = (value, iterator.stop, iterator.step) if no_overflow else ()
+    insert(builder, has_more)
+    result.second = has_more
     return value_of(result)
+
+
+class _RangeTest(ir.ICMPInstr):
+    """A comment tells `optimiser/range_loops.py` the loop's variable, its stop and its step."""
+
+    noted: Sequence[ir.Value]
+
+    def descr(self, buf: list[str]) -> None:
+        super().descr(buf)
+        if self.noted:
+            test, comma, line = buf.pop().rstrip().partition(", !")
+            operands = ", ".join(f"{x.type} {x.get_reference()}" for x in self.noted)
+            buf.append(f"{test}{comma}{line} ; in range({operands})\n")
 
 
 def unroll(latch: ir.Instruction, hint: str, *values: int) -> None:

@@ -31,8 +31,8 @@ class Specialisation:
     library: Any
     typed: bool
     strict: bool
-    wraparound: bool
     architecture: tuple[int, int] | None  # the only one that it is good for
+    is_tuned: bool
     is_ours: bool  # stock would not have compiled it so
     copies: list[tuple[Any, CopyPlan]] = field(default_factory=list)  # each with its statement
 
@@ -91,8 +91,9 @@ def location_of(statement: Any) -> Location | None:
 def _take_notes(stock: Callable[..., None], lower: Any) -> None:
     function = unit.current()
     is_ours = function.typed or is_typed(*set(lower.fndesc.typemap.values()))
-    options = function.typed, function.strict, function.wraparound, function.architecture
-    specialisation = Specialisation(lower.func_ir, lower.fndesc, lower.library, *options, is_ours)
+    options = function.typed, function.strict, function.architecture
+    origin = lower.func_ir, lower.fndesc, lower.library
+    specialisation = Specialisation(*origin, *options, function.is_tuned, is_ours)
     setattr(lower.module, _SPECIALISATION, specialisation)
     seams.lower_statement.attach(lower, _note_and_lower)
     seams.insert_instruction.attach(lower.builder, _note_and_insert)

@@ -31,6 +31,7 @@ class Unit:
     int32: bool = False
     tolerant: bool = False  # of a misuse that may never be reached
     as_numpy: bool = False  # see types/promotion.py
+    is_tuned: bool = False  # an algorithm's kernel, which libNVVM gets as it is written
     is_kernel: bool = False
     architecture: tuple[int, int] | None = None  # set once the code depends on it
     program: Any = None  # a kernel's call graph, once it has been checked
@@ -40,6 +41,7 @@ class Unit:
     allocations: Counter[Hashable] = field(default_factory=Counter)
     implementations: dict[type, Any] = field(default_factory=dict)  # of an operator's helpers
     operators: dict[Hashable, Any] = field(default_factory=dict)  # their signatures, memoised
+    wrapping: set[int] = field(default_factory=set)  # statements that `wraparound=False` spares
     # The last misuse met here or in a callee. Numba keeps only the text of such errors.
     refusal: Misuse | None = None
 

@@ -11,6 +11,7 @@ from numba_addrspace.lowering.core.specialisations import is_typed_module, links
 from numba_addrspace.lowering.link.aliases import merged_ir
 from numba_addrspace.lowering.link.block_order import definitions_first
 from numba_addrspace.lowering.link.index_masks import masked
+from numba_addrspace.lowering.link.optimising import optimise
 from numba_addrspace.lowering.link.relocation import relocation_of
 from numba_addrspace.lowering.link.remainders import with_exact_remainders
 
@@ -21,12 +22,12 @@ _DEBUG_VERSION_FLAGS = 'i32 2, !"Debug Info Version"', 'i32 1, !"Debug Info Vers
 @seams.linked_ir
 def _linked_ir(stock: Callable[..., list[str]], library: Any) -> list[str]:
     if not has_ir(library) and links_typed_code(library):
-        set_ir(library, texts(library))
+        set_ir(library, optimise(library, texts(library)))
     return stock(library)
 
 
 def texts(library: Any, text_of: Callable[[ir.Module], str] = str) -> list[str]:
-    """Return what libNVVM is given for `library`, with each module printed by `text_of`."""
+    """Return the modules of `library` as they are to be linked, each printed by `text_of`."""
     if not any(map(is_typed_module, modules := library.modules)):
         return list(map(text_of, modules))
     own, *linked = each_once(modules)

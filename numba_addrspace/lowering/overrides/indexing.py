@@ -10,6 +10,7 @@ from numba import types
 from numba_addrspace._numba import array_lowering, cgutils, seams
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.assumptions import assume
+from numba_addrspace.lowering.core.specialisations import statement_being_lowered
 from numba_addrspace.lowering.link.index_masks import maskable, maskable_offset
 
 
@@ -46,7 +47,8 @@ def _wrap_index(
     index: ir.Value,
     size: ir.Value,
 ) -> ir.Value:
-    if unit.current().wraparound or not index_type.signed:
+    function, statement = unit.current(), statement_being_lowered(builder)
+    if function.wraparound or id(statement) in function.wrapping or not index_type.signed:
         return stock(context, builder, index_type, index, size)
     index = context.cast(builder, index, index_type, types.intp)
     assume(builder, "nonnegative", index)

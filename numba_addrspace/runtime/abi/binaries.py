@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from cuda.bindings import nvjitlink
@@ -13,12 +14,15 @@ from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, look_up,
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.translate import translate
+from numba_addrspace.optimiser import Premises
+from numba_addrspace.runtime.abi.observations import Observation, StoredPremises
 from numba_addrspace.runtime.abi.parameters import (
     Parameter,
     ParameterLayout,
     check_parameter,
     parameters_of,
 )
+from numba_addrspace.runtime.abi.views import Shape
 from numba_addrspace.runtime.format import schema
 from numba_addrspace.runtime.format.packed_listings import pack_listing, unpack_listing
 from numba_addrspace.runtime.format.redaction import redacted_cubin, redacted_raises
@@ -44,6 +48,7 @@ class Binary:
     cooperative: bool = False
     carveout: Annotated[int, range(-1, 101)] | None = None
     raises: tuple[Raise, ...] | None = None  # of a debug build
+    premises: StoredPremises | None = None  # of a variant, which only a log holds
 
     def __post_init__(self) -> None:
         if (self.cubin[:4], self.cubin[18:20]) != (_ELF, _FOR_CUDA):
@@ -52,6 +57,8 @@ class Binary:
             raise ValueError(f"its cubin has no symbol {self.symbol[:80]!r}")
         for parameter in self.parameters:
             check_parameter(parameter)
+        if self.premises:
+            self.premises.check(self.parameters)
         if (size := ParameterLayout(self.parameters).size) > PARAMETER_BYTES:
             raise ValueError(
                 f"its parameters take {size} bytes, and the limit is {PARAMETER_BYTES}"
@@ -86,6 +93,7 @@ class Binary:
             cooperative=kernel.cooperative,
             carveout=kernel.shared_memory_carveout,
             raises=raises_of(kernel),
+            premises=StoredPremises.of(kernel.premises) if needs and kernel.premises else None,
         )
 
 
@@ -96,8 +104,10 @@ class Kernel:
     not_portable: str | None = None
     is_tolerant = False  # as one that `install` has typed is
     is_for_one_configuration = False  # it was compiled for a grid, a block and shared bytes
+    premises: Premises | None = None  # without which its code is wrong
 
     def __init__(self, binary: Binary, packed_listing: bytes | None) -> None:
+        self.premises = binary.premises.restored() if binary.premises else None
         self.binary, self.packed_listing = binary, packed_listing
         self._lay_out(binary.threads, binary.parameters)
 
@@ -109,6 +119,13 @@ class Kernel:
     def as_taken(self, parameter: Parameter, given: Any) -> Parameter:
         """Under `install`, an integer of the other sign passes as its bits, as in C and stock."""
         return parameter.with_sign_of(given) if self.is_tolerant else parameter
+
+    def breach(self, words: Sequence[Any], shape: Shape) -> str | None:
+        """Return what a launch has that the code was not compiled for, if anything."""
+        if not self.premises:
+            return None
+        found = Observation(self.parameters, words, shape).breaches(self.premises)
+        return next((had for _, had in found), None)
 
     def exception(self, code: int) -> Raised:
         """Return what a debug build means by that number."""

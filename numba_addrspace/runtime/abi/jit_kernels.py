@@ -1,11 +1,13 @@
 """A kernel of a dispatcher's, as the launcher takes it. numba-cuda still loads it."""
 
+import copy
 import inspect
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, raises_of
+from numba_addrspace.compiler.dispatch.variants import Variant
 from numba_addrspace.compiler.kernels import architecture_of, function_of
 from numba_addrspace.inspection.writes import written_parameters
 from numba_addrspace.runtime.abi.binaries import Kernel, threads_of
@@ -42,6 +44,19 @@ class JitKernel(Kernel):
             parameters = None
         self.is_bindable = parameters is not None and not compiled.extensions
         self._lay_out(threads_of(compiled), with_inputs_marked(compiled, parameters or ()))
+        self._of_variants: dict[Any, JitKernel] = {}  # by library
+        self.fitted: set[Variant] = set()  # those that are known to fit where this does
+
+    def of_variant(self, variant: Variant) -> "JitKernel":
+        """Return one that takes the same arguments, and has that code."""
+        if (library := variant.library) is None:
+            return self
+        if library not in self._of_variants:
+            twin = copy.copy(self)
+            twin.listing = twin.compiled = self.compiled.of_variant(variant)
+            twin.functions, twin.premises = {}, variant.premises
+            self._of_variants.setdefault(library, twin)
+        return self._of_variants[library]
 
     @staticmethod
     def of(compiled: Any) -> "JitKernel | None":

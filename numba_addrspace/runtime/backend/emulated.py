@@ -125,6 +125,8 @@ class Emulated:
 
 
 def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) -> None:
+    if had := kernel.breach(words, shape):
+        raise EmulationError(f"a variant is launched with {had}, against its facts", "launch")
     arguments, fields = launches.Words(words), iter(words)
     arguments.names = {}
     for parameter in kernel.parameters:

@@ -11,6 +11,7 @@ from numba import types
 
 from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.dispatch.launches import is_emulating
+from numba_addrspace.compiler.mode import OPTION, TUNED
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
 from numba_addrspace.runtime.abi.parameters import parameters_of
 from numba_addrspace.runtime.backend import gpu
@@ -20,8 +21,6 @@ from numba_addrspace.runtime.cache.freezing import Frozen, freeze
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.runtime.format import container
 from numba_addrspace.runtime.stored import Sections
-
-_OPTIONS = {"strict": True, "wraparound": False, "int32": True}
 
 
 class Source(NamedTuple):
@@ -37,7 +36,7 @@ class Source(NamedTuple):
     def options(self) -> dict[str, Any]:
         """The options to compile with."""
         bounds = (self.threads, self.resident) if self.resident else self.threads
-        return _OPTIONS | {"launch_bounds": bounds, "lto": self.lto}
+        return {OPTION: TUNED, "launch_bounds": bounds, "lto": self.lto}
 
 
 class RecipeKernel(Kernel):

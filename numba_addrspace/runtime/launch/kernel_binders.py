@@ -1,4 +1,4 @@
-"""The binder of a user's kernel. It guards types, so it serves any sizes, addresses and scalars."""
+"""The binder of a user's kernel. It serves any sizes, addresses and scalars that its code does."""
 
 import enum
 import functools
@@ -12,6 +12,7 @@ import numpy as np
 from numba_addrspace._numba import typeof
 from numba_addrspace.compiler.dispatch.streams import PER_THREAD_STREAM
 from numba_addrspace.lowering.core.model import packed_strides
+from numba_addrspace.runtime.abi.observations import positions_of
 from numba_addrspace.runtime.abi.parameters import (
     Parameter,
     ParameterLayout,
@@ -22,6 +23,7 @@ from numba_addrspace.runtime.abi.parameters import (
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.kernel_calls import BRACKETS, KernelCall
 from numba_addrspace.runtime.launch.tracing import Trace, leaves_in
+from numba_addrspace.runtime.launch.variant_guards import VariantGuards
 from numba_addrspace.runtime.stub.bytecode import Binder, Object, Place, UnboundError, Word
 
 
@@ -36,12 +38,16 @@ def trace_kernel(
     is_ours = isinstance(call, KernelCall) and getattr(configuration, "brackets", None)
     if not is_ours or call.kernel.binary.raises is not None or configuration.pre_launch_callbacks:
         raise UnboundError
+    if call.kernel.premises and not call.choice:  # it is from a log
+        raise UnboundError
     trace, kernel = Trace(call), call.kernel
     code, operands = trace.code, {operand.name: operand for operand in call.operands}
 
-    arrays, scalars = {}, {}
+    arrays, scalars, views, plain = {}, {}, {}, set()
     parts = leaves_in(code.argument(0), args)
-    for parameter, (argument, value) in zip(kernel.parameters, parts, strict=True):
+    for (start, parameter), (argument, value) in zip(
+        positions_of(kernel.parameters), parts, strict=True
+    ):
         if value is not unhinted(value):
             argument.require_type(type(value))
             argument = argument.attribute("value")
@@ -51,23 +57,32 @@ def trace_kernel(
             raise UnboundError
         else:
             view = trace.read(argument, operand := operands[parameter.name])
+            views[at := start + parameter.data_field] = view
+            plain |= {at} if _is_plain(operand.view, parameter) else set()
             _guard_layout(view, operand.view, parameter)
-            arrays[parameter] = list(map(code.address, words_of_array(view)))
+            arrays[parameter] = words_of_array(view)
 
-    fields: Iterator[Place] = iter(())
+    places: Iterator[Place] = iter(())
     if scalars:  # `struct` refuses what a parameter cannot hold
         layout = ParameterLayout(list(scalars))
-        start = code.call(layout.pack, *itertools.chain(*scalars.values())).characters()
-        fields = (Place(start, offset) for offset in layout.offsets)
-    table = [
+        packed = code.call(layout.pack, *itertools.chain(*scalars.values())).characters()
+        places = (Place(packed, offset) for offset in layout.offsets)
+    fields = [
         field
         for p in kernel.parameters
-        for field in arrays.get(p) or itertools.islice(fields, len(p.fields))
+        for field in arrays.get(p) or itertools.islice(places, len(p.fields))
     ]
+    table = [field if isinstance(field, Place) else code.address(field) for field in fields]
     configured = code.call(configure, code.argument(1)) if configure else code.argument(1)
-    launch = kernel, *_read_brackets(configured, configuration, call), table
+    brackets = configured.attribute("brackets").characters()
+    launch = kernel, *_read_brackets(configured, brackets, configuration, call), table
     trace.guard_backend()
+    if call.choice:
+        guards = VariantGuards(code, call.observation, fields, views, plain, brackets)
+        guards.require(call.choice)
     trace.queue([("launch", launch) if step[0] == "launch" else step for step in call.steps])
+    if call.choice:
+        guards.note_run(call.choice)
     return code.finish(None)
 
 
@@ -89,13 +104,19 @@ def _converted(value: Any, numba_type: Any, parameter: Parameter) -> tuple[Any, 
     return tuple(words_of(parameter.convert(value))) if typeof(value) == numba_type else None
 
 
+def _is_plain(example: View, parameter: Parameter) -> bool:
+    """Tell whether an array has just the strides of C order, and needs no more than that."""
+    strides = packed_strides(example.shape, example.dtype.itemsize, "C")
+    is_promised = parameter.layout == "F" or (parameter.alignment or 1) > 1
+    return list(example.strides) == strides and not is_promised
+
+
 def _guard_layout(view: Any, example: View, parameter: Parameter) -> None:
     """Guard what `Parameter.check` and `is_aligned` test, and the layout that Numba would type."""
     itemsize, promised = view.dtype.itemsize, parameter.alignment or 1
     for extent, wanted in zip(view.shape, parameter.shape or (), strict=False):
         extent.require(wanted)
-    is_plain = list(example.strides) == packed_strides(example.shape, itemsize, "C")
-    if is_plain and parameter.layout != "F" and promised == 1:  # as most are, so it has to be quick
+    if _is_plain(example, parameter):  # as most are, so it has to be quick
         for stride, wanted in zip(
             view.strides, packed_strides(view.shape, itemsize, "C"), strict=True
         ):
@@ -134,10 +155,11 @@ def _require_multiples(words: Sequence[Word], alignment: int) -> None:
         (_any(words) & alignment - 1).require(0)
 
 
-def _read_brackets(argument: Object, configuration: Any, call: KernelCall) -> tuple[Any, ...]:
+def _read_brackets(
+    argument: Object, brackets: Word, configuration: Any, call: KernelCall
+) -> tuple[Any, ...]:
     """Return the grid and the block as three words, the dynamic shared bytes, and the stream."""
     argument.attribute("pre_launch_callbacks").length().require(0)
-    brackets = argument.attribute("brackets").characters()
     *shape, asked = (brackets.load(at) for at in range(0, BRACKETS.size - 8, 8))
     *_, traced, handle = BRACKETS.unpack(configuration.brackets)
     stream: Any = brackets.load(BRACKETS.size - 8)

@@ -14,7 +14,9 @@ from numba_addrspace.compiler.dispatch.launches import Dimensions
 from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, words_of
+from numba_addrspace.runtime.abi.jit_kernels import JitKernel
+from numba_addrspace.runtime.abi.observations import Observation
+from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, words_of, words_of_array
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.interface import (
     IN_PLACE,
@@ -24,6 +26,7 @@ from numba_addrspace.runtime.arrays.interface import (
 )
 from numba_addrspace.runtime.graphs.capture import DEBUG_WAITS, cannot_wait
 from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.launch.variants import Choice, choose
 from numba_addrspace.types.hardware import MOST_SHARED_BYTES
 
 # What stood between the brackets, as a binder reads it: grid, block, shared bytes and stream.
@@ -40,12 +43,14 @@ def packed(grid: Dimensions, block: Dimensions, shared_bytes: int, stream: Any) 
 
 
 class KernelCall(Call):
-    """Its steps are `fit`, `check_size`, `take` and `run`.
+    """Its steps are `fit`, `check_size`, `take`, for a dispatcher's `specialise`, and `run`.
 
     With the stream 0, which is how numba-cuda says that none is given, it runs on the first stream
     that one of its arrays has. numba-cuda would use the default one, so it keeps its place there
     too. A dispatcher's kernel takes Numba's arrays `as_stock` does.
     """
+
+    choice: Choice | None = None
 
     def __init__(self, name: str, stream: Any, given: Mapping[str, Any], as_stock: bool) -> None:
         self.name, self.given, hinted = name, given, leaves_of(given)
@@ -123,16 +128,28 @@ class KernelCall(Call):
                 taken.check(self.name, views[name], is_writable=True)
             staging.outputs += ((x, views[n]) for n, x in self.on_host.items() if n in written)
 
-        self._fields: list[Any] = []
+        self.words: list[Any] = []
         for name, _, ndim, *_ in kernel.parameters:
             if name in scalars:
-                self._fields += words_of(scalars[name])
+                self.words += words_of(scalars[name])
             else:  # a record is passed by its address alone
-                self._fields.append(views[name].pointer if ndim is None else views[name])
+                self.words += [views[name].pointer] if ndim is None else words_of_array(views[name])
+
+    def specialise(self, general: JitKernel) -> None:
+        """Go on with the variant for this launch, if the kernel has any."""
+        self.observation = Observation(general.parameters, self.words, self.shape)
+        if choice := choose(general, self.observation):
+            self.choice, self.kernel = choice, choice.kernel
 
     def run(self) -> None:
         """Queue the kernel."""
-        self._launch(self.kernel, self.shape, self._fields, self.shared_bytes)
+        if not self.choice and (had := self.kernel.breach(self.words, self.shape)):
+            raise ValueError(
+                f"cannot launch {self.name} with {had}: it was logged for other values"
+            )
+        self._launch(self.kernel, self.shape, self.words, self.shared_bytes)
+        if self.choice:
+            self.choice.last_run[0] = self.choice.number
 
 
 def named(kernel: str, names: Sequence[str], args: Sequence[Any]) -> dict[str, Any]:

@@ -1,0 +1,50 @@
+"""A kernel's way through the optimiser, for the general code and for each variant."""
+
+from typing import Any
+
+from numba_addrspace import optimiser
+from numba_addrspace._numba.library import entry_of, is_optimised, with_ir
+from numba_addrspace.lowering.core.specialisations import specialisation_of
+from numba_addrspace.optimiser import Premises
+
+_LOWERED, _PREMISES = "_addrspace_lowered", "_addrspace_premises"
+
+
+class Lowered:
+    """What a kernel's variants are made from. `general` is what libNVVM gets with no premises."""
+
+    def __init__(self, texts: list[str], entry: str) -> None:
+        self.texts, self.general, self.obstacle = texts, texts, ""
+        try:
+            self.inlined = optimiser.inline(texts, entry)
+            self.general = [optimiser.for_gpu(self.inlined, Premises())]
+        except optimiser.UnsupportedError as error:
+            self.obstacle = f"the optimiser does not take a kernel with {error}"
+
+    def specialised(self, library: Any, premises: Premises) -> Any:
+        """Return a library like that of the general code, which is right only under `premises`."""
+        variant = with_ir(library, [optimiser.for_gpu(self.inlined, premises)])
+        vars(variant)[_PREMISES] = premises
+        return variant
+
+
+def lowered_of(library: Any) -> Lowered | None:
+    """Return that of a kernel that has just been compiled, if it went through the optimiser."""
+    return vars(library).get(_LOWERED)
+
+
+def optimise(library: Any, texts: list[str]) -> list[str]:
+    """Return what libNVVM is given for a library whose modules have these `texts`."""
+    own = specialisation_of(library.modules[0])
+    if not (own and own.typed and not own.is_tuned and entry_of(library) and is_optimised(library)):
+        return texts
+    vars(library)[_LOWERED] = lowered = Lowered(texts, entry_of(library))
+    return lowered.general
+
+
+def optimise_alike(library: Any, texts: list[str]) -> list[str]:
+    """Do to other `texts` of its modules, such as with line numbers, what was done to its own."""
+    if not (lowered := lowered_of(library)) or lowered.obstacle:
+        return texts
+    premises = vars(library).get(_PREMISES, Premises())
+    return [optimiser.for_gpu(optimiser.inline(texts, entry_of(library)), premises)]

@@ -1,0 +1,6 @@
+"""The passes between Numba's lowering and libNVVM. docs/internals.md says what each is for."""
+
+from numba_addrspace.optimiser.inlining import Inlined, inline
+from numba_addrspace.optimiser.intervals import Interval
+from numba_addrspace.optimiser.pipeline import Premises, Usage, for_emulator, for_gpu, usage_of
+from numba_addrspace.optimiser.ssa import UnsupportedError

@@ -1,0 +1,163 @@
+"""64-bit arithmetic in 32 bits, where that gives the same value. A GPU's registers have 32."""
+
+from collections.abc import Iterator
+
+from numba_addrspace.optimiser.effects import origins, pointers_of
+from numba_addrspace.optimiser.intervals import ANY, Interval, exact_result
+from numba_addrspace.optimiser.ranges import Lookup, Ranges
+from numba_addrspace.optimiser.ssa import (
+    INTEGER_OPERATORS,
+    SHIFTS,
+    WIDTHS,
+    Function,
+    Value,
+    constant,
+)
+
+_INT32, _UINT32, _COUNTS = ANY["i32"], Interval(0, 2**32 - 1), Interval(0, 31)
+_UNSIGNED = {"sdiv": "udiv", "srem": "urem", "ashr": "lshr"}
+_MODULAR = {"add", "sub", "mul", "shl", "and", "or", "xor", "select", "phi"}
+_MASKS = {(1 << bits) - 1 for bits in (32, 48, 63)}
+
+
+def prove_flags(function: Function, ranges: Ranges) -> None:
+    """Drop each promise of no overflow that is unproven, and each sign that cannot matter.
+
+    Numba makes that promise of all signed arithmetic, yet hashes overflow. The more that libNVVM
+    knew, the more it would conclude from it, and variants would disagree.
+    """
+    for block in function.blocks:
+        range_of = ranges.at(block)
+        for value in block.instructions:
+            if value.opcode not in INTEGER_OPERATORS or value.type not in WIDTHS:
+                continue
+            a, b = map(range_of, value.operands)
+            if value.flags == ("nsw",) and value.type == "i64":  # in 32 bits, it is the user's
+                exact = exact_result(value.opcode, value.type, a, b)
+                value.flags = value.flags if exact and exact.within(ANY["i64"]) else ()
+            if a.low >= 0 and b.low > 0 and value.opcode in _UNSIGNED and value.detail is None:
+                value.opcode = _UNSIGNED[value.opcode]
+
+
+def demote(function: Function, ranges: Ranges, read_only: set[Value]) -> None:
+    """Give each such instruction a 32-bit twin, and let it become the extension of that."""
+    masked = _masked(function, read_only)
+    arguments = [x for x in function.arguments if x.type == "i64" and _extension(ranges.of(x))]
+    halves = [Value("trunc", "i32") for _ in arguments]
+    extended = {
+        x: Value(_extension(ranges.of(x)), "i64", [half])
+        for x, half in zip(arguments, halves, strict=True)
+    }
+
+    for block in function.blocks:
+        range_of, phis, others = ranges.at(block), list[Value](), list[Value]()
+        for value in list(block.instructions):
+            wide = _wide_part(value, ranges, range_of, value in masked)
+            if wide is None:
+                (phis if value.opcode == "phi" else others).append(value)
+                continue
+            narrow, extension = wide
+            if value.opcode == "phi":
+                phis.append(narrow)
+            else:
+                others += [narrow] * bool(extension)
+            value.become(narrow.beside(extension, "i64", narrow) if extension else narrow)
+            others.append(value)
+        block.instructions = phis + others
+    function.replace(extended)
+    for half, argument in zip(halves, arguments, strict=True):
+        half.operands = [argument]
+    function.blocks[0].instructions[:0] = *halves, *extended.values()
+    _truncate_operands(function)
+
+
+def _extension(values: Interval) -> str:
+    return "sext" if values.within(_INT32) else "zext" if values.within(_UINT32) else ""
+
+
+def _wide_part(
+    value: Value, ranges: Ranges, range_of: Lookup, is_masked: bool
+) -> tuple[Value, str] | None:
+    """Return the twin, whose operands are still wide, and the cast that it needs, if any."""
+    opcode, operands = value.opcode, value.operands
+    if opcode in ("icmp", "sitofp", "uitofp") and operands[0].type == "i64":
+        both = range_of(operands[0]) | range_of(operands[-1])
+        if opcode == "icmp" and _extension(both):
+            predicate = value.detail if both.within(_INT32) else value.detail.replace("s", "u")
+            return value.beside(opcode, "i1", *operands, detail=predicate, flags=["narrow"]), ""
+        if both.within(_UINT32) or (opcode == "sitofp" and both.within(_INT32)):
+            cast = "sitofp" if both.within(_INT32) else "uitofp"
+            return value.beside(cast, value.type, *operands, flags=["narrow"]), ""
+    if value.type != "i64" or opcode not in INTEGER_OPERATORS | _MODULAR:
+        return None
+    extension = _extension(own := ranges.of(value))
+    if is_masked:
+        extension = "zext" if own.within(_UINT32) else ""
+    if not extension:
+        return None
+    flags = ["narrow"]
+    if opcode in INTEGER_OPERATORS:
+        a, b = map(range_of, operands)
+        if opcode in SHIFTS and not b.within(_COUNTS):
+            return None
+        exact = exact_result(opcode, "i64", a, b)
+        is_signed = exact is not None and (a | b | exact).within(_INT32)
+        if opcode in ("add", "sub", "mul", "shl"):
+            flags += ["nsw"] * is_signed
+        elif opcode not in _MODULAR:
+            if exact and (a | b).within(_UINT32):
+                opcode = _UNSIGNED.get(opcode, opcode)
+            elif not is_signed or opcode not in _UNSIGNED or (a.low == -(2**31) and b.low < 0):
+                return None
+    narrow = value.beside(opcode, "i32", *operands, flags=flags)
+    narrow.targets = value.targets
+    return narrow, extension
+
+
+def _truncate_operands(function: Function) -> None:
+    def narrowed(user: Value, wide: Value) -> Iterator[Value]:
+        """Yield the low half last, after any instruction that it takes."""
+        if wide.opcode == "constant":
+            yield constant("i32", wide.detail)
+        elif wide.opcode in ("sext", "zext") and wide.operands[0].type == "i32":
+            yield wide.operands[0]
+        else:
+            yield from [user.beside("trunc", "i32", wide)] * 2
+
+    for block in function.blocks:
+        instructions = []
+        for value in block.instructions:
+            if "narrow" in value.flags:
+                value.flags = value.flags[1:]
+                for position, operand in enumerate(value.operands):
+                    if operand.type == "i64":
+                        *new, value.operands[position] = narrowed(value, operand)
+                        if value.opcode != "phi":
+                            instructions += new
+                        elif (first := value.targets.index(value.targets[position])) < position:
+                            value.operands[position] = value.operands[first]
+                        else:  # if that is this block, the loop is still to come to its end
+                            value.targets[position].instructions[-1:-1] = new
+            instructions.append(value)
+        block.instructions = instructions
+
+
+def _masked(function: Function, read_only: set[Value]) -> set[Value]:
+    """Return the indices that hold one of the masks of `lowering/link/index_masks.py`.
+
+    In 32 bits the mask is gone, and only a zero extension hides their factors as well. That costs
+    constant offsets, and an array that is never written does not need it.
+    """
+    masks = set()
+    for value in function.instructions():
+        is_mask = value.opcode == "and" and value.operands[1].detail in _MASKS
+        if is_mask or (value.opcode in _MODULAR and not masks.isdisjoint(value.operands)):
+            masks.add(value)
+    if not masks:
+        return masks
+    users = (x for x in function.instructions() if x.opcode != "load" or origins(x) - read_only)
+    needed = set(pending := [pointer for user in users for pointer in pointers_of(user)])
+    while pending:
+        pending += (new := [x for x in pending.pop().operands if x not in needed])
+        needed.update(new)
+    return masks & needed

@@ -1,0 +1,271 @@
+"""Reading what the host's LLVM prints. llvmlite can walk a module, but cannot edit one."""
+
+import collections
+import functools
+import re
+from collections.abc import Mapping
+
+from numba_addrspace.optimiser.inlining import SEALED, Inlined
+from numba_addrspace.optimiser.ssa import (
+    CASTS,
+    FLOAT_OPERATORS,
+    INTEGER_OPERATORS,
+    Block,
+    Callee,
+    Function,
+    Module,
+    UnsupportedError,
+    Value,
+    Variable,
+    constant,
+)
+from numba_addrspace.optimiser.syntax import NAME, bracketed, element_type, fields, split_type
+
+_FLAGS = {"nsw", "nuw", "exact", "inbounds", "volatile", "atomic", "weak"}
+_FLAGS |= {"fast", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn"}
+# The newer flags, and the metadata that is not kept, are only hints.
+_ANY_FLAG = "|".join([*sorted(_FLAGS), "nusw", "nneg", "disjoint", "samesign"])
+_METADATA = {"dbg", "llvm.loop", "prof", "range", "nontemporal", "invariant.load"}
+_ATTRIBUTES = {"memory(none)": "readnone", "memory(read)": "readonly"} | {
+    word: word for word in ("convergent", "noduplicate", "noinline", "noreturn", "nounwind")
+}
+_SHORT = 1000  # a constant tuple or struct with less text is taken apart, so that members fold
+_HINTS = "llvm.assume", "llvm.dbg.", "llvm.experimental.noalias.", "llvm.stack"
+
+_FUNCTION = re.compile(
+    rf"^define (?:internal )?([^@]*) (@{NAME})(\(.*?) \{{\n(.*?)^\}}", re.M | re.S
+)
+_VARIABLE = re.compile(
+    rf"^(@{NAME}) =[\w ]*?( addrspace\(\d+\))? (?:externally_initialized )?(global|constant) (.*)",
+    re.MULTILINE,
+)
+_LABEL = re.compile(rf"({NAME}):")
+_INSTRUCTION = re.compile(rf"(?:(%{NAME}) = )?(?:tail )?(\w+)((?: (?:{_ANY_FLAG})\b)*) ?(.*)")
+_ATTACHMENT = re.compile(r", !([\w.]+) (!\d+)$")
+_CALLEE = re.compile(rf'(@{NAME}|asm [a-z ]*"([^"]*)", "[^"]*")(\(.*)')
+_ORDERING = re.compile(
+    r'( syncscope\("\w*"\))?( (unordered|monotonic|acquire|release|\w{3}_\w{3}))*$'
+)
+_ESCAPE = re.compile(rb"\\(\\|[0-9A-F]{2})")
+
+
+def parse(source: Inlined, operations: Mapping[str, str]) -> Module:
+    """Return a module of its own to edit. `operations` says what some callees stand for."""
+    text = source.text
+
+    def table(pattern: str) -> dict[str, str]:
+        return dict(re.findall(pattern, text, re.MULTILINE))
+
+    structs, metadata = table(rf"^(%{NAME}) = type (.*)"), table(r"^(![\w.]+) = (.*)")
+    module = Module([], {}, dict(source.declarations), structs, metadata)
+    pointers = {}
+    for found in _VARIABLE.finditer(text):
+        name, space, kind, rest = found.groups()
+        type, initialiser = split_type(rest)
+        if "@" in re.sub(r'"[^"]*"', "", initialiser):
+            raise UnsupportedError("a variable that holds an address")
+        contents = re.match(r'c"([^"]*)"', initialiser) if kind == "constant" else None
+        module.variables[name] = Variable(found[0], type, contents and _unescaped(contents[1]))
+        pointers[name] = Value("global", f"ptr{space or ''}", detail=name)
+
+    groups = table(r"^attributes (#\d+) = \{ (.*) \}")
+    for found in _FUNCTION.finditer(text):
+        function = _FunctionParser(module, pointers, groups, operations).parse(*found.groups())
+        is_kernel = function.reference[1:].strip('"') == source.entry
+        module.functions.insert(0 if is_kernel else len(module.functions), function)
+    return module
+
+
+def _unescaped(text: str) -> bytes:
+    return _ESCAPE.sub(lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), text.encode())
+
+
+class _FunctionParser:
+    def __init__(
+        self,
+        module: Module,
+        variables: Mapping[str, Value],
+        groups: Mapping[str, str],
+        operations: Mapping[str, str],
+    ) -> None:
+        self._structs, self._variables = module.structs, variables
+        self._groups, self._operations = groups, operations
+        self._values: dict[str, Value] = collections.defaultdict(lambda: Value("", ""))
+        self._blocks: dict[str, Block] = collections.defaultdict(Block)
+        self._prologue: list[Value] = []  # constant expressions, and all local memory
+        self._constant = functools.cache(self._new_constant)
+
+    def parse(self, result: str, reference: str, prototype: str, body: str) -> Function:
+        parameters, after = bracketed(prototype)
+        arguments = []
+        for parameter in fields(parameters[1:-1]):
+            name = re.findall(rf"%{NAME}$", parameter)[0]
+            arguments.append(Value("argument", split_type(parameter)[0], detail=name))
+            self._values[name] = arguments[-1]
+
+        blocks = []
+        for line in re.sub(r"\n(?=    [^#]|  \])", " ", body).splitlines():  # a switch has several
+            if label := _LABEL.match(line):
+                blocks.append(self._blocks[f"%{label[1]}"])
+            elif (line := line.strip()) and line[0] != "#" and (value := self._line(line)):
+                (self._prologue if _is_local_memory(value) else blocks[-1].instructions).append(
+                    value
+                )
+        blocks[0].instructions[:0] = self._prologue
+
+        subprogram = next(iter(re.findall(r"!dbg (!\d+)", after)), None)
+        function = Function(
+            reference, result, arguments, blocks, self._attributes(after), subprogram
+        )
+        function.order()
+        return function
+
+    def _attributes(self, text: str) -> str:
+        words = (
+            word for group in re.findall(r"#\d+", text) for word in self._groups[group].split()
+        )
+        return " ".join(_ATTRIBUTES[word] for word in words if word in _ATTRIBUTES)
+
+    def _line(self, line: str) -> Value | None:
+        metadata = {}
+        while line[-1].isdigit() and (attached := _ATTACHMENT.search(line)):
+            line = line[: attached.start()]
+            if attached[1] in _METADATA:
+                metadata[attached[1]] = attached[2]
+        name, opcode, flags, rest = _INSTRUCTION.findall(line)[0]
+        if opcode == "call" and any(f"@{hint}" in rest for hint in _HINTS):
+            return None
+        parsed = self._instruction(opcode, flags, rest)
+        parsed.metadata = metadata
+        if not name:
+            return parsed
+        value = self._values[name]  # which a phi may have named already
+        value.type = parsed.type
+        value.become(parsed)
+        return value
+
+    def _instruction(self, opcode: str, flag_words: str, rest: str) -> Value:
+        value = self._call(rest) if opcode == "call" else self._operation(opcode, rest)
+        kept = _FLAGS - {"nuw", "nsw"} if opcode in ("trunc", "getelementptr") else _FLAGS
+        if value.opcode not in ("phi", "select", *CASTS):
+            value.flags = tuple(flag for flag in flag_words.split() if flag in kept)
+        return value
+
+    def _operation(self, opcode: str, rest: str) -> Value:
+        typed, detail = self._typed, None
+        if opcode in ("icmp", "fcmp", "atomicrmw"):
+            detail, rest = rest.split(" ", 1)
+        parts = fields(rest)
+        match opcode:
+            case _ if opcode in INTEGER_OPERATORS | FLOAT_OPERATORS or opcode.endswith("cmp"):
+                a = typed(parts[0])
+                type = split_type(parts[0])[0]
+                result = re.sub(r"(?<=x )[^>]+|^[^<].*", "i1", type) if detail else type
+                return Value(opcode, result, [a, self._operand(type, parts[1])], detail)
+            case _ if opcode in CASTS:
+                source, _, type = rest.rpartition(" to ")
+                return Value(opcode, type, [typed(source)])
+            case "fneg" | "freeze":
+                type, x = split_type(rest)[0], typed(rest)
+                if opcode == "fneg":
+                    return Value("fsub", type, [constant(type, "-0.0"), x])
+                return Value("select", type, [constant("i1", 1), x, x])
+            case "phi":
+                type, first = split_type(parts[0])
+                values, labels = zip(*(fields(p[1:-1]) for p in (first, *parts[1:])), strict=True)
+                phi = Value(opcode, type, [self._operand(type, text) for text in values])
+                phi.targets = [self._blocks[label] for label in labels]
+                return phi
+            case "getelementptr":
+                operands = list(map(typed, parts[1:]))
+                return Value(opcode, split_type(parts[1])[0], operands, parts[0])
+            case "alloca":
+                counts = [typed(part) for part in parts[1:-1]]
+                return Value(opcode, "ptr", counts, (parts[0], parts[-1]))
+            case "load" | "store" | "atomicrmw" | "cmpxchg":
+                return self._access(opcode, detail, *parts)
+            case "extractvalue":
+                type = split_type(parts[0])[0]
+                for index in parts[1:]:
+                    type = element_type(type, index, self._structs)
+                return Value(opcode, type, [typed(parts[0])], (*map(int, parts[1:]),))
+            case "insertvalue":
+                operands, indices = list(map(typed, parts[:2])), (*map(int, parts[2:]),)
+                return Value(opcode, split_type(rest)[0], operands, indices)
+            case "select" | "insertelement" | "extractelement" | "shufflevector":
+                types = [split_type(part)[0] for part in parts]
+                type = types[opcode == "select"]
+                if opcode in ("extractelement", "shufflevector"):
+                    type = element_type(type, 0, {})
+                    type = types[2].replace("i32", type) if opcode == "shufflevector" else type
+                return Value(opcode, type, list(map(typed, parts)))
+            case "br" | "switch":
+                labels = re.findall(rf"label (%{NAME})", rest)
+                cases = re.findall(r"(i\d+ -?\w+), label", parts[-1]) if opcode == "switch" else []
+                tested = [] if rest.startswith("label ") else [parts[0], *cases]
+                targets = [self._blocks[label] for label in labels]
+                return Value(opcode, "void", list(map(typed, tested)), targets=targets)
+            case "ret" if rest != "void":
+                return Value(opcode, "void", [typed(rest)])
+            case "ret" | "unreachable" | "fence":
+                return Value(opcode, "void", [], rest)
+        raise UnsupportedError(f"the instruction `{opcode}`")
+
+    def _access(self, opcode: str, operation: str | None, *parts: str) -> Value:
+        """Its `detail` is an atomic's operation, its ordering, and its alignment."""
+        *texts, last, align = parts
+        ordering = next(_ORDERING.finditer(last))
+        texts.append(last[: ordering.start()])
+        type = texts.pop(0) if opcode == "load" else split_type(texts[-1])[0]
+        type = {"store": "void", "cmpxchg": f"{{ {type}, i1 }}"}.get(opcode, type)
+        detail = operation, ordering[0], int(align.removeprefix("align "))
+        return Value(opcode, type, list(map(self._typed, texts)), detail)
+
+    def _call(self, text: str) -> Value:
+        type, text = split_type(text)
+        if not (found := _CALLEE.match(text)):
+            raise UnsupportedError("a call by pointer, or with attributes or variable arguments")
+        arguments, after = bracketed(found[3])
+        reference = found[1].replace(SEALED, "", 1) if found[2] is None else found[1]
+        name = reference[1:].strip('"') if found[2] is None else found[2]
+        callee = Callee(reference, self._operations.get(name, name), self._attributes(after))
+        opcode = callee.operation if callee.operation in INTEGER_OPERATORS else "call"
+        return Value(opcode, type, list(map(self._typed, fields(arguments[1:-1]))), callee)
+
+    def _typed(self, text: str) -> Value:
+        return self._operand(*split_type(text))
+
+    def _operand(self, type: str, text: str) -> Value:
+        return self._values[text] if text[0] == "%" else self._constant(type, text)
+
+    def _new_constant(self, type: str, text: str) -> Value:
+        if re.fullmatch(r"i\d+", type) and "(" not in text:
+            words = {"true": 1, "false": 0, "undef": 0, "poison": 0}
+            return constant(type, words[text] if text in words else int(text))
+        if text in self._variables:
+            return self._variables[text]
+        if text.startswith("splat ("):
+            lanes = ", ".join([text[len("splat (") : -1]] * int(type[1:].partition(" ")[0]))
+            return constant(type, f"<{lanes}>")
+        if expression := re.fullmatch(r"(\w+)([a-z ]*) \((.*)\)", text):
+            opcode, flags, operands = expression.groups()
+            if opcode in INTEGER_OPERATORS:  # as an instruction, it has its type only once
+                first, second = fields(operands)
+                operands = f"{first}, {split_type(second)[1]}"
+            self._prologue.append(self._instruction(opcode, flags, operands))
+            return self._prologue[-1]
+        if text[0] in "[{" and (re.search(r"@|\(", text) or len(text) < _SHORT):
+            whole = constant(type, "undef")
+            for index, member in enumerate(map(self._typed, fields(text[1:-1]))):
+                whole = Value("insertvalue", type, [whole, member], (index,))
+                self._prologue.append(whole)
+            return whole
+        if text[0] not in "c[{<" and re.search(r"[@ ]", text):
+            raise UnsupportedError("a function's address, or an argument with attributes")
+        return constant(type, text)
+
+
+def _is_local_memory(value: Value) -> bool:
+    """In a loop, it would be allocated again and again."""
+    is_allocation = value.opcode == "alloca" or value.operation == "alloca"
+    return is_allocation and all(x.opcode in ("constant", "ptrtoint") for x in value.operands)

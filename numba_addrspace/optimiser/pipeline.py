@@ -1,0 +1,88 @@
+"""The order of the passes, and what a launch can tell them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from numba_addrspace.optimiser import aliasing, contraction, demotion, range_loops, redundancy
+from numba_addrspace.optimiser.effects import special_register
+from numba_addrspace.optimiser.inlining import Inlined
+from numba_addrspace.optimiser.intervals import Interval
+from numba_addrspace.optimiser.parser import parse
+from numba_addrspace.optimiser.printer import print_module
+from numba_addrspace.optimiser.ranges import Ranges
+from numba_addrspace.optimiser.ssa import Function, Module
+
+
+class Premises(NamedTuple):
+    """What holds of each launch that some code is given. A parameter goes by its position."""
+
+    ranges: Mapping[int | str, Interval] = {}  # of parameters, and of registers such as "ntid.x"
+    alignments: Mapping[int, int] = {}
+    disjoint: tuple[tuple[int, int], ...] = ()  # pairs of arrays that share no byte, each in order
+
+
+class Usage(NamedTuple):
+    """What a kernel's code depends on. No other fact could make it faster."""
+
+    parameters: frozenset[int] = frozenset()
+    registers: frozenset[str] = frozenset()
+    traffic: aliasing.Traffic = aliasing.Traffic()
+
+
+def usage_of(source: Inlined) -> Usage:
+    """Return that of the general code."""
+    module = _prepared(source, {})
+    kernel = module.kernel
+    used = {x for f in module.functions for value in f.instructions() for x in value.operands}
+    return Usage(
+        frozenset(n for n, argument in enumerate(kernel.arguments) if argument in used),
+        frozenset(filter(None, map(special_register, used))),
+        aliasing.traffic_of(kernel),
+    )
+
+
+def for_gpu(source: Inlined, premises: Premises) -> str:
+    """Return what libNVVM is to compile."""
+    module = _prepared(source, {})
+    read_only = aliasing.mark(module, premises.disjoint)
+    for position, alignment in premises.alignments.items():
+        module.kernel.arguments[position].flags += (f"align {alignment}",)
+    for function in module.functions:
+        contraction.contract(module, function)
+        ranges = _simplified(module, function, premises)
+        contraction.hide_operands(function, ranges)
+        demotion.demote(function, ranges, read_only)
+        redundancy.eliminate_dead_code(function)
+    return print_module(module, source)
+
+
+def for_emulator(source: Inlined, premises: Premises, operations: Mapping[str, str]) -> str:
+    """Return the same integer code, with every access kept. The host never fuses floats."""
+    module = _prepared(source, operations)
+    for function in module.functions:
+        demotion.demote(function, _simplified(module, function, premises), set())
+        redundancy.eliminate_dead_code(function)
+    return print_module(module, source)
+
+
+def _prepared(source: Inlined, operations: Mapping[str, str]) -> Module:
+    module = parse(source, operations)
+    for function in module.functions:
+        redundancy.forward_members(function)
+        redundancy.eliminate_common_subexpressions(function)
+        redundancy.eliminate_dead_code(function)
+        range_loops.sink_steps(function)
+    return module
+
+
+def _simplified(module: Module, function: Function, premises: Premises) -> Ranges:
+    given = premises.ranges.items()
+    own = {key: known for key, known in given if function is module.kernel or isinstance(key, str)}
+    for size in {*own} & {f"{kind}.{axis}" for kind in ("ntid", "nctaid") for axis in "xyz"}:
+        own[str(size).removeprefix("n")] = Interval(0, own[size].high - 1)
+    ranges = Ranges(module, function, own)
+    redundancy.remove_dead_edges(function, ranges)
+    demotion.prove_flags(function, ranges)
+    range_loops.lower_tests(function, ranges.at)
+    redundancy.fold(function, ranges)
+    return ranges
