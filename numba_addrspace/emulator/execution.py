@@ -101,7 +101,8 @@ class Execution:
         launch, program = self.launch, self.program
         program.arguments[:] = self._words
         machine["grid"], machine["block"], machine["steps"] = launch.grid, launch.block, 0
-        machine["shared"], machine["granule"] = self._shared.ctypes.data, program.granule
+        granule = program.granule if machine["checks"] >> Pause.ALIGNMENT & 1 else 0
+        machine["shared"], machine["granule"] = self._shared.ctypes.data, granule
         machine["shared_bytes"], machine["dynamic_bytes"] = self._shared.size, launch.shared_bytes
         machine["legal"] = [
             sum(1 << space for space in LEGAL[OPERATIONS[access]]) for access in AccessKind

@@ -7,6 +7,7 @@ changed.
 
 import contextlib
 import inspect
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -42,7 +43,7 @@ _FEATURES = {"cudaCG": "cooperative groups", "bfloat16": "bfloat16", "fp8": "flo
 def translate(kernel: Any) -> Listing:
     """Return the listing of a kernel that numba-cuda has compiled."""
     premises, kernel = getattr(kernel, "premises", None), with_modules(kernel)
-    translation = _Translation(kernel)
+    translation = _Translation(kernel, marks_calls=bool(premises))
     if premises:
         translation.specialise(kernel, premises)
     return Listing(
@@ -60,7 +61,10 @@ def translate(kernel: Any) -> Listing:
 
 
 class _Translation:
-    def __init__(self, kernel: Any) -> None:
+    """With `marks_calls`, each call has a frame around it that is still there once it is inlined."""
+
+    def __init__(self, kernel: Any, marks_calls: bool) -> None:
+        self._marks_calls, self._frames = marks_calls, itertools.count()
         code = kernel.py_func.__code__
         self.lines = {Location(code.co_filename, code.co_firstlineno): 0}
         self.first_uses: dict[str, int] = {}
@@ -131,6 +135,8 @@ class _Translation:
                 return ""
             if callee.name not in self._defined and not _PORTABLE.fullmatch(callee.name):
                 return self._stand_in(instruction, callee.name, _describe(callee.name))
+            if callee.name in self._defined and self._marks_calls:
+                return self._in_a_frame(instruction)
         elif isinstance(instruction, Assumption) or _may_be_undefined(instruction):
             return self._stand_in(instruction, opcode)
         elif opcode == "load" and getattr(instruction.type, "count", 0) > _MAX_RECORD_BYTES:
@@ -156,17 +162,29 @@ class _Translation:
         """Return a call to the host implementation of `operation`, in place of `instruction`."""
         is_call = isinstance(instruction, ir.CallInstr)
         operands = operands or (instruction.args if is_call else instruction.operands)
-        types = [instruction.type, *(operand.type for operand in operands)]
+        callee = self._declared(
+            operation, description, instruction.type, *(x.type for x in operands)
+        )
+        arguments = ", ".join(f"{x.type} {x.get_reference()}" for x in operands)
+        call = f"call {instruction.type} {callee}({arguments})"
+        is_void = isinstance(instruction.type, ir.VoidType)
+        return call if is_void else f"{instruction.get_reference()} = {call}"
+
+    def _in_a_frame(self, call: ir.CallInstr) -> str:
+        frame = f"%nas.call.{next(self._frames)}"
+        enter = self._declared("frame.enter", "", _WORD)
+        leave = self._declared("frame.leave", "", ir.VoidType(), _WORD)
+        bare = _METADATA.sub("", str(call).rstrip())
+        return f"{frame} = call i64 {enter}()\n{bare}\ncall void {leave}(i64 {frame})"
+
+    def _declared(self, operation: str, description: str, *types: ir.Type) -> str:
+        """Return the name of a stand-in, given the types of its result and its operands."""
         key = operation, ", ".join(map(str, types))
         if key not in self._declarations:
             name, parameters = f"@{STAND_IN}{len(self.stand_ins)}", ", ".join(map(str, types[1:]))
-            self._declarations[key] = name, f"declare {instruction.type} {name}({parameters})"
+            self._declarations[key] = name, f"declare {types[0]} {name}({parameters})"
             self.stand_ins.append(StandIn(operation, description, tuple(map(spell, types))))
-
-        arguments = ", ".join(f"{x.type} {x.get_reference()}" for x in operands)
-        call = f"call {instruction.type} {self._declarations[key][0]}({arguments})"
-        is_void = isinstance(instruction.type, ir.VoidType)
-        return call if is_void else f"{instruction.get_reference()} = {call}"
+        return self._declarations[key][0]
 
 
 def _has_fixed_size(instruction: ir.Instruction) -> bool:

@@ -2,5 +2,5 @@
 
 from numba_addrspace.optimiser.inlining import Inlined, inline
 from numba_addrspace.optimiser.intervals import Interval
-from numba_addrspace.optimiser.pipeline import Premises, Usage, for_emulator, for_gpu, usage_of
+from numba_addrspace.optimiser.passes import Premises, Usage, for_emulator, for_gpu, usage_of
 from numba_addrspace.optimiser.ssa import UnsupportedError

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from numba_addrspace.optimiser.effects import Effect, effect_of, origins, pointers_of
-from numba_addrspace.optimiser.ssa import Function, Module, Value
+from numba_addrspace.optimiser.ssa import Module, Node, Routine
 
 _MAY_BE_GLOBAL = "ptr", "ptr addrspace(1)"
 
@@ -34,7 +34,7 @@ class Traffic(NamedTuple):
         return self.gains_if_apart().difference(*(p for p in doubted if self.needs_apart(*p)))
 
 
-def traffic_of(kernel: Function) -> Traffic:
+def traffic_of(kernel: Routine) -> Traffic:
     """Follow every access back to where its pointer came from."""
     positions = {argument: n for n, argument in enumerate(kernel.arguments)}
     used = {operand for value in kernel.instructions() for operand in value.operands}
@@ -58,7 +58,7 @@ def traffic_of(kernel: Function) -> Traffic:
     return Traffic(frozenset(reached), frozenset(written), obstacle, is_alone)
 
 
-def mark(module: Module, disjoint: Iterable[tuple[int, int]]) -> set[Value]:
+def mark(module: Module, disjoint: Iterable[tuple[int, int]]) -> set[Node]:
     """Tell libNVVM what follows, and return the arguments that nothing writes during the launch.
 
     `noalias` would let it move an access across a barrier, which cannot reach that pointer. So only

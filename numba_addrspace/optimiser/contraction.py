@@ -15,7 +15,16 @@ import numpy as np
 from numba_addrspace.optimiser.intervals import Interval
 from numba_addrspace.optimiser.ranges import Ranges
 from numba_addrspace.optimiser.redundancy import eliminate_dead_code
-from numba_addrspace.optimiser.ssa import SHIFTS, Callee, Function, Module, Value, constant
+from numba_addrspace.optimiser.ssa import (
+    CASTS,
+    FLOAT_OPERATORS,
+    SHIFTS,
+    Callee,
+    Module,
+    Node,
+    Routine,
+    constant,
+)
 
 _ROUNDED = {
     "float": {"fma": "__nv_fmaf_rn", "fadd": "__nv_fadd_rn", "fmul": "__nv_fmul_rn"},
@@ -27,7 +36,7 @@ _EXACT = re.compile(
 )
 
 
-def contract(module: Module, function: Function) -> None:
+def contract(module: Module, function: Routine) -> None:
     """Decide each fusion as libNVVM mostly would."""
     for value in function.instructions():
         if value.opcode == "fptrunc":
@@ -44,7 +53,7 @@ def contract(module: Module, function: Function) -> None:
             value.become(value.beside("call", value.type, *value.operands, detail=callee))
 
 
-def _shrink(cast: Value) -> None:
+def _shrink(cast: Node) -> None:
     """`float32(x * 2.0)` is the same in single precision. libNVVM cannot see that in a call."""
     wide, operands = cast.operands[0], []
     if (wide.type, cast.type) != ("double", "float") or wide.opcode not in ("fadd", "fsub", "fmul"):
@@ -69,7 +78,7 @@ def _is_single(text: str) -> bool:
         return float(np.float32(number)) == number
 
 
-def _fused(value: Value, uses: Mapping[Value, int]) -> Iterator[Value]:
+def _fused(value: Node, uses: Mapping[Node, int]) -> Iterator[Node]:
     """Yield an instruction, with a difference as a sum, and a sum as an "fma" if it can be one."""
     if value.type in _ROUNDED and value.opcode in ("fadd", "fsub") and not _is_negation(value):
         terms = [_term(value.operands[0], False), _term(value.operands[1], value.opcode == "fsub")]
@@ -86,21 +95,21 @@ def _fused(value: Value, uses: Mapping[Value, int]) -> Iterator[Value]:
     yield value
 
 
-def _is_negation(value: Value) -> bool:
+def _is_negation(value: Node) -> bool:
     return value.opcode == "fsub" and value.operands[0].detail in ("-0.0", "-0.000000e+00")
 
 
-def _term(value: Value, is_negative: bool) -> tuple[Value, bool]:
+def _term(value: Node, is_negative: bool) -> tuple[Node, bool]:
     return (
         _term(value.operands[1], not is_negative) if _is_negation(value) else (value, is_negative)
     )
 
 
-def _is_rounded(value: Value) -> bool:
+def _is_rounded(value: Node) -> bool:
     return value.operation in _ROUNDED.get(value.type, {}).values()
 
 
-def hide_operands(function: Function, ranges: Ranges) -> None:
+def hide_operands(function: Routine, ranges: Ranges) -> None:
     """Keep libNVVM from folding what it would not fold to the value that a GPU gives.
 
     That is an approximate function or quotient, a shift by too much, and a float that is too large
@@ -126,13 +135,19 @@ def hide_operands(function: Function, ranges: Ranges) -> None:
         block.instructions = instructions
 
 
-def _is_approximate(value: Value) -> bool:
+def _is_approximate(value: Node) -> bool:
     if value.operation.startswith("__nv_"):
         return not (_is_rounded(value) or _EXACT.fullmatch(value.operation))
     return value.opcode in ("fptosi", "fptoui") or (value.opcode == "fdiv" and bool(value.flags))
 
 
-def _may_fold(value: Value) -> bool:
-    """One that is a constant in the general code is one in every variant."""
-    is_settled = value.opcode in ("argument", "constant") or _is_rounded(value)
-    return value.type in _ROUNDED and not is_settled
+def _may_fold(value: Node) -> bool:
+    is_opaque = value.opcode == "argument" or _is_rounded(value)
+    return value.type in _ROUNDED and not (is_opaque or _is_constant(value))
+
+
+def _is_constant(value: Node, depth: int = 4) -> bool:
+    """Tell whether it is one in the general code, as `math.ceil(2.5)` is, and so in every variant."""
+    if value.opcode in CASTS | FLOAT_OPERATORS or value.operation.startswith("__nv_"):
+        return depth > 0 and all(_is_constant(x, depth - 1) for x in value.operands)
+    return value.opcode == "constant"

@@ -5,14 +5,7 @@ from collections.abc import Iterator
 from numba_addrspace.optimiser.effects import origins, pointers_of
 from numba_addrspace.optimiser.intervals import ANY, Interval, exact_result
 from numba_addrspace.optimiser.ranges import Lookup, Ranges
-from numba_addrspace.optimiser.ssa import (
-    INTEGER_OPERATORS,
-    SHIFTS,
-    WIDTHS,
-    Function,
-    Value,
-    constant,
-)
+from numba_addrspace.optimiser.ssa import INTEGER_OPERATORS, SHIFTS, WIDTHS, Node, Routine, constant
 
 _INT32, _UINT32, _COUNTS = ANY["i32"], Interval(0, 2**32 - 1), Interval(0, 31)
 _UNSIGNED = {"sdiv": "udiv", "srem": "urem", "ashr": "lshr"}
@@ -20,7 +13,7 @@ _MODULAR = {"add", "sub", "mul", "shl", "and", "or", "xor", "select", "phi"}
 _MASKS = {(1 << bits) - 1 for bits in (32, 48, 63)}
 
 
-def prove_flags(function: Function, ranges: Ranges) -> None:
+def prove_flags(function: Routine, ranges: Ranges) -> None:
     """Drop each promise of no overflow that is unproven, and each sign that cannot matter.
 
     Numba makes that promise of all signed arithmetic, yet hashes overflow. The more that libNVVM
@@ -39,18 +32,18 @@ def prove_flags(function: Function, ranges: Ranges) -> None:
                 value.opcode = _UNSIGNED[value.opcode]
 
 
-def demote(function: Function, ranges: Ranges, read_only: set[Value]) -> None:
+def demote(function: Routine, ranges: Ranges, read_only: set[Node]) -> None:
     """Give each such instruction a 32-bit twin, and let it become the extension of that."""
     masked = _masked(function, read_only)
     arguments = [x for x in function.arguments if x.type == "i64" and _extension(ranges.of(x))]
-    halves = [Value("trunc", "i32") for _ in arguments]
+    halves = [Node("trunc", "i32") for _ in arguments]
     extended = {
-        x: Value(_extension(ranges.of(x)), "i64", [half])
+        x: Node(_extension(ranges.of(x)), "i64", [half])
         for x, half in zip(arguments, halves, strict=True)
     }
 
     for block in function.blocks:
-        range_of, phis, others = ranges.at(block), list[Value](), list[Value]()
+        range_of, phis, others = ranges.at(block), list[Node](), list[Node]()
         for value in list(block.instructions):
             wide = _wide_part(value, ranges, range_of, value in masked)
             if wide is None:
@@ -76,8 +69,8 @@ def _extension(values: Interval) -> str:
 
 
 def _wide_part(
-    value: Value, ranges: Ranges, range_of: Lookup, is_masked: bool
-) -> tuple[Value, str] | None:
+    value: Node, ranges: Ranges, range_of: Lookup, is_masked: bool
+) -> tuple[Node, str] | None:
     """Return the twin, whose operands are still wide, and the cast that it needs, if any."""
     opcode, operands = value.opcode, value.operands
     if opcode in ("icmp", "sitofp", "uitofp") and operands[0].type == "i64":
@@ -114,8 +107,8 @@ def _wide_part(
     return narrow, extension
 
 
-def _truncate_operands(function: Function) -> None:
-    def narrowed(user: Value, wide: Value) -> Iterator[Value]:
+def _truncate_operands(function: Routine) -> None:
+    def narrowed(user: Node, wide: Node) -> Iterator[Node]:
         """Yield the low half last, after any instruction that it takes."""
         if wide.opcode == "constant":
             yield constant("i32", wide.detail)
@@ -142,7 +135,7 @@ def _truncate_operands(function: Function) -> None:
         block.instructions = instructions
 
 
-def _masked(function: Function, read_only: set[Value]) -> set[Value]:
+def _masked(function: Routine, read_only: set[Node]) -> set[Node]:
     """Return the indices that hold one of the masks of `lowering/link/index_masks.py`.
 
     In 32 bits the mask is gone, and only a zero extension hides their factors as well. That costs

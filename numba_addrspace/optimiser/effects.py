@@ -4,7 +4,7 @@ import enum
 import re
 
 from numba_addrspace.optimiser.inlining import RANGE_TEST
-from numba_addrspace.optimiser.ssa import Value
+from numba_addrspace.optimiser.ssa import Node
 from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 
 _REGISTER = "llvm.nvvm.read.ptx.sreg."
@@ -29,19 +29,19 @@ class Effect(enum.Enum):
     UNKNOWN = enum.auto()  # a fence, or code that may do anything to any memory
 
 
-def special_register(value: Value) -> str | None:
+def special_register(value: Node) -> str | None:
     """Return which of the thread's indices and sizes it reads, if any."""
     name = value.operation.removeprefix(_REGISTER)
     return name if name in SPECIAL_REGISTERS else None
 
 
-def is_pure(value: Value) -> bool:
+def is_pure(value: Node) -> bool:
     """Tell whether it depends on its operands alone, and does nothing. A load may fault."""
     is_known = special_register(value) or value.operation.startswith(RANGE_TEST)
     return value.opcode not in _STATEMENTS or bool(is_known)
 
 
-def effect_of(value: Value) -> Effect:
+def effect_of(value: Node) -> Effect:
     """Classify any instruction."""
     if value.opcode in _ACCESSES:
         if "volatile" in value.flags or value.detail[1].replace(" monotonic", ""):
@@ -56,14 +56,14 @@ def effect_of(value: Value) -> Effect:
     return Effect.COLLECTIVE if _COLLECTIVE.fullmatch(value.operation) else Effect.UNKNOWN
 
 
-def pointers_of(value: Value) -> list[Value]:
+def pointers_of(value: Node) -> list[Node]:
     """Return those that an instruction may read or write through."""
     if value.opcode in _ACCESSES:
         return [value.operands[value.opcode == "store"]]
     return [x for x in value.operands if x.type.startswith("ptr")] if value.opcode == "call" else []
 
 
-def origins(value: Value) -> set[Value]:
+def origins(value: Node) -> set[Node]:
     """Return what its pointers are offsets from: arguments, variables, or what hides either."""
     seen = set(pending := pointers_of(value))
     found = set()

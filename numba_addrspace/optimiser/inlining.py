@@ -25,11 +25,12 @@ _MOST_LINES = 60_000  # in the end. Such a kernel gains little, and would wait f
 
 _DEFINITION = re.compile(rf"^define [^@\n]*@({NAME})(\([^\n]*)(.*?)^\}}", re.MULTILINE | re.DOTALL)
 _DECLARATION = re.compile(rf"^declare ([^@\n]*)@({NAME})(\(.*)", re.MULTILINE)
+_RESULT_ATTRIBUTES = re.compile(r"(noalias|nonnull|signext|zeroext) ")
 _CALL = re.compile(rf"\bcall [^@\n]*@({NAME})\(")
 _INTRINSIC = re.compile(r'@("?)llvm\.(?!dbg\.)')
 _FOR_NVVM = re.compile(r'^(!nvvm\.annotations|@"llvm\.used") = .*', re.MULTILINE)
 _LINE_INFORMATION = re.compile(r",? !dbg !\d+|^!llvm\.\S+ = .*|.*call void @.llvm\.dbg.*", re.M)
-_NOTED_TEST = re.compile(rf"^ *(%{NAME}) = (icmp [^;\n]*); in range\((i\d+) (.*)\).*", re.M)
+_NOTED_TEST = re.compile(rf"^ *(%{NAME}) = ; in range\((i\d+) (.*)\)\n(.*)", re.MULTILINE)
 
 
 class Inlined(NamedTuple):
@@ -79,14 +80,14 @@ def inline(texts: Sequence[str], entry: str, keeps_dead_code: bool = False) -> I
 
 
 def _sealed(text: str) -> str:
-    """Nothing that is only declared may be moved or copied, since it might be a barrier."""
+    """Nothing that is only declared may be moved, copied or merged, since it might be a barrier."""
     text = _INTRINSIC.sub(rf"@\1{SEALED}llvm.", _FOR_NVVM.sub("", text))
-    text = _DECLARATION.sub(lambda found: f"{found[0]} convergent", text)
-    types = {found[3] for found in _NOTED_TEST.finditer(text)}
+    text = _DECLARATION.sub(lambda found: f"{found[0]} convergent nomerge", text)
+    types = {found[2] for found in _NOTED_TEST.finditer(text)}
     counter = itertools.count()
 
     def as_call(found: re.Match[str]) -> str:
-        result, test, type, operands = found.groups()
+        result, type, operands, test = found.groups()
         counted = f"%counted.{next(counter)}"
         call = f"call i1 @{RANGE_TEST}{type}(i1 {counted}, {type} {operands})"
         return f"{counted} = {test}\n{result} = {call}"
@@ -125,7 +126,10 @@ def _declarations(text: str) -> Iterator[tuple[str, Declaration]]:
     for found in _DECLARATION.finditer(text):
         parameters = fields(bracketed(found[3])[0][1:-1])
         types = [p if p == "..." else split_type(p)[0] for p in parameters]
-        yield found[2].strip('"'), Declaration(found[0], found[1].strip(), types)
+        yield (
+            found[2].strip('"'),
+            Declaration(found[0], split_type(_RESULT_ATTRIBUTES.sub("", found[1]))[0], types),
+        )
 
 
 def _annotations(texts: Sequence[str], entry: str) -> tuple[str, ...]:

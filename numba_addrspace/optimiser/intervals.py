@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from numba_addrspace.optimiser.ssa import WIDTHS, Value
+from numba_addrspace.optimiser.ssa import WIDTHS, Node
 
 
 class Interval(NamedTuple):
@@ -54,7 +54,7 @@ ANY = {t: Interval(-(2 ** (n - 1)), 2 ** (n - 1) - 1) for t, n in WIDTHS.items()
 _NEGATIVE, _NATURAL = Interval(-(2**64), -1), Interval(0, 2**64)
 _NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
-Case = Sequence[tuple[Value, Interval]]  # all of which hold
+Case = Sequence[tuple[Node, Interval]]  # all of which hold
 
 
 def unsigned(x: Interval, type: str) -> Interval:
@@ -133,7 +133,7 @@ def exact_result(opcode: str, type: str, a: Interval, b: Interval) -> Interval |
     return None
 
 
-def result(value: Value, operands: Sequence[Interval]) -> Interval:
+def result(value: Node, operands: Sequence[Interval]) -> Interval:
     """Return the interval of an operator, a comparison or a cast, given those of its operands."""
     opcode, type, source = value.opcode, value.type, value.operands[0].type
     if opcode == "icmp":
@@ -177,7 +177,7 @@ def _without(x: Interval, other: Interval) -> Interval | None:
     return x & Interval(x.low + (x.low == other.low), x.high - (x.high == other.low))
 
 
-def causes(value: Value, known: Interval, operands: Sequence[Interval]) -> Sequence[Case] | None:
+def causes(value: Node, known: Interval, operands: Sequence[Interval]) -> Sequence[Case] | None:
     """Return the cases in which `value` lies in `known`, or None if that tells nothing."""
     opcode, type, (x, y, z, *_) = value.opcode, value.type, value.operands * 3
     match opcode, operands:

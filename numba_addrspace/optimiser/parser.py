@@ -10,13 +10,13 @@ from numba_addrspace.optimiser.ssa import (
     CASTS,
     FLOAT_OPERATORS,
     INTEGER_OPERATORS,
-    Block,
+    BasicBlock,
     Callee,
-    Function,
+    GlobalVariable,
     Module,
+    Node,
+    Routine,
     UnsupportedError,
-    Value,
-    Variable,
     constant,
 )
 from numba_addrspace.optimiser.syntax import NAME, bracketed, element_type, fields, split_type
@@ -65,13 +65,18 @@ def parse(source: Inlined, operations: Mapping[str, str]) -> Module:
         if "@" in re.sub(r'"[^"]*"', "", initialiser):
             raise UnsupportedError("a variable that holds an address")
         contents = re.match(r'c"([^"]*)"', initialiser) if kind == "constant" else None
-        module.variables[name] = Variable(found[0], type, contents and _unescaped(contents[1]))
-        pointers[name] = Value("global", f"ptr{space or ''}", detail=name)
+        module.variables[name] = GlobalVariable(
+            found[0], type, contents and _unescaped(contents[1])
+        )
+        pointers[name] = Node("global", f"ptr{space or ''}", detail=name)
 
     groups = table(r"^attributes (#\d+) = \{ (.*) \}")
     for found in _FUNCTION.finditer(text):
         function = _FunctionParser(module, pointers, groups, operations).parse(*found.groups())
         is_kernel = function.reference[1:].strip('"') == source.entry
+        if is_kernel:  # whose lines belong to the function that was inlined into it
+            own = (n for n, node in metadata.items() if f'linkageName: "{source.entry}"' in node)
+            function.subprogram = next(own, None)
         module.functions.insert(0 if is_kernel else len(module.functions), function)
     return module
 
@@ -84,23 +89,23 @@ class _FunctionParser:
     def __init__(
         self,
         module: Module,
-        variables: Mapping[str, Value],
+        variables: Mapping[str, Node],
         groups: Mapping[str, str],
         operations: Mapping[str, str],
     ) -> None:
         self._structs, self._variables = module.structs, variables
         self._groups, self._operations = groups, operations
-        self._values: dict[str, Value] = collections.defaultdict(lambda: Value("", ""))
-        self._blocks: dict[str, Block] = collections.defaultdict(Block)
-        self._prologue: list[Value] = []  # constant expressions, and all local memory
+        self._values: dict[str, Node] = collections.defaultdict(lambda: Node("", ""))
+        self._blocks: dict[str, BasicBlock] = collections.defaultdict(BasicBlock)
+        self._prologue: list[Node] = []  # constant expressions, and all local memory
         self._constant = functools.cache(self._new_constant)
 
-    def parse(self, result: str, reference: str, prototype: str, body: str) -> Function:
+    def parse(self, result: str, reference: str, prototype: str, body: str) -> Routine:
         parameters, after = bracketed(prototype)
         arguments = []
         for parameter in fields(parameters[1:-1]):
             name = re.findall(rf"%{NAME}$", parameter)[0]
-            arguments.append(Value("argument", split_type(parameter)[0], detail=name))
+            arguments.append(Node("argument", split_type(parameter)[0], detail=name))
             self._values[name] = arguments[-1]
 
         blocks = []
@@ -114,7 +119,7 @@ class _FunctionParser:
         blocks[0].instructions[:0] = self._prologue
 
         subprogram = next(iter(re.findall(r"!dbg (!\d+)", after)), None)
-        function = Function(
+        function = Routine(
             reference, result, arguments, blocks, self._attributes(after), subprogram
         )
         function.order()
@@ -126,7 +131,7 @@ class _FunctionParser:
         )
         return " ".join(_ATTRIBUTES[word] for word in words if word in _ATTRIBUTES)
 
-    def _line(self, line: str) -> Value | None:
+    def _line(self, line: str) -> Node | None:
         metadata = {}
         while line[-1].isdigit() and (attached := _ATTACHMENT.search(line)):
             line = line[: attached.start()]
@@ -144,14 +149,14 @@ class _FunctionParser:
         value.become(parsed)
         return value
 
-    def _instruction(self, opcode: str, flag_words: str, rest: str) -> Value:
+    def _instruction(self, opcode: str, flag_words: str, rest: str) -> Node:
         value = self._call(rest) if opcode == "call" else self._operation(opcode, rest)
         kept = _FLAGS - {"nuw", "nsw"} if opcode in ("trunc", "getelementptr") else _FLAGS
         if value.opcode not in ("phi", "select", *CASTS):
             value.flags = tuple(flag for flag in flag_words.split() if flag in kept)
         return value
 
-    def _operation(self, opcode: str, rest: str) -> Value:
+    def _operation(self, opcode: str, rest: str) -> Node:
         typed, detail = self._typed, None
         if opcode in ("icmp", "fcmp", "atomicrmw"):
             detail, rest = rest.split(" ", 1)
@@ -161,57 +166,57 @@ class _FunctionParser:
                 a = typed(parts[0])
                 type = split_type(parts[0])[0]
                 result = re.sub(r"(?<=x )[^>]+|^[^<].*", "i1", type) if detail else type
-                return Value(opcode, result, [a, self._operand(type, parts[1])], detail)
+                return Node(opcode, result, [a, self._operand(type, parts[1])], detail)
             case _ if opcode in CASTS:
                 source, _, type = rest.rpartition(" to ")
-                return Value(opcode, type, [typed(source)])
+                return Node(opcode, type, [typed(source)])
             case "fneg" | "freeze":
                 type, x = split_type(rest)[0], typed(rest)
                 if opcode == "fneg":
-                    return Value("fsub", type, [constant(type, "-0.0"), x])
-                return Value("select", type, [constant("i1", 1), x, x])
+                    return Node("fsub", type, [constant(type, "-0.0"), x])
+                return Node("select", type, [constant("i1", 1), x, x])
             case "phi":
                 type, first = split_type(parts[0])
                 values, labels = zip(*(fields(p[1:-1]) for p in (first, *parts[1:])), strict=True)
-                phi = Value(opcode, type, [self._operand(type, text) for text in values])
+                phi = Node(opcode, type, [self._operand(type, text) for text in values])
                 phi.targets = [self._blocks[label] for label in labels]
                 return phi
             case "getelementptr":
                 operands = list(map(typed, parts[1:]))
-                return Value(opcode, split_type(parts[1])[0], operands, parts[0])
+                return Node(opcode, split_type(parts[1])[0], operands, parts[0])
             case "alloca":
                 counts = [typed(part) for part in parts[1:-1]]
-                return Value(opcode, "ptr", counts, (parts[0], parts[-1]))
+                return Node(opcode, "ptr", counts, (parts[0], parts[-1]))
             case "load" | "store" | "atomicrmw" | "cmpxchg":
                 return self._access(opcode, detail, *parts)
             case "extractvalue":
                 type = split_type(parts[0])[0]
                 for index in parts[1:]:
                     type = element_type(type, index, self._structs)
-                return Value(opcode, type, [typed(parts[0])], (*map(int, parts[1:]),))
+                return Node(opcode, type, [typed(parts[0])], (*map(int, parts[1:]),))
             case "insertvalue":
                 operands, indices = list(map(typed, parts[:2])), (*map(int, parts[2:]),)
-                return Value(opcode, split_type(rest)[0], operands, indices)
+                return Node(opcode, split_type(rest)[0], operands, indices)
             case "select" | "insertelement" | "extractelement" | "shufflevector":
                 types = [split_type(part)[0] for part in parts]
                 type = types[opcode == "select"]
                 if opcode in ("extractelement", "shufflevector"):
                     type = element_type(type, 0, {})
                     type = types[2].replace("i32", type) if opcode == "shufflevector" else type
-                return Value(opcode, type, list(map(typed, parts)))
+                return Node(opcode, type, list(map(typed, parts)))
             case "br" | "switch":
                 labels = re.findall(rf"label (%{NAME})", rest)
                 cases = re.findall(r"(i\d+ -?\w+), label", parts[-1]) if opcode == "switch" else []
                 tested = [] if rest.startswith("label ") else [parts[0], *cases]
                 targets = [self._blocks[label] for label in labels]
-                return Value(opcode, "void", list(map(typed, tested)), targets=targets)
+                return Node(opcode, "void", list(map(typed, tested)), targets=targets)
             case "ret" if rest != "void":
-                return Value(opcode, "void", [typed(rest)])
+                return Node(opcode, "void", [typed(rest)])
             case "ret" | "unreachable" | "fence":
-                return Value(opcode, "void", [], rest)
+                return Node(opcode, "void", [], rest)
         raise UnsupportedError(f"the instruction `{opcode}`")
 
-    def _access(self, opcode: str, operation: str | None, *parts: str) -> Value:
+    def _access(self, opcode: str, operation: str | None, *parts: str) -> Node:
         """Its `detail` is an atomic's operation, its ordering, and its alignment."""
         *texts, last, align = parts
         ordering = next(_ORDERING.finditer(last))
@@ -219,9 +224,9 @@ class _FunctionParser:
         type = texts.pop(0) if opcode == "load" else split_type(texts[-1])[0]
         type = {"store": "void", "cmpxchg": f"{{ {type}, i1 }}"}.get(opcode, type)
         detail = operation, ordering[0], int(align.removeprefix("align "))
-        return Value(opcode, type, list(map(self._typed, texts)), detail)
+        return Node(opcode, type, list(map(self._typed, texts)), detail)
 
-    def _call(self, text: str) -> Value:
+    def _call(self, text: str) -> Node:
         type, text = split_type(text)
         if not (found := _CALLEE.match(text)):
             raise UnsupportedError("a call by pointer, or with attributes or variable arguments")
@@ -230,15 +235,15 @@ class _FunctionParser:
         name = reference[1:].strip('"') if found[2] is None else found[2]
         callee = Callee(reference, self._operations.get(name, name), self._attributes(after))
         opcode = callee.operation if callee.operation in INTEGER_OPERATORS else "call"
-        return Value(opcode, type, list(map(self._typed, fields(arguments[1:-1]))), callee)
+        return Node(opcode, type, list(map(self._typed, fields(arguments[1:-1]))), callee)
 
-    def _typed(self, text: str) -> Value:
+    def _typed(self, text: str) -> Node:
         return self._operand(*split_type(text))
 
-    def _operand(self, type: str, text: str) -> Value:
+    def _operand(self, type: str, text: str) -> Node:
         return self._values[text] if text[0] == "%" else self._constant(type, text)
 
-    def _new_constant(self, type: str, text: str) -> Value:
+    def _new_constant(self, type: str, text: str) -> Node:
         if re.fullmatch(r"i\d+", type) and "(" not in text:
             words = {"true": 1, "false": 0, "undef": 0, "poison": 0}
             return constant(type, words[text] if text in words else int(text))
@@ -257,7 +262,7 @@ class _FunctionParser:
         if text[0] in "[{" and (re.search(r"@|\(", text) or len(text) < _SHORT):
             whole = constant(type, "undef")
             for index, member in enumerate(map(self._typed, fields(text[1:-1]))):
-                whole = Value("insertvalue", type, [whole, member], (index,))
+                whole = Node("insertvalue", type, [whole, member], (index,))
                 self._prologue.append(whole)
             return whole
         if text[0] not in "c[{<" and re.search(r"[@ ]", text):
@@ -265,7 +270,6 @@ class _FunctionParser:
         return constant(type, text)
 
 
-def _is_local_memory(value: Value) -> bool:
+def _is_local_memory(value: Node) -> bool:
     """In a loop, it would be allocated again and again."""
-    is_allocation = value.opcode == "alloca" or value.operation == "alloca"
-    return is_allocation and all(x.opcode in ("constant", "ptrtoint") for x in value.operands)
+    return value.opcode == "alloca" and all(x.opcode == "constant" for x in value.operands)

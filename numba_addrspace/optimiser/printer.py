@@ -15,14 +15,14 @@ from numba_addrspace.optimiser.ssa import (
     INTEGER_OPERATORS,
     Callee,
     Declaration,
-    Function,
     Module,
+    Node,
+    Routine,
     UnsupportedError,
-    Value,
 )
 from numba_addrspace.optimiser.syntax import NAME, address_space, element_type, for_llvm_7
 
-_LIFETIME = "llvm.lifetime."
+LIFETIME = "llvm.lifetime."
 
 
 def print_module(module: Module, source: Inlined) -> str:
@@ -54,7 +54,7 @@ def print_module(module: Module, source: Inlined) -> str:
 
 
 class _FunctionPrinter:
-    def __init__(self, module: Module, function: Function, declared: dict[str, None]) -> None:
+    def __init__(self, module: Module, function: Routine, declared: dict[str, None]) -> None:
         self._module, self._function, self._declared = module, function, declared
         self._numbers = itertools.count()
         self._labels = {block: f'"#block.{n}"' for n, block in enumerate(function.blocks)}
@@ -89,7 +89,7 @@ class _FunctionPrinter:
     def _temporary(self) -> str:
         return f'%"#{next(self._numbers)}"'  # no variable of Python's is called so
 
-    def _name(self, value: Value) -> str:
+    def _name(self, value: Node) -> str:
         if value.opcode == "constant":
             return for_llvm_7(str(value.detail))
         if value.opcode == "global":
@@ -97,7 +97,7 @@ class _FunctionPrinter:
             return f"bitcast ({own} {value.detail} to {for_llvm_7(value.type)})"
         return self._names.get(value) or self._names.setdefault(value, self._temporary())
 
-    def _typed(self, value: Value, type: str = "") -> str:
+    def _typed(self, value: Node, type: str = "") -> str:
         """Return an operand, cast to a pointer of that `type` if one is given."""
         text = f"{(own := for_llvm_7(value.type))} {self._name(value)}"
         if type in ("", own) or "*" not in type:
@@ -107,7 +107,7 @@ class _FunctionPrinter:
         self._casts.append(f"  {(cast := self._temporary())} = bitcast {text} to {type}")
         return f"{type} {cast}"
 
-    def _instruction(self, value: Value) -> tuple[str, str]:
+    def _instruction(self, value: Node) -> tuple[str, str]:
         """Return its text, and the type that LLVM 7 gives to that."""
         opcode, operands, detail = value.opcode, value.operands, value.detail
         head, type = " ".join([opcode, *value.flags]), for_llvm_7(value.type)
@@ -146,7 +146,7 @@ class _FunctionPrinter:
                 return f"{head} {', '.join([*map(self._typed, operands), *map(str, detail)])}", type
         return f"{head} {', '.join(map(self._typed, operands))}{detail or ''}", type
 
-    def _access(self, head: str, access: Value) -> str:
+    def _access(self, head: str, access: Node) -> str:
         (operation, ordering, align), operands = access.detail, access.operands
         data = access if access.opcode == "load" else operands[access.opcode != "store"]
         pointer = operands[access.opcode == "store"]
@@ -157,11 +157,11 @@ class _FunctionPrinter:
         aligned = f", align {align}" if access.opcode in ("load", "store") else ""
         return f"{head}{f' {operation}' if operation else ''} {', '.join(parts)}{ordering}{aligned}"
 
-    def _call(self, call: Value) -> tuple[str, str]:
+    def _call(self, call: Node) -> tuple[str, str]:
         reference, _, attributes = call.detail
         name, types = reference[1:].strip('"'), [""] * len(call.operands)
         declaration = self._module.declarations.get(name)
-        if name.startswith(_LIFETIME):  # which lets inlined functions share their local memory
+        if name.startswith(LIFETIME):  # which lets inlined functions share their local memory
             reference = f"@{name.removesuffix('.p0')}.p0i8"
             self._declared[f"declare void {reference}(i64, i8*)"] = None
             return f"call void {reference}(i64 -1, {self._typed(call.operands[-1])})", "void"
@@ -180,5 +180,5 @@ class _FunctionPrinter:
         )
 
 
-def _pointer_to(pointee: str, pointer: Value) -> str:
+def _pointer_to(pointee: str, pointer: Node) -> str:
     return f"{for_llvm_7(pointee)}{address_space(pointer.type)}*"

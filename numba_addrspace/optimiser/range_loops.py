@@ -9,22 +9,22 @@ from collections.abc import Callable, Iterator
 
 from numba_addrspace.optimiser.inlining import RANGE_TEST
 from numba_addrspace.optimiser.intervals import ANY, Case, Interval
-from numba_addrspace.optimiser.ssa import Block, Function, Value, constant
+from numba_addrspace.optimiser.ssa import BasicBlock, Node, Routine, constant
 
 _STEP = "step"  # a flag of ours on the addition: if it overflows, the loop is over
 
 
-def is_test(value: Value) -> bool:
+def is_test(value: Node) -> bool:
     """Tell whether it says that a range has one more element."""
     return value.operation.startswith(RANGE_TEST)
 
 
-def is_step(value: Value) -> bool:
+def is_step(value: Node) -> bool:
     """Tell whether it advances a range."""
     return _STEP in value.flags
 
 
-def sink_steps(function: Function) -> None:
+def sink_steps(function: Routine) -> None:
     """Move each step from a loop's header to its latches, where its variable is in range."""
     for test in list(filter(is_test, function.instructions())):
         _, variable, _, step = test.operands
@@ -41,7 +41,7 @@ def sink_steps(function: Function) -> None:
                 )
 
 
-def bounds(test: Value, range_of: Callable[[Value], Interval]) -> Case:
+def bounds(test: Node, range_of: Callable[[Node], Interval]) -> Case:
     """Return what holds of a loop's variable while the test passes."""
     _, variable, stop, step = test.operands
     whole, (low, high) = ANY[variable.type], range_of(stop)
@@ -50,7 +50,7 @@ def bounds(test: Value, range_of: Callable[[Value], Interval]) -> Case:
     return [(variable, Interval(low + 1, whole.high))] if range_of(step).high <= 0 else []
 
 
-def lower_tests(function: Function, at: Callable[[Block], Callable[[Value], Interval]]) -> None:
+def lower_tests(function: Routine, at: Callable[[BasicBlock], Callable[[Node], Interval]]) -> None:
     """Replace each test by the cheapest that is right."""
     for block in function.blocks:
         block.instructions = [
@@ -62,7 +62,7 @@ def lower_tests(function: Function, at: Callable[[Block], Callable[[Value], Inte
         value.flags = value.flags[:-1]
 
 
-def _lowered(test: Value, range_of: Callable[[Value], Interval]) -> Iterator[Value]:
+def _lowered(test: Node, range_of: Callable[[Node], Interval]) -> Iterator[Node]:
     counted, variable, stop, step = test.operands
     steps = list(filter(is_step, variable.operands)) if variable.opcode == "phi" else []
     ends, by, type = range_of(stop), range_of(step), variable.type

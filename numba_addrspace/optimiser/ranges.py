@@ -13,11 +13,18 @@ import numpy as np
 from numba_addrspace.optimiser import intervals, range_loops
 from numba_addrspace.optimiser.effects import origins, special_register
 from numba_addrspace.optimiser.intervals import ANY, FALSE, TRUE, Case, Interval, hull
-from numba_addrspace.optimiser.ssa import INTEGER_OPERATORS, WIDTHS, Block, Function, Module, Value
+from numba_addrspace.optimiser.ssa import (
+    INTEGER_OPERATORS,
+    WIDTHS,
+    BasicBlock,
+    Module,
+    Node,
+    Routine,
+)
 from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 
-Known = dict[Value, Interval]  # what is tighter at some place than where it is defined
-Lookup = Callable[[Value], Interval]
+Known = dict[Node, Interval]  # what is tighter at some place than where it is defined
+Lookup = Callable[[Node], Interval]
 
 _COMPUTED = {*INTEGER_OPERATORS, "icmp", "sext", "zext", "trunc"}
 _BIT_COUNT = re.compile(r"llvm\.ct(pop|lz|tz)\..*|__nv_(popc|clz|ffs)(ll)?")
@@ -32,12 +39,14 @@ _STEP, _START, _COUNTABLE = (Interval(-(2**bits), 2**bits) for bits in (16, 47, 
 class Ranges:
     """The intervals in one function. `given` has those of some arguments and special registers."""
 
-    def __init__(self, module: Module, function: Function, given: Mapping[int | str, Interval]):
+    def __init__(self, module: Module, function: Routine, given: Mapping[int | str, Interval]):
         self._module, self._blocks, self._given = module, function.blocks, given
         self._defined: Known = {x: given[n] for n, x in enumerate(function.arguments) if n in given}
-        self._known: dict[Block, Known] = {}  # for the blocks that can be reached
-        self._edges: dict[Block, dict[Block, Known]] = {}  # into each, from each predecessor
-        self._carried: dict[Value, Interval] = {}  # into a phi, by the last sweep's back edges
+        self._known: dict[BasicBlock, Known] = {}  # for the blocks that can be reached
+        self._edges: dict[
+            BasicBlock, dict[BasicBlock, Known]
+        ] = {}  # into each, from each predecessor
+        self._carried: dict[Node, Interval] = {}  # into a phi, by the last sweep's back edges
         self._position = {block: n for n, block in enumerate(function.blocks)}
         self._fixed = functools.cache(self._of_input)
 
@@ -45,17 +54,17 @@ class Ranges:
         if (limits := self._solve({})) and len(self._headers()) > 1:
             self._solve(limits)
 
-    def of(self, value: Value) -> Interval:
+    def of(self, value: Node) -> Interval:
         """Return its interval where it is defined."""
         if value.opcode == "constant":
             return Interval(value.detail, value.detail)
         return self._defined.get(value) or ANY[value.type]
 
-    def at(self, block: Block) -> Lookup:
+    def at(self, block: BasicBlock) -> Lookup:
         """Return a function that gives the intervals there."""
         return self._lookup(self._known[block])
 
-    def is_taken(self, source: Block, target: Block) -> bool:
+    def is_taken(self, source: BasicBlock, target: BasicBlock) -> bool:
         """Tell whether some thread may take this edge."""
         return source in self._edges.get(target, ())
 
@@ -63,7 +72,7 @@ class Ranges:
         get, fallback = known.get, otherwise or self.of
         return lambda value: get(value) or fallback(value)
 
-    def _headers(self) -> set[Block]:
+    def _headers(self) -> set[BasicBlock]:
         position = self._position
         return {s for b in self._blocks for s in b.successors if position[s] <= position[b]}
 
@@ -75,7 +84,7 @@ class Ranges:
             pass
         wide = dict(loops)
 
-        def narrowed(phi: Value, entering: Interval) -> Interval:
+        def narrowed(phi: Node, entering: Interval) -> Interval:
             loops[phi] = (entering | self._carried.get(phi)) & loops[phi] or loops[phi]
             return loops[phi]
 
@@ -83,7 +92,7 @@ class Ranges:
             self._sweep(narrowed)
         return {} if loops == wide else loops
 
-    def _widened(self, loops: Known, limits: Known, phi: Value, entering: Interval) -> Interval:
+    def _widened(self, loops: Known, limits: Known, phi: Node, entering: Interval) -> Interval:
         low, high = entering | loops.get(phi)
         carried = self._carried.get(phi) or entering
         if carried.high > high:
@@ -97,9 +106,9 @@ class Ranges:
         loops[phi] = within_limits if within_limits and is_enough else wide
         return loops[phi]
 
-    def _sweep(self, at_header: Callable[[Value, Interval], Interval]) -> bool:
+    def _sweep(self, at_header: Callable[[Node, Interval], Interval]) -> bool:
         """Work out every interval, and tell whether those at the headers hold what comes back."""
-        headers, carried = self._headers(), dict[Value, Interval]()
+        headers, carried = self._headers(), dict[Node, Interval]()
         self._known, self._edges = {}, {self._blocks[0]: {self._blocks[0]: {}}}
         for block in self._blocks:
             if not (edges := self._edges.get(block)):
@@ -126,11 +135,11 @@ class Ranges:
         self._carried = carried
         return all(back.within(self._defined[phi]) for phi, back in carried.items())
 
-    def _arriving(self, phi: Value, source: Block, known: Known) -> Interval:
+    def _arriving(self, phi: Node, source: BasicBlock, known: Known) -> Interval:
         value = phi.operands[phi.targets.index(source)]
         return known.get(value) or self.of(value)
 
-    def _leaving(self, block: Block, known: Known) -> dict[Block, Known]:
+    def _leaving(self, block: BasicBlock, known: Known) -> dict[BasicBlock, Known]:
         branch = block.instructions[-1]
         if branch.opcode != "br" or len({*branch.targets}) < 2:
             return dict.fromkeys(branch.targets, known)
@@ -139,7 +148,7 @@ class Ranges:
         found = {target: self._implied([(test, truth)], range_of) for target, truth in arms}
         return {target: known | more for target, more in found.items() if more is not None}
 
-    def _evaluate(self, value: Value, range_of: Lookup) -> Interval:
+    def _evaluate(self, value: Node, range_of: Lookup) -> Interval:
         if value.opcode == "select":
             test, *arms = value.operands
             found = (self._implied([(test, truth)], range_of) for truth in (TRUE, FALSE))
@@ -154,14 +163,14 @@ class Ranges:
             return (exact and exact & ANY[value.type]) or ANY[value.type]
         return intervals.result(value, operands)
 
-    def _again(self, value: Value, range_of: Lookup) -> Interval:
+    def _again(self, value: Node, range_of: Lookup) -> Interval:
         """An arm of a `select` is computed ahead of its test, as `i + n` is for a negative `i`."""
         before = range_of(value)
         if value.opcode not in INTEGER_OPERATORS:
             return before
         return before & self._evaluate(value, range_of) or before
 
-    def _of_input(self, value: Value) -> Interval:
+    def _of_input(self, value: Node) -> Interval:
         """Return the interval of what depends on no other integer."""
         if register := special_register(value):
             values = SPECIAL_REGISTERS[register]
@@ -194,7 +203,7 @@ class Ranges:
             found[value] = known
         return found
 
-    def _causes(self, value: Value, known: Interval, range_of: Lookup) -> list[Case] | None:
+    def _causes(self, value: Node, known: Interval, range_of: Lookup) -> list[Case] | None:
         if range_loops.is_test(value):
             return [range_loops.bounds(value, range_of)] if known == TRUE else None
         is_read = value.opcode in _COMPUTED or value.opcode == "select"
@@ -203,7 +212,7 @@ class Ranges:
         cases = intervals.causes(value, known, list(map(range_of, value.operands)))
         return None if cases is None else list(cases)
 
-    def _steps(self, phi: Value) -> tuple[list[Interval], list[Interval]]:
+    def _steps(self, phi: Node) -> tuple[list[Interval], list[Interval]]:
         """Take a phi apart into the values that it starts from, and the small steps added to it."""
         starts, steps, seen, pending = [], [], {phi}, [phi]
         while pending:
@@ -222,10 +231,10 @@ class Ranges:
             seen.update(new)
         return starts, steps
 
-    def _is_counter(self, phi: Value) -> bool:
+    def _is_counter(self, phi: Node) -> bool:
         return all(start.within(_START) for start in self._steps(phi)[0])
 
-    def _counted(self, phi: Value) -> Interval:
+    def _counted(self, phi: Node) -> Interval:
         starts, steps = self._steps(phi)
         start, step = hull(starts), hull([Interval(0, 0), *steps])
         low = _COUNTABLE.low if step.low < 0 else start.low

@@ -5,12 +5,12 @@ from collections.abc import Hashable
 
 from numba_addrspace.optimiser.effects import is_pure
 from numba_addrspace.optimiser.ranges import Ranges
-from numba_addrspace.optimiser.ssa import WIDTHS, Block, Function, Value, constant
+from numba_addrspace.optimiser.ssa import WIDTHS, BasicBlock, Node, Routine, constant
 
 
-def forward_members(function: Function) -> None:
+def forward_members(function: Routine) -> None:
     """Read each member of a struct from where it was put in, as an array's extents are."""
-    replaced: dict[Value, Value] = {}
+    replaced: dict[Node, Node] = {}
     for value in function.instructions():
         if value.opcode != "extractvalue":
             continue
@@ -34,15 +34,15 @@ def forward_members(function: Function) -> None:
     function.replace(replaced)
 
 
-def eliminate_common_subexpressions(function: Function) -> None:
+def eliminate_common_subexpressions(function: Routine) -> None:
     """Only then does `if i + 1 < n` say something of the index in `a[i + 1]`."""
     below = collections.defaultdict(list)
     for block, dominator in function.dominators().items():
         below[dominator].append(block)
-    available: dict[Hashable, Value] = {}
-    replaced: dict[Value, Value] = {}
+    available: dict[Hashable, Node] = {}
+    replaced: dict[Node, Node] = {}
 
-    pending: list[Block | int] = [function.blocks[0]]
+    pending: list[BasicBlock | int] = [function.blocks[0]]
     while pending:
         if isinstance(block_or_size := pending.pop(), int):  # which leaves a dominator's subtree
             while len(available) > block_or_size:
@@ -58,7 +58,7 @@ def eliminate_common_subexpressions(function: Function) -> None:
     function.replace(replaced)
 
 
-def eliminate_dead_code(function: Function) -> None:
+def eliminate_dead_code(function: Routine) -> None:
     """Keep all that has an effect, and what that is computed from."""
     live = set(pending := [value for value in function.instructions() if not is_pure(value)])
     while pending:
@@ -68,7 +68,7 @@ def eliminate_dead_code(function: Function) -> None:
         block.instructions = [value for value in block.instructions if value in live]
 
 
-def remove_dead_edges(function: Function, ranges: Ranges) -> None:
+def remove_dead_edges(function: Routine, ranges: Ranges) -> None:
     """Drop each arm of a branch that no thread takes."""
     for block in function.blocks:
         branch = block.instructions[-1]
@@ -82,7 +82,7 @@ def remove_dead_edges(function: Function, ranges: Ranges) -> None:
     function.order()
 
 
-def fold(function: Function, ranges: Ranges) -> None:
+def fold(function: Routine, ranges: Ranges) -> None:
     """Replace each integer that has only one value, and each choice that is always the same."""
     replaced = {}
     for value in function.arguments:

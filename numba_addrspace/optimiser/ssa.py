@@ -33,7 +33,7 @@ class Callee(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Value:
+class Node:
     """An instruction, or else an "argument", a "global" or a "constant".
 
     `detail` is the rest of what it says: a constant's value, a name, a predicate, a `Callee`, the
@@ -43,25 +43,25 @@ class Value:
 
     opcode: str
     type: str
-    operands: list[Value] = field(default_factory=list)
+    operands: list[Node] = field(default_factory=list)
     detail: Any = None
     flags: tuple[str, ...] = ()
-    targets: list[Block] = field(default_factory=list)
+    targets: list[BasicBlock] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
 
     def beside(
         self,
         opcode: str,
         type: str,
-        *operands: Value,
+        *operands: Node,
         detail: Any = None,
         flags: Iterable[str] = (),
-    ) -> Value:
+    ) -> Node:
         """Return a new instruction that has this one's source line."""
         line = {"dbg": self.metadata["dbg"]} if "dbg" in self.metadata else {}
-        return Value(opcode, type, list(operands), detail, tuple(flags), [], line)
+        return Node(opcode, type, list(operands), detail, tuple(flags), [], line)
 
-    def become(self, other: Value) -> None:
+    def become(self, other: Node) -> None:
         """Compute what `other` does, for all users at once."""
         self.opcode, self.operands, self.detail = other.opcode, other.operands, other.detail
         self.flags, self.targets, self.metadata = other.flags, other.targets, other.metadata
@@ -73,26 +73,26 @@ class Value:
 
 
 @functools.lru_cache(maxsize=4096)  # so that equal constants are mostly the same value
-def constant(type: str, value: int | str) -> Value:
+def constant(type: str, value: int | str) -> Node:
     """Return an integer, which is kept signed unless it is an `i1`, or any other by its text."""
     if isinstance(value, int):
         half = 1 << int(type[1:]) - 1
         value = value & 1 if type == "i1" else (value + half) % (2 * half) - half
-    return Value("constant", type, detail=value)
+    return Node("constant", type, detail=value)
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class BasicBlock:
     """Phis, other instructions, and last a terminator."""
 
-    instructions: list[Value] = field(default_factory=list)
+    instructions: list[Node] = field(default_factory=list)
 
     @property
-    def successors(self) -> list[Block]:
+    def successors(self) -> list[BasicBlock]:
         """One for each edge, so a block may be listed twice."""
         return self.instructions[-1].targets
 
-    def phis(self) -> Iterator[Value]:
+    def phis(self) -> Iterator[Node]:
         """Yield those that it starts with."""
         for instruction in self.instructions:
             if instruction.opcode != "phi":
@@ -101,22 +101,22 @@ class Block:
 
 
 @dataclass(eq=False)
-class Function:
+class Routine:
     """Its blocks are in reverse postorder, so only a loop's back edge goes to an earlier one."""
 
     reference: str
     type: str  # of its result
-    arguments: list[Value]
-    blocks: list[Block]
+    arguments: list[Node]
+    blocks: list[BasicBlock]
     attributes: str = ""
     subprogram: str | None = None  # its line information
 
-    def instructions(self) -> Iterator[Value]:
+    def instructions(self) -> Iterator[Node]:
         """Yield each before its users, but for phis."""
         for block in self.blocks:
             yield from block.instructions
 
-    def replace(self, values: Mapping[Value, Value]) -> None:
+    def replace(self, values: Mapping[Node, Node]) -> None:
         """Make each user of a key use its value, which may itself be replaced."""
         for instruction in self.instructions() if values else ():
             for position, operand in enumerate(operands := instruction.operands):
@@ -141,12 +141,12 @@ class Function:
                 kept = [pair for pair in pairs if pair[1] in seen and block in pair[1].successors]
                 phi.operands, phi.targets = map(list, zip(*kept, strict=True))  # type: ignore[assignment]
 
-    def dominators(self) -> dict[Block, Block]:
+    def dominators(self) -> dict[BasicBlock, BasicBlock]:
         """Return the immediate dominator of each block but the first."""
         position = {block: n for n, block in enumerate(self.blocks)}
-        above: dict[Block, Block] = {}
+        above: dict[BasicBlock, BasicBlock] = {}
 
-        def common(a: Block, b: Block) -> Block:
+        def common(a: BasicBlock, b: BasicBlock) -> BasicBlock:
             while a is not b:
                 a, b = (above[a], b) if position[a] > position[b] else (a, above[b])
             return a
@@ -160,7 +160,7 @@ class Function:
         return above
 
 
-class Variable(NamedTuple):
+class GlobalVariable(NamedTuple):
     """A global variable."""
 
     definition: str
@@ -180,14 +180,14 @@ class Declaration(NamedTuple):
 class Module:
     """A kernel, and the functions that were not inlined into it."""
 
-    functions: list[Function]
-    variables: dict[str, Variable]
+    functions: list[Routine]
+    variables: dict[str, GlobalVariable]
     declarations: dict[str, Declaration]
     structs: dict[str, str]  # the types that have a name
     metadata: dict[str, str]  # by number or name, such as `!7`
 
     @property
-    def kernel(self) -> Function:
+    def kernel(self) -> Routine:
         """The entry point."""
         return self.functions[0]
 

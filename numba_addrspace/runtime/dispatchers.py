@@ -15,7 +15,7 @@ from numba_addrspace._numba import (
 )
 from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace.compiler.dispatch.streams import STOCKS_OWN, handle_of
-from numba_addrspace.compiler.dispatch.variants import Variant
+from numba_addrspace.compiler.dispatch.variants import KernelVariant
 from numba_addrspace.compiler.mode import OPTION, STOCK, mode_of
 from numba_addrspace.runtime.dynamo import opaque, untraced
 from numba_addrspace.runtime.jit_launches import launch, require_a_device, type_of
@@ -66,7 +66,7 @@ def _call_plain(stock: Callable[..., None], dispatcher: Any, *args: Any) -> None
     launch(dispatcher, *args)
 
 
-def _variants(dispatcher: Any) -> list[Variant]:
+def _variants(dispatcher: Any) -> list[KernelVariant]:
     """The variants that have been compiled so far, of every signature."""
     typed = (each for each in compiled_kernels(dispatcher).values() if hasattr(each, "needs"))
     return [variant for each in typed for variant in each.needs.variants.compiled]

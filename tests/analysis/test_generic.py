@@ -230,7 +230,7 @@ def test_a_strict_device_function_binds_only_itself_and_its_callees():
     careful = nas.jit(device=True, strict=True)(lambda values: first(values))  # here
 
     def fine(a, out):
-        out[0] = careful(a) + (cuda.shared.array(2, float32) if a[0] else a)[0]
+        out[0] = careful(a) + (cuda.shared.array(2, float32) if a[0] else a)[cuda.grid(1)]
 
     def faulty(a, out):
         out[0] = careful(cuda.shared.array(2, float32) if a[0] else a)  # here

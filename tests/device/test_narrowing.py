@@ -55,7 +55,9 @@ def test_is_in_guards_an_atomic():
 def test_a_cast_to_generic_forgets_the_space():
     def kernel(a, n):
         x, y = cuda.shared.array(32, float32), cuda.shared.array(32, float32)
-        nas.cast(x if n else y, nas.GENERIC)[n] = 1
+        for k in range(n):  # libNVVM would see through less than a swap
+            nas.cast(x, nas.GENERIC)[k] = 1
+            x, y = y, x
         cuda.syncthreads()
         a[0] = x[0] + y[0]
 

@@ -139,7 +139,7 @@ def test_an_unchecked_store_to_a_constant_lasts_for_one_launch():
     def unprotected(context, array):
         return types.float64[::1](array), lambda context, builder, signature, args: args[0]
 
-    @nas.jit
+    @nas.jit(specialize=False)  # a variant would fold the load
     def kernel(out, writes):
         if writes:
             unprotected(table)[0] = 5

@@ -8,7 +8,7 @@ from numba import cuda, types
 
 from numba_addrspace._numba import Kernel, driver, seams
 from numba_addrspace._numba.kernel import AdoptedKernel, with_library
-from numba_addrspace.compiler.dispatch.variants import Variant, Variants
+from numba_addrspace.compiler.dispatch.variants import KernelVariant, Variants
 from numba_addrspace.compiler.mode import Mode
 from numba_addrspace.optimiser import Premises
 from numba_addrspace.types.hardware import STATIC_SHARED_BYTES
@@ -47,7 +47,7 @@ class TypedKernel(AdoptedKernel):
         needs.variants.last_run[0] = 0
         return kernel
 
-    def of_variant(self, variant: Variant) -> "TypedKernel":
+    def of_variant(self, variant: KernelVariant) -> "TypedKernel":
         """Return a kernel with that code, for all that reads, stores or emulates one."""
         if variant.library is None:
             return self

@@ -6,7 +6,7 @@ from numba_addrspace.lowering.link.optimising import Lowered
 from numba_addrspace.optimiser import Premises
 
 
-class Variant:
+class KernelVariant:
     """A kernel's code for some of its launches. It prints what holds of those."""
 
     def __init__(self, heading: str, facts: Any, library: Any) -> None:
@@ -26,5 +26,5 @@ class Variants:
 
     def __init__(self, lowered: Lowered | None) -> None:
         self.lowered = lowered
-        self.compiled: tuple[Variant, ...] = ()
+        self.compiled: tuple[KernelVariant, ...] = ()
         self.last_run = bytearray(1)  # counted from 1, or 0 for the general code. Binders set it

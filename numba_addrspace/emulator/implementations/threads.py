@@ -12,6 +12,7 @@ _REGISTER = r"llvm\.nvvm\.read\.ptx\.sreg\."
 # These take just what a service of the machine does.
 _SERVICES = {
     "alloca": "allocate_local",
+    r"frame\.leave": "leave",
     rf"{_REGISTER}laneid": "lane",
     r"mov\.u32 \$0, %dynamic_smem_size;": "dynamic_bytes",
     r"llvm\.nvvm\.barrier0\.popc": "barrier",
@@ -49,3 +50,9 @@ def _any_thread(host: HostBuilder, predicate: ir.Value) -> ir.Value:
 @implements(r"llvm\.nvvm\.barrier0\.and")
 def _all_threads(host: HostBuilder, predicate: ir.Value) -> ir.Value:
     return cgutils.is_null(host, host.service("barrier", cgutils.is_null(host, predicate)))
+
+
+@implements(r"frame\.enter")
+def _enter_frame(host: HostBuilder) -> ir.Value:
+    """A function that has been inlined takes no more of the stack, so it cannot run out."""
+    return host.service("enter", 2**63 - 1)

@@ -63,11 +63,10 @@ class _RangeTest(ir.ICMPInstr):
     noted: Sequence[ir.Value]
 
     def descr(self, buf: list[str]) -> None:
-        super().descr(buf)
         if self.noted:
-            test, comma, line = buf.pop().rstrip().partition(", !")
             operands = ", ".join(f"{x.type} {x.get_reference()}" for x in self.noted)
-            buf.append(f"{test}{comma}{line} ; in range({operands})\n")
+            buf.append(f"; in range({operands})\n  ")
+        super().descr(buf)
 
 
 def unroll(latch: ir.Instruction, hint: str, *values: int) -> None:

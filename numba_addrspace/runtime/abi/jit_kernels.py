@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, raises_of
-from numba_addrspace.compiler.dispatch.variants import Variant
+from numba_addrspace.compiler.dispatch.variants import KernelVariant
 from numba_addrspace.compiler.kernels import architecture_of, function_of
 from numba_addrspace.inspection.writes import written_parameters
 from numba_addrspace.runtime.abi.binaries import Kernel, threads_of
@@ -45,9 +45,9 @@ class JitKernel(Kernel):
         self.is_bindable = parameters is not None and not compiled.extensions
         self._lay_out(threads_of(compiled), with_inputs_marked(compiled, parameters or ()))
         self._of_variants: dict[Any, JitKernel] = {}  # by library
-        self.fitted: set[Variant] = set()  # those that are known to fit where this does
+        self.fitted: set[KernelVariant] = set()  # those that are known to fit where this does
 
-    def of_variant(self, variant: Variant) -> "JitKernel":
+    def of_variant(self, variant: KernelVariant) -> "JitKernel":
         """Return one that takes the same arguments, and has that code."""
         if (library := variant.library) is None:
             return self

@@ -26,7 +26,7 @@ from numba_addrspace.runtime.arrays.interface import (
 )
 from numba_addrspace.runtime.graphs.capture import DEBUG_WAITS, cannot_wait
 from numba_addrspace.runtime.launch.calls import Call
-from numba_addrspace.runtime.launch.variants import Choice, choose
+from numba_addrspace.runtime.launch.variant_choice import Choice, choose
 from numba_addrspace.types.hardware import MOST_SHARED_BYTES
 
 # What stood between the brackets, as a binder reads it: grid, block, shared bytes and stream.

@@ -44,10 +44,9 @@ class LaunchFacts:
                 ranges |= {key: known} if known else {}
 
         traffic = usage.traffic
-        alignments = {at: launch.alignment(at) for at in sorted(traffic.reached)}
-        pairs = itertools.combinations(
-            sorted(traffic.reached) if traffic.gains_if_apart() else (), 2
-        )
+        arrays = sorted(traffic.reached & launch.views.keys())
+        alignments = {at: launch.alignment(at) for at in arrays}
+        pairs = itertools.combinations(arrays, 2)
         disjoint = tuple(pair for pair in pairs if traffic.needs_apart(*pair))
         names = {key: quantity.name for key, quantity in quantities.items()} | launch.names
         notes = [obstacle, traffic.obstacle and f"no array counts as apart: {traffic.obstacle}"]

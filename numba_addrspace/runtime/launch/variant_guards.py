@@ -8,7 +8,7 @@ from typing import Any
 
 from numba_addrspace.optimiser import Interval, Premises
 from numba_addrspace.runtime.abi.observations import REGISTERS, Key, Observation, quantities_of
-from numba_addrspace.runtime.launch.variants import Choice
+from numba_addrspace.runtime.launch.variant_choice import Choice
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Place, Word
 from numba_addrspace.runtime.stub.interpreter import Opcode
 

@@ -8,7 +8,6 @@ import pytest
 from numba import cuda, float32, int32, int64, uint8, uint32
 
 import numba_addrspace as nas
-from benchmarks.kernels import block_sort
 from tests.analysis.refusals import Cases, assert_refused
 from tests.support import BUILDS, build, instructions, launches, opcodes
 from tests.tiers import covering, full
@@ -133,11 +132,17 @@ def test_addresses_into_global_arrays_stay_64_bit():
 
 
 def test_the_options_remove_64_bit_arithmetic_and_tests_of_sign():
-    def counts(**options):
-        code = instructions(build(block_sort, (INTS[None], INTS[None]), **options))
-        return np.array([sum(".EX" in i or "IADD3.X" in i for i in code), len(code)])
+    def chase(a):
+        i = a[0]
+        while i:
+            i = a[i * a[1] + a[2]]
+        a[0] = i
 
-    assert (counts(int32=True, wraparound=False) < counts() * [0.25, 0.8]).all()
+    def counts(**options):
+        code = instructions(build(chase, (INTS,), **options))
+        return sum(".EX" in i or "IADD3.X" in i for i in code)
+
+    assert counts(int32=True, wraparound=False) == 0 < counts()
 
 
 def test_no_wraparound_leaves_no_test_of_an_index():
@@ -222,11 +227,20 @@ def call_faulty(a, which, i):
     faulty(a, which, i)
 
 
-def test_a_constant_negative_index_is_refused():
-    def kernel(a, out):
-        out[0] = a[-1]  # here
+@launches
+def test_a_constant_negative_index_needs_no_wraparound():
+    last = -1
 
-    assert_refused(kernel, "index -1 of `a` is negative, which wraparound=False", wraparound=False)
+    @nas.jit(wraparound=False)
+    def kernel(a, out):
+        t = cuda.threadIdx.x
+        out[t] = a[t, -1] + 10 * a[last][-2] + 100 * a[-3, t]
+        if t == 0:
+            cuda.atomic.add(out, -1, 7)
+
+    a, out = np.arange(12).reshape(3, 4), np.zeros(4, np.int64)
+    kernel[1, 3](a, out)
+    assert out.tolist() == [*(a[:, -1] + 10 * a[-1, -2] + 100 * a[-3, :3]), 7]
 
 
 def unrolled(factor, count):

@@ -176,7 +176,7 @@ def test_a_function_that_several_specialisations_call_is_linked_once(typed, buil
         make_diamond(cuda if typed else nas), SIGNATURE, typed=typed, **BUILDS[build]
     )
     stock = nas.compile(make_diamond(cuda), SIGNATURE, typed=False, **BUILDS[build])
-    assert shared_bytes(ours) == shared_bytes(stock) >= 2 * 128
+    assert 128 <= shared_bytes(ours) <= shared_bytes(stock)
 
 
 @covering

@@ -51,11 +51,13 @@ def tell_sizes(sizes, x):
 @pytest.mark.parametrize("jit", [nas.jit, cuda.jit])
 def test_forall_takes_no_python_and_keeps_to_each_block_and_type(jit, installed, in_python):
     kernel, sizes, most = jit(launch_bounds=64)(tell_sizes), cuda.device_array(3), 64
-    for tasks in 1, 100, 3000:
+    for tasks in 1, 100, 3000, 2, 99, 3000:
+        if tasks == 2:  # by when it has all its variants
+            del in_python[:]
         for tpb, x in [(0, 1), (0, 1), (32, 2), (8, 3), (8, 0.5)]:
             kernel.forall(tasks, tpb)(sizes, x)
             assert fetched(sizes).tolist() == [-(-tasks // (tpb or most)), tpb or most, x]
-    assert len(in_python) == 5
+    assert in_python == []
     kernel.forall(0)(sizes, 7)
     assert fetched(sizes)[2] == 0.5
 

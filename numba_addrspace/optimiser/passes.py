@@ -8,9 +8,9 @@ from numba_addrspace.optimiser.effects import special_register
 from numba_addrspace.optimiser.inlining import Inlined
 from numba_addrspace.optimiser.intervals import Interval
 from numba_addrspace.optimiser.parser import parse
-from numba_addrspace.optimiser.printer import print_module
+from numba_addrspace.optimiser.printer import LIFETIME, print_module
 from numba_addrspace.optimiser.ranges import Ranges
-from numba_addrspace.optimiser.ssa import Function, Module
+from numba_addrspace.optimiser.ssa import Module, Routine
 
 
 class Premises(NamedTuple):
@@ -60,6 +60,8 @@ def for_emulator(source: Inlined, premises: Premises, operations: Mapping[str, s
     """Return the same integer code, with every access kept. The host never fuses floats."""
     module = _prepared(source, operations)
     for function in module.functions:
+        for block in function.blocks:
+            block.instructions = [x for x in block.instructions if LIFETIME not in x.operation]
         demotion.demote(function, _simplified(module, function, premises), set())
         redundancy.eliminate_dead_code(function)
     return print_module(module, source)
@@ -75,7 +77,7 @@ def _prepared(source: Inlined, operations: Mapping[str, str]) -> Module:
     return module
 
 
-def _simplified(module: Module, function: Function, premises: Premises) -> Ranges:
+def _simplified(module: Module, function: Routine, premises: Premises) -> Ranges:
     given = premises.ranges.items()
     own = {key: known for key, known in given if function is module.kernel or isinstance(key, str)}
     for size in {*own} & {f"{kind}.{axis}" for kind in ("ntid", "nctaid") for axis in "xyz"}:

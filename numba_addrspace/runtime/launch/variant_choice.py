@@ -10,7 +10,7 @@ from numba_addrspace._numba.library import has_callbacks, has_linked_files, with
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.cubin import writable_variables
 from numba_addrspace.compiler.dispatch.launches import is_emulating
-from numba_addrspace.compiler.dispatch.variants import Variant
+from numba_addrspace.compiler.dispatch.variants import KernelVariant
 from numba_addrspace.compiler.kernels import architecture_of, save_variants
 from numba_addrspace.optimiser import Premises
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
@@ -57,7 +57,7 @@ def choose(general: JitKernel, launch: Observation) -> Choice | None:
                 save_variants(general.compiled)
 
 
-def _compile(general: JitKernel, launch: Observation) -> Variant:
+def _compile(general: JitKernel, launch: Observation) -> KernelVariant:
     compiled, needs = general.compiled, general.compiled.needs
     earlier, lowered = needs.variants.compiled, needs.variants.lowered
     with target.targeting(architecture_of(compiled)):
@@ -73,7 +73,7 @@ def _compile(general: JitKernel, launch: Observation) -> Variant:
         if library and not is_emulating():
             library.get_cubin()  # for the disk cache
     signature = ", ".join(map(str, compiled.argument_types))
-    return Variant(f"variant {len(earlier) + 1} of {needs.name}({signature})", facts, library)
+    return KernelVariant(f"variant {len(earlier) + 1} of {needs.name}({signature})", facts, library)
 
 
 def _state_of(library: Any) -> str:
@@ -94,7 +94,7 @@ def _own_variables(library: Any) -> list[str]:
     return [f" {words} " for (_, words), counts in zip(found, is_state, strict=True) if counts]
 
 
-def _kernel_of(general: JitKernel, variant: Variant) -> JitKernel:
+def _kernel_of(general: JitKernel, variant: KernelVariant) -> JitKernel:
     if variant.library is None:
         return general
     if not is_emulating() and variant not in general.fitted:
@@ -103,7 +103,7 @@ def _kernel_of(general: JitKernel, variant: Variant) -> JitKernel:
     return general.of_variant(variant)
 
 
-def _fit(general: JitKernel, variant: Variant) -> None:
+def _fit(general: JitKernel, variant: KernelVariant) -> None:
     """A launch that fits the general code must fit a variant, which may want more registers."""
     if variant in general.fitted:
         return
