@@ -61,7 +61,7 @@ def translate(kernel: Any) -> Listing:
 
 
 class _Translation:
-    """With `marks_calls`, each call has a frame around it that is still there once it is inlined."""
+    """With `marks_calls`, each call is in a frame that is still there once it is inlined."""
 
     def __init__(self, kernel: Any, marks_calls: bool) -> None:
         self._marks_calls, self._frames = marks_calls, itertools.count()

@@ -147,7 +147,7 @@ def _may_fold(value: Node) -> bool:
 
 
 def _is_constant(value: Node, depth: int = 4) -> bool:
-    """Tell whether it is one in the general code, as `math.ceil(2.5)` is, and so in every variant."""
+    """Tell whether it is one in the general code, as `math.ceil(2.5)` is. Variants then agree."""
     if value.opcode in CASTS | FLOAT_OPERATORS or value.operation.startswith("__nv_"):
         return depth > 0 and all(_is_constant(x, depth - 1) for x in value.operands)
     return value.opcode == "constant"

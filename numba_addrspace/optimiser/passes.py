@@ -7,10 +7,12 @@ from numba_addrspace.optimiser import aliasing, contraction, demotion, range_loo
 from numba_addrspace.optimiser.effects import special_register
 from numba_addrspace.optimiser.inlining import Inlined
 from numba_addrspace.optimiser.intervals import Interval
+from numba_addrspace.optimiser.multiples import raise_alignments
 from numba_addrspace.optimiser.parser import parse
 from numba_addrspace.optimiser.printer import LIFETIME, print_module
 from numba_addrspace.optimiser.ranges import Ranges
 from numba_addrspace.optimiser.ssa import Module, Routine
+from numba_addrspace.optimiser.trip_counts import expose_trip_counts
 
 
 class Premises(NamedTuple):
@@ -87,4 +89,8 @@ def _simplified(module: Module, function: Routine, premises: Premises) -> Ranges
     demotion.prove_flags(function, ranges)
     range_loops.lower_tests(function, ranges.at)
     redundancy.fold(function, ranges)
+    if function is module.kernel and premises.alignments:
+        aligned = {function.arguments[at]: n for at, n in premises.alignments.items()}
+        raise_alignments(function, aligned)
+    expose_trip_counts(function, ranges)
     return ranges

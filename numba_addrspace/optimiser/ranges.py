@@ -60,6 +60,10 @@ class Ranges:
             return Interval(value.detail, value.detail)
         return self._defined.get(value) or ANY[value.type]
 
+    def define(self, value: Node, interval: Interval) -> None:
+        """Note that of a new instruction."""
+        self._defined[value] = interval
+
     def at(self, block: BasicBlock) -> Lookup:
         """Return a function that gives the intervals there."""
         return self._lookup(self._known[block])
