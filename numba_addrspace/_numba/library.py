@@ -50,6 +50,11 @@ def has_linked_files(library: Any) -> bool:
     return bool(library._linking_files)
 
 
+def drop_lto(library: Any) -> None:
+    """Have it assembled from the PTX that libNVVM makes, with no second round of optimisation."""
+    library._lto = False
+
+
 def with_register_limit(library: Any, registers: int) -> Any:
     """Return a library of the same IR, whose kernel may take no more than so many registers."""
     other = with_ir(library, library.llvm_strs)

@@ -103,7 +103,7 @@ lower_expression = Seam(
     _LOWER,
     "lower_expr",
     "self resty expr",
-    order="refuse_none lower_as_numpy lower_in_32_bits load_with_hint step_range",
+    order="refuse_none lower_as_numpy lower_in_32_bits multiply_out load_with_hint step_range",
 )
 store_variable = Seam(_LOWER, "storevar", "self value name argidx")
 describe_variable = [

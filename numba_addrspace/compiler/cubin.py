@@ -57,12 +57,12 @@ def variables(cubin: bytes, prefix: str) -> dict[bytes, bytes]:
     }
 
 
-def writable_variables(cubin: bytes) -> Iterator[bytes]:
+def writable_variables(cubin: bytes) -> Iterator[str]:
     """Yield the name of each variable in global memory."""
     names, table = contents(cubin, ".strtab"), list(sections(cubin))
     for symbol in symbols(cubin):
         if symbol.size and symbol.section < len(table) and "nv.global" in table[symbol.section]:
-            yield names[symbol.name : names.index(0, symbol.name)]
+            yield names[symbol.name : names.index(0, symbol.name)].decode()
 
 
 def has_dynamic_shared(cubin: bytes) -> bool:

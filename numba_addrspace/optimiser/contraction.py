@@ -1,39 +1,24 @@
 """The same bits from every variant.
 
-libNVVM and ptxas fuse a product into a sum or not, by where the two end up, and they fold constants
-by other rules than a GPU computes by. Both depend on what is known. So we fuse before any fact is
-used, give every other product and sum its rounding in so many words, and hide operands from them.
+libNVVM and ptxas fuse a product into a sum or not by where the two end up, which depends on what
+is known. So we fuse before any fact is used, and give every other product and sum an explicit
+`.rn`, which they leave alone. They cannot simplify those either, so the exact rules are here too.
 """
 
 import collections
-import re
+import math
 import struct
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from numba_addrspace.optimiser.intervals import Interval
-from numba_addrspace.optimiser.ranges import Ranges
 from numba_addrspace.optimiser.redundancy import eliminate_dead_code
-from numba_addrspace.optimiser.ssa import (
-    CASTS,
-    FLOAT_OPERATORS,
-    SHIFTS,
-    Callee,
-    Module,
-    Node,
-    Routine,
-    constant,
-)
+from numba_addrspace.optimiser.ssa import Module, Node, Routine, constant
 
 _ROUNDED = {
     "float": {"fma": "__nv_fmaf_rn", "fadd": "__nv_fadd_rn", "fmul": "__nv_fmul_rn"},
     "double": {"fma": "__nv_fma_rn", "fadd": "__nv_dadd_rn", "fmul": "__nv_dmul_rn"},
 }
-_REGISTERS = {"float": "f32 f", "double": "f64 d", "i32": "b32 r", "i64": "b64 l"}
-_EXACT = re.compile(
-    r"__nv_(fabs|copysign|fmax|fmin|floor|ceil|trunc|rint|is\w+|finite|signbit)[fd]?"
-)
 
 
 def contract(module: Module, function: Routine) -> None:
@@ -41,6 +26,7 @@ def contract(module: Module, function: Routine) -> None:
     for value in function.instructions():
         if value.opcode == "fptrunc":
             _shrink(value)
+    function.replace(dict(filter(None, map(_simplified, function.instructions()))))
     eliminate_dead_code(function)
     uses = collections.Counter(x for value in function.instructions() for x in value.operands)
     for block in function.blocks:
@@ -61,21 +47,40 @@ def _shrink(cast: Node) -> None:
     for operand in wide.operands:
         if operand.opcode == "fpext" and operand.operands[0].type == "float":
             operands.append(operand.operands[0])
-        elif operand.opcode == "constant" and _is_single(operand.detail):
+        elif _is_single(_number(operand)):
             operands.append(constant("float", operand.detail))
         else:
             return
     cast.become(wide.beside(wide.opcode, "float", *operands))
 
 
-def _is_single(text: str) -> bool:
-    if text.isalpha():  # such as "undef"
-        return False
-    number = (
-        struct.unpack(">d", bytes.fromhex(text[2:].zfill(16)))[0] if "x" in text else float(text)
-    )
+def _number(value: Node) -> float:
+    """Return the value of a constant, and NaN for anything else."""
+    if value.opcode != "constant" or value.detail.isalpha():  # such as "undef"
+        return math.nan
+    if "x" in value.detail:
+        return struct.unpack(">d", bytes.fromhex(value.detail[2:].zfill(16)))[0]
+    return float(value.detail)
+
+
+def _is_single(number: float) -> bool:
     with np.errstate(over="ignore"):
         return float(np.float32(number)) == number
+
+
+def _simplified(value: Node) -> tuple[Node, Node] | None:
+    """Make a product of a division by a power of 2, and return what stands for one by 1."""
+    if value.type not in _ROUNDED or value.opcode not in ("fmul", "fdiv"):
+        return None
+    x, y = value.operands
+    is_power_of_2 = abs(math.frexp(divisor := _number(y))[0]) == 0.5
+    if value.opcode == "fdiv" and is_power_of_2 and 2**-100 < abs(divisor) < 2**100:
+        y = constant(value.type, f"0x{struct.pack('>d', 1 / divisor).hex()}")
+        value.become(value.beside("fmul", value.type, x, y))
+    for factor, other in [(x, y), (y, x)] if value.opcode == "fmul" else []:
+        if _number(factor) == 1:
+            return value, other
+    return None
 
 
 def _fused(value: Node, uses: Mapping[Node, int]) -> Iterator[Node]:
@@ -105,49 +110,6 @@ def _term(value: Node, is_negative: bool) -> tuple[Node, bool]:
     )
 
 
-def _is_rounded(value: Node) -> bool:
+def is_rounded(value: Node) -> bool:
+    """Tell whether it is one of the calls that `contract` makes."""
     return value.operation in _ROUNDED.get(value.type, {}).values()
-
-
-def hide_operands(function: Routine, ranges: Ranges) -> None:
-    """Keep libNVVM from folding what it would not fold to the value that a GPU gives.
-
-    That is an approximate function or quotient, a shift by too much, and a float that is too large
-    for an integer. The `mov` costs nothing.
-    """
-    for block in function.blocks:
-        instructions = []
-        for value in block.instructions:
-            hidden = []
-            if value.opcode in SHIFTS and value.type in ("i32", "i64"):
-                allowed = Interval(0, int(value.type[1:]) - 1)
-                hidden = [] if ranges.at(block)(value.operands[1]).within(allowed) else [1]
-            elif _is_approximate(value):
-                hidden = [n for n, x in enumerate(value.operands) if _may_fold(x)]
-            for position in hidden:
-                operand = value.operands[position]
-                kind, register = _REGISTERS[operand.type].split()
-                text = f"mov.{kind} $0, $1;"
-                move = Callee(f'asm "{text}", "={register},{register}"', text, "readnone")
-                instructions.append(value.beside("call", operand.type, operand, detail=move))
-                value.operands[position] = instructions[-1]
-            instructions.append(value)
-        block.instructions = instructions
-
-
-def _is_approximate(value: Node) -> bool:
-    if value.operation.startswith("__nv_"):
-        return not (_is_rounded(value) or _EXACT.fullmatch(value.operation))
-    return value.opcode in ("fptosi", "fptoui") or (value.opcode == "fdiv" and bool(value.flags))
-
-
-def _may_fold(value: Node) -> bool:
-    is_opaque = value.opcode == "argument" or _is_rounded(value)
-    return value.type in _ROUNDED and not (is_opaque or _is_constant(value))
-
-
-def _is_constant(value: Node, depth: int = 4) -> bool:
-    """Tell whether it is one in the general code, as `math.ceil(2.5)` is. Variants then agree."""
-    if value.opcode in CASTS | FLOAT_OPERATORS or value.operation.startswith("__nv_"):
-        return depth > 0 and all(_is_constant(x, depth - 1) for x in value.operands)
-    return value.opcode == "constant"

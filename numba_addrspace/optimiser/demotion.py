@@ -1,7 +1,5 @@
 """64-bit arithmetic in 32 bits, where that gives the same value. A GPU's registers have 32."""
 
-from collections.abc import Iterator
-
 from numba_addrspace.optimiser.effects import origins, pointers_of
 from numba_addrspace.optimiser.intervals import ANY, Interval, exact_result
 from numba_addrspace.optimiser.ranges import Lookup, Ranges
@@ -34,41 +32,54 @@ def prove_flags(function: Routine, ranges: Ranges) -> None:
 
 def demote(function: Routine, ranges: Ranges, read_only: set[Node]) -> None:
     """Give each such instruction a 32-bit twin, and let it become the extension of that."""
-    masked = _masked(function, read_only)
-    arguments = [x for x in function.arguments if x.type == "i64" and _extension(ranges.of(x))]
-    halves = [Node("trunc", "i32") for _ in arguments]
-    extended = {
-        x: Node(_extension(ranges.of(x)), "i64", [half])
-        for x, half in zip(arguments, halves, strict=True)
-    }
+    masked, twins = _masked(function, read_only), {}
+    for block in function.blocks:
+        range_of = ranges.at(block)
+        for value in block.instructions:
+            if twin := _twin(value, ranges, range_of, value in masked):
+                twins[value] = twin
+    for offset in _offsets_of_rows(function, ranges) & twins.keys():
+        del twins[offset]
 
     for block in function.blocks:
-        range_of, phis, others = ranges.at(block), list[Node](), list[Node]()
-        for value in list(block.instructions):
-            wide = _wide_part(value, ranges, range_of, value in masked)
-            if wide is None:
-                (phis if value.opcode == "phi" else others).append(value)
-                continue
-            narrow, extension = wide
-            if value.opcode == "phi":
-                phis.append(narrow)
-            else:
-                others += [narrow] * bool(extension)
-            value.become(narrow.beside(extension, "i64", narrow) if extension else narrow)
-            others.append(value)
+        phis, others = list[Node](), list[Node]()
+        for value in block.instructions:
+            if value in twins:
+                narrow, extension = twins[value]
+                if extension:
+                    (phis if narrow.opcode == "phi" else others).append(narrow)
+                value.become(narrow.beside(extension, "i64", narrow) if extension else narrow)
+            (phis if value.opcode == "phi" else others).append(value)
         block.instructions = phis + others
-    function.replace(extended)
-    for half, argument in zip(halves, arguments, strict=True):
-        half.operands = [argument]
-    function.blocks[0].instructions[:0] = *halves, *extended.values()
+    _narrow_parameters(function, ranges)
     _truncate_operands(function)
+
+
+def _offsets_of_rows(function: Routine, ranges: Ranges) -> set[Node]:
+    """Return each `i + 1` that only has a wide factor, for which libNVVM would reuse `i * n`."""
+    wide, others = set[Node](), set[Node]()
+    for user in function.instructions():
+        is_wide = user.opcode == "mul" and user.type == "i64"
+        is_wide = is_wide and not all(_extension(ranges.of(x)) for x in user.operands)
+        (wide if is_wide else others).update(user.operands)
+    sums = (x for x in wide - others if x.opcode in ("add", "sub"))
+    return {x for x in sums if x.operands[1].opcode == "constant"}
+
+
+def _narrow_parameters(function: Routine, ranges: Ranges) -> None:
+    """The driver is given the address of each, and reads as many bytes as the kernel declares."""
+    for position, wide in enumerate(function.arguments):
+        if wide.type == "i64" and (extension := _extension(ranges.of(wide))):
+            function.arguments[position] = narrow = Node("argument", "i32", detail=wide.detail)
+            wide.become(Node(extension, "i64", [narrow]))
+            function.blocks[0].instructions.insert(0, wide)
 
 
 def _extension(values: Interval) -> str:
     return "sext" if values.within(_INT32) else "zext" if values.within(_UINT32) else ""
 
 
-def _wide_part(
+def _twin(
     value: Node, ranges: Ranges, range_of: Lookup, is_masked: bool
 ) -> tuple[Node, str] | None:
     """Return the twin, whose operands are still wide, and the cast that it needs, if any."""
@@ -107,16 +118,21 @@ def _wide_part(
     return narrow, extension
 
 
-def _truncate_operands(function: Routine) -> None:
-    def narrowed(user: Node, wide: Node) -> Iterator[Node]:
-        """Yield the low half last, after any instruction that it takes."""
-        if wide.opcode == "constant":
-            yield constant("i32", wide.detail)
-        elif wide.opcode in ("sext", "zext") and wide.operands[0].type == "i32":
-            yield wide.operands[0]
-        else:
-            yield from [user.beside("trunc", "i32", wide)] * 2
+def _low_half(user: Node, wide: Node, new: list[Node], depth: int = 2) -> Node:
+    """Return that of an operand, and add to `new` the instructions that it takes."""
+    if wide.opcode == "constant":
+        return constant("i32", wide.detail)
+    if wide.opcode in ("sext", "zext") and wide.operands[0].type == "i32":
+        return wide.operands[0]
+    if depth and wide.opcode in ("add", "sub", "mul"):
+        halves = [_low_half(user, operand, new, depth - 1) for operand in wide.operands]
+        new.append(user.beside(wide.opcode, "i32", *halves))
+    else:
+        new.append(user.beside("trunc", "i32", wide))
+    return new[-1]
 
+
+def _truncate_operands(function: Routine) -> None:
     for block in function.blocks:
         instructions = []
         for value in block.instructions:
@@ -124,7 +140,7 @@ def _truncate_operands(function: Routine) -> None:
                 value.flags = value.flags[1:]
                 for position, operand in enumerate(value.operands):
                     if operand.type == "i64":
-                        *new, value.operands[position] = narrowed(value, operand)
+                        value.operands[position] = _low_half(value, operand, new := list[Node]())
                         if value.opcode != "phi":
                             instructions += new
                         elif (first := value.targets.index(value.targets[position])) < position:
@@ -141,7 +157,7 @@ def _masked(function: Routine, read_only: set[Node]) -> set[Node]:
     In 32 bits the mask is gone, and only a zero extension hides their factors as well. That costs
     constant offsets, and an array that is never written does not need it.
     """
-    masks = set()
+    masks = set[Node]()
     for value in function.instructions():
         is_mask = value.opcode == "and" and value.operands[1].detail in _MASKS
         if is_mask or (value.opcode in _MODULAR and not masks.isdisjoint(value.operands)):

@@ -49,7 +49,9 @@ def effect_of(value: Node) -> Effect:
         return Effect.ATOMIC if value.detail[1] else Effect.NONE
     if value.opcode != "call":
         return Effect.UNKNOWN if value.opcode == "fence" else Effect.NONE
-    if _PRIVATE.fullmatch(value.operation) or "readnone" in value.detail.attributes:
+    callee = value.detail
+    is_arithmetic = callee.reference.startswith('asm "') and "[" not in callee.operation
+    if is_arithmetic or "readnone" in callee.attributes or _PRIVATE.fullmatch(callee.operation):
         return Effect.NONE
     if _ATOMIC.fullmatch(value.operation):
         return Effect.ATOMIC

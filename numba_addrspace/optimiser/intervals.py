@@ -154,19 +154,16 @@ def _compared(
     sign, relation = predicate[:-2], predicate[-2:] if truth else _NEGATED[predicate[-2:]]
     if sign == "s" and type == "i1":
         return a, b
-    x: Interval | None
-    y: Interval | None
-    x, y = (unsigned(a, type), unsigned(b, type)) if sign == "u" else (a, b)
+    p, q = (unsigned(a, type), unsigned(b, type)) if sign == "u" else (a, b)
+    gap = relation in ("lt", "gt")
     if relation == "eq":
         x = y = a & b
     elif relation == "ne":
         x, y = _without(a, b), _without(b, a)
     elif relation[0] == "l":
-        gap = relation == "lt"
-        x, y = x & Interval(x.low, y.high - gap), y & Interval(x.low + gap, y.high)
+        x, y = p & Interval(p.low, q.high - gap), q & Interval(p.low + gap, q.high)
     else:
-        gap = relation == "gt"
-        x, y = x & Interval(y.low + gap, x.high), y & Interval(y.low, x.high - gap)
+        x, y = p & Interval(q.low + gap, p.high), q & Interval(q.low, p.high - gap)
     x, y = x and a & wrapped(x, type), y and b & wrapped(y, type)
     return (x, y) if x and y else None
 

@@ -57,7 +57,10 @@ def _of_result(value: Node, operands: list[int]) -> int:
         case "getelementptr" if not re.search("[{%<]", value.detail):  # it has only arrays
             multiple, type = operands[0], value.detail
             for index in operands[1:]:
-                multiple, type = min(multiple, index * _size_factor(type)), element_type(type, 0, {})
+                multiple, type = (
+                    min(multiple, index * _size_factor(type)),
+                    element_type(type, 0, {}),
+                )
             return multiple
     return 1
 

@@ -53,10 +53,10 @@ def parse(source: Inlined, operations: Mapping[str, str]) -> Module:
     """Return a module of its own to edit. `operations` says what some callees stand for."""
     text = source.text
 
-    def table(pattern: str) -> dict[str, str]:
+    def listed(pattern: str) -> dict[str, str]:
         return dict(re.findall(pattern, text, re.MULTILINE))
 
-    structs, metadata = table(rf"^(%{NAME}) = type (.*)"), table(r"^(![\w.]+) = (.*)")
+    structs, metadata = listed(rf"^(%{NAME}) = type (.*)"), listed(r"^(![\w.]+) = (.*)")
     module = Module([], {}, dict(source.declarations), structs, metadata)
     pointers = {}
     for found in _VARIABLE.finditer(text):
@@ -65,12 +65,12 @@ def parse(source: Inlined, operations: Mapping[str, str]) -> Module:
         if "@" in re.sub(r'"[^"]*"', "", initialiser):
             raise UnsupportedError("a variable that holds an address")
         contents = re.match(r'c"([^"]*)"', initialiser) if kind == "constant" else None
-        module.variables[name] = GlobalVariable(
-            found[0], type, contents and _unescaped(contents[1])
-        )
+        is_state = kind == "global" and space in (None, " addrspace(1)")
+        table = _unescaped(contents[1]) if contents else None
+        module.variables[name] = GlobalVariable(found[0], type, is_state, table)
         pointers[name] = Node("global", f"ptr{space or ''}", detail=name)
 
-    groups = table(r"^attributes (#\d+) = \{ (.*) \}")
+    groups = listed(r"^attributes (#\d+) = \{ (.*) \}")
     for found in _FUNCTION.finditer(text):
         function = _FunctionParser(module, pointers, groups, operations).parse(*found.groups())
         is_kernel = function.reference[1:].strip('"') == source.entry
@@ -205,10 +205,10 @@ class _FunctionParser:
                     type = types[2].replace("i32", type) if opcode == "shufflevector" else type
                 return Node(opcode, type, list(map(typed, parts)))
             case "br" | "switch":
-                labels = re.findall(rf"label (%{NAME})", rest)
+                names = re.findall(rf"label (%{NAME})", rest)
                 cases = re.findall(r"(i\d+ -?\w+), label", parts[-1]) if opcode == "switch" else []
                 tested = [] if rest.startswith("label ") else [parts[0], *cases]
-                targets = [self._blocks[label] for label in labels]
+                targets = [self._blocks[name] for name in names]
                 return Node(opcode, "void", list(map(typed, tested)), targets=targets)
             case "ret" if rest != "void":
                 return Node(opcode, "void", [typed(rest)])

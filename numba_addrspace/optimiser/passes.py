@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from numba_addrspace.optimiser import aliasing, contraction, demotion, range_loops, redundancy
+from numba_addrspace.optimiser import (
+    aliasing,
+    contraction,
+    demotion,
+    hiding,
+    range_loops,
+    redundancy,
+)
 from numba_addrspace.optimiser.effects import special_register
 from numba_addrspace.optimiser.inlining import Inlined
 from numba_addrspace.optimiser.intervals import Interval
@@ -29,6 +36,7 @@ class Usage(NamedTuple):
     parameters: frozenset[int] = frozenset()
     registers: frozenset[str] = frozenset()
     traffic: aliasing.Traffic = aliasing.Traffic()
+    variables: tuple[str, ...] = ()  # those of its own in global memory that can change
 
 
 def usage_of(source: Inlined) -> Usage:
@@ -40,6 +48,7 @@ def usage_of(source: Inlined) -> Usage:
         frozenset(n for n, argument in enumerate(kernel.arguments) if argument in used),
         frozenset(filter(None, map(special_register, used))),
         aliasing.traffic_of(kernel),
+        tuple(name[1:].strip('"') for name, each in module.variables.items() if each.is_state),
     )
 
 
@@ -51,10 +60,12 @@ def for_gpu(source: Inlined, premises: Premises) -> str:
         module.kernel.arguments[position].flags += (f"align {alignment}",)
     for function in module.functions:
         contraction.contract(module, function)
+        sensitive = hiding.sensitive_operands(function)
         ranges = _simplified(module, function, premises)
-        contraction.hide_operands(function, ranges)
+        hiding.hide_constants(function, sensitive, ranges)
         demotion.demote(function, ranges, read_only)
         redundancy.eliminate_dead_code(function)
+        hiding.hide_truncations(function)
     return print_module(module, source)
 
 

@@ -183,10 +183,11 @@ class Ranges:
             return Interval(0, WIDTHS[value.operands[0].type])
         size = WIDTHS[value.type] // 8
         if value.opcode == "load" and size and value.detail[2] >= size:  # so it reads one element
-            variables = self._module.variables
-            tables = [x.opcode == "global" and variables[x.detail].contents for x in origins(value)]
-            if tables and all(table and len(table) % size == 0 for table in tables):
-                elements = np.frombuffer(b"".join(filter(None, tables)), f"<i{size}")
+            sources, variables = origins(value), self._module.variables
+            known = (variables[x.detail].contents for x in sources if x.opcode == "global")
+            tables = [table for table in known if table and len(table) % size == 0]
+            if len(tables) == len(sources) > 0:
+                elements = np.frombuffer(b"".join(tables), f"<i{size}")
                 return Interval(int(elements.min()), int(elements.max()))
         return ANY[value.type]
 

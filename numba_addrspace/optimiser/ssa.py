@@ -139,7 +139,7 @@ class Routine:
             for phi in block.phis():
                 pairs = zip(phi.operands, phi.targets, strict=True)
                 kept = [pair for pair in pairs if pair[1] in seen and block in pair[1].successors]
-                phi.operands, phi.targets = map(list, zip(*kept, strict=True))  # type: ignore[assignment]
+                phi.operands, phi.targets = [x for x, _ in kept], [source for _, source in kept]
 
     def dominators(self) -> dict[BasicBlock, BasicBlock]:
         """Return the immediate dominator of each block but the first."""
@@ -165,6 +165,7 @@ class GlobalVariable(NamedTuple):
 
     definition: str
     type: str
+    is_state: bool  # a launch may find in it what an earlier one has left
     contents: bytes | None  # if they are constant, and given as bytes
 
 

@@ -8,6 +8,7 @@ from numba import cuda, types
 
 from numba_addrspace._numba import Kernel, driver, seams
 from numba_addrspace._numba.kernel import AdoptedKernel, with_library
+from numba_addrspace._numba.library import uses_lto
 from numba_addrspace.compiler.dispatch.variants import KernelVariant, Variants
 from numba_addrspace.compiler.mode import Mode
 from numba_addrspace.optimiser import Premises
@@ -61,10 +62,16 @@ class TypedKernel(AdoptedKernel):
         number = 0 if self.general else variants.last_run[0]
         return self.of_variant(variants.compiled[number - 1]) if number else self
 
-    inspect_asm, inspect_lto_ptx = map(_of_last_run, ("inspect_asm", "inspect_lto_ptx"))
+    inspect_asm = _of_last_run("inspect_asm")
     inspect_sass, inspect_sass_cfg = map(_of_last_run, ("inspect_sass", "inspect_sass_cfg"))
     const_mem_size, regs_per_thread = map(_of_last_run, ("const_mem_size", "regs_per_thread"))
     local_mem_per_thread = _of_last_run("local_mem_per_thread")
+
+    def inspect_lto_ptx(self, cc: Any) -> str:
+        """Return the PTX that is assembled, though a variant may have had no need of LTO."""
+        kernel = self.last_run()
+        is_spared = uses_lto(self.library) and not uses_lto(kernel.library)
+        return (Kernel.inspect_asm if is_spared else Kernel.inspect_lto_ptx)(kernel, cc)
 
     def inspect_llvm(self) -> str:
         """Return a variant's IR as libNVVM had it, and the general code's as it was lowered."""

@@ -3,7 +3,13 @@
 from typing import Any
 
 from numba_addrspace import optimiser
-from numba_addrspace._numba.library import entry_of, is_optimised, with_ir
+from numba_addrspace._numba.library import (
+    drop_lto,
+    entry_of,
+    has_linked_files,
+    is_optimised,
+    with_ir,
+)
 from numba_addrspace.lowering.core.specialisations import specialisation_of
 from numba_addrspace.optimiser import Premises
 
@@ -25,6 +31,8 @@ class Lowered:
         """Return a library like that of the general code, which is right only under `premises`."""
         variant = with_ir(library, [optimiser.for_gpu(self.inlined, premises)])
         vars(variant)[_PREMISES] = premises
+        if not has_linked_files(library) and variant.llvm_strs[0].count("\ndefine ") == 1:
+            drop_lto(variant)  # which has nothing left to inline, and would only optimise it twice
         return variant
 
 

@@ -9,6 +9,7 @@ from numba_addrspace.lowering.overrides import (
     indexing,
     int32_arithmetic,
     numpy_arithmetic,
+    powers,
     records,
     registers,
 )

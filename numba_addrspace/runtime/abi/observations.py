@@ -85,27 +85,31 @@ class Observation:
         """Return that of an array, as far as an instruction could use it."""
         return math.gcd(self.views[position].pointer, VECTOR_BYTES)
 
-    def overlaps(self, pairs: Sequence[tuple[int, int]]) -> dict[int, int]:
-        """For each array of these pairs that overlaps its partner, return the partner.
+    def overlaps(self, pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Return those that overlap. Views that interleave do, since a binder must be quick."""
+        bounds = {at: view.bounds() for at, view in self.views.items()}
+        return [
+            (a, b) for a, b in pairs if bounds[a][0] < bounds[b][1] and bounds[b][0] < bounds[a][1]
+        ]
 
-        Views that interleave do, since this is all that a binder has the time to test.
-        """
-        bounds, found = {at: view.bounds() for at, view in self.views.items()}, dict[int, int]()
-        for a, b in pairs:
-            if bounds[a][0] < bounds[b][1] and bounds[b][0] < bounds[a][1]:
-                found = {a: b, b: a} | found
-        return found
-
-    def breaches(self, premises: Premises) -> Iterator[tuple[Key, str]]:
-        """Yield each premise that does not hold, with what the launch has in its place."""
-        for key, (low, high) in premises.ranges.items():
-            if not low <= self.value(key) <= high:
-                yield key, f"{quantities_of(self.parameters)[key].name} == {self.value(key)}"
+    def breaches(self, premises: Premises) -> Iterator[tuple[str, str]]:
+        """Yield each premise that does not hold, and what the launch has in its place, in words."""
+        for key, known in premises.ranges.items():
+            if not known.low <= (value := self.value(key)) <= known.high:
+                name = quantities_of(self.parameters)[key].name
+                yield in_words(name, known), f"{name} == {value}"
         for at, alignment in premises.alignments.items():
             if (actual := self.alignment(at)) < alignment:
-                yield at, f"{self.names[at]} aligned to {actual} bytes"
-        for at, other in self.overlaps(premises.disjoint).items():
-            yield at, f"{self.names[at]} overlapping {self.names[other]}"
+                name = self.names[at]
+                yield f"{name} is aligned to {alignment} bytes", f"{name} aligned to {actual}"
+        for a, b in self.overlaps(premises.disjoint):
+            a_name, b_name = self.names[a], self.names[b]
+            yield f"{a_name} is apart from {b_name}", f"{a_name} overlapping {b_name}"
+
+
+def in_words(name: str, known: Interval) -> str:
+    """Return what a kernel would write to test for it."""
+    return f"{name} == {known.low}" if known.is_exact else f"{known.low} <= {name} <= {known.high}"
 
 
 class StoredPremises(NamedTuple):

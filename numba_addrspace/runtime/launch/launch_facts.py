@@ -7,7 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from numba_addrspace.optimiser import Interval, Premises, Usage
-from numba_addrspace.runtime.abi.observations import Key, Observation, Quantity, quantities_of
+from numba_addrspace.runtime.abi.observations import (
+    Key,
+    Observation,
+    Quantity,
+    in_words,
+    quantities_of,
+)
 from numba_addrspace.types.hardware import MOST_THREADS
 
 MOST_VARIANTS = 4
@@ -30,68 +36,47 @@ class LaunchFacts:
     notes: tuple[str, ...] = ()  # why there are no more facts than these
 
     @staticmethod
-    def of(launch: Observation, usage: Usage, obstacle: str = "") -> LaunchFacts:
-        """Return all that holds of a first launch, and that the code has a use for."""
-        quantities, ranges = quantities_of(launch.parameters), dict[Key, Interval]()
-        for key, quantity in quantities.items():
-            if _is_used(key, usage):
-                value = launch.value(key)
-                known: Interval | None = Interval(value, value)
-                if _is_grid(key):  # which is mostly worked out from a size, and is of no use exact
-                    known = Interval(1, min(1 << (value - 1).bit_length(), quantity.possible.high))
-                elif not (known and known.within(_CONSTANTS) and known.within(quantity.possible)):
-                    known = _bounded(Interval(value, value), quantity, _BOUNDS)
-                ranges |= {key: known} if known else {}
+    def none(reason: str) -> LaunchFacts:
+        """Return those of a kernel that always runs its general code."""
+        return LaunchFacts(Usage(), Premises(), {}, (f"no facts, since {reason}",))
 
-        traffic = usage.traffic
+    @staticmethod
+    def of(launch: Observation, usage: Usage) -> LaunchFacts:
+        """Return all that holds of a first launch, and that the code has a use for."""
+        quantities, traffic = quantities_of(launch.parameters), usage.traffic
+        used = (key for key in quantities if _is_used(key, usage))
+        ranges = {key: _first(key, launch.value(key), quantities[key]) for key in used}
         arrays = sorted(traffic.reached & launch.views.keys())
-        alignments = {at: launch.alignment(at) for at in arrays}
-        pairs = itertools.combinations(arrays, 2)
-        disjoint = tuple(pair for pair in pairs if traffic.needs_apart(*pair))
-        names = {key: quantity.name for key, quantity in quantities.items()} | launch.names
-        notes = [obstacle, traffic.obstacle and f"no array counts as apart: {traffic.obstacle}"]
-        facts = LaunchFacts(
-            usage, Premises(ranges, alignments, disjoint), names, (*filter(None, notes),)
+        wanted = Premises(
+            {key: known for key, known in ranges.items() if known},
+            {at: launch.alignment(at) for at in arrays},
+            tuple(pair for pair in itertools.combinations(arrays, 2) if traffic.needs_apart(*pair)),
         )
-        return facts.unified(launch, number=1)
+        names = {key: quantity.name for key, quantity in quantities.items()} | launch.names
+        notes = (f"no array is apart, since {traffic.obstacle}",) if traffic.obstacle else ()
+        return LaunchFacts(usage, wanted, names, notes).unified(launch, number=1)
 
     def unified(self, launch: Observation, number: int) -> LaunchFacts:
         """Return what they have in common with a launch, for the variant with that `number`.
 
         The last variant has to serve all that may still come, so it keeps no size or alignment.
         """
-        old, quantities = self.premises, quantities_of(launch.parameters)
-        breaches, is_last = list(launch.breaches(old)), number == MOST_VARIANTS
-        broken, ranges = {key for key, _ in breaches}, dict[Key, Interval]()
-        for key, known in reversed(list(old.ranges.items())):  # the block before the grid
-            quantity, value = quantities[key], launch.value(key)
-            seen: Interval | None = known | Interval(value, value)
-            if _is_grid(key) and number > 1 and (key in broken or known.high > 1):
-                threads = ranges.get(str(key).replace("nctaid", "ntid"), Interval(1, MOST_THREADS))
-                most = Interval(1, _BOUNDS[0] // threads.high)
-                seen = most if seen and seen.within(most) and key == "nctaid.x" else None
-            elif key in broken or (is_last and not _is_structural(known, quantity)):
-                is_small = number == 2 and _may_be_a_factor(quantity) and seen
-                is_small = is_small and seen and max(map(abs, seen)) * _HEADROOM <= _SMALL
-                bounds = (_SMALL,) if is_small else _BOUNDS
-                seen = _bounded(seen, quantity, bounds) if seen and quantity.parameter else None
-            ranges = ({key: seen} if seen else {}) | ranges
-
+        old, is_last = self.premises, number == MOST_VARIANTS
         alignments = {at: min(a, launch.alignment(at)) for at, a in old.alignments.items()}
-        alignments = {at: a for at, a in alignments.items() if a > 1 and not is_last}
-        overlapping = launch.overlaps(old.disjoint).keys()
-        apart = self.usage.traffic.apart(old.disjoint) - overlapping
-        disjoint = tuple(pair for pair in old.disjoint if not apart.isdisjoint(pair))
-        notes = [f"dropped, since a launch had {had}" for _, had in breaches]
-        notes += ["dropped all sizes and alignments, since this is the last variant"] * is_last
-        premises = Premises(ranges, alignments, disjoint)
+        apart = self.usage.traffic.apart({*old.disjoint} - {*launch.overlaps(old.disjoint)})
+        premises = Premises(
+            _unified_ranges(old.ranges, launch, number) if number > 1 else old.ranges,
+            {at: a for at, a in alignments.items() if a > 1 and not is_last},
+            tuple(pair for pair in old.disjoint if not apart.isdisjoint(pair)),
+        )
+        notes = [f"dropped that {fact}: a launch had {had}" for fact, had in launch.breaches(old)]
+        notes += ["dropped every size and alignment: this is the last variant"] * is_last
         return LaunchFacts(self.usage, premises, self.names, (*self.notes, *notes))
 
     def lines(self) -> Iterator[str]:
         """Yield each fact, and then the notes."""
-        for key, (low, high) in self.premises.ranges.items():
-            name = self.names[key]
-            yield f"{name} == {low}" if low == high else f"{low} <= {name} <= {high}"
+        for key, known in self.premises.ranges.items():
+            yield in_words(self.names[key], known)
         for at, alignment in self.premises.alignments.items():
             yield f"{self.names[at]} is aligned to {alignment} bytes"
         traffic = self.usage.traffic
@@ -108,12 +93,43 @@ def _is_used(key: Key, usage: Usage) -> bool:
     return not usage.registers.isdisjoint([key, key.removeprefix("n")])
 
 
-def _is_grid(key: Key) -> bool:
-    return str(key).startswith("nctaid")
+def _first(key: Key, value: int, quantity: Quantity) -> Interval | None:
+    if str(key).startswith("nctaid"):  # which mostly follows from a size, and is of no use exact
+        return Interval(1, 1 << (value - 1).bit_length()) & quantity.possible
+    seen = Interval(value, value)
+    is_exact = seen.within(_CONSTANTS) and seen.within(quantity.possible)
+    return seen if is_exact else _bounded(seen, quantity, _BOUNDS)
+
+
+def _unified_ranges(
+    old: Mapping[Key, Interval], launch: Observation, number: int
+) -> dict[Key, Interval]:
+    quantities, is_last = quantities_of(launch.parameters), number == MOST_VARIANTS
+    ranges: dict[Key, Interval | None] = {}
+    for key, known in old.items():
+        quantity, value = quantities[key], launch.value(key)
+        seen = known | Interval(value, value)
+        if seen == known and (not is_last or _is_structural(known, quantity)):
+            ranges[key] = known
+        elif quantity.parameter:
+            is_small = _may_be_a_factor(quantity) and max(map(abs, seen)) * _HEADROOM <= _SMALL
+            ranges[key] = _bounded(
+                seen, quantity, (_SMALL,) if is_small and number == 2 else _BOUNDS
+            )
+
+    # A grid grows with the sizes, so it gets room before it has needed any.
+    for axis in "xyz":
+        if ranges.get(key := f"nctaid.{axis}") != (1, 1):
+            ranges.pop(key, None)
+    if "nctaid.x" in old and "nctaid.x" not in ranges:
+        most = _BOUNDS[0] // (ranges.get("ntid.x") or Interval(1, MOST_THREADS)).high
+        is_within = max(old["nctaid.x"].high, launch.value("nctaid.x")) <= most
+        ranges["nctaid.x"] = Interval(1, most) if is_within else None
+    return {key: kept for key in old if (kept := ranges.get(key))}
 
 
 def _is_structural(known: Interval, quantity: Quantity) -> bool:
-    """Tell whether it is a bound already, or says that an axis is packed or is not used."""
+    """Tell whether it is a wide bound already, or says that an axis is packed or is not used."""
     if not quantity.parameter:
         return known.high == 1 and not quantity.name.endswith(".x")
     is_step = ".strides[" in quantity.name or quantity.name.endswith(".itemsize")

@@ -12,6 +12,7 @@ from numba_addrspace.compiler.cubin import writable_variables
 from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.dispatch.variants import KernelVariant
 from numba_addrspace.compiler.kernels import architecture_of, save_variants
+from numba_addrspace.lowering.link.optimising import Lowered
 from numba_addrspace.optimiser import Premises
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.observations import Observation
@@ -20,7 +21,7 @@ from numba_addrspace.runtime.launch.launch_facts import MOST_VARIANTS, LaunchFac
 from numba_addrspace.types.hardware import MOST_THREADS
 
 # Variables that hold nothing from one launch to the next: ours, Numba's, libdevice's, and strings.
-_STATELESS = re.compile(rb"_addrspace_|_ZN08NumbaEnv|__cudart_|\$str|__unnamed_|__conststring__")
+_STATELESS = re.compile(r"_addrspace_|_ZN08NumbaEnv|__cudart_|\$str|__unnamed_|__conststring__")
 
 
 class Choice(NamedTuple):
@@ -41,7 +42,7 @@ def choose(general: JitKernel, launch: Observation) -> Choice | None:
         return None
     while True:
         compiled = variants.compiled
-        misfits = []
+        misfits: list[Premises] = []
         for variant in compiled:
             if not any(launch.breaches(variant.premises)):
                 kernel = _kernel_of(general, variant)
@@ -58,40 +59,35 @@ def choose(general: JitKernel, launch: Observation) -> Choice | None:
 
 
 def _compile(general: JitKernel, launch: Observation) -> KernelVariant:
-    compiled, needs = general.compiled, general.compiled.needs
+    compiled, needs, library = general.compiled, general.compiled.needs, None
     earlier, lowered = needs.variants.compiled, needs.variants.lowered
     with target.targeting(architecture_of(compiled)):
         if earlier:
             facts = earlier[-1].facts.unified(launch, len(earlier) + 1)
-        elif obstacle := lowered.obstacle or _state_of(compiled.library):
-            facts = LaunchFacts.of(launch, optimiser.Usage(), f"no facts: {obstacle}")
         else:
-            facts = LaunchFacts.of(launch, optimiser.usage_of(lowered.inlined))
-        library = (
-            lowered.specialised(compiled.library, facts.premises) if any(facts.premises) else None
-        )
-        if library and not is_emulating():
-            library.get_cubin()  # for the disk cache
+            facts = _first_facts(compiled.library, lowered, launch)
+        if any(facts.premises):
+            library = lowered.specialised(compiled.library, facts.premises)
+            if not is_emulating():
+                library.get_cubin()  # before the disk cache is written
     signature = ", ".join(map(str, compiled.argument_types))
     return KernelVariant(f"variant {len(earlier) + 1} of {needs.name}({signature})", facts, library)
 
 
-def _state_of(library: Any) -> str:
-    """Each variant is loaded as a module of its own, so it would have its own variables too."""
+def _first_facts(library: Any, lowered: Lowered, launch: Observation) -> LaunchFacts:
+    """A variant is loaded as a module of its own, so a kernel whose module has state gets none."""
+    if lowered.obstacle:
+        return LaunchFacts.none(lowered.obstacle)
     if has_callbacks(library):
-        return "the code that it links has Python callbacks"
-    if has_linked_files(library) or " global " in "".join(_own_variables(library)):
-        for name in writable_variables(bytes(library.get_cubin().code)):
-            if not _STATELESS.match(name):
-                return f"its variable {name.decode()} must be the same for every launch"
-    return ""
-
-
-def _own_variables(library: Any) -> list[str]:
-    pattern = r'^@"?([^" ]*)"? = (?![^\n]*addrspace\([35]\))([\w ()]*)'
-    found = re.findall(pattern, library.get_llvm_str(), re.MULTILINE)
-    is_state = (not _STATELESS.match(name.encode()) and name != "llvm.used" for name, _ in found)
-    return [f" {words} " for (_, words), counts in zip(found, is_state, strict=True) if counts]
+        return LaunchFacts.none("the code that it links has Python callbacks")
+    usage = optimiser.usage_of(lowered.inlined)
+    linked = (
+        writable_variables(bytes(library.get_cubin().code)) if has_linked_files(library) else ()
+    )
+    for name in *usage.variables, *linked:
+        if not _STATELESS.match(name):
+            return LaunchFacts.none(f"all its launches have to share the variable {name}")
+    return LaunchFacts.of(launch, usage)
 
 
 def _kernel_of(general: JitKernel, variant: KernelVariant) -> JitKernel:

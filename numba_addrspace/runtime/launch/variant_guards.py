@@ -28,7 +28,7 @@ class VariantGuards:
         self._plain = plain
         self._code, self._traced, self._fields, self._views = code, traced, fields, views
         self._brackets, self._quantities = brackets, quantities_of(traced.parameters)
-        self._value, self._bounds = map(functools.cache, (self._read, self._find_bounds))
+        self._value, self._bounds = functools.cache(self._read), functools.cache(self._find_bounds)
 
     def require(self, choice: Choice) -> None:
         """Give up unless its premises hold, and those of no earlier variant do."""
