@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_addrspace._numba import Kernel, seams
+from numba_addrspace._numba import Kernel, cuda_target, seams
 from numba_addrspace._numba.imports import require
 from numba_addrspace._version import source_digest
 
@@ -19,6 +19,11 @@ _ADOPTION, _SOURCE = "addrspace_adoption", "addrspace_source"
 
 class AdoptedKernel(Kernel):
     """A kernel that `adopt(kernel, needs)` has made ours, and will again out of the disk cache."""
+
+    @property
+    def codegen(self) -> Any:
+        """The cache asks for it to save a kernel, and stock's that came from there has none."""
+        return cuda_target.target_context.codegen()
 
     def _reduce_states(self) -> dict[str, Any]:
         ours = pickle.dumps((self.adopt, self.needs))  # which only this source may unpickle

@@ -55,7 +55,35 @@ def traffic_of(kernel: Routine) -> Traffic:
             obstacle = "the kernel reads an atomic's result, so it may be waiting for another"
         elif is_hidden and value.opcode != "load":
             obstacle = "the kernel writes through a pointer that may be into any array"
+    if not (is_alone or obstacle) and _may_poll(
+        kernel, {kernel.arguments[n] for n in reached - written}
+    ):
+        obstacle = "the kernel may be polling an array that the host or another kernel writes"
     return Traffic(frozenset(reached), frozenset(written), obstacle, is_alone)
+
+
+def _may_poll(kernel: Routine, unwritten: set[Node]) -> bool:
+    """Look for a loop with a barrier that rereads one element, and ends by what it finds."""
+    for blocks in kernel.loops().values():
+        body = {value for block in blocks for value in block.instructions}
+        if not any(effect_of(value) is Effect.COLLECTIVE for value in body):
+            continue
+        inside = {*blocks}
+        exits = [block.instructions[-1] for block in blocks if {*block.successors} - inside]
+        reads = (x for x in body if x.opcode == "load" and origins(x) & unwritten)
+        rereads = (x for x in reads if all(each.opcode != "phi" for each in _sources([x], body)))
+        if any(value.opcode == "load" for value in _sources(exits, body)) and any(rereads):
+            return True
+    return False
+
+
+def _sources(values: list[Node], within: set[Node]) -> set[Node]:
+    """Return these, and all that they are computed from."""
+    found = set(pending := list(values))
+    while pending:
+        pending += (new := {x for x in pending.pop().operands if x in within} - found)
+        found |= new
+    return found
 
 
 def mark(module: Module, disjoint: Iterable[tuple[int, int]]) -> set[Node]:

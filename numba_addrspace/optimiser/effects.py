@@ -16,6 +16,7 @@ _ATOMIC = re.compile(r"llvm\.nvvm\.atomic\..*")
 _COLLECTIVE = re.compile(r"llvm\.nvvm\.(bar|barrier0?|shfl|vote|match)\b.*|activemask\..*|// \w+")
 _PRIVATE = re.compile(
     rf"{_REGISTER}.*|llvm\.(?!nvvm\.).*|__nv_\w+|vprintf|__assertfail|{RANGE_TEST}.*"
+    r"|nas\.line|assume\..*|frame\..*"  # the emulator's
     r"|mov\.[^[]*|\{ \.reg \.b64 slot;.*"  # the last is how `raises.py` posts an exception
 )
 

@@ -1,16 +1,16 @@
-"""The power of 2 that each address is a multiple of, so that a packed record's fields load whole.
-
-libNVVM takes a parameter's alignment to vectorise, but does not raise an access's own by it.
-"""
+"""The powers of 2 that addresses and offsets are multiples of."""
 
 import collections
 import functools
+import itertools
 import math
 import re
 from collections.abc import Mapping
 
 from numba_addrspace.optimiser.effects import pointers_of
-from numba_addrspace.optimiser.ssa import Node, Routine
+from numba_addrspace.optimiser.intervals import result
+from numba_addrspace.optimiser.ranges import Ranges
+from numba_addrspace.optimiser.ssa import BasicBlock, Node, Routine, constant
 from numba_addrspace.optimiser.syntax import element_type
 from numba_addrspace.types.hardware import VECTOR_BYTES
 
@@ -18,8 +18,52 @@ _SIZES = {"half": 2, "float": 4, "double": 8} | {f"i{8 * n}": n for n in (1, 2, 
 _ARRAY = re.compile(r"\[(\d+) x (.*)\]")
 
 
+def scale_offsets(function: Routine, ranges: Ranges) -> None:
+    """Count in elements where strides in bytes have become constants, as a contiguous type does."""
+    for block in function.blocks:
+        instructions: list[Node] = []
+        for value in block.instructions:
+            if value.opcode == "getelementptr" and value.detail == "i8":
+                terms = _terms(value.operands[1])
+                size = math.gcd(VECTOR_BYTES // 2, *(factor for _, factor in terms))
+                if size > 1:
+                    index = _sum(
+                        value, [(x, n // size) for x, n in terms], ranges, block, instructions
+                    )
+                    value.detail, value.operands[1] = f"i{8 * size}", index
+            instructions.append(value)
+        block.instructions = instructions
+
+
+def _terms(offset: Node, depth: int = 8) -> list[tuple[Node, int]]:
+    """Take an offset apart into values and their constant factors."""
+    if offset.opcode == "add" and depth:
+        return [term for x in offset.operands for term in _terms(x, depth - 1)]
+    if offset.opcode == "constant":
+        return [(constant(offset.type, 1), offset.detail)]
+    for x, factor in itertools.permutations(offset.operands) if offset.opcode == "mul" else ():
+        if factor.opcode == "constant":
+            return [(x, factor.detail)]
+    return [(offset, 1)]
+
+
+def _sum(
+    user: Node, terms: list[tuple[Node, int]], ranges: Ranges, block: BasicBlock, new: list[Node]
+) -> Node:
+    def computed(opcode: str, a: Node, b: Node) -> Node:
+        new.append(value := user.beside(opcode, a.type, a, b))
+        ranges.define(value, result(value, list(map(ranges.at(block), (a, b)))))
+        return value
+
+    products = (x if n == 1 else computed("mul", x, constant(x.type, n)) for x, n in terms)
+    return functools.reduce(functools.partial(computed, "add"), products)
+
+
 def raise_alignments(function: Routine, given: Mapping[Node, int]) -> None:
-    """Give each load and store all the alignment that follows from that of some arguments."""
+    """Give each load and store all the alignment that follows from that of some arguments.
+
+    So a packed record's fields load whole. libNVVM would use an argument's only to vectorise.
+    """
     known: dict[Node, int] = collections.defaultdict(lambda: 1, given)
     known.update((value, VECTOR_BYTES) for value in function.instructions())
 

@@ -14,11 +14,12 @@ from numba_addrspace.optimiser import (
 from numba_addrspace.optimiser.effects import special_register
 from numba_addrspace.optimiser.inlining import Inlined
 from numba_addrspace.optimiser.intervals import Interval
-from numba_addrspace.optimiser.multiples import raise_alignments
+from numba_addrspace.optimiser.multiples import raise_alignments, scale_offsets
 from numba_addrspace.optimiser.parser import parse
 from numba_addrspace.optimiser.printer import LIFETIME, print_module
 from numba_addrspace.optimiser.ranges import Ranges
 from numba_addrspace.optimiser.ssa import Module, Routine
+from numba_addrspace.optimiser.strided_loops import unroll_without_dividing
 from numba_addrspace.optimiser.trip_counts import expose_trip_counts
 
 
@@ -61,8 +62,9 @@ def for_gpu(source: Inlined, premises: Premises) -> str:
     for function in module.functions:
         contraction.contract(module, function)
         sensitive = hiding.sensitive_operands(function)
-        ranges = _simplified(module, function, premises)
+        ranges, strided = _simplified(module, function, premises)
         hiding.hide_constants(function, sensitive, ranges)
+        unroll_without_dividing(module, function, strided, ranges)
         demotion.demote(function, ranges, read_only)
         redundancy.eliminate_dead_code(function)
         hiding.hide_truncations(function)
@@ -75,7 +77,9 @@ def for_emulator(source: Inlined, premises: Premises, operations: Mapping[str, s
     for function in module.functions:
         for block in function.blocks:
             block.instructions = [x for x in block.instructions if LIFETIME not in x.operation]
-        demotion.demote(function, _simplified(module, function, premises), set())
+        ranges, strided = _simplified(module, function, premises)
+        unroll_without_dividing(module, function, strided, ranges)
+        demotion.demote(function, ranges, set())
         redundancy.eliminate_dead_code(function)
     return print_module(module, source)
 
@@ -90,7 +94,9 @@ def _prepared(source: Inlined, operations: Mapping[str, str]) -> Module:
     return module
 
 
-def _simplified(module: Module, function: Routine, premises: Premises) -> Ranges:
+def _simplified(
+    module: Module, function: Routine, premises: Premises
+) -> tuple[Ranges, list[range_loops.RangeLoop]]:
     given = premises.ranges.items()
     own = {key: known for key, known in given if function is module.kernel or isinstance(key, str)}
     for size in {*own} & {f"{kind}.{axis}" for kind in ("ntid", "nctaid") for axis in "xyz"}:
@@ -98,10 +104,12 @@ def _simplified(module: Module, function: Routine, premises: Premises) -> Ranges
     ranges = Ranges(module, function, own)
     redundancy.remove_dead_edges(function, ranges)
     demotion.prove_flags(function, ranges)
-    range_loops.lower_tests(function, ranges.at)
     redundancy.fold(function, ranges)
+    strided = range_loops.lower_tests(function, ranges.at)
+    redundancy.eliminate_dead_code(function)
+    scale_offsets(function, ranges)
     if function is module.kernel and premises.alignments:
         aligned = {function.arguments[at]: n for at, n in premises.alignments.items()}
         raise_alignments(function, aligned)
     expose_trip_counts(function, ranges)
-    return ranges
+    return ranges, strided

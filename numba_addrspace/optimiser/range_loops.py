@@ -6,12 +6,23 @@ arrives here as a call, which gives the analysis its bounds and then becomes a p
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from numba_addrspace.optimiser.inlining import RANGE_TEST
 from numba_addrspace.optimiser.intervals import ANY, Case, Interval
 from numba_addrspace.optimiser.ssa import BasicBlock, Node, Routine, constant
 
 _STEP = "step"  # a flag of ours on the addition: if it overflows, the loop is over
+
+
+class RangeLoop(NamedTuple):
+    """A loop that goes on while `test` holds."""
+
+    header: BasicBlock
+    test: Node
+    variable: Node
+    stop: Node
+    step: Node
 
 
 def is_test(value: Node) -> bool:
@@ -50,16 +61,21 @@ def bounds(test: Node, range_of: Callable[[Node], Interval]) -> Case:
     return [(variable, Interval(low + 1, whole.high))] if range_of(step).high <= 0 else []
 
 
-def lower_tests(function: Routine, at: Callable[[BasicBlock], Callable[[Node], Interval]]) -> None:
-    """Replace each test by the cheapest that is right."""
+def lower_tests(
+    function: Routine, at: Callable[[BasicBlock], Callable[[Node], Interval]]
+) -> list[RangeLoop]:
+    """Replace each test by the cheapest that is right. Return the loops with no constant step."""
+    strided = []
     for block in function.blocks:
-        block.instructions = [
-            each
-            for value in block.instructions
-            for each in (_lowered(value, at(block)) if is_test(value) else [value])
-        ]
+        instructions: list[Node] = []
+        for value in block.instructions:
+            if is_test(value) and not at(block)(value.operands[-1]).is_exact:
+                strided.append(RangeLoop(block, value, *value.operands[1:]))
+            instructions += _lowered(value, at(block)) if is_test(value) else [value]
+        block.instructions = instructions
     for value in filter(is_step, function.instructions()):
         value.flags = value.flags[:-1]
+    return strided
 
 
 def _lowered(test: Node, range_of: Callable[[Node], Interval]) -> Iterator[Node]:

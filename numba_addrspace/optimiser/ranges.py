@@ -7,6 +7,7 @@ blocks widen the phis at loop headers until nothing escapes them, and further sw
 import functools
 import re
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -47,11 +48,11 @@ class Ranges:
             BasicBlock, dict[BasicBlock, Known]
         ] = {}  # into each, from each predecessor
         self._carried: dict[Node, Interval] = {}  # into a phi, by the last sweep's back edges
-        self._position = {block: n for n, block in enumerate(function.blocks)}
+        self._headers = function.loops().keys()
         self._fixed = functools.cache(self._of_input)
 
         # An inner loop keeps what it saw while an outer one was wide, so that takes a second round.
-        if (limits := self._solve({})) and len(self._headers()) > 1:
+        if (limits := self._solve({})) and len(self._headers) > 1:
             self._solve(limits)
 
     def of(self, value: Node) -> Interval:
@@ -64,6 +65,15 @@ class Ranges:
         """Note that of a new instruction."""
         self._defined[value] = interval
 
+    def define_copies(self, copies: Mapping[Any, Any]) -> None:
+        """Note that these blocks and instructions do just what their originals do."""
+        for original, copy in copies.items():
+            if original in self._known:
+                known = self._known[original].items()
+                self._known[copy] = {copies.get(value, value): each for value, each in known}
+            elif original in self._defined:
+                self._defined[copy] = self._defined[original]
+
     def at(self, block: BasicBlock) -> Lookup:
         """Return a function that gives the intervals there."""
         return self._lookup(self._known[block])
@@ -75,10 +85,6 @@ class Ranges:
     def _lookup(self, known: Known, otherwise: Lookup | None = None) -> Lookup:
         get, fallback = known.get, otherwise or self.of
         return lambda value: get(value) or fallback(value)
-
-    def _headers(self) -> set[BasicBlock]:
-        position = self._position
-        return {s for b in self._blocks for s in b.successors if position[s] <= position[b]}
 
     def _solve(self, limits: Known) -> Known:
         """Return the intervals of the loops' phis, if to narrow them did any good."""
@@ -112,7 +118,7 @@ class Ranges:
 
     def _sweep(self, at_header: Callable[[Node, Interval], Interval]) -> bool:
         """Work out every interval, and tell whether those at the headers hold what comes back."""
-        headers, carried = self._headers(), dict[Node, Interval]()
+        headers, carried = self._headers, dict[Node, Interval]()
         self._known, self._edges = {}, {self._blocks[0]: {self._blocks[0]: {}}}
         for block in self._blocks:
             if not (edges := self._edges.get(block)):

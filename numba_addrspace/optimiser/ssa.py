@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -65,6 +66,10 @@ class Node:
         """Compute what `other` does, for all users at once."""
         self.opcode, self.operands, self.detail = other.opcode, other.operands, other.detail
         self.flags, self.targets, self.metadata = other.flags, other.targets, other.metadata
+
+    def set_incoming(self, edges: Sequence[tuple[Node, BasicBlock]]) -> None:
+        """Give a phi these values, each with the block that it comes from."""
+        self.operands, self.targets = [x for x, _ in edges], [block for _, block in edges]
 
     @property
     def operation(self) -> str:
@@ -139,7 +144,27 @@ class Routine:
             for phi in block.phis():
                 pairs = zip(phi.operands, phi.targets, strict=True)
                 kept = [pair for pair in pairs if pair[1] in seen and block in pair[1].successors]
-                phi.operands, phi.targets = [x for x, _ in kept], [source for _, source in kept]
+                phi.set_incoming(kept)
+
+    def loops(self) -> dict[BasicBlock, list[BasicBlock]]:
+        """Return the blocks of each loop in order, by its header."""
+        position = {block: n for n, block in enumerate(self.blocks)}
+        predecessors = collections.defaultdict(list)
+        for block in self.blocks:
+            for successor in block.successors:
+                predecessors[successor].append(block)
+        found: dict[BasicBlock, list[BasicBlock]] = {}
+        for header in self.blocks:
+            pending = [
+                block for block in predecessors[header] if position[block] >= position[header]
+            ]
+            body = {header} if pending else set()
+            while pending:
+                if (block := pending.pop()) not in body:
+                    body.add(block)
+                    pending += predecessors[block]
+            found |= {header: sorted(body, key=position.__getitem__)} if body else {}
+        return found
 
     def dominators(self) -> dict[BasicBlock, BasicBlock]:
         """Return the immediate dominator of each block but the first."""
@@ -196,6 +221,10 @@ class Module:
         """Add a node, and return its number."""
         self.metadata[number := f"!{len(self.metadata)}"] = text
         return number
+
+    def new_loop_hint(self, hint: str) -> str:
+        """Add the node for a loop's latches, which LLVM knows by its listing itself."""
+        return self.new_metadata(f'distinct !{{!{len(self.metadata)}, !{{!"{hint}"}}}}')
 
     def library_function(self, name: str, result: str, *parameters: str) -> Callee:
         """Return one of libdevice's."""

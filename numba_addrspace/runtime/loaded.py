@@ -57,6 +57,11 @@ class LoadedKernel(Stored):
     def __post_init__(self) -> None:
         if not self._signatures:
             raise ValueError("a kernel must have some signature")
+        last = self._signatures[-1]
+        if last.premises or any(
+            k.premises and k.parameters != last.parameters for k in self._signatures
+        ):
+            raise ValueError("a kernel with premises must be followed by its general code")
 
     @staticmethod
     def of(kernels: Sequence[Any], has_listings: bool, lenient: bool = False) -> "LoadedKernel":
@@ -99,6 +104,8 @@ class LoadedKernel(Stored):
             kernel, scalars = self._variant_for(call.device)._choose(call)
             call.check_size(kernel, *configured.sizes)
             call.take(scalars, must_align=not self._lenient)
+            if kernel.breach(call.words, call.shape):  # a log's script has been given other sizes
+                call.check_size(self._variant_for(call.device)._signatures[-1], *configured.sizes)
             sizes = configured.sizes._replace(shared_bytes=call.shared_bytes)
             logged = call.given_stream or call.stream, Arguments(call.given, {}, scalars), sizes
             with journal.noting(call.scope, functools.partial(journal.note, self, *logged)):

@@ -61,7 +61,8 @@ def note_launch(launch: KernelLaunch, graph_on: Any = None) -> None:
 def _loaded(kernel: Any) -> LoadedKernel:
     if kernel not in _twins:
         try:
-            twin = LoadedKernel.of([kernel], has_listings=True, lenient=True)
+            codes = [kernel, *filter(None, [getattr(kernel, "general", None)])]
+            twin = LoadedKernel.of(codes, has_listings=True, lenient=True)
             _twins[kernel] = united({architecture_of(kernel): twin})
         except TypeError as error:
             _twins[kernel] = str(error)

@@ -84,7 +84,7 @@ def record(a, out):
 
 @cuda.jit(device=True)
 def first(values):
-    return values[0]  # here
+    return values[cuda.laneid]  # here
 
 
 @generic("`values` is generic because GLOBAL and SHARED meet in `either` at")
@@ -114,11 +114,11 @@ def swap_and_read(x, y):
 
 
 @generic(
-    "`x` is generic because the plain signature of `swap_and_read` erases SHARED from its "
-    "parameter `[xy]`, in the call at"
+    "`x` is generic because the plain signature of `swap_and_read` erases (SHARED|LOCAL) from "
+    "its parameter `[xy]`, in the call at"
 )
 def plain_parameters(a, out):
-    one, two = cuda.shared.array(32, float32), cuda.shared.array(32, float32)
+    one, two = cuda.shared.array(32, float32), cuda.local.array(32, float32)
     one[int(a[0])], two[int(a[0])] = 1, 2
     out[0] = swap_and_read(one, two)  # here, and the cause
 
@@ -151,7 +151,7 @@ def test_a_helper_is_explained_by_each_call_that_leaves_it_generic():
     def kernel(a, out):
         one = cuda.shared.array(32, float32) if a[0] else a
         two = cuda.local.array(32, float32) if a[1] else a
-        two[int(a[2])] = 1
+        one[int(a[3])], two[int(a[2])] = 1, 1
         out[0] = first(one) + first(two)
 
     loads = [a for a in nas.compile(kernel, TWO_ARRAYS).report().generic if a.op == "load"]

@@ -174,6 +174,14 @@ def test_a_log_of_version_2_replays(backend):
     assert replay(SECOND / "launches.jsonl", 1)["out"].tolist() == list(range(7, -1, -1))
 
 
+def test_a_logged_variant_replays_and_takes_other_sizes(backend):
+    skip_unless_hopper(backend)
+    assert replay(SECOND / "variant.jsonl", 1)["out"].tolist() == [0, 3, 6, 0]
+    script = runpy.run_path("script_1.py")
+    script["LAUNCH"]["arguments"][2]["scalar"]["value"] = 4
+    assert script["run"](script["LAUNCH"])["out"].tolist() == [0, 4, 8, 12]
+
+
 CRASH = """
 import contextlib, os, numpy as np, numba_addrspace as nas
 from numba import cuda

@@ -54,14 +54,10 @@ def test_is_in_guards_an_atomic():
 
 def test_a_cast_to_generic_forgets_the_space():
     def kernel(a, n):
-        x, y = cuda.shared.array(32, float32), cuda.shared.array(32, float32)
-        for k in range(n):  # libNVVM would see through less than a swap
-            nas.cast(x, nas.GENERIC)[k] = 1
-            x, y = y, x
-        cuda.syncthreads()
-        a[0] = x[0] + y[0]
+        nas.cast(cuda.shared.array(32, float32), nas.GENERIC)[n] = 1
 
-    assert nas.GENERIC in spaces(nas.compile(kernel, SIGNATURE, cc=(9, 0)))
+    with pytest.raises(nas.AddressSpaceError, match="strict=True forbids"):
+        nas.compile(kernel, SIGNATURE, strict=True)
 
 
 @cuda.jit(device=True)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numba_addrspace.runtime.format import schema
-from numba_addrspace.runtime.format.stored_dtypes import version_for
 from numba_addrspace.types import FormatError
 
 MAGIC, VERSION = b"\x89NAS\r\n\x1a\n", 2  # a transfer as text would spoil the magic
@@ -31,7 +30,7 @@ def pack(contents: Any, sections: Sequence[bytes]) -> bytes:
     manifest = schema.dump(_Manifest(sizes, contents)._asdict())
     size = HEADER.size + len(manifest) + sum(sizes) + _CHECKSUM_BYTES
     _check_sizes(size, len(manifest))
-    header = HEADER.pack(MAGIC, version_for(manifest), len(manifest), size)
+    header = HEADER.pack(MAGIC, schema.version_for(manifest), len(manifest), size)
     body = b"".join([header, manifest, *sections])
     return body + hashlib.sha256(body).digest()
 

@@ -21,6 +21,7 @@ Number = bool | Annotated[int, range(-1 << 63, 1 << 64)] | float
 
 UPGRADE = "if a newer release wrote it, upgrade numba_addrspace"
 
+_SINCE_VERSION_2 = b'"bfloat16"', b'"premises":'
 _COUNTS = range(1, 1 << 31)
 _UNIONS = UnionType, typing.Union
 _REQUIRED = dataclasses.MISSING
@@ -97,6 +98,11 @@ class Schema:
 def dump(data: Any) -> bytes:
     """Return JSON on one line, in ASCII."""
     return json.dumps(data, separators=(",", ":"), allow_nan=False).encode()
+
+
+def version_for(json: bytes) -> int:
+    """Return the oldest version of a format that can say this."""
+    return 2 if any(word in json for word in _SINCE_VERSION_2) else 1
 
 
 def parse(text: bytes, what: str) -> Any:

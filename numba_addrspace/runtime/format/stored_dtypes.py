@@ -26,11 +26,6 @@ class _Record(NamedTuple):
     aligned: bool
 
 
-def version_for(json: bytes) -> int:
-    """Return the oldest version of a format that can say this. Version 2 adds only bfloat16."""
-    return 2 if f'"{BFLOAT16.name}"'.encode() in json else 1
-
-
 def is_storable(dtype: np.dtype) -> bool:
     """Tell whether this dtype can be built again from its spelling, and a kernel could take it."""
     if dtype.names is None:

@@ -143,10 +143,6 @@ class KernelCall(Call):
 
     def run(self) -> None:
         """Queue the kernel."""
-        if not self.choice and (had := self.kernel.breach(self.words, self.shape)):
-            raise ValueError(
-                f"cannot launch {self.name} with {had}: it was logged for other values"
-            )
         self._launch(self.kernel, self.shape, self.words, self.shared_bytes)
         if self.choice:
             self.choice.last_run[0] = self.choice.number

@@ -202,7 +202,7 @@ class Writer:
 
 def _line(entry: Entry) -> bytes:
     rest = schema.dump({"type": type(entry).__name__.lower()} | plain(entry))
-    return b"%b%d,%b\n" % (_BEGINNING, stored_dtypes.version_for(rest), rest[1:])
+    return b"%b%d,%b\n" % (_BEGINNING, schema.version_for(rest), rest[1:])
 
 
 def read(path: str | os.PathLike[str]) -> Iterator[Entry]:

@@ -134,8 +134,8 @@ def test_addresses_into_global_arrays_stay_64_bit():
 def test_the_options_remove_64_bit_arithmetic_and_tests_of_sign():
     def chase(a):
         i = a[0]
-        while i:
-            i = a[i * a[1] + a[2]]
+        while i < a[3]:
+            i = i * a[1] + a[i]
         a[0] = i
 
     def counts(**options):

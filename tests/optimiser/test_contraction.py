@@ -1,0 +1,74 @@
+"""Which products are fused is settled before any fact is used."""
+
+import collections
+import re
+
+import numpy as np
+import pytest
+from numba import cuda, float32
+
+import numba_addrspace as nas
+from tests.optimiser.support import ptx, run
+from tests.support import build, launches
+
+FLOATS = np.zeros(4, np.float32)
+
+
+def arithmetic(code):
+    return collections.Counter(re.findall(r"\b((?:fma|mul|add|sub|div)[.\w]*\.f\d\d)\b", code))
+
+
+@cuda.jit(device=True)
+def product(x, y):
+    return x * y
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("x * y + z", {"fma.rn.f32": 1}),
+        ("z - product(x, y)", {"fma.rn.f32": 1}),
+        ("x**2 + y**2", {"fma.rn.f32": 1, "mul.rn.f32": 1}),
+        ("x / float32(4) + z", {"fma.rn.f32": 1}),
+        ("x * float32(1) - z", {"add.rn.f32": 1}),
+        ("x * 0.5", {"mul.rn.f32": 1}),
+        ("x * 0.1", {"mul.rn.f64": 1}),
+    ],
+)
+def test_every_product_and_sum_says_how_it_rounds(expression, expected):
+    names = {"product": product, "float32": float32}
+    exec(f"def kernel(a):\n    x, y, z = a[0], a[1], a[2]\n    a[3] = {expression}", names)
+    assert arithmetic(build(names["kernel"], (FLOATS,)).ptx) == expected
+
+
+def carried(out, a, n, scale):
+    t = cuda.threadIdx.x
+    total, last = a[t], a[t] * a[t + 1]
+    for k in range(n):
+        total += last
+        last = a[t + k] * a[t + 2]
+    out[t] = total * float32(scale) + a[t] * a[t + 3]
+
+
+@launches
+@pytest.mark.parametrize("fastmath", [False, True])
+def test_all_variants_and_the_general_code_have_the_same_bits(fastmath):
+    a, out = np.random.default_rng(0).random(80, np.float32), np.zeros(64, np.float32)
+    fresh, used, general = (nas.jit(carried, fastmath=fastmath, specialize=s) for s in (1, 1, 0))
+    run(used, (1, 64), out, a, 2, 7)
+    results = [run(kernel, (1, 64), out, a, 3, 1)[0] for kernel in (fresh, used, general)]
+    assert results[0].tobytes() == results[1].tobytes() == results[2].tobytes()
+    assert all(".rn" in each for k in (fresh, used, general) for each in arithmetic(ptx(k)))
+
+
+@launches
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_constant_power_rounds_as_stocks(dtype):
+    def powers(a):
+        x = a[0]
+        a[1], a[2], a[3] = x**1, x**7, x**64
+        a[0] **= 3
+
+    a = np.full(4, 1.0123457, dtype)
+    ours, stocks = (run(jit(powers), (1, 1), a)[0] for jit in (nas.jit, cuda.jit))
+    assert ours.tobytes() == stocks.tobytes()

@@ -1,0 +1,66 @@
+"""What libNVVM and ptxas would get wrong, if they could see it."""
+
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+from numba import cuda, float32, int32
+
+import numba_addrspace as nas
+from tests.optimiser.support import launched, ptx, run, sass
+from tests.support import build, launches
+
+
+def logarithm(out, n):
+    out[0] = math.log(float32(n) + float32(0.7))
+
+
+@launches
+def test_an_approximation_of_a_known_integer_is_left_to_the_gpu():
+    out = np.zeros(1, np.float32)
+    kernel, (result,) = launched(logarithm, (1, 1), out, 4, fastmath=True)
+    assert "MUFU.LG2" in sass(kernel)
+    assert result == launched(logarithm, (1, 1), out, 4, fastmath=True, specialize=False)[1][0]
+    with mock.patch("numba_addrspace.optimiser.hiding.hide_constants"):
+        assert "MUFU.LG2" not in sass(launched(logarithm, (1, 1), out, 4, fastmath=True)[0])
+
+
+@launches
+def test_what_was_loaded_or_is_always_constant_is_not_hidden():
+    def kernel(a):
+        a[0] = math.exp(a[1] * a[2]) + int(math.sqrt(6.25))
+
+    assert "nctaid" not in ptx(launched(kernel, (1, 1), np.ones(3))[0])
+
+
+@launches
+@pytest.mark.parametrize("n", [0, 64, 70])
+def test_what_is_undefined_in_llvm_is_the_same_in_every_variant(n):
+    def edges(out, n):
+        out[0], out[1] = out[0] << n, out[1] >> n
+        out[2] = int(1e30 * n)
+
+    a = np.array([5, -5, 0])
+    assert (run(nas.jit(edges), (1, 1), a, n)[0] == run(cuda.jit(edges), (1, 1), a, n)[0]).all()
+
+
+def least(out, a, p, q):
+    bound, i = min(int32(p), int32(q)), 0
+    while a[i] < bound:
+        i += 1
+    out[0] = i
+
+
+def test_ptxas_still_keeps_16_bits_of_a_minimum_of_two_low_halves():
+    """When the second assertion fails with every toolkit, `hide_truncations` can go."""
+    args = np.zeros(1), np.zeros(1, np.int64), 0, 0
+    assert "0x7610" not in build(least, args).sass
+    with mock.patch("numba_addrspace.optimiser.hiding.hide_truncations"):
+        assert "0x7610" in build(least, args).sass
+
+
+@launches
+def test_that_minimum_has_all_its_bits():
+    a = np.array([1, 2**16, 2**29, 2**40])
+    assert launched(least, (1, 1), np.zeros(1), a, 2**30, 2**31 - 1, specialize=False)[1][0] == 3
