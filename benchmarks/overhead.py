@@ -1,37 +1,20 @@
-"""The time that a compile takes."""
+"""The time that a kernel's first launch takes to compile, and that a later variant does."""
 
 import functools
 import statistics
 import time
 
-from numba import cuda, float32, int32
+import numpy as np
+from numba import cuda, float32
 
 import numba_addrspace as nas
-from benchmarks import kernels
+from benchmarks.workloads import WORKLOADS
 
-SIGNATURES = {
-    kernels.heat: (float32[:, :, ::1],) * 2 + (int32,),
-    kernels.gemm: (float32[:, ::1],) * 3 + (int32,),
-    kernels.block_sort: (int32[:, ::1],) * 2,
-    kernels.saxpy: (float32[::1],) * 3 + (int32,),
-    kernels.tiled_matmul: (float32[:, ::1],) * 3 + (int32,),
-}
+SIZES = {"heat": 2, "gemm": 128, "block_sort": 2, "saxpy": 256, "tiled_matmul": 16}
+ROUNDS = 5
 
 
-def compare(stock, typed, rounds):
-    """Return the median seconds for a call of each. They take turns, after an untimed round."""
-
-    def seconds(call):
-        cuda.synchronize()
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
-
-    times = [(seconds(stock), seconds(typed)) for _ in range(rounds + 1)]
-    return [statistics.median(column) for column in zip(*times[1:])]
-
-
-def many_spaces():
+def many_spaces(n):
     """Return a kernel whose new helpers each see several spaces: the worst case for compiling."""
 
     @cuda.jit(device=True)
@@ -52,18 +35,40 @@ def many_spaces():
         subtract(mine, tile[1], mine)
         out[i] = dot(mine, mine) + dot(mine, tile[2]) + dot(points[i], tile[3])
 
-    return kernel, (float32[:, ::1], float32[::1])
+    return kernel, (n, 32), (np.zeros((32 * n, 3), np.float32), np.zeros(32 * n, np.float32))
 
 
-def compile_afresh(jit, make):
-    kernel, signature = make()
-    jit(kernel).compile(signature)
+def workload(make, n):
+    work = make(np.random.default_rng(0), n * SIZES[make.__name__])
+    out = np.zeros(work.expected.shape, work.inputs[0].dtype)
+    return work.kernel, (work.grid, work.block), (*work.inputs, out, *work.scalars)
+
+
+def launch_ms(kernel, shape, arguments):
+    on_device = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
+    cuda.synchronize()
+    start = time.perf_counter()
+    kernel[shape](*on_device)
+    return 1e3 * (time.perf_counter() - start)
+
+
+def one_round(make):
+    """Return the first launch of each build, and then the last build's launch on a new size."""
+    times = []
+    for jit in cuda.jit, nas.jit(specialize=False), nas.jit:
+        function, *launch = make(1)
+        times.append(launch_ms(kernel := jit(function), *launch))
+    times.append(launch_ms(kernel, *make(2)[1:]))
+    assert len(kernel.variants) == 2
+    return times
 
 
 def main():
-    print("| kernel compiled | stock, ms | typed, ms | typed / stock |\n|---|--:|--:|--:|")
-    makers = {item[0].__name__: lambda item=item: item for item in SIGNATURES.items()}
+    print("| first launch of | stock, ms | `specialize=False`, ms | typed, ms ", end="")
+    print("| a later variant, ms | typed / stock | later / typed |\n|---|--:|--:|--:|--:|--:|--:|")
+    makers = {make.__name__: functools.partial(workload, make) for make in WORKLOADS}
     for name, make in (makers | {"many_spaces": many_spaces}).items():
-        calls = (functools.partial(compile_afresh, jit, make) for jit in (cuda.jit, nas.jit))
-        stock, typed = compare(*calls, rounds=7)
-        print(f"| `{name}` | {stock * 1e3:.0f} | {typed * 1e3:.0f} | {typed / stock:.2f} |")
+        rounds = [one_round(make) for _ in range(ROUNDS + 1)][1:]
+        stock, _, typed, later = times = list(map(statistics.median, zip(*rounds)))
+        cells = [*(f"{ms:.0f}" for ms in times), f"{typed / stock:.2f}", f"{later / typed:.2f}"]
+        print(f"| `{name}` | {' | '.join(cells)} |")

@@ -1,4 +1,4 @@
-"""Kernel time: stock, typed, typed with `wraparound=False` and `int32=True`, and CUDA C++."""
+"""Kernel time: stock, the general code, typed, typed with both integer options, and CUDA C++."""
 
 import functools
 from pathlib import Path
@@ -50,13 +50,11 @@ def measure(workload, launchers):
 
 
 def main():
-    jits = [cuda.jit, nas.jit, nas.jit(wraparound=False, int32=True)]
-    launchers = [*map(python_launcher, jits), cpp_launcher()]
-    print("| kernel | stock, ms | typed, ms | with the options, ms | CUDA C++, ms ", end="")
-    print("| stock / typed | stock / options | options / C++ |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    jits = [cuda.jit, nas.jit(specialize=False), nas.jit, nas.jit(wraparound=False, int32=True)]
+    launchers = [cpp_launcher(), *map(python_launcher, jits)]
+    print("| kernel | C++, ms | stock | `specialize=False` | typed | with the options |")
+    print("|---|--:|--:|--:|--:|--:|")
     for build in WORKLOADS:
-        stock, typed, options, cpp = times = measure(build(np.random.default_rng(0)), launchers)
-        cells = [f"{ms:.3f}" for ms in times]
-        cells += [f"{ratio:.2f}" for ratio in (stock / typed, stock / options, options / cpp)]
+        cpp, *times = measure(build(np.random.default_rng(0)), launchers)
+        cells = [f"{cpp:.3f}", *(f"{ms / cpp:.2f}" for ms in times)]
         print(f"| `{build.__name__}` | {' | '.join(cells)} |")

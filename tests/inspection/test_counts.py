@@ -62,7 +62,7 @@ KERNELS = {
     **{name: (of_case, name) for name in CASES},
     **{make.__name__: (of_workload, make) for make in WORKLOADS},
     "demo": (lambda: (diffuse, (FLOATS, FLOATS, np.int32(1))),),
-    "many_spaces": (lambda: (many_spaces()[0], (FLOATS, FLOATS[0])),),
+    "many_spaces": (lambda: (many_spaces(1)[0], (FLOATS, FLOATS[0])),),
     "histogram.py": (of_example, "histogram.py:histogram", INTS[0], INTS[0]),
     "matmul.py": (of_example, "matmul.py:pipelined", FLOATS, FLOATS, FLOATS),
     "prefix_sum.py": (of_example, "prefix_sum.py:prefix_sums", INTS),
