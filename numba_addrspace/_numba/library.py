@@ -45,6 +45,11 @@ def is_optimised(library: Any) -> bool:
     return not is_debug_build(library) and bool(library._nvvm_options.get("opt", 3))
 
 
+def has_cubin(library: Any) -> bool:
+    """Tell whether it has been linked."""
+    return bool(library._cubin_cache)
+
+
 def has_linked_files(library: Any) -> bool:
     """Tell whether it links code that is not Python."""
     return bool(library._linking_files)

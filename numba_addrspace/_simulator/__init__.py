@@ -33,13 +33,15 @@ def jit(func_or_sig: Any = None, device: bool = False, *args: Any, **options: An
     def decorate(function: Any) -> Any:
         if isinstance(function, SimulatedKernel):
             return function
-        return cuda.jit(device=device, link=options.get("link") or None, **known)(function)
+        kernel = cuda.jit(device=device, link=options.get("link") or None, **known)(function)
+        kernel.variants = []
+        return kernel
 
     is_function = inspect.isfunction(func_or_sig) or isinstance(func_or_sig, SimulatedKernel)
     return decorate(func_or_sig) if is_function else decorate
 
 
-def install() -> None:
+def install(*, specialize: bool = True) -> None:
     """There is nothing to type."""
 
 

@@ -10,6 +10,9 @@ from numba_addrspace.cli.failures import fail
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-specialize", action="store_true", help="compile no variants for what launches know"
+    )
     # One list, because argparse would take a `--` that follows the script for its own.
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="script ...", help="a file and its arguments"
@@ -30,6 +33,6 @@ def main(arguments: argparse.Namespace) -> int:
     sys.argv = command
     if not sys.flags.safe_path:
         sys.path[0] = str(script.resolve().parent)
-    nas.install()
+    nas.install(specialize=not arguments.no_specialize)
     runpy.run_path(command[0], run_name="__main__")
     return 0

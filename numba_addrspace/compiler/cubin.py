@@ -57,11 +57,13 @@ def variables(cubin: bytes, prefix: str) -> dict[bytes, bytes]:
     }
 
 
-def writable_variables(cubin: bytes) -> Iterator[str]:
-    """Yield the name of each variable in global memory."""
-    names, table = contents(cubin, ".strtab"), list(sections(cubin))
+def device_variables(cubin: bytes) -> Iterator[str]:
+    """Yield the name of each variable in global memory, and of each `__constant__` one."""
+    names = contents(cubin, ".strtab")
+    kinds = ".nv.global", ".nv.global.init", ".nv.constant3"
+    numbers = {number for number, name in enumerate(sections(cubin)) if name in kinds}
     for symbol in symbols(cubin):
-        if symbol.size and symbol.section < len(table) and "nv.global" in table[symbol.section]:
+        if symbol.size and symbol.section in numbers:
             yield names[symbol.name : names.index(0, symbol.name)].decode()
 
 

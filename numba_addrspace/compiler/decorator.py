@@ -53,7 +53,7 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
 
 def check_options(caller: str, options: dict[str, Any]) -> None:
     """Refuse a keyword that `cuda.jit` would ignore, or trip over only at the first launch."""
-    if unknown := sorted(options.keys() - _OPTIONS - _LEGACY - {OPTION}):
+    if unknown := sorted(options.keys() - _OPTIONS - _LEGACY):
         raise TypeError(
             f"{caller}() has no option {unknown[0]!r}; it takes {', '.join(sorted(_OPTIONS))}"
         )

@@ -1,6 +1,8 @@
 """Typed kernels. Arguments become GLOBAL inside the compile, so a launch does no typing of ours."""
 
+import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import Kernel, normalize_signature, seams
-from numba_addrspace._numba.dispatcher import is_cached, save_again
+from numba_addrspace._numba.dispatcher import can_compile, compiled_kernels, is_cached, save_again
 from numba_addrspace._numba.kernel import with_library
 from numba_addrspace._numba.library import compiled_for, has_modules
 from numba_addrspace._version import source_digest
@@ -31,6 +33,7 @@ from numba_addrspace.types.structure import typed_parts
 
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
 _mode: ContextVar[Mode] = ContextVar("kernel_mode", default=STOCK)
+_parent: ContextVar[Any] = ContextVar("specialising", default=None)
 
 _REBUILD, _SAVE = "_addrspace_rebuild", "_addrspace_save"
 
@@ -87,12 +90,37 @@ def save_variants(kernel: Any) -> None:
     if _SAVE in vars(kernel):
         dispatcher, sig, mode = vars(kernel)[_SAVE]
         with unit.setting(_mode, mode), target.targeting(architecture_of(kernel)):
-            save_again(dispatcher, sig, kernel)
+            try:
+                save_again(dispatcher, sig, kernel)
+            except OSError as error:  # in the middle of a program that has all that it needs
+                message = f"a variant of {kernel.needs.name} is not cached: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def specialising(dispatcher: Any) -> contextlib.AbstractContextManager[None]:
+    """Within the block, the dispatcher that is compiled is one that this is making for `forall`."""
+    return unit.setting(_parent, dispatcher)
+
+
+def _of_a_relative(dispatcher: Any, argtypes: Sequence[types.Type], mode: Mode) -> Any:
+    """Stock compiles a kernel again for `forall`, which would give it a second set of variants."""
+    if dispatcher.specialized or argtypes in dispatcher.overloads or not can_compile(dispatcher):
+        return None
+    parent = _parent.get()
+    family = parent if parent and parent.targetoptions is dispatcher.targetoptions else dispatcher
+    kernel = compiled_kernels(family).get(tuple(argtypes))
+    if not isinstance(kernel, TypedKernel) or kernel.launch_config_sensitive:
+        return None
+    is_same = (kernel.needs.mode, kernel.needs.parameters) == (mode, tuple(argtypes))
+    return kernel if is_same and mode.typed else None
 
 
 @seams.compile_kernel
 def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
     def attempt(mode: Mode) -> Any:
+        if kernel := _of_a_relative(dispatcher, argtypes, mode):
+            dispatcher.add_overload(kernel, argtypes)
+            return kernel
         with unit.setting(_mode, mode):
             kernel = stock(dispatcher, sig)
         options = dispatcher.targetoptions | {OPTION: mode}

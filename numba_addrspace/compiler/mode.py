@@ -14,8 +14,6 @@ T = TypeVar("T")
 # `forall`, launch-configuration variants and pickling hand on to the dispatchers that they make.
 OPTION = "addrspace_mode"
 
-_installed = False
-
 
 class Mode(NamedTuple):
     """How a dispatcher compiles. One from plain `cuda.jit` has no mode, and follows `install`.
@@ -50,37 +48,43 @@ class Mode(NamedTuple):
         )
 
 
-STOCK, TYPED, _INSTALLED = Mode(typed=False), Mode(typed=True), Mode(typed=True, tolerant=True)
+STOCK, TYPED = Mode(typed=False), Mode(typed=True)
 TUNED = Mode(typed=True, strict=True, wraparound=False, int32=True, is_tuned=True)
 OPERATOR = Mode(typed=True, wraparound=True, int32=False, as_numpy=True)
 
 
-def install() -> None:
+_installed = STOCK  # the mode of a dispatcher that has none
+
+
+def install(*, specialize: bool = True) -> None:
     """Type every `@cuda.jit` kernel that is compiled from now until `uninstall`."""
     global _installed
+    if not isinstance(specialize, bool):
+        raise TypeError(f"install() takes True or False for specialize, not {specialize!r}")
     seams.configure.activate()
     seams.for_all.activate()
-    _installed = True
+    _installed = Mode(typed=True, tolerant=True, specialize=specialize)
 
 
 def uninstall() -> None:
     """Compile `@cuda.jit` kernels as stock again. Those already compiled stay as they are."""
     global _installed
-    _installed = False
+    _installed = STOCK
 
 
 def mode_of(dispatcher: Any) -> Mode:
     """Return how `dispatcher` would compile now."""
-    return dispatcher.targetoptions.get(OPTION, _INSTALLED if _installed else STOCK)
+    return dispatcher.targetoptions.get(OPTION, _installed)
 
 
 def compile_in_mode(dispatcher: Any, attempt: Callable[[Mode], T]) -> T:
     """Return `attempt(mode)` for the mode of `dispatcher`. Only `install` falls back to stock."""
-    if OPTION in dispatcher.targetoptions or not _installed:
-        return attempt(mode_of(dispatcher))
+    mode = mode_of(dispatcher)
+    if OPTION in dispatcher.targetoptions or not mode.typed:
+        return attempt(mode)
 
     try:
-        return attempt(_INSTALLED)
+        return attempt(mode)
     except Exception as error:  # whatever it is, a program that ran without us must still run
         is_certain = isinstance(error, AddressSpaceError) and not error.may_be_skipped
         if is_certain or isinstance(error, AddressSpaceWarning):  # which a filter has made an error

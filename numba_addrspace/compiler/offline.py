@@ -9,13 +9,18 @@ from numba_addrspace._numba import mlir_objects, normalize_signature
 from numba_addrspace.compiler import mlir, target
 from numba_addrspace.compiler.decorator import check_options, typed_options, unwrap
 from numba_addrspace.compiler.kernels import rebuildable
-from numba_addrspace.compiler.mode import OPTION, STOCK
+from numba_addrspace.compiler.mode import OPTION, STOCK, Mode
 
 
 def build(
-    fn: Any, sig: Any, cc: target.ComputeCapability, jit_options: dict[str, Any], typed: bool = True
+    fn: Any,
+    sig: Any,
+    cc: target.ComputeCapability,
+    jit_options: dict[str, Any],
+    typed: bool = True,
+    mode: Mode | None = None,
 ) -> Any:
-    """Return numba-cuda's kernel, which is not linked yet."""
+    """Return numba-cuda's kernel, which is not linked yet. A `mode` overrules the options."""
     check_options("compile", jit_options)
     function, options = unwrap(fn, jit_options)
     argtypes, return_type = normalize_signature(mlir.signature(sig))
@@ -31,7 +36,8 @@ def build(
         raise TypeError("wraparound=False and int32=True need typed=True: stock has neither")
     if not typed and mlir_objects.is_dispatcher(fn):
         raise TypeError("a kernel of numba-cuda-mlir's needs typed=True: stock cannot compile it")
-    options = typed_options(options) | {"cache": False} | ({} if typed else {OPTION: STOCK})
+    mode = mode if typed else STOCK
+    options = typed_options(options) | {"cache": False} | ({OPTION: mode} if mode else {})
     options = cuda.jit(function, **options).targetoptions
     with target.targeting(cc):
         return rebuildable(function, argtypes, options)

@@ -44,7 +44,8 @@ class Inlined(NamedTuple):
 
 def inline(texts: Sequence[str], entry: str, keeps_dead_code: bool = False) -> Inlined:
     """Return the kernel `entry` with its callees inlined, and its variables in registers."""
-    texts = list(map(define_stock_atomics, texts))
+    own, *others = map(define_stock_atomics, texts)
+    texts = [own, *sorted(others, key=_names_defined)]
     whole = "\n".join(texts)
     for word, what in {"FullDebug": "debug code", " byval": "a `byval` argument"}.items():
         if word in whole:
@@ -79,10 +80,16 @@ def inline(texts: Sequence[str], entry: str, keeps_dead_code: bool = False) -> I
     return Inlined(text, entry, dict(_declarations(whole)), _annotations(texts, entry))
 
 
+def _names_defined(text: str) -> list[str]:
+    """Numba lists modules in the order of a set, and numbers functions as it meets them."""
+    return [re.sub(r"B\d+v\d+", "", name) for name, *_ in _DEFINITION.findall(text)]
+
+
 def _sealed(text: str) -> str:
     """Nothing that is only declared may be moved, copied or merged, since it might be a barrier."""
     text = _INTRINSIC.sub(rf"@\1{SEALED}llvm.", _FOR_NVVM.sub("", text))
     text = _DECLARATION.sub(lambda found: f"{found[0]} convergent nomerge", text)
+    text = text.replace("\ndefine linkonce_odr ", "\ndefine weak_odr ")  # or its place would matter
     types = {found[2] for found in _NOTED_TEST.finditer(text)}
     counter = itertools.count()
 

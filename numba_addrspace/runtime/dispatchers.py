@@ -16,13 +16,17 @@ from numba_addrspace._numba import (
 from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace.compiler.dispatch.streams import STOCKS_OWN, handle_of
 from numba_addrspace.compiler.dispatch.variants import KernelVariant
+from numba_addrspace.compiler.kernels import specialising
 from numba_addrspace.compiler.mode import OPTION, STOCK, mode_of
 from numba_addrspace.runtime.dynamo import opaque, untraced
 from numba_addrspace.runtime.jit_launches import launch, require_a_device, type_of
 from numba_addrspace.runtime.launch.kernel_binders import trace_kernel
 from numba_addrspace.runtime.launch.kernel_calls import KernelCall, packed
+from numba_addrspace.runtime.launch.launch_facts import MOST_VARIANTS
 from numba_addrspace.runtime.launch.launcher import Launcher
 from numba_addrspace.runtime.stub.bytecode import Binder, UnboundError
+
+_CODES = MOST_VARIANTS + 1  # with the general code
 
 
 @seams.new_dispatcher
@@ -43,6 +47,13 @@ def _adopt_compiled(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any
 def _disable_compile(dispatcher: Any, val: bool = True) -> None:
     _forget_binders(dispatcher)
     type(dispatcher).disable_compile(dispatcher, val)
+
+
+def _recompile(dispatcher: Any) -> None:
+    """Those for `forall` have to go first, or it would take their kernels back."""
+    dispatcher.specializations.clear()
+    vars(dispatcher)["_addrspace_for_all"].forget()
+    type(dispatcher).recompile(dispatcher)
 
 
 def _forget_binders(dispatcher: Any) -> None:
@@ -79,9 +90,9 @@ def _adopt(dispatcher: Any) -> None:
     """Give it attributes in front of its class's methods, since numba-cuda makes no subclass."""
     if "call" not in vars(dispatcher):
         methods = {"configure": _configure, "forall": _for_all, "specialize": _specialize}
-        methods["disable_compile"] = _disable_compile
+        methods |= {"disable_compile": _disable_compile, "recompile": _recompile}
         bound = {name: MethodType(method, dispatcher) for name, method in methods.items()}
-        each = Launcher(_call_for_all, _trace_for_all)
+        each = Launcher(_call_for_all, _trace_for_all, _CODES)
         vars(dispatcher).update(bound, typeof_pyval=type_of, _addrspace_for_all=each)
         vars(dispatcher)["call"] = MethodType(_first_call, dispatcher)
 
@@ -97,14 +108,15 @@ def _configure(
 
 @opaque
 def _first_call(dispatcher: Any, *args: Any) -> None:
-    launcher = Launcher(functools.partial(launch, dispatcher), trace_kernel)
+    launcher = Launcher(functools.partial(launch, dispatcher), trace_kernel, _CODES)
     vars(dispatcher).update(call=untraced(launcher.go_native), _addrspace_launcher=launcher)
     launcher.run(*args)
 
 
 @opaque
 def _specialize(dispatcher: Any, *args: Any) -> Any:
-    return untraced(type(dispatcher).specialize, dispatcher, *args)
+    with specialising(dispatcher):
+        return untraced(type(dispatcher).specialize, dispatcher, *args)
 
 
 opaque(LaunchConfiguration.__call__)

@@ -114,11 +114,11 @@ def swap_and_read(x, y):
 
 
 @generic(
-    "`x` is generic because the plain signature of `swap_and_read` erases (SHARED|LOCAL) from "
-    "its parameter `[xy]`, in the call at"
+    "`x` is generic because the plain signature of `swap_and_read` erases SHARED from its "
+    "parameter `[xy]`, in the call at"
 )
 def plain_parameters(a, out):
-    one, two = cuda.shared.array(32, float32), cuda.local.array(32, float32)
+    one, two = cuda.shared.array(32, float32), cuda.shared.array(32, float32)
     one[int(a[0])], two[int(a[0])] = 1, 2
     out[0] = swap_and_read(one, two)  # here, and the cause
 

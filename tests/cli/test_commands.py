@@ -41,7 +41,7 @@ def test_run_is_like_python_but_installed(tmp_path):
     (directory / "script.py").write_text(
         "import sys, sibling\n"
         "from numba_addrspace.compiler import mode\n"
-        "print(__name__, sys.argv[1:], sibling.ANSWER, mode._installed)\n"
+        "print(__name__, sys.argv[1:], sibling.ANSWER, mode._installed.typed)\n"
         "sys.exit(7)\n"
     )
     result = python("-m", "numba_addrspace", "run", directory / "script.py", "--", "-h", "a b")

@@ -45,7 +45,7 @@ class TypedKernel(AdoptedKernel):
     def adopt(kernel: Any, needs: Needs) -> Any:
         """Make `kernel` one of ours. Stock's dispatcher builds no class but its own."""
         kernel.__class__, kernel.needs, kernel._granted = TypedKernel, needs, {}
-        needs.variants.last_run[0] = 0
+        needs.variants.latest[0] = 0
         return kernel
 
     def of_variant(self, variant: KernelVariant) -> "TypedKernel":
@@ -59,7 +59,7 @@ class TypedKernel(AdoptedKernel):
     def last_run(self) -> "TypedKernel":
         """Return the kernel whose code the latest launch ran."""
         variants = self.needs.variants
-        number = 0 if self.general else variants.last_run[0]
+        number = 0 if self.general else variants.latest[0]
         return self.of_variant(variants.compiled[number - 1]) if number else self
 
     inspect_asm = _of_last_run("inspect_asm")
@@ -83,7 +83,7 @@ class TypedKernel(AdoptedKernel):
     def launch(
         self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> None:
-        self.needs.variants.last_run[0] = 0
+        self.needs.variants.latest[0] = 0
         if sharedmem or self.needs.dynamic_bytes or self.needs.moved_bytes:
             sharedmem = self.reserve(sharedmem)
         Kernel.launch(self, args, griddim, blockdim, stream, sharedmem)

@@ -24,6 +24,7 @@ class Quantity(NamedTuple):
     """An integer of a launch."""
 
     name: str  # as a kernel would say it
+    kind: str  # "size", "itemsize", "shape", "strides", "scalar", or a register such as "ntid.x"
     possible: Interval  # as far as the optimiser, which reads every integer as signed, can follow
     parameter: Parameter | None = None
 
@@ -39,18 +40,19 @@ def quantities_of(parameters: Sequence[Parameter]) -> dict[Key, Quantity]:
     found: dict[Key, Quantity] = {}
     for start, each in positions_of(parameters):
         if each.ndim is not None:
-            names = {2: "size", 3: "itemsize"} | dict(
-                enumerate((f"{a}[{n}]" for a in ("shape", "strides") for n in range(each.ndim)), 5)
-            )
-            for field, name in names.items():
-                found[start + field] = Quantity(f"{each.name}.{name}", _signed(8), each)
+            axes = ((kind, f"[{n}]") for kind in ("shape", "strides") for n in range(each.ndim))
+            fields = {2: ("size", ""), 3: ("itemsize", "")} | dict(enumerate(axes, 5))
+            for field, (kind, index) in fields.items():
+                found[start + field] = Quantity(
+                    f"{each.name}.{kind}{index}", kind, _signed(8), each
+                )
         elif each.dtype.kind in "biu":
             low, high = _signed(each.dtype.itemsize)
             possible = Interval(low if each.dtype.kind == "i" else 0, high)
-            found[start] = Quantity(each.name, possible, each)
+            found[start] = Quantity(each.name, "scalar", possible, each)
     for register in REGISTERS:
         kind, axis = register.split(".")
-        found[register] = Quantity(f"{_IN_PYTHON[kind]}.{axis}", Interval(1, 2**31 - 1))
+        found[register] = Quantity(f"{_IN_PYTHON[kind]}.{axis}", register, Interval(1, 2**31 - 1))
     return found
 
 

@@ -11,7 +11,7 @@ from numba import types
 
 from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.dispatch.launches import is_emulating
-from numba_addrspace.compiler.mode import OPTION, TUNED
+from numba_addrspace.compiler.mode import TUNED
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
 from numba_addrspace.runtime.abi.parameters import parameters_of
 from numba_addrspace.runtime.backend import gpu
@@ -36,7 +36,7 @@ class Source(NamedTuple):
     def options(self) -> dict[str, Any]:
         """The options to compile with."""
         bounds = (self.threads, self.resident) if self.resident else self.threads
-        return {OPTION: TUNED, "launch_bounds": bounds, "lto": self.lto}
+        return {"launch_bounds": bounds, "lto": self.lto}
 
 
 class RecipeKernel(Kernel):
@@ -62,7 +62,7 @@ class RecipeKernel(Kernel):
     def lowered(self) -> Any:
         """numba-cuda's kernel."""
         function, parameters, *_ = source = self.source
-        return offline.build(function, parameters, self.cc, source.options)
+        return offline.build(function, parameters, self.cc, source.options, mode=TUNED)
 
     @functools.cached_property
     def binary(self) -> Binary:  # type: ignore[override]

@@ -145,7 +145,7 @@ class KernelCall(Call):
         """Queue the kernel."""
         self._launch(self.kernel, self.shape, self.words, self.shared_bytes)
         if self.choice:
-            self.choice.last_run[0] = self.choice.number
+            self.choice.latest[0] = self.choice.number
 
 
 def named(kernel: str, names: Sequence[str], args: Sequence[Any]) -> dict[str, Any]:

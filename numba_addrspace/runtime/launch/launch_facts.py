@@ -24,6 +24,7 @@ _SMALL, _BOUNDS = 2**15, (2**30, 2**46)
 _HEADROOM = 2  # that the first needs, since to outgrow it costs a variant
 # To libNVVM, any other constant may be a negative factor: see `lowering/link/index_masks.py`.
 _CONSTANTS = Interval(0, 2**31 - 1)
+_LAST = "dropped every size and alignment: a launch that does not fit this runs the general code"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class LaunchFacts:
             tuple(pair for pair in old.disjoint if not apart.isdisjoint(pair)),
         )
         notes = [f"dropped that {fact}: a launch had {had}" for fact, had in launch.breaches(old)]
-        notes += ["dropped every size and alignment: this is the last variant"] * is_last
+        notes += [_LAST] * is_last
         return LaunchFacts(self.usage, premises, self.names, (*self.notes, *notes))
 
     def lines(self) -> Iterator[str]:
@@ -131,16 +132,16 @@ def _unified_ranges(
 def _is_structural(known: Interval, quantity: Quantity) -> bool:
     """Tell whether it is a wide bound already, or says that an axis is packed or is not used."""
     if not quantity.parameter:
-        return known.high == 1 and not quantity.name.endswith(".x")
-    is_step = ".strides[" in quantity.name or quantity.name.endswith(".itemsize")
+        return known.high == 1 and not quantity.kind.endswith(".x")
+    is_step = quantity.kind in ("strides", "itemsize")
     is_packed = is_step and known == (quantity.parameter.dtype.itemsize,) * 2
     return is_packed or known.high >= _BOUNDS[0] > known.low
 
 
 def _may_be_a_factor(quantity: Quantity) -> bool:
     """Tell whether an index is likely to be multiplied by it, as by the length of a row."""
-    ndim = quantity.parameter and quantity.parameter.ndim
-    return ndim is None or (ndim > 1 and ".shape[" in quantity.name)
+    is_matrix = bool(quantity.parameter and (quantity.parameter.ndim or 0) > 1)
+    return quantity.kind == "scalar" or (quantity.kind == "shape" and is_matrix)
 
 
 def _bounded(seen: Interval, quantity: Quantity, bounds: tuple[int, ...]) -> Interval | None:

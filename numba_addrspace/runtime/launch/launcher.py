@@ -26,11 +26,14 @@ class Launcher:
     """`run(*args)` does what `function(*args)` does.
 
     If that made one `Call`, `trace(call, args, result)` returns a binder, or raises `UnboundError`.
-    Threads that race here at worst lose a binder, or write one twice.
+    Threads that race here at worst lose a binder, or write one twice. One kind of call takes a
+    binder for each of the `codes` that it may run.
     """
 
-    def __init__(self, function: Callable[..., Any], trace: Callable[..., Binder]) -> None:
-        self._function, self._trace = function, trace
+    def __init__(
+        self, function: Callable[..., Any], trace: Callable[..., Binder], codes: int = 1
+    ) -> None:
+        self._function, self._trace, self._codes = function, trace, codes
         self.run: Callable[..., Any] = functools.partial(untraced, self._call)
         self._state: list[Any] = [(), self.run]  # the binders, from the newest
         self._wait = 1  # many a call never comes back
@@ -66,6 +69,6 @@ class Launcher:
             binders = self._trace(call, args, result), *self._state[0]
         except UnboundError:
             return False
-        self._state[0] = binders[:MOST_BINDERS]
+        self._state[0] = binders[: (most := MOST_BINDERS * self._codes)]
         self.go_native()
-        return len(binders) <= MOST_BINDERS
+        return len(binders) <= most

@@ -1,14 +1,20 @@
 """Which of a kernel's variants a launch runs, and compiling one if none fits."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numba_addrspace import optimiser
 from numba_addrspace._numba import compiler_lock
-from numba_addrspace._numba.library import has_callbacks, has_linked_files, with_register_limit
+from numba_addrspace._numba.library import (
+    has_callbacks,
+    has_cubin,
+    has_linked_files,
+    with_register_limit,
+)
 from numba_addrspace.compiler import target
-from numba_addrspace.compiler.cubin import writable_variables
+from numba_addrspace.compiler.cubin import device_variables
 from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.dispatch.variants import KernelVariant
 from numba_addrspace.compiler.kernels import architecture_of, save_variants
@@ -18,10 +24,13 @@ from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.observations import Observation
 from numba_addrspace.runtime.backend.driver_calls import sparing_captures
 from numba_addrspace.runtime.launch.launch_facts import MOST_VARIANTS, LaunchFacts
+from numba_addrspace.types import AddressSpaceWarning
 from numba_addrspace.types.hardware import MOST_THREADS
 
 # Variables that hold nothing from one launch to the next: ours, Numba's, libdevice's, and strings.
-_STATELESS = re.compile(r"_addrspace_|_ZN08NumbaEnv|__cudart_|\$str|__unnamed_|__conststring__")
+_STATELESS = re.compile(
+    r"_addrspace_|_cudapy_cmem|_ZN08NumbaEnv|__cudart_|\$str|__unnamed_|__conststring__"
+)
 
 
 class Choice(NamedTuple):
@@ -30,48 +39,49 @@ class Choice(NamedTuple):
     kernel: JitKernel
     premises: Premises
     passed_over: Sequence[Premises]
-    last_run: bytearray
+    latest: bytearray
     number: int  # what that is set to
 
 
 def choose(general: JitKernel, launch: Observation) -> Choice | None:
     """Return the variant for a launch, or else the general code. None if there is no other."""
     needs = general.compiled.needs
-    variants = needs.variants
+    variants, misfits = needs.variants, list[Premises]()
     if not (needs.mode.specialize and variants.lowered):
         return None
-    while True:
-        compiled = variants.compiled
-        misfits: list[Premises] = []
-        for variant in compiled:
-            if not any(launch.breaches(variant.premises)):
-                kernel = _kernel_of(general, variant)
-                return Choice(
-                    kernel, variant.premises, misfits, variants.last_run, len(misfits) + 1
-                )
-            misfits.append(variant.premises)
-        if len(compiled) == MOST_VARIANTS:
-            return Choice(general, Premises(), misfits, variants.last_run, 0)
-        with compiler_lock:
-            if variants.compiled is compiled:  # or another thread has just added one
-                variants.compiled += (_compile(general, launch),)
-                save_variants(general.compiled)
+    for index in range(MOST_VARIANTS):
+        if index == len(variants.compiled):
+            with compiler_lock:
+                if index == len(variants.compiled):  # or another thread has just added one
+                    variants.compiled += (_compile(general, launch),)
+                    save_variants(general.compiled)
+        variant = variants.compiled[index]
+        if not any(launch.breaches(variant.premises)):
+            kernel = _kernel_of(general, variant)
+            return Choice(kernel, variant.premises, misfits, variants.latest, variant.number)
+        misfits.append(variant.premises)
+    return Choice(general, Premises(), misfits, variants.latest, 0)
 
 
 def _compile(general: JitKernel, launch: Observation) -> KernelVariant:
-    compiled, needs, library = general.compiled, general.compiled.needs, None
+    compiled, needs = general.compiled, general.compiled.needs
     earlier, lowered = needs.variants.compiled, needs.variants.lowered
     with target.targeting(architecture_of(compiled)):
         if earlier:
             facts = earlier[-1].facts.unified(launch, len(earlier) + 1)
         else:
             facts = _first_facts(compiled.library, lowered, launch)
-        if any(facts.premises):
-            library = lowered.specialised(compiled.library, facts.premises)
-            if not is_emulating():
-                library.get_cubin()  # before the disk cache is written
-    signature = ", ".join(map(str, compiled.argument_types))
-    return KernelVariant(f"variant {len(earlier) + 1} of {needs.name}({signature})", facts, library)
+        signature = f"{needs.name}({', '.join(map(str, compiled.argument_types))})"
+        variant = KernelVariant(needs.variants, signature, facts)
+        try:
+            if any(facts.premises):
+                variant.library = lowered.specialised(compiled.library, facts.premises)
+            if variant.library and not is_emulating():
+                variant.library.get_cubin()
+        except Exception as error:  # whatever it is, facts never decide whether a kernel compiles
+            variant.give_up(f"its own failed to compile with {type(error).__name__}: {error}")
+            warnings.warn(f"{signature}: {variant.remarks[-1]}", AddressSpaceWarning, stacklevel=1)
+    return variant
 
 
 def _first_facts(library: Any, lowered: Lowered, launch: Observation) -> LaunchFacts:
@@ -81,9 +91,7 @@ def _first_facts(library: Any, lowered: Lowered, launch: Observation) -> LaunchF
     if has_callbacks(library):
         return LaunchFacts.none("the code that it links has Python callbacks")
     usage = optimiser.usage_of(lowered.inlined)
-    linked = (
-        writable_variables(bytes(library.get_cubin().code)) if has_linked_files(library) else ()
-    )
+    linked = device_variables(bytes(library.get_cubin().code)) if has_linked_files(library) else ()
     for name in *usage.variables, *linked:
         if not _STATELESS.match(name):
             return LaunchFacts.none(f"all its launches have to share the variable {name}")
@@ -91,29 +99,30 @@ def _first_facts(library: Any, lowered: Lowered, launch: Observation) -> LaunchF
 
 
 def _kernel_of(general: JitKernel, variant: KernelVariant) -> JitKernel:
-    if variant.library is None:
-        return general
-    if not is_emulating() and variant not in general.fitted:
+    if variant.library and not is_emulating() and variant not in general.fitted:
         with compiler_lock, sparing_captures():
-            _fit(general, variant)
+            if variant not in general.fitted:
+                library, was_linked = variant.library, has_cubin(variant.library)
+                _fit(general, variant)
+                general.of_variant(variant).compiled.bind()
+                general.fitted.add(variant)
+                if variant.library is not library or not was_linked:
+                    save_variants(general.compiled)
     return general.of_variant(variant)
 
 
 def _fit(general: JitKernel, variant: KernelVariant) -> None:
     """A launch that fits the general code must fit a variant, which may want more registers."""
-    if variant in general.fitted:
-        return
     allowed, most = general.compiled.library.get_cufunc().attrs, 1
     for axis in "xyz":
         most *= variant.premises.ranges.get(f"ntid.{axis}", (1, MOST_THREADS))[1]
 
-    def fits(library: Any) -> bool:
-        needed = library.get_cufunc().attrs
+    def fits() -> bool:
+        needed = variant.library.get_cufunc().attrs
         is_as_resident = not general.binary.cooperative or needed.regs <= allowed.regs
         return is_as_resident and needed.maxthreads >= min(most, allowed.maxthreads)
 
-    if not fits(variant.library):
-        limited = with_register_limit(variant.library, allowed.regs)
-        variant.library = limited if fits(limited) else None  # `launch_bounds` overrule a limit
-    general.of_variant(variant).compiled.bind()
-    general.fitted.add(variant)
+    if not fits():
+        variant.library = with_register_limit(variant.library, allowed.regs)
+    if not fits():  # since `launch_bounds` overrule a limit
+        variant.give_up("its own takes too many registers")

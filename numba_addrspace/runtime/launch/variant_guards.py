@@ -48,9 +48,9 @@ class VariantGuards:
             functools.reduce(operator.or_, self._breaches(more)).require_any()
 
     def note_run(self, choice: Choice) -> None:
-        """Set `last_run`."""
-        self._code.object(choice.last_run)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(choice.last_run))
+        """Set `latest`."""
+        self._code.object(choice.latest)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(choice.latest))
         self._code.native("memset", address, choice.number, 1)
 
     def _breaches(self, premises: Premises) -> Iterator[Word]:

@@ -228,12 +228,16 @@ def test_a_factor_may_be_negative_in_disguise(factor):
         "from_the_end()",
         "4 * t // -1 + 15",
         "divmod(4 * t, -1)[0] + 15",
-        "int32(t * 0xFFFFFFFC + 15)",
         "int32((t * -4 + 15) & 0xFFFFFFFF)",
     ],
 )
 def test_a_product_may_be_in_disguise(index):
     assert_only_a_mask_keeps_the_load(index)
+
+
+def test_a_product_that_wraps_to_a_negative_one_keeps_the_load():
+    """The optimiser hides this truncation, so it needs no mask."""
+    assert all(has_the_load("int32(t * 0xFFFFFFFC + 15)", "pass", n, "i4[::1]") for n in (False, True))
 
 
 def test_an_index_may_be_read_back_with_the_other_sign():

@@ -29,7 +29,7 @@ def launch(kernel, size=8, factor=3, shape=(1, 8), start=0, in_place=False):
     kernel[shape](out := x if in_place else cuda.device_array(size, int), x, factor)
     assert out.copy_to_host().tolist() == (int(factor) * values[start:]).tolist()
     compiled = next(iter(getattr(kernel, "overloads", {}).values()), None)
-    return compiled and compiled.needs.variants.last_run[0]
+    return compiled and compiled.needs.variants.latest[0]
 
 
 @launches
@@ -47,6 +47,7 @@ def test_a_variant_prints_its_facts_and_why_others_were_dropped():
         "  x is aligned to 8 bytes",
         "  dropped that factor == 3: a launch had factor == 4",
     } <= {*second}
+    assert (first[0].endswith("int64):"), second[0].endswith(", which ran last:")) == (True, True)
     assert len(kernel.signatures) == len(kernel.overloads) == 1
 
 
@@ -54,11 +55,13 @@ def test_a_variant_prints_its_facts_and_why_others_were_dropped():
 @pytest.mark.parametrize("changing", ["size", "factor"])
 def test_a_thousand_values_take_few_variants_and_no_python(changing, in_python):
     kernel = nas.jit(scale)
-    for n in range(1, 1000):
-        given = {"size": n, "shape": (-(-n // 512), 512)} if changing == "size" else {}
-        launch(kernel, **given or {"factor": n**3}) if n % 37 == 1 else None
+    out, x = cuda.device_array(1000, int), cuda.to_device(np.arange(1000))
+    for n in range(1, 1001):
+        size, factor = (n, 5) if changing == "size" else (1000, n**3)
+        kernel[1 + size // 600, 1](out[:size], x, factor)
+    assert out.copy_to_host().tolist() == [factor * n for n in range(1000)]
     assert len(kernel.variants) <= 3
-    assert len(in_python) <= 4
+    assert len(in_python) <= 5
 
 
 ODD = [{"size": 9}, {"factor": -1}, {"shape": (3, 5)}, {"start": 1}, {"in_place": True}]
@@ -103,6 +106,41 @@ def test_reversed_views_overlap_by_their_lowest_address():
     assert "a launch had out overlapping x" in str(kernel.variants[-1])
 
 
+@launches
+def test_a_binder_tests_every_bit_of_an_alignment():
+    kernel, memory = nas.jit(scale), cuda.to_device(np.arange(32, dtype=np.uint8))
+    for start in 0, 0, 0, 8, 8, 4, 4, 1, 16:
+        kernel[1, 1](out := cuda.device_array(8, np.uint8), memory[start : start + 8], 1)
+        assert out.copy_to_host().tolist() == list(range(start, start + 8))
+        ran = next(each for each in kernel.variants if "ran last" in str(each))
+        assert ran.number == {0: 1, 8: 2, 4: 3, 1: 4, 16: 1}[start]
+
+
+@launches
+def test_forall_and_brackets_share_their_variants():
+    kernel, x = nas.jit(scale), cuda.to_device(np.arange(8))
+    kernel.forall(8, 8)(cuda.device_array(8, int), x, 3)
+    assert (kernel.signatures, len(kernel.variants)) == ([], 1)
+    assert launch(kernel) == 1
+    kernel.forall(8, 8)(x, x, 3)
+    assert (len(kernel.variants), "ld.global.nc" in ptx(kernel)) == (2, False)
+    kernel.recompile()
+    assert kernel.variants == []
+    launch(kernel), kernel.forall(8, 8)(x, x, 3)
+    assert len(kernel.variants) == 2
+
+
+@launches
+def test_a_variant_that_fails_to_compile_leaves_the_launch_to_the_general_code():
+    kernel = nas.jit(scale)
+    broken = mock.patch(
+        "numba_addrspace.optimiser.passes.raise_alignments", side_effect=KeyError(7)
+    )
+    with broken, pytest.warns(nas.AddressSpaceWarning, match="runs the general code.*KeyError: 7"):
+        launch(kernel)
+    assert "it runs the general code, since" in str(kernel.variants)
+
+
 def test_the_emulator_checks_a_variants_facts():
     kernel = nas.jit(scale)
     with nas.emulate(), mock.patch.object(VariantGuards, "require"):
@@ -126,6 +164,8 @@ def test_an_installed_kernel_has_variants_and_a_plain_one_none(request):
     plain[1, 1](np.zeros(1), np.zeros(1), 1)
     request.getfixturevalue("installed")
     assert (launch(installed), len(installed.variants), plain.variants) == (1, 1, [])
+    nas.install(specialize=False)
+    assert (launch(general := cuda.jit(scale)), general.variants) == (0, [])
 
 
 @launches
@@ -146,14 +186,19 @@ def test_the_disk_cache_keeps_the_variants(tmp_path, monkeypatch):
     monkeypatch.setattr("numba.cuda.core.config.CACHE_DIR", str(tmp_path))
     first, second, third = (nas.jit(scale, cache=True) for _ in range(3))
     assert [launch(first), launch(first, size=9)] == [1, 2]
-    with mock.patch("numba_addrspace.lowering.link.optimising.Lowered.specialised") as compiled:
+    with mock.patch("numba_addrspace.runtime.launch.variant_choice._compile") as compiled:
         second.compile(first.signatures[0])
-        assert str(second.variants) == str(first.variants)
         assert "ld.global.nc" not in ptx(second)
-    assert [launch(second, size=10), launch(second), launch(second, factor=0)] == [2, 1, 3]
+        assert [launch(second), launch(second, size=10)] == [1, 2]
+        assert (str(second.variants), compiled.called) == (str(first.variants), False)
+    assert launch(second, factor=0) == 3
     assert nas.report(second).accesses
     assert launch(third, factor=1) == 3
-    assert (compiled.called, sum(third.stats.cache_misses.values())) == (False, 0)
+    assert sum(third.stats.cache_misses.values()) == 0
+
+    full = mock.patch("numba_addrspace.compiler.kernels.save_again", side_effect=OSError("full"))
+    with full, pytest.warns(RuntimeWarning, match="a variant of scale is not cached: full"):
+        assert launch(third, in_place=True) == 4
 
 
 @pytest.mark.parametrize("backend", ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -168,7 +213,7 @@ def test_threads_compile_each_variant_once(backend):
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
-    assert 2 <= len({str(variant) for variant in kernel.variants}) == len(kernel.variants) <= 4
+    assert 2 <= len({str(each.premises) for each in kernel.variants}) == len(kernel.variants) <= 4
 
 
 @launches
@@ -200,6 +245,33 @@ def test_a_variant_can_be_compiled_while_a_library_captures(cupy):
 COUNTER = """__device__ int calls;
 extern "C" __device__ int count(int* result) { *result = ++calls; return 0; }"""
 DOUBLER = 'extern "C" __device__ int count(int* result) { *result = 2; return 0; }'
+
+
+TABLE = """__constant__ int table[2];
+extern "C" __device__ int count(int* result) { *result = table[threadIdx.x]; return 0; }"""
+
+
+@pytest.mark.parametrize(
+    ("link", "reason"),
+    [
+        (cuda.CUSource(COUNTER), "all its launches have to share the variable calls"),
+        (cuda.CUSource(TABLE), "all its launches have to share the variable table"),
+        (
+            cuda.CUSource(DOUBLER, setup_callback=print),
+            "the code that it links has Python callbacks",
+        ),
+    ],
+)
+def test_a_kernel_whose_module_has_state_gets_no_facts(link, reason):
+    counted = cuda.declare_device("count", "int32()", link=link)
+
+    @nas.jit
+    def kernel(out):
+        out[0] = counted()
+
+    with nas.emulate(), pytest.raises(nas.EmulationError, match="external function"):
+        kernel[1, 1](np.zeros(1))
+    assert f"no facts, since {reason}" in str(kernel.variants)
 
 
 @pytest.mark.gpu
