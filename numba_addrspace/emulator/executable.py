@@ -14,7 +14,7 @@ from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.machine.native import SERVICES
 from numba_addrspace.emulator.machine.state import MAX_LINES, pointer_to
 from numba_addrspace.emulator.memory import STATIC_REGIONS, aligned_bytes
-from numba_addrspace.optimiser.host_llvm import run_passes
+from numba_addrspace.optimiser.ir.host_llvm import run_passes
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.hardware import CONSTANT_BYTES, VECTOR_BYTES
 

@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from numba_addrspace.compiler.concurrency import once
-from numba_addrspace.optimiser.host_llvm import link, target_machine
+from numba_addrspace.optimiser.ir.host_llvm import link, target_machine
 
 _library_numbers = itertools.count()
 

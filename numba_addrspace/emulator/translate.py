@@ -43,7 +43,7 @@ _FEATURES = {"cudaCG": "cooperative groups", "bfloat16": "bfloat16", "fp8": "flo
 def translate(kernel: Any) -> Listing:
     """Return the listing of a kernel that numba-cuda has compiled."""
     premises, kernel = getattr(kernel, "premises", None), with_modules(kernel)
-    translation = _Translation(kernel, marks_calls=bool(premises))
+    translation = _Translation(kernel, is_variant=bool(premises))
     if premises:
         translation.specialise(kernel, premises)
     return Listing(
@@ -61,10 +61,10 @@ def translate(kernel: Any) -> Listing:
 
 
 class _Translation:
-    """With `marks_calls`, each call is in a frame that is still there once it is inlined."""
+    """If it `is_variant`, each call has a frame and each load a use, to outlast the optimiser."""
 
-    def __init__(self, kernel: Any, marks_calls: bool) -> None:
-        self._marks_calls, self._frames = marks_calls, itertools.count()
+    def __init__(self, kernel: Any, is_variant: bool) -> None:
+        self._is_variant, self._frames = is_variant, itertools.count()
         code = kernel.py_func.__code__
         self.lines = {Location(code.co_filename, code.co_firstlineno): 0}
         self.first_uses: dict[str, int] = {}
@@ -82,7 +82,7 @@ class _Translation:
         operations = {f"{STAND_IN}{n}": each.operation for n, each in enumerate(self.stand_ins)}
         # A listing has more lines than the GPU's code, and may be past a limit that that is within.
         with contextlib.suppress(optimiser.UnsupportedError):
-            inlined = optimiser.inline(texts, kernel.entry_name, keeps_dead_code=True)
+            inlined = optimiser.inline(texts, kernel.entry_name)
             self.texts = (
                 optimiser.for_emulator(inlined, premises, operations).replace(layout, ""),
             )
@@ -135,13 +135,17 @@ class _Translation:
                 return ""
             if callee.name not in self._defined and not _PORTABLE.fullmatch(callee.name):
                 return self._stand_in(instruction, callee.name, _describe(callee.name))
-            if callee.name in self._defined and self._marks_calls:
+            if callee.name in self._defined and self._is_variant:
                 return self._in_a_frame(instruction)
         elif isinstance(instruction, Assumption) or _may_be_undefined(instruction):
             return self._stand_in(instruction, opcode)
         elif opcode == "load" and getattr(instruction.type, "count", 0) > _MAX_RECORD_BYTES:
             limit = f"a record of more than {_MAX_RECORD_BYTES} bytes"
             raise EmulationError(f"the emulator cannot copy {limit} whole")
+        elif opcode == "load" and self._is_variant and not _is_variable(instruction.operands[0]):
+            keep = self._declared(optimiser.KEEP, "", ir.VoidType(), instruction.type)
+            bare = _METADATA.sub("", str(instruction).rstrip())
+            return f"{bare}\ncall void {keep}({instruction.type} {instruction.get_reference()})"
         elif opcode == "unreachable":
             return f"{self._stand_in(instruction, opcode)}\nunreachable"
         elif opcode == "alloca" and LOCAL_SYMBOL in instruction.name:
@@ -185,6 +189,13 @@ class _Translation:
             self._declarations[key] = name, f"declare {types[0]} {name}({parameters})"
             self.stand_ins.append(StandIn(operation, description, tuple(map(spell, types))))
         return self._declarations[key][0]
+
+
+def _is_variable(pointer: ir.Value) -> bool:
+    """Tell whether it is Numba's own slot for a variable, or a member of one."""
+    while isinstance(pointer, ir.GEPInstr):
+        pointer = pointer.pointer
+    return isinstance(pointer, ir.AllocaInstr) and LOCAL_SYMBOL not in pointer.name
 
 
 def _has_fixed_size(instruction: ir.Instruction) -> bool:

@@ -1,11 +1,12 @@
 """The passes between Numba's lowering and libNVVM. docs/internals.md says what each is for."""
 
-from numba_addrspace.optimiser.inlining import Inlined, inline
 from numba_addrspace.optimiser.intervals import Interval
-from numba_addrspace.optimiser.passes import Premises, Usage, for_emulator, for_gpu, usage_of
-from numba_addrspace.optimiser.ssa import UnsupportedError
+from numba_addrspace.optimiser.ir.inlining import Inlined, inline
+from numba_addrspace.optimiser.ir.ssa import UnsupportedError
+from numba_addrspace.optimiser.passes import KEEP, Premises, Usage, for_emulator, for_gpu, usage_of
 
 __all__ = [
+    "KEEP",
     "Inlined",
     "Interval",
     "Premises",

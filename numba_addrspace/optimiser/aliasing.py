@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from numba_addrspace.optimiser.effects import Effect, effect_of, origins, pointers_of
-from numba_addrspace.optimiser.ssa import Module, Node, Routine
+from numba_addrspace.optimiser.ir.ssa import Module, Node, Routine
 
 _MAY_BE_GLOBAL = "ptr", "ptr addrspace(1)"
 

@@ -1,31 +1,32 @@
-"""The same bits from every variant.
+"""Fusing products into sums, so that every variant gives the same bits.
 
-libNVVM and ptxas fuse a product into a sum or not by where the two end up, which depends on what
-is known. So we fuse before any fact is used, and give every other product and sum an explicit
-`.rn`, which they leave alone. They cannot simplify those either, so the exact rules are here too.
+libNVVM and ptxas fuse or not by where the two end up, which depends on what is known. So we fuse
+before any fact is used, and `rounding.py` keeps them from fusing any more. The exact rules by which
+they would have simplified first are here too.
 """
 
 import collections
 import math
+import re
 import struct
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from numba_addrspace.optimiser.ir.ssa import Node, Routine, constant, inline_ptx
 from numba_addrspace.optimiser.redundancy import eliminate_dead_code
-from numba_addrspace.optimiser.ssa import Module, Node, Routine, constant
 
-_ROUNDED = {
-    "float": {"fma": "__nv_fmaf_rn", "fadd": "__nv_fadd_rn", "fmul": "__nv_fmul_rn"},
-    "double": {"fma": "__nv_fma_rn", "fadd": "__nv_dadd_rn", "fmul": "__nv_dmul_rn"},
-}
+_FLOATS = "float", "double"
+_HALF = re.compile(r"(add|sub|mul)\.f16 \$0, \$1, \$2;")  # as `ir/inlining.py` writes it
 
 
-def contract(module: Module, function: Routine) -> None:
+def contract(function: Routine) -> None:
     """Decide each fusion as libNVVM mostly would."""
     for value in function.instructions():
         if value.opcode == "fptrunc":
             _shrink(value)
+        elif _of_halves(value) in ("add", "sub"):
+            _fuse_halves(value)
     function.replace(dict(filter(None, map(_simplified, function.instructions()))))
     eliminate_dead_code(function)
     uses = collections.Counter(x for value in function.instructions() for x in value.operands)
@@ -33,10 +34,22 @@ def contract(module: Module, function: Routine) -> None:
         block.instructions = [each for x in block.instructions for each in _fused(x, uses)]
     eliminate_dead_code(function)
 
-    for value in function.instructions():
-        if name := _ROUNDED.get(value.type, {}).get(value.opcode):
-            callee = module.library_function(name, value.type, *[value.type] * len(value.operands))
-            value.become(value.beside("call", value.type, *value.operands, detail=callee))
+
+def _of_halves(value: Node) -> str | None:
+    return found[1] if (found := _HALF.fullmatch(value.operation)) else None
+
+
+def _fuse_halves(total: Node) -> None:
+    for position in 0, 1:
+        if _of_halves(product := total.operands[position]) == "mul":
+            operands, names = [*product.operands, total.operands[1 - position]], ["$1", "$2", "$3"]
+            negation = ""
+            if _of_halves(total) == "sub":
+                negated = 0 if position else 2
+                negation, names[negated] = f".reg .b16 t; neg.f16 t, {names[negated]}; ", "t"
+            text = f"{{ {negation}fma.rn.f16 $0, {', '.join(names)}; }}"
+            total.operands, total.detail = operands, inline_ptx(text, "=h,h,h,h")
+            return
 
 
 def _shrink(cast: Node) -> None:
@@ -70,7 +83,7 @@ def _is_single(number: float) -> bool:
 
 def _simplified(value: Node) -> tuple[Node, Node] | None:
     """Make a product of a division by a power of 2, and return what stands for one by 1."""
-    if value.type not in _ROUNDED or value.opcode not in ("fmul", "fdiv"):
+    if value.type not in _FLOATS or value.opcode not in ("fmul", "fdiv"):
         return None
     x, y = value.operands
     is_power_of_2 = abs(math.frexp(divisor := _number(y))[0]) == 0.5
@@ -85,7 +98,7 @@ def _simplified(value: Node) -> tuple[Node, Node] | None:
 
 def _fused(value: Node, uses: Mapping[Node, int]) -> Iterator[Node]:
     """Yield an instruction, with a difference as a sum, and a sum as an "fma" if it can be one."""
-    if value.type in _ROUNDED and value.opcode in ("fadd", "fsub") and not _is_negation(value):
+    if value.type in _FLOATS and value.opcode in ("fadd", "fsub") and not is_negation(value):
         terms = [_term(value.operands[0], False), _term(value.operands[1], value.opcode == "fsub")]
         terms.sort(key=lambda term: (term[0].opcode != "fmul", uses[term[0]]))
         (first, is_negative), last = terms
@@ -100,16 +113,10 @@ def _fused(value: Node, uses: Mapping[Node, int]) -> Iterator[Node]:
     yield value
 
 
-def _is_negation(value: Node) -> bool:
+def is_negation(value: Node) -> bool:
+    """Tell whether it is `-x`, which LLVM 7 writes as a difference."""
     return value.opcode == "fsub" and value.operands[0].detail in ("-0.0", "-0.000000e+00")
 
 
 def _term(value: Node, is_negative: bool) -> tuple[Node, bool]:
-    return (
-        _term(value.operands[1], not is_negative) if _is_negation(value) else (value, is_negative)
-    )
-
-
-def is_rounded(value: Node) -> bool:
-    """Tell whether it is one of the calls that `contract` makes."""
-    return value.operation in _ROUNDED.get(value.type, {}).values()
+    return _term(value.operands[1], not is_negative) if is_negation(value) else (value, is_negative)

@@ -2,12 +2,20 @@
 
 from numba_addrspace.optimiser.effects import origins, pointers_of
 from numba_addrspace.optimiser.intervals import ANY, Interval, exact_result
+from numba_addrspace.optimiser.ir.ssa import (
+    INTEGER_OPERATORS,
+    SHIFTS,
+    WIDTHS,
+    Node,
+    Routine,
+    constant,
+)
 from numba_addrspace.optimiser.ranges import Lookup, Ranges
-from numba_addrspace.optimiser.ssa import INTEGER_OPERATORS, SHIFTS, WIDTHS, Node, Routine, constant
 
 _INT32, _UINT32, _COUNTS = ANY["i32"], Interval(0, 2**32 - 1), Interval(0, 31)
 _UNSIGNED = {"sdiv": "udiv", "srem": "urem", "ashr": "lshr"}
 _MODULAR = {"add", "sub", "mul", "shl", "and", "or", "xor", "select", "phi"}
+_TWIN = "twin"  # a flag of ours, on a 32-bit instruction whose operands are still wide
 _MASKS = {(1 << bits) - 1 for bits in (32, 48, 63)}
 
 
@@ -88,10 +96,10 @@ def _twin(
         both = range_of(operands[0]) | range_of(operands[-1])
         if opcode == "icmp" and _extension(both):
             predicate = value.detail if both.within(_INT32) else value.detail.replace("s", "u")
-            return value.beside(opcode, "i1", *operands, detail=predicate, flags=["narrow"]), ""
+            return value.beside(opcode, "i1", *operands, detail=predicate, flags=[_TWIN]), ""
         if both.within(_UINT32) or (opcode == "sitofp" and both.within(_INT32)):
             cast = "sitofp" if both.within(_INT32) else "uitofp"
-            return value.beside(cast, value.type, *operands, flags=["narrow"]), ""
+            return value.beside(cast, value.type, *operands, flags=[_TWIN]), ""
     if value.type != "i64" or opcode not in INTEGER_OPERATORS | _MODULAR:
         return None
     extension = _extension(own := ranges.of(value))
@@ -99,7 +107,7 @@ def _twin(
         extension = "zext" if own.within(_UINT32) else ""
     if not extension:
         return None
-    flags = ["narrow"]
+    flags = [_TWIN]
     if opcode in INTEGER_OPERATORS:
         a, b = map(range_of, operands)
         if opcode in SHIFTS and not b.within(_COUNTS):
@@ -136,8 +144,8 @@ def _truncate_operands(function: Routine) -> None:
     for block in function.blocks:
         instructions = []
         for value in block.instructions:
-            if "narrow" in value.flags:
-                value.flags = value.flags[1:]
+            if _TWIN in value.flags:
+                value.flags = tuple(flag for flag in value.flags if flag != _TWIN)
                 for position, operand in enumerate(value.operands):
                     if operand.type == "i64":
                         value.operands[position] = _low_half(value, operand, new := list[Node]())

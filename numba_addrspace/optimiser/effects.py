@@ -3,8 +3,8 @@
 import enum
 import re
 
-from numba_addrspace.optimiser.inlining import RANGE_TEST
-from numba_addrspace.optimiser.ssa import Node
+from numba_addrspace.optimiser.ir.inlining import RANGE_TEST
+from numba_addrspace.optimiser.ir.ssa import Node
 from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 
 _REGISTER = "llvm.nvvm.read.ptx.sreg."
@@ -16,7 +16,8 @@ _ATOMIC = re.compile(r"llvm\.nvvm\.atomic\..*")
 _COLLECTIVE = re.compile(r"llvm\.nvvm\.(bar|barrier0?|shfl|vote|match)\b.*|activemask\..*|// \w+")
 _PRIVATE = re.compile(
     rf"{_REGISTER}.*|llvm\.(?!nvvm\.).*|__nv_\w+|vprintf|__assertfail|{RANGE_TEST}.*"
-    r"|nas\.line|assume\..*|frame\..*"  # the emulator's
+    r"|_Z(?!.*(P|shfl)).*(6__half|13__nv_bfloat16).*_nbst"  # numba-cuda's C++ that takes no pointer
+    r"|nas\.line|assume\..*|frame\..*|keep"  # the emulator's
     r"|mov\.[^[]*|\{ \.reg \.b64 slot;.*"  # the last is how `raises.py` posts an exception
 )
 
@@ -51,8 +52,11 @@ def effect_of(value: Node) -> Effect:
     if value.opcode != "call":
         return Effect.UNKNOWN if value.opcode == "fence" else Effect.NONE
     callee = value.detail
-    is_arithmetic = callee.reference.startswith('asm "') and "[" not in callee.operation
-    if is_arithmetic or "readnone" in callee.attributes or _PRIVATE.fullmatch(callee.operation):
+    if (
+        callee.is_arithmetic
+        or "readnone" in callee.attributes
+        or _PRIVATE.fullmatch(callee.operation)
+    ):
         return Effect.NONE
     if _ATOMIC.fullmatch(value.operation):
         return Effect.ATOMIC

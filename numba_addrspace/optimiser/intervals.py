@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from numba_addrspace.optimiser.ssa import WIDTHS, Node
+from numba_addrspace.optimiser.ir.ssa import WIDTHS, Node
 
 
 class Interval(NamedTuple):

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 
 from numba_addrspace.optimiser.effects import pointers_of
 from numba_addrspace.optimiser.intervals import result
+from numba_addrspace.optimiser.ir.ssa import BasicBlock, Node, Routine, constant
+from numba_addrspace.optimiser.ir.syntax import element_type
 from numba_addrspace.optimiser.ranges import Ranges
-from numba_addrspace.optimiser.ssa import BasicBlock, Node, Routine, constant
-from numba_addrspace.optimiser.syntax import element_type
 from numba_addrspace.types.hardware import VECTOR_BYTES
 
 _SIZES = {"half": 2, "float": 4, "double": 8} | {f"i{8 * n}": n for n in (1, 2, 4, 8, 16)}

@@ -11,16 +11,20 @@ from numba_addrspace.optimiser import (
     range_loops,
     redundancy,
 )
+from numba_addrspace.optimiser.constancy import Literals, varying_values
 from numba_addrspace.optimiser.effects import special_register
-from numba_addrspace.optimiser.inlining import Inlined
 from numba_addrspace.optimiser.intervals import Interval
+from numba_addrspace.optimiser.ir.inlining import Inlined
+from numba_addrspace.optimiser.ir.parser import parse
+from numba_addrspace.optimiser.ir.printer import LIFETIME, print_module
+from numba_addrspace.optimiser.ir.ssa import Module, Routine
 from numba_addrspace.optimiser.multiples import raise_alignments, scale_offsets
-from numba_addrspace.optimiser.parser import parse
-from numba_addrspace.optimiser.printer import LIFETIME, print_module
 from numba_addrspace.optimiser.ranges import Ranges
-from numba_addrspace.optimiser.ssa import Module, Routine
+from numba_addrspace.optimiser.rounding import fix_rounding
 from numba_addrspace.optimiser.strided_loops import unroll_without_dividing
 from numba_addrspace.optimiser.trip_counts import expose_trip_counts
+
+KEEP = "keep"  # an operation that uses what a load gave, or LLVM would drop it with its fault
 
 
 class Premises(NamedTuple):
@@ -60,10 +64,13 @@ def for_gpu(source: Inlined, premises: Premises) -> str:
     for position, alignment in premises.alignments.items():
         module.kernel.arguments[position].flags += (f"align {alignment}",)
     for function in module.functions:
-        contraction.contract(module, function)
-        sensitive = hiding.sensitive_operands(function)
+        contraction.contract(function)
+        literals = Literals(function)
+        sensitive = hiding.sensitive_operands(module, function, literals)
         ranges, strided = _simplified(module, function, premises)
-        hiding.hide_constants(function, sensitive, ranges)
+        varying = varying_values(function)
+        hiding.hide_constants(function, sensitive, ranges, varying)
+        fix_rounding(module, function, literals, varying)
         unroll_without_dividing(module, function, strided, ranges)
         demotion.demote(function, ranges, read_only)
         redundancy.eliminate_dead_code(function)
@@ -76,7 +83,8 @@ def for_emulator(source: Inlined, premises: Premises, operations: Mapping[str, s
     module = _prepared(source, operations)
     for function in module.functions:
         for block in function.blocks:
-            block.instructions = [x for x in block.instructions if LIFETIME not in x.operation]
+            kept = (x for x in block.instructions if not x.operation.startswith((LIFETIME, KEEP)))
+            block.instructions = list(kept)
         ranges, strided = _simplified(module, function, premises)
         unroll_without_dividing(module, function, strided, ranges)
         demotion.demote(function, ranges, set())

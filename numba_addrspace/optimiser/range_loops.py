@@ -5,12 +5,12 @@ So lowering notes the variable, the stop and the step beside each test of the co
 arrives here as a call, which gives the analysis its bounds and then becomes a plain comparison.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
-from numba_addrspace.optimiser.inlining import RANGE_TEST
 from numba_addrspace.optimiser.intervals import ANY, Case, Interval
-from numba_addrspace.optimiser.ssa import BasicBlock, Node, Routine, constant
+from numba_addrspace.optimiser.ir.inlining import RANGE_TEST
+from numba_addrspace.optimiser.ir.ssa import BasicBlock, Node, Routine, constant
 
 _STEP = "step"  # a flag of ours on the addition: if it overflows, the loop is over
 
@@ -39,17 +39,38 @@ def sink_steps(function: Routine) -> None:
     """Move each step from a loop's header to its latches, where its variable is in range."""
     for test in list(filter(is_test, function.instructions())):
         _, variable, _, step = test.operands
-        for position, added in enumerate(variable.operands if variable.opcode == "phi" else ()):
-            if added.opcode == "add" and added.operands[0] is variable:
-                latch = variable.targets[position]
-                if (first := variable.targets.index(latch)) == position and added.operands[
-                    1
-                ] is step:
-                    added = added.beside("add", added.type, variable, step, flags=["nsw", _STEP])
-                    latch.instructions.insert(-1, added)
-                variable.operands[position] = (
-                    added if first == position else variable.operands[first]
+        if variable.opcode != "phi":
+            continue
+        incoming = dict(zip(variable.targets, variable.operands, strict=True))
+        for latch, added in incoming.items():
+            if (added.opcode, added.operands) == ("add", [variable, step]):
+                incoming[latch] = added.beside(
+                    "add", added.type, variable, step, flags=["nsw", _STEP]
                 )
+                latch.instructions.insert(-1, incoming[latch])
+        variable.operands = [incoming[block] for block in variable.targets]
+
+
+def literal_trips(header: BasicBlock) -> int | None:
+    """Return the length of a loop over a range of constants."""
+    for test in filter(is_test, header.instructions):
+        numbers = [
+            x.detail for x in (_start(test), *test.operands[2:]) if x and x.opcode == "constant"
+        ]
+        if len(numbers) == 3 and numbers[2]:
+            start, stop, step = numbers
+            return max(-((start - stop) // step), 0)
+    return None
+
+
+def _start(test: Node) -> Node | None:
+    """Return the first value of a loop's variable, unless more than its own steps changes that."""
+    variable = test.operands[1]
+    others = {x for x in variable.operands if not is_step(x)}
+    is_plain = (
+        variable.opcode == "phi" and len(others) == 1 and any(map(is_step, variable.operands))
+    )
+    return others.pop() if is_plain else None
 
 
 def bounds(test: Node, range_of: Callable[[Node], Interval]) -> Case:
@@ -74,31 +95,46 @@ def lower_tests(
             instructions += _lowered(value, at(block)) if is_test(value) else [value]
         block.instructions = instructions
     for value in filter(is_step, function.instructions()):
-        value.flags = value.flags[:-1]
+        value.flags = tuple(flag for flag in value.flags if flag != _STEP)
     return strided
 
 
-def _lowered(test: Node, range_of: Callable[[Node], Interval]) -> Iterator[Node]:
-    counted, variable, stop, step = test.operands
-    steps = list(filter(is_step, variable.operands)) if variable.opcode == "phi" else []
-    ends, by, type = range_of(stop), range_of(step), variable.type
-    last = Interval(ends.low + min(by.low + 1, 0), ends.high + max(by.high - 1, 0))
-    a, b = variable, stop
-    if not steps or (by.is_exact and not last.within(ANY[type])):  # to count needs no division
-        test.become(test.beside("or", "i1", counted, constant("i1", 0)))
-        yield test
-        return
-    if not last.within(ANY[type]):  # the last step may wrap around, and so does this difference
-        a, b = constant(type, 0), test.beside("sub", type, stop, variable)
-        yield b
-        for each in steps:
-            each.flags = (_STEP,)
+def _lowered(test: Node, range_of: Callable[[Node], Interval]) -> list[Node]:
+    """Return instructions, of which the last is the test itself.
 
-    below, above = (test.beside("icmp", "i1", a, b, detail=sign) for sign in ("slt", "sgt"))
-    if by.low < 0 < by.high:
-        rises = test.beside("icmp", "i1", step, constant(type, 0), detail="sgt")
-        yield from (below, above, rises)
-        test.become(test.beside("select", "i1", rises, below, above))
+    Stock takes a range whose `stop - start` overflows for an empty one, and so must every variant.
+    """
+    counted, variable, stop, step = test.operands
+    start, by, type, new = _start(test), range_of(step), variable.type, list[Node]()
+
+    def computed(opcode: str, type: str, *operands: Node, detail: str | None = None) -> Node:
+        new.append(test.beside(opcode, type, *operands, detail=detail))
+        return new[-1]
+
+    def is_before(a: Node, b: Node) -> Node:
+        below, above = (computed("icmp", "i1", a, b, detail=sign) for sign in ("slt", "sgt"))
+        if by.low >= 0 or by.high <= 0:
+            return below if by.low >= 0 else above
+        rises = computed("icmp", "i1", step, constant(type, 0), detail="sgt")
+        return computed("select", "i1", rises, below, above)
+
+    ends, starts = range_of(stop), range_of(start or variable)
+    last = Interval(ends.low + min(by.low + 1, 0), ends.high + max(by.high - 1, 0))
+    span = Interval(ends.low - starts.high, ends.high - starts.low)
+    is_unit = by.is_exact and abs(by.low) == 1
+    parts = []
+    if not start:
+        parts.append(counted)
+    elif is_unit or (last | span).within(ANY[type]):
+        parts.append(is_before(variable, stop))
     else:
-        test.become(below if by.low >= 0 else above)
-    yield test
+        if not span.within(ANY[type]):
+            parts.append(is_before(start, stop))
+        if by.is_exact:  # to count takes no division then
+            parts.append(counted)
+        else:  # the last step may wrap around, and so does this difference
+            parts.append(is_before(constant(type, 0), computed("sub", type, stop, variable)))
+            for each in filter(is_step, variable.operands):
+                each.flags = (_STEP,)
+    test.become(test.beside("and", "i1", parts[0], parts[-1]))
+    return [*new, test]

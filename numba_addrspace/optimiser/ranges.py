@@ -14,7 +14,7 @@ import numpy as np
 from numba_addrspace.optimiser import intervals, range_loops
 from numba_addrspace.optimiser.effects import origins, special_register
 from numba_addrspace.optimiser.intervals import ANY, FALSE, TRUE, Case, Interval, hull
-from numba_addrspace.optimiser.ssa import (
+from numba_addrspace.optimiser.ir.ssa import (
     INTEGER_OPERATORS,
     WIDTHS,
     BasicBlock,

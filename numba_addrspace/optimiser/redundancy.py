@@ -4,8 +4,8 @@ import collections
 from collections.abc import Hashable
 
 from numba_addrspace.optimiser.effects import is_pure
+from numba_addrspace.optimiser.ir.ssa import WIDTHS, BasicBlock, Node, Routine, constant
 from numba_addrspace.optimiser.ranges import Ranges
-from numba_addrspace.optimiser.ssa import WIDTHS, BasicBlock, Node, Routine, constant
 
 
 def forward_members(function: Routine) -> None:

@@ -4,17 +4,18 @@ libNVVM would divide to count their trips, so as to unroll them. To have four lo
 no count: run four copies of the body while there is room for four steps, and then the loop itself.
 """
 
+import re
 from typing import Any
 
-from numba_addrspace.optimiser.contraction import is_rounded
 from numba_addrspace.optimiser.effects import Effect, effect_of, is_pure
 from numba_addrspace.optimiser.intervals import ANY, Interval, exact_result
+from numba_addrspace.optimiser.ir.ssa import BasicBlock, Module, Node, Routine, constant
 from numba_addrspace.optimiser.range_loops import RangeLoop
 from numba_addrspace.optimiser.ranges import Ranges
-from numba_addrspace.optimiser.ssa import BasicBlock, Module, Node, Routine, constant
 
 _COPIES = 4
 _MOST_INSTRUCTIONS = 80  # in a body that is worth copying
+_LONG = re.compile(r"__nv_\w+(?<!_rn)")  # libdevice's functions, but for rounded arithmetic
 
 Copy = dict[Any, Any]  # of each block and instruction of a loop
 
@@ -42,17 +43,19 @@ def _is_worth_copying(loop: RangeLoop, body: list[BasicBlock], ranges: Ranges) -
     *before, branch = loop.header.instructions
     values = [value for block in body[1:] for value in block.instructions]
     exits = [(block, target) for block in body for target in block.successors if target not in body]
+    edges = zip(loop.variable.operands, loop.variable.targets, strict=False)
     return (
         ranges.at(loop.header)(loop.step).low >= 0
         and (branch.opcode, branch.operands) == ("br", [loop.test])
         and exits == [(loop.header, branch.targets[1])]
-        and all(map(is_pure, before))
-        and loop.variable in before
+        and all(is_pure(value) or value.operation == "nas.line" for value in before)
+        and loop.variable in loop.header.phis()
+        and all(x.operands == [loop.variable, loop.step] for x, block in edges if block in body)
         and {loop.stop, loop.step}.isdisjoint([*before, *values])
         and any(value.opcode == "load" for value in values)
         and len(values) <= _MOST_INSTRUCTIONS
         and all(effect_of(value) in (Effect.NONE, Effect.ATOMIC) for value in values)
-        and all(is_rounded(value) for value in values if value.operation.startswith("__nv_"))
+        and not any(_LONG.fullmatch(value.operation) for value in values)
     )
 
 

@@ -5,8 +5,8 @@ test is of `j` less its start.
 """
 
 from numba_addrspace.optimiser.intervals import ANY, Interval
+from numba_addrspace.optimiser.ir.ssa import Node, Routine, constant
 from numba_addrspace.optimiser.ranges import Ranges
-from numba_addrspace.optimiser.ssa import Node, Routine, constant
 
 _MOST_TRIPS = 32  # a longer loop would not be unrolled whole, and would only gain a counter
 

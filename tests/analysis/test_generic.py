@@ -3,12 +3,14 @@
 import inspect
 import pickle
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
 from numba import cuda, float32, from_dtype
 
 import numba_addrspace as nas
+from numba_addrspace.lowering.link import optimising
 from tests.analysis.refusals import TWO_ARRAYS, Cases, assert_refused
 from tests.compiler import foreign
 from tests.support import launches
@@ -137,7 +139,9 @@ def marked(mark, *functions):
 @pytest.mark.parametrize("name", generic)
 def test_the_report_and_strict_agree_on_why(name):
     kernel, pattern, signature = generic[name]
-    accesses = nas.compile(kernel, signature, cc=(9, 0)).report().generic
+    # Behind our optimiser, NVVM finds a space that only a signature has erased.
+    with mock.patch(f"{optimising.__name__}.is_optimised", return_value=name != "plain_parameters"):
+        accesses = nas.compile(kernel, signature, cc=(9, 0)).report().generic
     assert accesses
     (why,) = {access.why for access in accesses}
     assert re.match(pattern, why), why

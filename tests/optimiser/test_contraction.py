@@ -8,13 +8,15 @@ import pytest
 from numba import cuda, float32
 
 import numba_addrspace as nas
-from tests.optimiser.support import ptx, run
+from tests.optimiser.support import launched, ptx, run
 from tests.support import build, launches
 
 FLOATS = np.zeros(4, np.float32)
 
 
 def arithmetic(code):
+    """A product needs no `.rn` if every sum has one."""
+    code = code.replace("mul.rn.", "mul.")
     return collections.Counter(re.findall(r"\b((?:fma|mul|add|sub|div)[.\w]*\.f\d\d)\b", code))
 
 
@@ -28,17 +30,35 @@ def product(x, y):
     [
         ("x * y + z", {"fma.rn.f32": 1}),
         ("z - product(x, y)", {"fma.rn.f32": 1}),
-        ("x**2 + y**2", {"fma.rn.f32": 1, "mul.rn.f32": 1}),
+        ("x**2 + y**2", {"fma.rn.f32": 1, "mul.f32": 1}),
         ("x / float32(4) + z", {"fma.rn.f32": 1}),
         ("x * float32(1) - z", {"add.rn.f32": 1}),
-        ("x * 0.5", {"mul.rn.f32": 1}),
-        ("x * 0.1", {"mul.rn.f64": 1}),
+        ("x * 0.5", {"mul.f32": 1}),
+        ("x * 0.1", {"mul.f64": 1}),
     ],
 )
-def test_every_product_and_sum_says_how_it_rounds(expression, expected):
+def test_every_sum_says_how_it_rounds(expression, expected):
     names = {"product": product, "float32": float32}
     exec(f"def kernel(a):\n    x, y, z = a[0], a[1], a[2]\n    a[3] = {expression}", names)
     assert arithmetic(build(names["kernel"], (FLOATS,)).ptx) == expected
+
+
+@launches
+@pytest.mark.parametrize("n", [0, 1])
+def test_halves_are_fused_whether_or_not_their_product_has_another_use(n):
+    def kernel(a, b, n):
+        product = a[0] * a[1]
+        if n > 0:
+            a[2] = product
+        b[0], b[1], b[2] = product + b[0], product - b[1], b[2] - product
+
+    a, b = np.array([1.5, 3, 0], np.float16), np.array([1, 2, 3], np.float16)
+    kernel, (_, b) = launched(kernel, (1, 1), a, b, n)
+    assert b.tolist() == [5.5, 2.5, -1.5]
+    assert "b is apart" in str(kernel.variants)
+    assert arithmetic(*kernel.inspect_lto_ptx().values()) == collections.Counter(
+        {"fma.rn.f16": 3, "mul.f16": n}
+    )
 
 
 def carried(out, a, n, scale):
@@ -58,7 +78,11 @@ def test_all_variants_and_the_general_code_have_the_same_bits(fastmath):
     run(used, (1, 64), out, a, 2, 7)
     results = [run(kernel, (1, 64), out, a, 3, 1)[0] for kernel in (fresh, used, general)]
     assert results[0].tobytes() == results[1].tobytes() == results[2].tobytes()
-    assert all(".rn" in each for k in (fresh, used, general) for each in arithmetic(ptx(k)))
+    assert all(
+        ".rn" in each or "mul" in each
+        for k in (fresh, used, general)
+        for each in arithmetic(ptx(k))
+    )
 
 
 @launches

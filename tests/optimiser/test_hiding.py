@@ -8,7 +8,7 @@ import pytest
 from numba import cuda, float32, int32
 
 import numba_addrspace as nas
-from tests.optimiser.support import launched, ptx, run, sass
+from tests.optimiser.support import count, launched, ptx, run, sass
 from tests.support import build, launches
 
 
@@ -24,6 +24,37 @@ def test_an_approximation_of_a_known_integer_is_left_to_the_gpu():
     assert result == launched(logarithm, (1, 1), out, 4, fastmath=True, specialize=False)[1][0]
     with mock.patch("numba_addrspace.optimiser.hiding.hide_constants"):
         assert "MUFU.LG2" not in sass(launched(logarithm, (1, 1), out, 4, fastmath=True)[0])
+
+
+@launches
+@pytest.mark.parametrize("space", ["shared", "global"])
+def test_a_constant_is_followed_through_memory(space):
+    is_shared = space == "shared"
+
+    def kernel(out, words, n):
+        floats = cuda.shared.array(1, float32) if is_shared else out
+        floats[0] = float32(n) + float32(0.7)
+        out[1] = math.log(floats[0])
+        words[1] = n
+        words[0] = words[2] << words[1]
+
+    args = np.zeros(2, np.float32), np.ones(3, int), 70
+    kernel, (_, words) = launched(kernel, (1, 1), *args, fastmath=True)
+    assert ("MUFU.LG2" in sass(kernel), count(kernel, r"st\.global\.[ub]64")) == (True, 2)
+    assert words.tolist() == [0, 70, 1]
+
+
+def test_a_loop_of_literals_still_folds():
+    def kernel(a, words):
+        shift, factorial = 0, 1.0
+        for k in range(1, 6):
+            factorial *= k
+            a[k] = a[k] * (1 / factorial) + math.log(float32(k))
+            words[k] = words[0] >> shift
+            shift += 8
+
+    code = build(kernel, (np.zeros(6), np.zeros(6, int)), fastmath=True)
+    assert ("MUFU" in code.sass, "nctaid" in code.ptx) == (False, False)
 
 
 @launches

@@ -6,6 +6,7 @@ import numpy as np
 from numba import cuda
 
 import numba_addrspace as nas
+from tests.device.test_pipelines import DATA, reverse_rows
 from tests.optimiser.support import launched
 from tests.support import build, launches
 
@@ -37,6 +38,30 @@ def test_a_call_tree_that_doubles_is_not_inlined_whole():
     (text,) = lowered.general
     assert text.count("\ndefine ") > 1
     assert text.count("\n") < 20_000
+
+
+def test_a_large_local_array_is_cleared_by_one_store():
+    def kernel(a):
+        table = cuda.local.array((64, 64), np.float32)
+        table[a[0], 1] = 2
+        a[1] = table[a[2], a[3]]
+
+    (text,) = build(kernel, (np.zeros(4, int),))._kernel.needs.variants.lowered.general
+    assert text.count(" store ") == 3
+
+
+@launches
+def test_a_string_is_only_text():
+    def kernel(a):
+        if a[0]:
+            print("me@llvm.org passed byval", a[0])
+
+    assert "no facts" not in str(launched(kernel, (1, 1), np.zeros(1))[0].variants)
+
+
+def test_variables_are_promoted_though_a_call_comes_before_their_slots():
+    code = build(reverse_rows("bulk"), (DATA, DATA[None]))
+    assert "alloca" not in code._kernel.needs.variants.lowered.general[0]
 
 
 def test_line_information_still_names_an_inlined_function():

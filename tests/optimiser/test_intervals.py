@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from numba_addrspace.optimiser.intervals import Interval, causes, result
-from numba_addrspace.optimiser.ssa import Node
+from numba_addrspace.optimiser.ir.ssa import Node
 
 ENDS = st.integers(-128, 127) | st.sampled_from([-128, -2, -1, 0, 1, 2, 7, 8, 127])
 INTERVALS = st.tuples(ENDS, ENDS).map(lambda ends: Interval(*sorted(ends)))

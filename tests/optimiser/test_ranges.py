@@ -6,6 +6,7 @@ from numba import cuda, float32, int32, int64
 
 import numba_addrspace as nas
 from benchmarks.kernels import block_sort
+from numba_addrspace.emulator.translate import translate
 from tests.optimiser.support import count, launched, ptx, run, sass
 from tests.support import build, instructions, launches
 from tests.tiers import covering
@@ -99,6 +100,34 @@ def test_a_grid_stride_is_unrolled_with_no_division_in_any_variant():
             out = run(kernel, (3, 2), np.zeros(6, int), a)[0]
             assert out.tolist() == [products[t::6].sum() for t in range(6)]
             assert (count(kernel, "div|rem"), count(kernel, r"ld\.global")) == (0, 5)
+
+
+@launches
+def test_the_emulator_runs_the_unrolled_loop_too():
+    kernel, _ = launched(stride_by_the_grid, (3, 2), np.zeros(6, int), np.arange(50))
+    (compiled,) = kernel.overloads.values()
+    (text,) = translate(compiled.last_run()).modules
+    assert (text.count(" = load i64"), "phi i32" in text, "div" in text) == (10, True, False)
+
+
+@launches
+def test_a_body_may_advance_its_own_iterator():
+    def every_other(out, a):
+        indices = iter(range(cuda.grid(1), out.size, cuda.gridsize(1)))
+        for i in indices:
+            out[i] = a[i]
+            for _ in indices:
+                break
+
+    out = launched(every_other, (3, 1), np.zeros(12, int), np.ones(12, int))[1][0]
+    assert out.tolist() == [1, 1, 1, 0, 0, 0] * 2
+
+
+@launches
+def test_a_range_that_is_too_long_for_its_type_is_as_empty_as_in_stock():
+    args = np.zeros(2, int), *np.int32([-(10**9), 2 * 10**9, 10**8])
+    for jit in cuda.jit, nas.jit, nas.jit(specialize=False):
+        assert run(jit(summed), (1, 1), *args)[0].tolist() == [0, 0]
 
 
 def summed(out, start, stop, step):

@@ -237,7 +237,9 @@ def test_a_product_may_be_in_disguise(index):
 
 def test_a_product_that_wraps_to_a_negative_one_keeps_the_load():
     """The optimiser hides this truncation, so it needs no mask."""
-    assert all(has_the_load("int32(t * 0xFFFFFFFC + 15)", "pass", n, "i4[::1]") for n in (False, True))
+    assert all(
+        has_the_load("int32(t * 0xFFFFFFFC + 15)", "pass", n, "i4[::1]") for n in (False, True)
+    )
 
 
 def test_an_index_may_be_read_back_with_the_other_sign():

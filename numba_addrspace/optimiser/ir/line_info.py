@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from numba_addrspace.optimiser.ssa import Module
-from numba_addrspace.optimiser.syntax import fields
+from numba_addrspace.optimiser.ir.ssa import Module
+from numba_addrspace.optimiser.ir.syntax import fields
 
 _KEPT_FIELDS = {
     "DILocation": "line column scope inlinedAt",

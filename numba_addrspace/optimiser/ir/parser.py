@@ -5,8 +5,8 @@ import functools
 import re
 from collections.abc import Mapping
 
-from numba_addrspace.optimiser.inlining import SEALED, Inlined
-from numba_addrspace.optimiser.ssa import (
+from numba_addrspace.optimiser.ir.inlining import SEALED, WHOLE, Inlined
+from numba_addrspace.optimiser.ir.ssa import (
     CASTS,
     FLOAT_OPERATORS,
     INTEGER_OPERATORS,
@@ -19,7 +19,7 @@ from numba_addrspace.optimiser.ssa import (
     UnsupportedError,
     constant,
 )
-from numba_addrspace.optimiser.syntax import NAME, bracketed, element_type, fields, split_type
+from numba_addrspace.optimiser.ir.syntax import NAME, bracketed, element_type, fields, split_type
 
 _FLAGS = {"nsw", "nuw", "exact", "inbounds", "volatile", "atomic", "weak"}
 _FLAGS |= {"fast", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn"}
@@ -233,6 +233,8 @@ class _FunctionParser:
         arguments, after = bracketed(found[3])
         reference = found[1].replace(SEALED, "", 1) if found[2] is None else found[1]
         name = reference[1:].strip('"') if found[2] is None else found[2]
+        if name == WHOLE:
+            return Node("bitcast", type, [self._typed(arguments[1:-1])])
         callee = Callee(reference, self._operations.get(name, name), self._attributes(after))
         opcode = callee.operation if callee.operation in INTEGER_OPERATORS else "call"
         return Node(opcode, type, list(map(self._typed, fields(arguments[1:-1]))), callee)

@@ -7,9 +7,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from numba_addrspace.optimiser.inlining import Inlined
-from numba_addrspace.optimiser.line_info import metadata_for_llvm_7
-from numba_addrspace.optimiser.ssa import (
+from numba_addrspace.optimiser.ir.inlining import Inlined
+from numba_addrspace.optimiser.ir.line_info import metadata_for_llvm_7
+from numba_addrspace.optimiser.ir.ssa import (
     CASTS,
     FLOAT_OPERATORS,
     INTEGER_OPERATORS,
@@ -20,7 +20,7 @@ from numba_addrspace.optimiser.ssa import (
     Routine,
     UnsupportedError,
 )
-from numba_addrspace.optimiser.syntax import NAME, address_space, element_type, for_llvm_7
+from numba_addrspace.optimiser.ir.syntax import NAME, address_space, element_type, for_llvm_7
 
 LIFETIME = "llvm.lifetime."
 

@@ -32,6 +32,20 @@ class Callee(NamedTuple):
         """Whether its `operation` is PTX."""
         return self.reference.startswith("asm ")
 
+    @property
+    def is_arithmetic(self) -> bool:
+        """Whether it is inline PTX that has no side effect and no address."""
+        return (
+            self.is_inline_ptx
+            and "asm sideeffect" not in self.reference
+            and "[" not in self.operation
+        )
+
+
+def inline_ptx(text: str, constraints: str) -> Callee:
+    """Return PTX that depends on its operands alone."""
+    return Callee(f'asm "{text}", "{constraints}"', text, "nounwind readnone")
+
 
 @dataclass(eq=False, slots=True)
 class Node:
