@@ -27,7 +27,9 @@ class Strays:
     def home(self, site: Site, instruction: MemoryInstruction) -> Site:
         """Return the site of `instruction`, which seems to be at `site`."""
         # Any line may spill, or hand a value over through a generic pointer.
-        is_zero_fill = instruction.op == "store" and instruction.operands.endswith("RZ")
+        is_zero_fill = instruction.op == "store" and (
+            instruction.operands.endswith("RZ") or site.position == 0  # where one with no line is
+        )
         if instruction.space is GENERIC or (instruction.space is LOCAL and not is_zero_fill):
             return site
         return self._nearest(site, instruction.op, instruction.space)

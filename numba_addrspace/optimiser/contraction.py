@@ -17,7 +17,7 @@ from numba_addrspace.optimiser.ir.ssa import Node, Routine, constant, inline_ptx
 from numba_addrspace.optimiser.redundancy import eliminate_dead_code
 
 _FLOATS = "float", "double"
-_HALF = re.compile(r"(add|sub|mul)\.f16 \$0, \$1, \$2;")  # as `ir/inlining.py` writes it
+_HALF = re.compile(r"(add|sub|mul)\.f16 \$0, \$1, \$2;")  # as `ir/sealing.py` writes it
 
 
 def contract(function: Routine) -> None:

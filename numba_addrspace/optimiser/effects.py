@@ -3,7 +3,7 @@
 import enum
 import re
 
-from numba_addrspace.optimiser.ir.inlining import RANGE_TEST
+from numba_addrspace.optimiser.ir.sealing import RANGE_TEST
 from numba_addrspace.optimiser.ir.ssa import Node
 from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 

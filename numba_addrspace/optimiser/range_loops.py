@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from numba_addrspace.optimiser.intervals import ANY, Case, Interval
-from numba_addrspace.optimiser.ir.inlining import RANGE_TEST
+from numba_addrspace.optimiser.ir.sealing import RANGE_TEST
 from numba_addrspace.optimiser.ir.ssa import BasicBlock, Node, Routine, constant
 
 _STEP = "step"  # a flag of ours on the addition: if it overflows, the loop is over

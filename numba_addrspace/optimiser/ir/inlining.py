@@ -7,43 +7,26 @@ use instructions that libNVVM does not know, or draw conclusions from overflow.
 import collections
 import graphlib
 import itertools
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from numba_addrspace._numba import define_stock_atomics
 from numba_addrspace.optimiser.ir import host_llvm
+from numba_addrspace.optimiser.ir.sealing import DECLARATION, DEFINITION, completed, sealed
 from numba_addrspace.optimiser.ir.ssa import Declaration, UnsupportedError
 from numba_addrspace.optimiser.ir.syntax import NAME, bracketed, fields, split_type
 
-SEALED = "sealed."  # before an intrinsic's name, or LLVM would upgrade it to its own dialect
-RANGE_TEST = "nas.in_range."  # and a type: see `range_loops.py`
-WHOLE = "nas.whole"  # returns its argument, a large array that SROA would split access by access
-
-_MOST_SPLIT = 32  # elements
 _ROUNDS = 3  # an iterator points to its state, and one such as `enumerate`'s holds another
 _MOST_COPIED = 20_000  # lines that inlining one function may add
 _MOST_LINES = 60_000  # in the end. Such a kernel gains little, and would wait for Python
 
-_DEFINITION = re.compile(rf"^define [^@\n]*@({NAME})(\([^\n]*)(.*?)^\}}", re.MULTILINE | re.DOTALL)
-_DECLARATION = re.compile(rf"^declare ([^@\n]*)@({NAME})(\(.*)", re.MULTILINE)
 _RESULT_ATTRIBUTES = re.compile(r"(noalias|nonnull|signext|zeroext) ")
 _CALL = re.compile(rf"\bcall [^@\n]*@({NAME})\(")
-_INTRINSIC = re.compile(r'@"(?=llvm\.(?!dbg\.))')
-_ARRAY = re.compile(rf"^ *(%{NAME}) = (alloca ((?:\[\d+ x )+).*)", re.MULTILINE)
-_ALLOCATION = re.compile(rf"^ *%{NAME} = alloca (?!.*, i\d+ %).*\n", re.MULTILINE)
-_HALF_OPERATOR = re.compile(
-    r'^declare i32 @"(_Z(?:(pl|mi|ml)RK6__halfS1|L6__h(add|sub|mul)6__halfS)__nbst)".*',
-    re.MULTILINE,
-)
 _UNSUPPORTED = {
     r"^!\d+ = .*emissionKind: FullDebug": "debug code",
     r"^(define|declare) .* byval\b": "a `byval` argument",
 }
-_FOR_NVVM = re.compile(r'^(!nvvm\.annotations|@"llvm\.used") = .*', re.MULTILINE)
 _LINE_INFORMATION = re.compile(r",? !dbg !\d+|^!llvm\.\S+ = .*|.*call void @.llvm\.dbg.*", re.M)
-_NOTED_TEST = re.compile(rf"^ *(%{NAME}) = ; in range\((i\d+) (.*)\)\n(.*)", re.MULTILINE)
 
 
 class Inlined(NamedTuple):
@@ -57,24 +40,22 @@ class Inlined(NamedTuple):
 
 def inline(texts: Sequence[str], entry: str) -> Inlined:
     """Return the kernel `entry` with its callees inlined, and its variables in registers."""
-    own, *others = (
-        _HALF_OPERATOR.sub(_half_operator, define_stock_atomics(text)) for text in texts
-    )
+    own, *others = map(completed, texts)
     texts = [own, *sorted(others, key=_names_defined)]
     whole = "\n".join(texts)
     for pattern, what in _UNSUPPORTED.items():
         if re.search(pattern, whole, re.MULTILINE):
             raise UnsupportedError(what)
 
-    definitions = {found[1].strip('"'): found for found in _DEFINITION.finditer(whole)}
+    definitions = {found[1].strip('"'): found for found in DEFINITION.finditer(whole)}
     parameters = bracketed(definitions[entry][2])[0]
     wrappers = [entry, *(f"{entry}.{n}" for n in range(_ROUNDS))]
-    sealed = [*map(_sealed, texts)]
-    sealed[0] += "".join(_wrapper(*pair, parameters) for pair in itertools.pairwise(wrappers))
+    modules = [*map(sealed, texts)]
+    modules[0] += "".join(_wrapper(*pair, parameters) for pair in itertools.pairwise(wrappers))
     try:
         if "!dbg" in whole:  # with which the parser aborts on invalid IR, and does not raise
-            host_llvm.link(*(_LINE_INFORMATION.sub("", text) for text in sealed))
-        module = host_llvm.link(*sealed)
+            host_llvm.link(*(_LINE_INFORMATION.sub("", text) for text in modules))
+        module = host_llvm.link(*modules)
     except RuntimeError as error:  # libNVVM will say what is wrong, if anything is
         raise UnsupportedError("IR that only libNVVM accepts") from error
 
@@ -95,55 +76,9 @@ def inline(texts: Sequence[str], entry: str) -> Inlined:
     return Inlined(text, entry, dict(_declarations(whole)), _annotations(texts, entry))
 
 
-def _half_operator(declaration: re.Match[str]) -> str:
-    """numba-cuda links C++ for these, where we could not say whether a product is to be fused."""
-    name, mangled, spelled = declaration.groups()
-    operation = spelled or {"pl": "add", "mi": "sub", "ml": "mul"}[mangled]
-    return f"""define linkonce_odr i32 @"{name}"(i16* %result, i16* %a, i16* %b) {{
-entry:
-  %x = load i16, i16* %a
-  %y = load i16, i16* %b
-  %z = call i16 asm "{operation}.f16 $0, $1, $2;", "=h,h,h"(i16 %x, i16 %y) readnone
-  store i16 %z, i16* %result
-  ret i32 0
-}}"""
-
-
-def _allocations_first(definition: re.Match[str]) -> str:
-    """SROA promotes only those of the first block, which inlining a call before them would end."""
-    label = re.search(r":\n", definition[3])
-    start = definition.start(3) - definition.start() + (label.end() if label else 0)
-    head, rest = definition[0][:start], definition[0][start:]
-    return "".join([head, *_ALLOCATION.findall(rest), _ALLOCATION.sub("", rest)])
-
-
 def _names_defined(text: str) -> list[str]:
     """Numba lists modules in the order of a set, and numbers functions as it meets them."""
-    return [re.sub(r"B\d+v\d+", "", name) for name, *_ in _DEFINITION.findall(text)]
-
-
-def _sealed(text: str) -> str:
-    """Nothing that is only declared may be moved, copied or merged, since it might be a barrier."""
-    text = _INTRINSIC.sub(f'@"{SEALED}', _FOR_NVVM.sub("", text))
-    text = _DECLARATION.sub(lambda found: f"{found[0]} convergent nomerge", text)
-    text = text.replace("\ndefine linkonce_odr ", "\ndefine weak_odr ")  # or its place would matter
-    declarations, counter = dict[str, None](), itertools.count()
-
-    def noted_test(found: re.Match[str]) -> str:
-        result, type, operands, test = found.groups()
-        counted, callee = f"%counted.{next(counter)}", f"i1 @{RANGE_TEST}{type}"
-        declarations[f"declare {callee}(i1, {type}, {type}, {type}) convergent"] = None
-        return f"{counted} = {test}\n{result} = call {callee}(i1 {counted}, {type} {operands})"
-
-    def kept_whole(found: re.Match[str]) -> str:
-        if math.prod(map(int, re.findall(r"\d+", found[3]))) <= _MOST_SPLIT:
-            return found[0]
-        declarations[f"declare ptr @{WHOLE}(ptr)"], slot = None, f"%whole.{next(counter)}"
-        return f"{slot} = {found[2]}\n{found[1]} = call ptr @{WHOLE}(ptr {slot})"
-
-    text = _DEFINITION.sub(_allocations_first, text)
-    text = _ARRAY.sub(kept_whole, _NOTED_TEST.sub(noted_test, text))
-    return "\n".join([text, *declarations, ""])
+    return [re.sub(r"B\d+v\d+", "", name) for name, *_ in DEFINITION.findall(text)]
 
 
 def _wrapper(callee: str, name: str, parameters: str) -> str:
@@ -173,7 +108,7 @@ def _worth_inlining(definitions: dict[str, re.Match[str]]) -> Iterator[str]:
 
 
 def _declarations(text: str) -> Iterator[tuple[str, Declaration]]:
-    for found in _DECLARATION.finditer(text):
+    for found in DECLARATION.finditer(text):
         parameters = fields(bracketed(found[3])[0][1:-1])
         types = [p if p == "..." else split_type(p)[0] for p in parameters]
         yield (

@@ -5,7 +5,8 @@ import functools
 import re
 from collections.abc import Mapping
 
-from numba_addrspace.optimiser.ir.inlining import SEALED, WHOLE, Inlined
+from numba_addrspace.optimiser.ir.inlining import Inlined
+from numba_addrspace.optimiser.ir.sealing import SEALED, WHOLE
 from numba_addrspace.optimiser.ir.ssa import (
     CASTS,
     FLOAT_OPERATORS,

@@ -100,7 +100,9 @@ def storing(value):
 
 def test_a_damaged_entry_is_rebuilt_and_a_whole_one_is_not(cache, monkeypatch):
     compiles, build = [], offline.build
-    monkeypatch.setattr(offline, "build", lambda *args: compiles.append(args) or build(*args))
+    monkeypatch.setattr(
+        offline, "build", lambda *args, **mode: compiles.append(args) or build(*args, **mode)
+    )
     first = storing((9, 0), 7)
     assert storing((9, 0), 7) is first
     (entry,) = cache.iterdir()
