@@ -24,7 +24,7 @@ def scale_offsets(function: Routine, ranges: Ranges) -> None:
         instructions: list[Node] = []
         for value in block.instructions:
             if value.opcode == "getelementptr" and value.detail == "i8":
-                terms = _terms(value.operands[1])
+                terms = terms_of(value.operands[1])
                 size = math.gcd(VECTOR_BYTES // 2, *(factor for _, factor in terms))
                 if size > 1:
                     index = _sum(
@@ -35,10 +35,10 @@ def scale_offsets(function: Routine, ranges: Ranges) -> None:
         block.instructions = instructions
 
 
-def _terms(offset: Node, depth: int = 8) -> list[tuple[Node, int]]:
+def terms_of(offset: Node, depth: int = 8) -> list[tuple[Node, int]]:
     """Take an offset apart into values and their constant factors."""
     if offset.opcode == "add" and depth:
-        return [term for x in offset.operands for term in _terms(x, depth - 1)]
+        return [term for x in offset.operands for term in terms_of(x, depth - 1)]
     if offset.opcode == "constant":
         return [(constant(offset.type, 1), offset.detail)]
     for x, factor in itertools.permutations(offset.operands) if offset.opcode == "mul" else ():

@@ -10,6 +10,7 @@ from numba_addrspace.optimiser import (
     hiding,
     range_loops,
     redundancy,
+    rows,
 )
 from numba_addrspace.optimiser.constancy import Literals, varying_values
 from numba_addrspace.optimiser.effects import special_register
@@ -61,8 +62,9 @@ def for_gpu(source: Inlined, premises: Premises) -> str:
     """Return what libNVVM is to compile."""
     module = _prepared(source, {})
     read_only = aliasing.mark(module, premises.disjoint)
-    for position, alignment in premises.alignments.items():
-        module.kernel.arguments[position].flags += (f"align {alignment}",)
+    aligned = {module.kernel.arguments[at]: n for at, n in premises.alignments.items()}
+    for argument, alignment in aligned.items():
+        argument.flags += (f"align {alignment}",)
     for function in module.functions:
         contraction.contract(function)
         literals = Literals(function)
@@ -72,7 +74,9 @@ def for_gpu(source: Inlined, premises: Premises) -> str:
         hiding.hide_constants(function, sensitive, ranges, varying)
         fix_rounding(module, function, literals, varying)
         unroll_without_dividing(module, function, strided, ranges)
+        offsets = rows.row_offsets(function, ranges, varying, {*aligned})
         demotion.demote(function, ranges, read_only)
+        rows.hide_odd_factors(function, offsets)
         redundancy.eliminate_dead_code(function)
         hiding.hide_truncations(function)
     return print_module(module, source)

@@ -18,7 +18,7 @@ def expose_trip_counts(function: Routine, ranges: Ranges) -> None:
         for test in block.instructions:
             if test.opcode == "icmp" and test.detail == "slt" and _is_number(test.operands[1]):
                 variable, stop = test.operands[0], test.operands[1].detail
-                if (found := _start_and_step(variable)) and not _is_number(found[0]):
+                if (found := start_and_step(variable)) and not _is_number(found[0]):
                     start, step = found
                     low, high = ranges.of(start)
                     trips = -((high - stop) // step)
@@ -36,7 +36,7 @@ def _is_number(value: Node) -> bool:
     return value.opcode == "constant" and isinstance(value.detail, int)
 
 
-def _start_and_step(variable: Node) -> tuple[Node, int] | None:
+def start_and_step(variable: Node) -> tuple[Node, int] | None:
     """Recognise a loop's variable, before or after a constant step upwards has been added."""
     phi = variable.operands[0] if variable.opcode == "add" else variable
     if phi.opcode != "phi":
