@@ -5,7 +5,6 @@ that leaves no plain product next to a plain sum.
 """
 
 import collections
-import re
 
 from numba_addrspace.optimiser.constancy import Literals
 from numba_addrspace.optimiser.contraction import is_negation
@@ -18,7 +17,7 @@ _ROUNDED = {
 _FOLDABLE_FMA = {"float": "llvm.fma.f32", "double": "llvm.fma.f64"}
 _NEVER_FUSE = "fadd", "fma", "fmul", "fcmp", "fptrunc"  # with an operand that varies
 _PRODUCTS = "fmul", "fdiv", "load", "call"  # or what may turn out to be one
-_HALF = re.compile(r'(?<=^asm ")(add|sub|mul)\.f16\b')
+_HALF_SUMS = "add.f16 ", "sub.f16 "
 
 
 def fix_rounding(module: Module, function: Routine, literals: Literals, varying: set[Node]) -> None:
@@ -28,11 +27,13 @@ def fix_rounding(module: Module, function: Routine, literals: Literals, varying:
         for operand in value.operands:
             users[operand].append(value)
     products = _products(function)
+    everything = (value for each in module.functions for value in each.instructions())
+    sums_halves = any(value.operation.startswith(_HALF_SUMS) for value in everything)
 
     callees = {}
     for value in function.instructions():
-        if value.opcode == "call" and value.detail.is_inline_ptx:
-            reference = _HALF.sub(r"\1.rn.f16", value.detail.reference)
+        if sums_halves and value.operation.startswith("mul.f16 "):
+            reference = value.detail.reference.replace("mul.f16", "mul.rn.f16", 1)
             value.detail = value.detail._replace(reference=reference)
         if not (name := _ROUNDED.get(value.type, {}).get(value.opcode)):
             continue

@@ -96,3 +96,14 @@ def test_a_constant_power_rounds_as_stocks(dtype):
     a = np.full(4, 1.0123457, dtype)
     ours, stocks = (run(jit(powers), (1, 1), a)[0] for jit in (nas.jit, cuda.jit))
     assert ours.tobytes() == stocks.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [("x * y", {"mul.f16"}), ("x + y", {"add.f16"}), ("x * y, x - y", {"mul.rn.f16", "sub.f16"})],
+)
+def test_a_product_of_halves_says_how_it_rounds_only_beside_a_sum(expression, expected):
+    names, targets = {}, "a[2], a[3]" if "," in expression else "a[2]"
+    exec(f"def kernel(a):\n    x, y = a[0], a[1]\n    {targets} = {expression}", names)
+    code = build(names["kernel"], (np.zeros(4, np.float16),)).ptx
+    assert {*re.findall(r"\b(?:mul|add|sub)[.\w]*\.f16", code)} == expected
