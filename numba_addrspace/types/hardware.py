@@ -41,3 +41,9 @@ def limit(space: AddressSpace, cc: tuple[int, int]) -> int:
     if space is AddressSpace.SHARED:
         return _SHARED_KIB.get(cc, _SHARED_KIB_BY_MAJOR.get(cc[0], 48)) * _KIB
     return {AddressSpace.CONSTANT: CONSTANT_BYTES, AddressSpace.LOCAL: LOCAL_BYTES}[space]
+
+
+def most_registers(threads: int) -> int:
+    """Return how many each thread of such a block can have. They come in eights, for four warps."""
+    rounded = -(-threads // 128) * 128
+    return min(MULTIPROCESSOR_REGISTERS // rounded // 8 * 8, THREAD_REGISTERS - 1)

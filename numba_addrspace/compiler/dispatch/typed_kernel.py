@@ -33,6 +33,12 @@ def _of_last_run(name: str) -> Any:
     return property(lambda kernel: getattr(Kernel, name).__get__(kernel.last_run()))
 
 
+def _larger_need(name: str) -> Any:
+    """Return a size of stock's kernel, which is enough for the general code and what last ran."""
+    size_of = getattr(Kernel, name).__get__
+    return property(lambda kernel: max(size_of(kernel), size_of(kernel.last_run())))
+
+
 class TypedKernel(AdoptedKernel):
     """A kernel that opts in to as much shared memory as it is launched with, and has variants."""
 
@@ -62,10 +68,10 @@ class TypedKernel(AdoptedKernel):
         number = 0 if self.general else variants.latest[0]
         return self.of_variant(variants.compiled[number - 1]) if number else self
 
-    inspect_asm = _of_last_run("inspect_asm")
+    inspect_asm, regs_per_thread = map(_of_last_run, ("inspect_asm", "regs_per_thread"))
     inspect_sass, inspect_sass_cfg = map(_of_last_run, ("inspect_sass", "inspect_sass_cfg"))
-    const_mem_size, regs_per_thread = map(_of_last_run, ("const_mem_size", "regs_per_thread"))
-    local_mem_per_thread = _of_last_run("local_mem_per_thread")
+    const_mem_size = _larger_need("const_mem_size")
+    local_mem_per_thread = _larger_need("local_mem_per_thread")
 
     def inspect_lto_ptx(self, cc: Any) -> str:
         """Return the PTX that is assembled, though a variant may have had no need of LTO."""
@@ -74,11 +80,12 @@ class TypedKernel(AdoptedKernel):
         return (Kernel.inspect_asm if is_spared else Kernel.inspect_lto_ptx)(kernel, cc)
 
     def inspect_llvm(self) -> str:
-        """Return a variant's IR as libNVVM had it, and the general code's as it was lowered."""
+        """Return the IR as it was lowered, and then that of the variant as libNVVM had it."""
         kernel, lowered = self.last_run(), self.needs.variants.lowered
-        if kernel.general or not lowered:
-            return Kernel.inspect_llvm(kernel)
-        return "\n\n".join(lowered.texts)
+        if not lowered:
+            return Kernel.inspect_llvm(self)
+        variant = ["; The variant", Kernel.inspect_llvm(kernel)] if kernel.general else []
+        return "\n\n".join([*lowered.texts, *variant])
 
     def launch(
         self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0

@@ -88,9 +88,11 @@ class LaunchFacts:
 
 
 def _is_used(key: Key, usage: Usage) -> bool:
-    """A thread's index is bounded by the block, and a block's by the grid."""
+    """A block's index is bounded by the grid. A block's whole size bounds a thread's registers."""
     if isinstance(key, int):
         return key in usage.parameters
+    if key.startswith("ntid"):
+        return any("tid" in register for register in usage.registers)
     return not usage.registers.isdisjoint([key, key.removeprefix("n")])
 
 

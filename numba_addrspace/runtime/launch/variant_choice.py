@@ -1,5 +1,6 @@
 """Which of a kernel's variants a launch runs, and compiling one if none fits."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from numba_addrspace.runtime.abi.observations import Observation
 from numba_addrspace.runtime.backend.driver_calls import sparing_captures
 from numba_addrspace.runtime.launch.launch_facts import MOST_VARIANTS, LaunchFacts
 from numba_addrspace.types import AddressSpaceWarning
-from numba_addrspace.types.hardware import MOST_THREADS
+from numba_addrspace.types.hardware import MOST_THREADS, most_registers
 
 # Variables that hold nothing from one launch to the next: ours, Numba's, libdevice's, and strings.
 _STATELESS = re.compile(
@@ -113,16 +114,17 @@ def _kernel_of(general: JitKernel, variant: KernelVariant) -> JitKernel:
 
 def _fit(general: JitKernel, variant: KernelVariant) -> None:
     """A launch that fits the general code must fit a variant, which may want more registers."""
-    allowed, most = general.compiled.library.get_cufunc().attrs, 1
-    for axis in "xyz":
-        most *= variant.premises.ranges.get(f"ntid.{axis}", (1, MOST_THREADS))[1]
+    allowed, ranges = general.compiled.library.get_cufunc().attrs, variant.premises.ranges
+    largest = math.prod(ranges.get(f"ntid.{axis}", (1, MOST_THREADS))[1] for axis in "xyz")
+    threads, is_cooperative = min(largest, allowed.maxthreads), general.binary.cooperative
 
     def fits() -> bool:
         needed = variant.library.get_cufunc().attrs
-        is_as_resident = not general.binary.cooperative or needed.regs <= allowed.regs
-        return is_as_resident and needed.maxthreads >= min(most, allowed.maxthreads)
+        is_as_resident = not is_cooperative or needed.regs <= allowed.regs
+        return is_as_resident and needed.maxthreads >= threads
 
     if not fits():
-        variant.library = with_register_limit(variant.library, allowed.regs)
+        limit = allowed.regs if is_cooperative else most_registers(threads)
+        variant.library = with_register_limit(variant.library, limit)
     if not fits():  # since `launch_bounds` overrule a limit
         variant.give_up("its own takes too many registers")

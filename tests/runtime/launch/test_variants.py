@@ -12,6 +12,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace.runtime.launch.variant_guards import VariantGuards
+from numba_addrspace.types.hardware import most_registers
 from tests.optimiser.support import ptx
 from tests.runtime.test_loaded import reloaded
 from tests.support import launches
@@ -107,6 +108,17 @@ def test_reversed_views_overlap_by_their_lowest_address():
 
 
 @launches
+def test_the_whole_size_of_a_block_is_a_fact_though_one_axis_is_read():
+    kernel = nas.jit(scale)
+    assert [launch(kernel, shape=(1, block)) for block in (8, (8, 2), 8)] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(("threads", "registers"), [(32, 255), (288, 168), (512, 128), (1024, 64)])
+def test_a_larger_block_leaves_a_thread_fewer_registers(threads, registers):
+    assert most_registers(threads) == registers
+
+
+@launches
 def test_a_binder_tests_every_bit_of_an_alignment():
     kernel, memory = nas.jit(scale), cuda.to_device(np.arange(32, dtype=np.uint8))
     for start in 0, 0, 0, 8, 8, 4, 4, 1, 16:
@@ -179,6 +191,36 @@ def test_inspection_shows_what_last_ran_and_a_blob_holds_the_general_code():
     assert (load.instruction, load.line) == ("LDG.E.64.CONSTANT", scale.__code__.co_firstlineno + 2)
     assert "ld.global.nc" in str(kernel.inspect_lto_ptx())
     launch(reloaded(kernel), size=20, factor=-5, start=1, in_place=True)
+
+
+@launches
+def test_inspect_llvm_shows_the_lowered_functions_before_the_variant():
+    twice = cuda.jit(lambda x: 2 * x, device=True)
+
+    @nas.jit
+    def kernel(out):
+        out[0] = twice(len(out))
+
+    kernel[1, 1](np.zeros(21, int))
+    (text,) = kernel.inspect_llvm().values()
+    lowered, variant = text.split("; The variant")
+    assert (lowered.count("\ndefine "), variant.count("\ndefine ")) == (2, 1)
+    assert "store i64 42" in variant
+
+
+@pytest.mark.gpu
+def test_the_memory_sizes_are_enough_for_the_general_code_too():
+    @nas.jit
+    def kernel(out, n):
+        table = cuda.local.array(100, np.int64)
+        for k in range(100):
+            table[k] = k
+        out[0] = table[n]
+
+    kernel[1, 1](np.zeros(1), 3)
+    (compiled,) = kernel.overloads.values()
+    assert compiled.last_run().local_mem_per_thread == 0
+    assert [*kernel.get_local_mem_per_thread().values()] == [800]
 
 
 @launches
@@ -306,4 +348,5 @@ def test_a_variant_that_wants_more_registers_still_fits_the_block():
     roomy = nas.jit(correlate.py_func)
     roomy[1, 1024](out, a, 60)
     assert (out.copy_to_host() == 1).all()
-    assert max(roomy.get_regs_per_thread().values()) <= 64
+    (registers,) = roomy.get_regs_per_thread().values()
+    assert compiled.library.get_cufunc().attrs.regs < registers <= 64
