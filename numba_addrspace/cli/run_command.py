@@ -11,7 +11,7 @@ from numba_addrspace.cli.failures import fail
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--no-specialize", action="store_true", help="compile no variants for what launches know"
+        "--no-specialize", action="store_true", help="compile no variants of @cuda.jit kernels"
     )
     # One list, because argparse would take a `--` that follows the script for its own.
     parser.add_argument(

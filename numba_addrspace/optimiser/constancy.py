@@ -60,6 +60,8 @@ def varying_values(function: Routine) -> set[Node]:
             return varying.issuperset(value.operands[value.opcode == "select" :])
         if value.opcode == "load":
             return value.operands[0].type != _TABLE and with_constants.isdisjoint(sources[value])
+        if value.opcode in ("sitofp", "uitofp"):
+            return surely_varies(value.operands[0], varying)
         return not _folds(value) or not varying.isdisjoint(value.operands)
 
     size = -1
@@ -69,6 +71,19 @@ def varying_values(function: Routine) -> set[Node]:
             if value in varying and not varies(value):
                 varying.remove(value)
     return varying
+
+
+def surely_varies(integer: Node, varying: set[Node]) -> bool:
+    """Tell whether it is just an offset from what was loaded, passed or read from a register.
+
+    Other arithmetic may cancel once a loop is unrolled, as `j - start` and `(4 * i + k) % 4` do.
+    """
+    while integer.opcode in ("sext", "zext", "trunc", "add", "sub"):
+        terms = [operand for operand in integer.operands if operand in varying]
+        if len(terms) != 1:
+            return False
+        (integer,) = terms
+    return integer in varying and integer.opcode in ("load", "argument", "call", "fptosi", "fptoui")
 
 
 def _folds(value: Node) -> bool:

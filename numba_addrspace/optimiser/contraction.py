@@ -60,14 +60,14 @@ def _shrink(cast: Node) -> None:
     for operand in wide.operands:
         if operand.opcode == "fpext" and operand.operands[0].type == "float":
             operands.append(operand.operands[0])
-        elif _is_single(_number(operand)):
+        elif _is_single(number_of(operand)):
             operands.append(constant("float", operand.detail))
         else:
             return
     cast.become(wide.beside(wide.opcode, "float", *operands))
 
 
-def _number(value: Node) -> float:
+def number_of(value: Node) -> float:
     """Return the value of a constant, and NaN for anything else."""
     if value.opcode != "constant" or value.detail.isalpha():  # such as "undef"
         return math.nan
@@ -86,12 +86,12 @@ def _simplified(value: Node) -> tuple[Node, Node] | None:
     if value.type not in _FLOATS or value.opcode not in ("fmul", "fdiv"):
         return None
     x, y = value.operands
-    is_power_of_2 = abs(math.frexp(divisor := _number(y))[0]) == 0.5
+    is_power_of_2 = abs(math.frexp(divisor := number_of(y))[0]) == 0.5
     if value.opcode == "fdiv" and is_power_of_2 and 2**-100 < abs(divisor) < 2**100:
         y = constant(value.type, f"0x{struct.pack('>d', 1 / divisor).hex()}")
         value.become(value.beside("fmul", value.type, x, y))
     for factor, other in [(x, y), (y, x)] if value.opcode == "fmul" else []:
-        if _number(factor) == 1:
+        if number_of(factor) == 1:
             return value, other
     return None
 

@@ -3,10 +3,11 @@
 import math
 import re
 
-from numba_addrspace.optimiser.constancy import Literals
+from numba_addrspace.optimiser.constancy import Literals, surely_varies
+from numba_addrspace.optimiser.contraction import number_of
 from numba_addrspace.optimiser.intervals import Interval
-from numba_addrspace.optimiser.ir.ssa import SHIFTS, Module, Node, Routine, inline_ptx
-from numba_addrspace.optimiser.ranges import Ranges
+from numba_addrspace.optimiser.ir.ssa import SHIFTS, WIDTHS, Module, Node, Routine, inline_ptx
+from numba_addrspace.optimiser.ranges import Lookup, Ranges
 
 _MOST_UNROLLED = 4000  # instructions
 _REGISTERS = {"float": "f", "double": "d", "i32": "r", "i64": "l"}
@@ -36,9 +37,10 @@ def sensitive_operands(
     found = {}
     for value in function.instructions():
         if value.opcode in SHIFTS and value.type in _REGISTERS:
-            found[value] = [1] * (value.operands[1] not in literals)
+            found[value] = [1]
         elif value.opcode in ("fptosi", "fptoui"):
-            found[value] = [0] * (value.operands[0] not in literals)
+            (number,) = value.operands
+            found[value] = [0] * bool(number not in literals or literals.loops_behind(number))
         elif _is_approximate(value):
             floats = ((n, x) for n, x in enumerate(value.operands) if x.type in _FLOATS)
             found[value] = [n for n, x in floats if not _always_folds(module, x, literals)]
@@ -70,15 +72,35 @@ def hide_constants(
             for position in sensitive.get(value, ()):
                 operand = value.operands[position]
                 register = _REGISTERS.get(operand.type)
-                counts = Interval(0, 31 if register == "r" else 63)
-                is_safe = value.opcode in SHIFTS and ranges.at(block)(operand).within(counts)
-                if register and not (is_safe or operand in varying):
+                if register and not _is_harmless(value, operand, ranges.at(block), varying):
                     text = _PLUS_ZERO["fr" if register in "fr" else "dl"]
                     callee = inline_ptx(text, f"={register},{register}")
                     instructions.append(value.beside("call", operand.type, operand, detail=callee))
                     value.operands[position] = instructions[-1]
             instructions.append(value)
         block.instructions = instructions
+
+
+def _is_harmless(user: Node, operand: Node, range_of: Lookup, varying: set[Node]) -> bool:
+    """Tell whether it is never a constant, or never one for which its user is undefined."""
+    if user.opcode in SHIFTS:
+        counts = Interval(0, WIDTHS[user.type] - 1)
+        return range_of(operand).within(counts) or surely_varies(operand, varying)
+    if user.opcode == "fptosi" and user.type in WIDTHS and operand not in varying:
+        return _magnitude(operand, range_of) < 2 ** (WIDTHS[user.type] - 2)
+    return operand in varying
+
+
+def _magnitude(value: Node, range_of: Lookup, depth: int = 6) -> float:
+    """Bound a float that comes of integers and constants, but for rounding. NaN is no bound."""
+    if value.opcode == "sitofp" and value.operands[0].type in WIDTHS:
+        return max(map(abs, range_of(value.operands[0])))
+    if not depth or value.opcode not in ("fpext", "fptrunc", "fadd", "fsub", "fmul", "fma", "fdiv"):
+        return abs(number_of(value))
+    x, *others = (_magnitude(operand, range_of, depth - 1) for operand in value.operands)
+    if value.opcode == "fdiv":
+        return x / (abs(number_of(value.operands[1])) or math.nan)
+    return x * others[0] + sum(others[1:]) if value.opcode in ("fmul", "fma") else x + sum(others)
 
 
 def hide_truncations(function: Routine) -> None:

@@ -17,6 +17,7 @@ _ROUNDED = {
 _FOLDABLE_FMA = {"float": "llvm.fma.f32", "double": "llvm.fma.f64"}
 _NEVER_FUSE = "fadd", "fma", "fmul", "fcmp", "fptrunc"  # with an operand that varies
 _PRODUCTS = "fmul", "fdiv", "load", "call"  # or what may turn out to be one
+_COPIES = "phi", "select", "fptrunc"  # libNVVM narrows a product once a constant lets it
 _HALF_SUMS = "add.f16 ", "sub.f16 "
 
 
@@ -44,7 +45,8 @@ def fix_rounding(module: Module, function: Routine, literals: Literals, varying:
             is_safe = products.isdisjoint(value.operands) or (
                 value.opcode == "fma" and value in literals
             )
-            is_plain = value not in varying and is_safe
+            may_narrow = value.opcode == "fadd" and any(x.opcode == "fptrunc" for x in users[value])
+            is_plain = value not in varying and is_safe and not may_narrow
         if not is_plain or value.opcode == "fma":
             callees[value] = _FOLDABLE_FMA[value.type] if is_plain else name
 
@@ -56,7 +58,7 @@ def fix_rounding(module: Module, function: Routine, literals: Literals, varying:
 def _products(function: Routine) -> set[Node]:
     floats = [value for value in function.instructions() if value.type in _ROUNDED]
     found = {value for value in floats if value.opcode in _PRODUCTS}
-    copies = [value for value in floats if value.opcode in ("phi", "select") or is_negation(value)]
+    copies = [value for value in floats if value.opcode in _COPIES or is_negation(value)]
     size = -1
     while size != (size := len(found)):
         found.update(value for value in copies if not found.isdisjoint(value.operands))

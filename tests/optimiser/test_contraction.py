@@ -8,7 +8,7 @@ import pytest
 from numba import cuda, float32
 
 import numba_addrspace as nas
-from tests.optimiser.support import launched, ptx, run
+from tests.optimiser.support import launched, ptx, run, sass
 from tests.support import build, launches
 
 FLOATS = np.zeros(4, np.float32)
@@ -83,6 +83,18 @@ def test_all_variants_and_the_general_code_have_the_same_bits(fastmath):
         for k in (fresh, used, general)
         for each in arithmetic(ptx(k))
     )
+
+
+@launches
+def test_a_wide_product_is_not_fused_once_a_known_factor_lets_it_be_narrow():
+    def kernel(out, a, n):
+        total = float32(0)
+        for k in range(4):
+            total += float32(a[k] * n) if k != 2 else float32(0)
+        out[0] = total
+
+    kernel, _ = launched(kernel, (1, 1), FLOATS, FLOATS, 3)
+    assert ("FFMA" in sass(kernel), "FADD" in sass(kernel)) == (False, True)
 
 
 @launches

@@ -5,11 +5,15 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from numba import cuda, float32, int32
+from numba import cuda, float32, int32, uint64
 
 import numba_addrspace as nas
-from tests.optimiser.support import count, launched, ptx, run, sass
+from tests.optimiser.support import count, launched, run, sass
 from tests.support import build, launches
+
+
+def hides(kernel):
+    return "%nctaid.z" in str(kernel.inspect_asm())
 
 
 def logarithm(out, n):
@@ -46,12 +50,11 @@ def test_a_constant_is_followed_through_memory(space):
 
 def test_a_loop_of_literals_still_folds():
     def kernel(a, words):
-        shift, factorial = 0, 1.0
+        factorial = 1.0
         for k in range(1, 6):
             factorial *= k
             a[k] = a[k] * (1 / factorial) + math.log(float32(k))
-            words[k] = words[0] >> shift
-            shift += 8
+            words[k] = words[int(0.5 * k - 0.25)] >> 8 * k
 
     code = build(kernel, (np.zeros(6), np.zeros(6, int)), fastmath=True)
     assert ("MUFU" in code.sass, "nctaid" in code.ptx) == (False, False)
@@ -62,7 +65,7 @@ def test_what_was_loaded_or_is_always_constant_is_not_hidden():
     def kernel(a):
         a[0] = math.exp(a[1] * a[2]) + int(math.sqrt(6.25))
 
-    assert "nctaid" not in ptx(launched(kernel, (1, 1), np.ones(3))[0])
+    assert not hides(launched(kernel, (1, 1), np.ones(3))[0])
 
 
 @launches
@@ -74,6 +77,58 @@ def test_what_is_undefined_in_llvm_is_the_same_in_every_variant(n):
 
     a = np.array([5, -5, 0])
     assert (run(nas.jit(edges), (1, 1), a, n)[0] == run(cuda.jit(edges), (1, 1), a, n)[0]).all()
+
+
+def shifted(out, a):
+    total = 0
+    for k in range(10):
+        for m in range(len(a)):
+            total += a[m] >> 8 * k
+    out[0] = total
+
+
+def rotated(out, a):
+    total = uint64(0)
+    for k in range(8):
+        for m in range(len(a)):
+            total += uint64(a[m]) << uint64(8 * k) | uint64(a[m]) >> uint64(64 - 8 * k)
+    out[0] = total
+
+
+def saturated(out, a):
+    total = 0
+    for k in range(12):
+        for m in range(len(a)):
+            total += a[m] * int32(float32(k) * float32(3e8))
+    out[0] = total
+
+
+@launches
+@pytest.mark.parametrize("function", [shifted, rotated, saturated])
+def test_nor_is_it_undefined_in_a_literal_loop_that_only_a_variant_unrolls(function):
+    args = np.zeros(1, int), np.array([12345])
+    kernel, (out, _) = launched(function, (1, 1), *args)
+    assert out == launched(function, (1, 1), *args, specialize=False)[1][0]
+    assert (count(kernel, r"st\.global"), hides(kernel)) == (1, True)
+
+
+@launches
+@pytest.mark.parametrize("integer", ["j % n", "j - start", "j & 3", "k * i"])
+def test_nor_is_an_approximation_folded_where_indices_cancel(integer):
+    names = {"cuda": cuda, "math": math, "float32": float32}
+    exec(
+        f"""def kernel(out, n):
+        i = cuda.threadIdx.x
+        start = i * n
+        for k in range(n):
+            j = start + k
+            out[j] = math.log(float32({integer}) + float32(0.7))""",
+        names,
+    )
+    args = (1, 2), np.zeros(8, np.float32), 4
+    kernel, (out,) = launched(names["kernel"], *args, fastmath=True)
+    (general,) = launched(names["kernel"], *args, fastmath=True, specialize=False)[1]
+    assert (sass(kernel).count("MUFU.LG2"), out.tobytes()) == (4, general.tobytes())
 
 
 def least(out, a, p, q):
