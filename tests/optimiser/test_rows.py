@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from numba import cuda
+from numba import cuda, float32
 
-from tests.optimiser.support import count, launched, run
+from tests.optimiser.support import count, launched, run, sass
 from tests.support import launches
 from tests.tiers import covering
 
@@ -43,3 +43,20 @@ def test_a_row_is_walked_in_vectors(function, blocks, dtype, length, lanes):
 
     out, a = run(kernel, *arguments(9))  # which may need 64 bits, for all that its variant knows
     assert (out == a - a[:, :1]).all()
+
+
+@launches
+def test_a_row_of_a_shared_tile_is_loaded_in_vectors_as_in_stock():
+    def product(out, a, b):
+        left, right = cuda.shared.array((8, 8), float32), cuda.shared.array((8, 8), float32)
+        x, y, total = cuda.threadIdx.x, cuda.threadIdx.y, float32(0)
+        left[y, x], right[y, x] = a[y, x], b[y, x]
+        cuda.syncthreads()
+        for k in range(8):
+            total += left[y, k] * right[k, x]
+        out[y, x] = total
+
+    a = np.arange(64, dtype=np.float32).reshape(8, 8)
+    kernel, (out, *_) = launched(product, (1, (8, 8)), np.zeros_like(a), a, a)
+    assert (out == a @ a).all()
+    assert sass(kernel).count("LDS.128") == 2

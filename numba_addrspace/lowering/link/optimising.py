@@ -31,9 +31,18 @@ class Lowered:
         """Return a library like that of the general code, which is right only under `premises`."""
         variant = with_ir(library, [optimiser.for_gpu(self.inlined, premises)])
         vars(variant)[_PREMISES] = premises
-        if not has_linked_files(library) and variant.llvm_strs[0].count("\ndefine ") == 1:
-            drop_lto(variant)  # which has nothing left to inline, and would only optimise it twice
+        if not (has_linked_files(library) or _gains_by_lto(variant.llvm_strs[0])):
+            drop_lto(variant)
         return variant
+
+
+def _gains_by_lto(text: str) -> bool:
+    """LTO optimises a second time, which is of use if there is a call left to inline.
+
+    Also, only after LTO does ptxas lay out shared memory itself. Otherwise each array's address is
+    left to the linker, so a tile's row is loaded word by word.
+    """
+    return text.count("\ndefine ") > 1 or "addrspace(3)" in text
 
 
 def lowered_of(library: Any) -> Lowered | None:
