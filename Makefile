@@ -10,7 +10,7 @@ READY := $(VENV)/ready-$(CUDA)
 # Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test test-all lint bench bench-algorithms bench-emulator bench-everyday bench-launches bench-shipping upstream
+.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-shipping upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -26,6 +26,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench-compiling: $(READY)
+	$(BIN)/python -m benchmarks.overhead
 
 bench-emulator: $(READY)
 	$(BIN)/python -m benchmarks.emulator

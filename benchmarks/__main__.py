@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from numba import cuda
 
-from benchmarks import bandwidth, overhead, pipelines, speed
+from benchmarks import bandwidth, pipelines, speed
 
 if not cuda.is_available():
     sys.exit("The benchmarks need an NVIDIA GPU and its driver.")
@@ -17,5 +17,3 @@ print()
 bandwidth.main()
 print()
 pipelines.main()
-print()
-overhead.main()

@@ -1,17 +1,18 @@
-"""The time that a kernel's first launch takes to compile, and that a later variant does."""
+"""`python -m benchmarks.overhead`: the time that a first launch and a later variant compile for."""
 
 import functools
 import statistics
 import time
+import warnings
 
 import numpy as np
-from numba import cuda, float32
+from numba import cuda, float32, typeof
 
 import numba_addrspace as nas
 from benchmarks.workloads import WORKLOADS
 
 SIZES = {"heat": 2, "gemm": 128, "block_sort": 2, "saxpy": 256, "tiled_matmul": 16}
-ROUNDS = 5
+ROUNDS = 7
 
 
 def many_spaces(n):
@@ -44,21 +45,31 @@ def workload(make, n):
     return work.kernel, (work.grid, work.block), (*work.inputs, out, *work.scalars)
 
 
-def launch_ms(kernel, shape, arguments):
-    on_device = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    cuda.synchronize()
+def ms_of(function, *args, **options):
     start = time.perf_counter()
-    kernel[shape](*on_device)
+    function(*args, **options)
     return 1e3 * (time.perf_counter() - start)
 
 
+def compile_for_launch(kernel, shape, arguments):
+    """Assemble all that a launch on a GPU would."""
+    kernel[shape](*arguments)
+    (general,) = kernel.overloads.values()
+    general.library.get_cubin()
+    kernel.variants[-1].library.get_cubin()
+
+
 def one_round(make):
-    """Return the first launch of each build, and then the last build's launch on a new size."""
+    """Return the times of stock, the general code, a first launch, and one on a new size."""
     times = []
-    for jit in cuda.jit, nas.jit(specialize=False), nas.jit:
-        function, *launch = make(1)
-        times.append(launch_ms(kernel := jit(function), *launch))
-    times.append(launch_ms(kernel, *make(2)[1:]))
+    for typed in False, True:
+        function, _, arguments = make(1)
+        times.append(ms_of(nas.compile, function, tuple(map(typeof, arguments)), typed=typed))
+    kernel = nas.jit(make(1)[0])
+    for _, shape, arguments in make(1), make(2):
+        on_device = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
+        with nas.Context(backend="graph"):  # so that the emulator runs only after the timing
+            times.append(ms_of(compile_for_launch, kernel, shape, on_device))
     assert len(kernel.variants) == 2
     return times
 
@@ -68,7 +79,13 @@ def main():
     print("| a later variant, ms | typed / stock | later / typed |\n|---|--:|--:|--:|--:|--:|--:|")
     makers = {make.__name__: functools.partial(workload, make) for make in WORKLOADS}
     for name, make in (makers | {"many_spaces": many_spaces}).items():
-        rounds = [one_round(make) for _ in range(ROUNDS + 1)][1:]
+        with nas.emulate():
+            rounds = [one_round(make) for _ in range(ROUNDS + 1)][1:]
         stock, _, typed, later = times = list(map(statistics.median, zip(*rounds)))
         cells = [*(f"{ms:.0f}" for ms in times), f"{typed / stock:.2f}", f"{later / typed:.2f}"]
         print(f"| `{name}` | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*Grid size")
+    main()
