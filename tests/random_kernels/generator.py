@@ -6,9 +6,10 @@ Elements are mostly reached both by constant indices and by computed ones, since
 compiler has to decide whether two accesses meet.
 """
 
-import contextlib
 import random
 from typing import NamedTuple
+
+from tests.writer import Writer
 
 THREADS, LENGTH, MODULUS = 4, 16, 1009
 MOST_MEMORIES = 3
@@ -52,25 +53,11 @@ class View(NamedTuple):
     length: int
 
 
-class _Writer:
+class _Writer(Writer):
     def __init__(self, seed, wraps):
-        self.random, self.wraps = random.Random(seed), wraps
+        super().__init__(random.Random(seed))
         self.lines, self.depth = ["def kernel(g, h, out):"], 1
-        self.views, self.counters, self.names = [], [], 0
-
-    def write(self, line):
-        self.lines.append("    " * self.depth + line)
-
-    @contextlib.contextmanager
-    def under(self, header):
-        self.write(header)
-        self.depth += 1
-        yield
-        self.depth -= 1
-
-    def fresh(self, prefix):
-        self.names += 1
-        return f"{prefix}{self.names}"
+        self.views, self.counters, self.wraps = [], [], wraps
 
     def small(self):
         """A variable that is not negative, as the compiler can often tell."""

@@ -7,8 +7,9 @@ stay small and no branch depends on a float, so that stock's result is close wha
 
 from random import Random
 
-from tests.random_variants.generator import Kernel, Writer
+from tests.random_variants.generator import Kernel
 from tests.random_variants.launches import Launch, contiguous
+from tests.writer import Writer
 
 _SLOTS, _LENGTH = 4, 16
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tests.writer import Writer
+
 SLOTS, WINDOW, MOST_THREADS = 8, 8, 256
 TABLES = {
     "SMALL": np.array([3, 0, 7, 1, 4, 6, 2, 5], np.int32),
@@ -48,34 +50,6 @@ class Kernel(NamedTuple):
     dtypes: dict[str, str]
     signature: str | None
     grid_rank: int
-
-
-class Writer:
-    """Indented lines, and seeded choices."""
-
-    def __init__(self, random):
-        self.random, self.pick = random, random.choice
-        self.lines, self.depth, self.names = [], 0, 0
-
-    def write(self, *lines):
-        self.lines += ["    " * self.depth + line for line in lines]
-
-    @contextlib.contextmanager
-    def under(self, header):
-        self.write(header)
-        self.depth += 1
-        yield
-        self.depth -= 1
-
-    def fresh(self, prefix):
-        self.names += 1
-        return f"{prefix}{self.names}"
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def weighted(self, weights):
-        return self.random.choices(list(weights), list(weights.values()))[0]
 
 
 class _Integers(Writer):
