@@ -178,6 +178,7 @@ def test_segments_of_any_lengths(small, data):
     check_pairs(data, sort, keys, order_in_segments(keys, offsets))
 
 
+@full
 @launches
 def test_a_crowd_of_empty_segments_and_offsets_that_are_junk(small):
     plan, random = algorithms.make_segmented_sort(F2, I4), np.random.default_rng(0)

@@ -9,7 +9,7 @@ from numba import cuda, float32, int16, int32, uint8
 
 import numba_addrspace as nas
 from tests.support import accesses, assert_traps, build, instructions, launches
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 
 def by_tens(a, b):
@@ -107,6 +107,7 @@ def sort_and_merge_unruly(keys, values, heads, middle):
         nas.block.sort(keys, values, less=unruly, heads=heads, items=3)
 
 
+@full
 @launches
 def test_every_key_keeps_its_value_whatever_less_does():
     kernel = nas.jit(sort_and_merge_unruly)

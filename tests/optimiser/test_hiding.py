@@ -10,6 +10,7 @@ from numba import cuda, float32, int32, uint64
 import numba_addrspace as nas
 from tests.optimiser.support import count, launched, run, sass
 from tests.support import build, launches
+from tests.tiers import covering
 
 
 def hides(kernel):
@@ -112,6 +113,7 @@ def test_nor_is_it_undefined_in_a_literal_loop_that_only_a_variant_unrolls(funct
     assert (count(kernel, r"st\.global"), hides(kernel)) == (1, True)
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("integer", ["j % n", "j - start", "j & 3", "k * i"])
 def test_nor_is_an_approximation_folded_where_indices_cancel(integer):

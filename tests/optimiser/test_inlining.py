@@ -9,6 +9,7 @@ import numba_addrspace as nas
 from tests.device.test_pipelines import DATA, reverse_rows
 from tests.optimiser.support import launched
 from tests.support import build, launches
+from tests.tiers import full
 
 
 @launches
@@ -25,6 +26,7 @@ def test_a_kernel_that_the_optimiser_does_not_take_runs_as_lowered_and_says_so()
     assert "no facts, since the optimiser does not take a kernel with debug" in str(kernel.variants)
 
 
+@full
 def test_a_call_tree_that_doubles_is_not_inlined_whole():
     step = cuda.jit(lambda a, i: a[i] * a[i + 1], device=True)
     for _ in range(16):

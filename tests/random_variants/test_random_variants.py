@@ -5,7 +5,7 @@ from tests.support import launches
 from tests.tiers import covering
 
 
-@covering(most=6)
+@covering(most=4)
 @launches
 @pytest.mark.parametrize("seed", range(24))
 def test_every_variant_matches_stock(seed, backend):

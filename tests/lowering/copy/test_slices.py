@@ -117,6 +117,7 @@ def convert(a):
     conversions(a.view(np.int64), a, a.view(np.int16))
 
 
+@covering(most=1)
 @launches
 @pytest.mark.parametrize("length", [5, 256])
 def test_views_of_one_memory_as_several_dtypes(length):
