@@ -102,7 +102,7 @@ class _Translation:
         prototype: list[str] = []
         function.descr_prototype(prototype)
         # Every call stays a call: it frees the callee's local arrays, and tells barriers apart.
-        text = [_METADATA.sub("", prototype[0].rstrip()).replace(" alwaysinline", ""), "{"]
+        text = [_bare(prototype[0]).replace(" alwaysinline", ""), "{"]
         for block in function.blocks:
             text.append(f"{block.get_reference()[1:]}:")
             marked = None
@@ -144,8 +144,8 @@ class _Translation:
             raise EmulationError(f"the emulator cannot copy {limit} whole")
         elif opcode == "load" and self._is_variant and not _is_variable(instruction.operands[0]):
             keep = self._declared(optimiser.KEEP, "", ir.VoidType(), instruction.type)
-            bare = _METADATA.sub("", str(instruction).rstrip())
-            return f"{bare}\ncall void {keep}({instruction.type} {instruction.get_reference()})"
+            use = f"call void {keep}({instruction.type} {instruction.get_reference()})"
+            return f"{_bare(instruction)}\n{use}"
         elif opcode == "unreachable":
             return f"{self._stand_in(instruction, opcode)}\nunreachable"
         elif opcode == "alloca" and LOCAL_SYMBOL in instruction.name:
@@ -154,7 +154,7 @@ class _Translation:
             return self._stand_in(
                 instruction, opcode, operands=[size, _WORD(instruction.align or 16)]
             )
-        return _METADATA.sub("", str(instruction).rstrip())
+        return _bare(instruction)
 
     def _stand_in(
         self,
@@ -178,8 +178,7 @@ class _Translation:
         frame = f"%nas.call.{next(self._frames)}"
         enter = self._declared("frame.enter", "", _WORD)
         leave = self._declared("frame.leave", "", ir.VoidType(), _WORD)
-        bare = _METADATA.sub("", str(call).rstrip())
-        return f"{frame} = call i64 {enter}()\n{bare}\ncall void {leave}(i64 {frame})"
+        return f"{frame} = call i64 {enter}()\n{_bare(call)}\ncall void {leave}(i64 {frame})"
 
     def _declared(self, operation: str, description: str, *types: ir.Type) -> str:
         """Return the name of a stand-in, given the types of its result and its operands."""
@@ -189,6 +188,11 @@ class _Translation:
             self._declarations[key] = name, f"declare {types[0]} {name}({parameters})"
             self.stand_ins.append(StandIn(operation, description, tuple(map(spell, types))))
         return self._declarations[key][0]
+
+
+def _bare(line: object) -> str:
+    """Return its text without the metadata."""
+    return _METADATA.sub("", str(line).rstrip())
 
 
 def _is_variable(pointer: ir.Value) -> bool:

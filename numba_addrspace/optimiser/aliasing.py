@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from numba_addrspace.optimiser.effects import Effect, effect_of, origins, pointers_of
-from numba_addrspace.optimiser.ir.ssa import Module, Node, Routine
+from numba_addrspace.optimiser.ir.ssa import Module, Node, Routine, slice_of
 
 _MAY_BE_GLOBAL = "ptr", "ptr addrspace(1)"
 
@@ -79,11 +79,7 @@ def _may_poll(kernel: Routine, unwritten: set[Node]) -> bool:
 
 def _sources(values: list[Node], within: set[Node]) -> set[Node]:
     """Return these, and all that they are computed from."""
-    found = set(pending := list(values))
-    while pending:
-        pending += (new := {x for x in pending.pop().operands if x in within} - found)
-        found |= new
-    return found
+    return slice_of(values, lambda value: within.intersection(value.operands))
 
 
 def mark(module: Module, disjoint: Iterable[tuple[int, int]]) -> set[Node]:

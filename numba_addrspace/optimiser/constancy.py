@@ -3,7 +3,7 @@
 import collections
 
 from numba_addrspace.optimiser.effects import is_pure, origins, special_register
-from numba_addrspace.optimiser.ir.ssa import BasicBlock, Node, Routine
+from numba_addrspace.optimiser.ir.ssa import BasicBlock, Node, Routine, slice_of
 from numba_addrspace.optimiser.range_loops import literal_trips
 
 _TABLE = "ptr addrspace(4)"
@@ -37,10 +37,7 @@ class Literals:
 
     def loops_behind(self, value: Node) -> dict[BasicBlock, tuple[list[BasicBlock], int]]:
         """Return the blocks and the trips of each loop that a literal depends on."""
-        seen = set(pending := [value])
-        while pending:
-            pending += (new := {*pending.pop().operands} - seen)
-            seen |= new
+        seen = slice_of([value])
         headers = (header for phi, header in self._headers.items() if phi in seen)
         return {header: (self._loops[header], self._trips[header]) for header in headers}
 
@@ -57,7 +54,7 @@ def varying_values(function: Routine) -> set[Node]:
 
     def varies(value: Node) -> bool:
         if value.opcode in ("phi", "select"):
-            return varying.issuperset(value.operands[value.opcode == "select" :])
+            return varying.issuperset(value.choices)
         if value.opcode == "load":
             return value.operands[0].type != _TABLE and with_constants.isdisjoint(sources[value])
         if value.opcode in ("sitofp", "uitofp"):

@@ -13,10 +13,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from numba_addrspace.optimiser.ir.ssa import Node, Routine, constant, inline_ptx
+from numba_addrspace.optimiser.ir.ssa import FLOATS, Node, Routine, constant, inline_ptx
 from numba_addrspace.optimiser.redundancy import eliminate_dead_code
 
-_FLOATS = "float", "double"
 _HALF = re.compile(r"(add|sub|mul)\.f16 \$0, \$1, \$2;")  # as `ir/sealing.py` writes it
 
 
@@ -83,7 +82,7 @@ def _is_single(number: float) -> bool:
 
 def _simplified(value: Node) -> tuple[Node, Node] | None:
     """Make a product of a division by a power of 2, and return what stands for one by 1."""
-    if value.type not in _FLOATS or value.opcode not in ("fmul", "fdiv"):
+    if value.type not in FLOATS or value.opcode not in ("fmul", "fdiv"):
         return None
     x, y = value.operands
     is_power_of_2 = abs(math.frexp(divisor := number_of(y))[0]) == 0.5
@@ -98,7 +97,7 @@ def _simplified(value: Node) -> tuple[Node, Node] | None:
 
 def _fused(value: Node, uses: Mapping[Node, int]) -> Iterator[Node]:
     """Yield an instruction, with a difference as a sum, and a sum as an "fma" if it can be one."""
-    if value.type in _FLOATS and value.opcode in ("fadd", "fsub") and not is_negation(value):
+    if value.type in FLOATS and value.opcode in ("fadd", "fsub") and not is_negation(value):
         terms = [_term(value.operands[0], False), _term(value.operands[1], value.opcode == "fsub")]
         terms.sort(key=lambda term: (term[0].opcode != "fmul", uses[term[0]]))
         (first, is_negative), last = terms

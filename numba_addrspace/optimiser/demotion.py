@@ -1,7 +1,7 @@
 """64-bit arithmetic in 32 bits, where that gives the same value. A GPU's registers have 32."""
 
 from numba_addrspace.optimiser.effects import origins, pointers_of
-from numba_addrspace.optimiser.intervals import ANY, Interval, exact_result
+from numba_addrspace.optimiser.intervals import ANY, Interval, Lookup, cannot_overflow, exact_result
 from numba_addrspace.optimiser.ir.ssa import (
     INTEGER_OPERATORS,
     SHIFTS,
@@ -9,8 +9,9 @@ from numba_addrspace.optimiser.ir.ssa import (
     Node,
     Routine,
     constant,
+    slice_of,
 )
-from numba_addrspace.optimiser.ranges import Lookup, Ranges
+from numba_addrspace.optimiser.ranges import Ranges
 
 _INT32, _UINT32, _COUNTS = ANY["i32"], Interval(0, 2**32 - 1), Interval(0, 31)
 _UNSIGNED = {"sdiv": "udiv", "srem": "urem", "ashr": "lshr"}
@@ -32,8 +33,7 @@ def prove_flags(function: Routine, ranges: Ranges) -> None:
                 continue
             a, b = map(range_of, value.operands)
             if value.flags == ("nsw",) and value.type == "i64":  # in 32 bits, it is the user's
-                exact = exact_result(value.opcode, value.type, a, b)
-                value.flags = value.flags if exact and exact.within(ANY["i64"]) else ()
+                value.flags = value.flags if cannot_overflow(value.opcode, value.type, a, b) else ()
             if a.low >= 0 and b.low > 0 and value.opcode in _UNSIGNED and value.detail is None:
                 value.opcode = _UNSIGNED[value.opcode]
 
@@ -173,8 +173,4 @@ def _masked(function: Routine, read_only: set[Node]) -> set[Node]:
     if not masks:
         return masks
     users = (x for x in function.instructions() if x.opcode != "load" or origins(x) - read_only)
-    needed = set(pending := [pointer for user in users for pointer in pointers_of(user)])
-    while pending:
-        pending += (new := [x for x in pending.pop().operands if x not in needed])
-        needed.update(new)
-    return masks & needed
+    return masks & slice_of(pointer for user in users for pointer in pointers_of(user))

@@ -4,7 +4,7 @@ import enum
 import re
 
 from numba_addrspace.optimiser.ir.sealing import RANGE_TEST
-from numba_addrspace.optimiser.ir.ssa import Node
+from numba_addrspace.optimiser.ir.ssa import Node, slice_of
 from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 
 _REGISTER = "llvm.nvvm.read.ptx.sreg."
@@ -72,19 +72,12 @@ def pointers_of(value: Node) -> list[Node]:
 
 def origins(value: Node) -> set[Node]:
     """Return what its pointers are offsets from: arguments, variables, or what hides either."""
-    seen = set(pending := pointers_of(value))
-    found = set()
-    while pending:
-        match (pointer := pending.pop()).opcode:
-            case "getelementptr" | "addrspacecast" | "bitcast":
-                earlier = pointer.operands[:1]
-            case "phi" | "select":
-                earlier = pointer.operands[pointer.opcode == "select" :]
-            case "constant":  # null, as a variable is before it is assigned
-                continue
-            case _:
-                found.add(pointer)
-                continue
-        pending += (new := [x for x in earlier if x not in seen])
-        seen.update(new)
-    return found
+    pointers = slice_of(pointers_of(value), _derived_from)
+    # A constant is null, as a variable is before it is assigned.
+    return {x for x in pointers if x.opcode != "constant" and not _derived_from(x)}
+
+
+def _derived_from(pointer: Node) -> list[Node]:
+    if pointer.opcode in ("getelementptr", "addrspacecast", "bitcast"):
+        return pointer.operands[:1]
+    return pointer.choices if pointer.opcode in ("phi", "select") else []

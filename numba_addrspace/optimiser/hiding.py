@@ -5,13 +5,20 @@ import re
 
 from numba_addrspace.optimiser.constancy import Literals, surely_varies
 from numba_addrspace.optimiser.contraction import number_of
-from numba_addrspace.optimiser.intervals import Interval
-from numba_addrspace.optimiser.ir.ssa import SHIFTS, WIDTHS, Module, Node, Routine, inline_ptx
-from numba_addrspace.optimiser.ranges import Lookup, Ranges
+from numba_addrspace.optimiser.intervals import Interval, Lookup
+from numba_addrspace.optimiser.ir.ssa import (
+    FLOATS,
+    SHIFTS,
+    WIDTHS,
+    Module,
+    Node,
+    Routine,
+    inline_ptx,
+)
+from numba_addrspace.optimiser.ranges import Ranges
 
 _MOST_UNROLLED = 4000  # instructions
 _REGISTERS = {"float": "f", "double": "d", "i32": "r", "i64": "l"}
-_FLOATS = "float", "double"
 # These use none of the special function unit's approximations, or round correctly all the same.
 _EXACT = re.compile(
     r"__nv_(fabs|copysign|fmax|fmin|floor|ceil|trunc|rint|is\w+|finite|signbit|fmod)[fd]?"
@@ -42,7 +49,7 @@ def sensitive_operands(
             (number,) = value.operands
             found[value] = [0] * bool(number not in literals or literals.loops_behind(number))
         elif _is_approximate(value):
-            floats = ((n, x) for n, x in enumerate(value.operands) if x.type in _FLOATS)
+            floats = ((n, x) for n, x in enumerate(value.operands) if x.type in FLOATS)
             found[value] = [n for n, x in floats if not _always_folds(module, x, literals)]
     return found
 

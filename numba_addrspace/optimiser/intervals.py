@@ -55,6 +55,7 @@ _NEGATIVE, _NATURAL = Interval(-(2**64), -1), Interval(0, 2**64)
 _NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 
 Case = Sequence[tuple[Node, Interval]]  # all of which hold
+Lookup = Callable[[Node], Interval]
 
 
 def unsigned(x: Interval, type: str) -> Interval:
@@ -113,7 +114,7 @@ def exact_result(opcode: str, type: str, a: Interval, b: Interval) -> Interval |
         case "add":
             return Interval(a.low + b.low, a.high + b.high)
         case "sub":
-            return Interval(a.low - b.high, a.high - b.low)
+            return difference(a, b)
         case "mul":
             return _corners(operator.mul, a, b)
         case "and" | "or" | "xor":
@@ -198,17 +199,21 @@ def causes(value: Node, known: Interval, operands: Sequence[Interval]) -> Sequen
             return [[(x, wrapped(known, x.type))]]
         case "trunc", (a,) if a.within(ANY[type]):
             return [[(x, known)]]
-        case "add" | "sub", (a, b) if _is_exact(opcode, type, a, b):
+        case "add" | "sub", (a, b) if cannot_overflow(opcode, type, a, b):
             if opcode == "add":
-                return [[(x, _less(known, b)), (y, _less(known, a))]]
-            return [[(x, Interval(known.low + b.low, known.high + b.high)), (y, _less(a, known))]]
+                return [[(x, difference(known, b)), (y, difference(known, a))]]
+            return [
+                [(x, Interval(known.low + b.low, known.high + b.high)), (y, difference(a, known))]
+            ]
     return None
 
 
-def _less(a: Interval, b: Interval) -> Interval:
+def difference(a: Interval, b: Interval) -> Interval:
+    """Return the exact values of `a - b`."""
     return Interval(a.low - b.high, a.high - b.low)
 
 
-def _is_exact(opcode: str, type: str, a: Interval, b: Interval) -> bool:
+def cannot_overflow(opcode: str, type: str, a: Interval, b: Interval) -> bool:
+    """Tell whether every result is defined, and fits the type."""
     exact = exact_result(opcode, type, a, b)
     return exact is not None and exact.within(ANY[type])

@@ -68,9 +68,9 @@ def raise_alignments(function: Routine, given: Mapping[Node, int]) -> None:
     known.update((value, VECTOR_BYTES) for value in function.instructions())
 
     def multiple(value: Node) -> int:
-        is_number = value.opcode == "constant" and isinstance(value.detail, int)
         is_null = value.opcode == "constant" and value.detail == "null"
-        return math.gcd(value.detail if is_number else 0 if is_null else known[value], VECTOR_BYTES)
+        factor = value.detail if value.is_number else 0 if is_null else known[value]
+        return math.gcd(factor, VECTOR_BYTES)
 
     is_settled = False
     while not is_settled:  # from the best case down, or a loop would know nothing

@@ -8,7 +8,7 @@ arrives here as a call, which gives the analysis its bounds and then becomes a p
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numba_addrspace.optimiser.intervals import ANY, Case, Interval
+from numba_addrspace.optimiser.intervals import ANY, Case, Interval, Lookup, difference
 from numba_addrspace.optimiser.ir.sealing import RANGE_TEST
 from numba_addrspace.optimiser.ir.ssa import BasicBlock, Node, Routine, constant
 
@@ -73,7 +73,7 @@ def _start(test: Node) -> Node | None:
     return others.pop() if is_plain else None
 
 
-def bounds(test: Node, range_of: Callable[[Node], Interval]) -> Case:
+def bounds(test: Node, range_of: Lookup) -> Case:
     """Return what holds of a loop's variable while the test passes."""
     _, variable, stop, step = test.operands
     whole, (low, high) = ANY[variable.type], range_of(stop)
@@ -82,9 +82,7 @@ def bounds(test: Node, range_of: Callable[[Node], Interval]) -> Case:
     return [(variable, Interval(low + 1, whole.high))] if range_of(step).high <= 0 else []
 
 
-def lower_tests(
-    function: Routine, at: Callable[[BasicBlock], Callable[[Node], Interval]]
-) -> list[RangeLoop]:
+def lower_tests(function: Routine, at: Callable[[BasicBlock], Lookup]) -> list[RangeLoop]:
     """Replace each test by the cheapest that is right. Return the loops with no constant step."""
     strided = []
     for block in function.blocks:
@@ -99,7 +97,7 @@ def lower_tests(
     return strided
 
 
-def _lowered(test: Node, range_of: Callable[[Node], Interval]) -> list[Node]:
+def _lowered(test: Node, range_of: Lookup) -> list[Node]:
     """Return instructions, of which the last is the test itself.
 
     Stock takes a range whose `stop - start` overflows for an empty one, and so must every variant.
@@ -120,7 +118,7 @@ def _lowered(test: Node, range_of: Callable[[Node], Interval]) -> list[Node]:
 
     ends, starts = range_of(stop), range_of(start or variable)
     last = Interval(ends.low + min(by.low + 1, 0), ends.high + max(by.high - 1, 0))
-    span = Interval(ends.low - starts.high, ends.high - starts.low)
+    span = difference(ends, starts)
     is_unit = by.is_exact and abs(by.low) == 1
     parts = []
     if not start:

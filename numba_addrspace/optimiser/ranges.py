@@ -13,7 +13,16 @@ import numpy as np
 
 from numba_addrspace.optimiser import intervals, range_loops
 from numba_addrspace.optimiser.effects import origins, special_register
-from numba_addrspace.optimiser.intervals import ANY, FALSE, TRUE, Case, Interval, hull
+from numba_addrspace.optimiser.intervals import (
+    ANY,
+    FALSE,
+    TRUE,
+    Case,
+    Interval,
+    Lookup,
+    exactly,
+    hull,
+)
 from numba_addrspace.optimiser.ir.ssa import (
     INTEGER_OPERATORS,
     WIDTHS,
@@ -25,7 +34,6 @@ from numba_addrspace.optimiser.ir.ssa import (
 from numba_addrspace.types.hardware import SPECIAL_REGISTERS
 
 Known = dict[Node, Interval]  # what is tighter at some place than where it is defined
-Lookup = Callable[[Node], Interval]
 
 _COMPUTED = {*INTEGER_OPERATORS, "icmp", "sext", "zext", "trunc"}
 _BIT_COUNT = re.compile(r"llvm\.ct(pop|lz|tz)\..*|__nv_(popc|clz|ffs)(ll)?")
@@ -44,9 +52,7 @@ class Ranges:
         self._module, self._blocks, self._given = module, function.blocks, given
         self._defined: Known = {x: given[n] for n, x in enumerate(function.arguments) if n in given}
         self._known: dict[BasicBlock, Known] = {}  # for the blocks that can be reached
-        self._edges: dict[
-            BasicBlock, dict[BasicBlock, Known]
-        ] = {}  # into each, from each predecessor
+        self._edges: dict[BasicBlock, dict[BasicBlock, Known]] = {}  # by target, then by source
         self._carried: dict[Node, Interval] = {}  # into a phi, by the last sweep's back edges
         self._headers = function.loops().keys()
         self._fixed = functools.cache(self._of_input)
@@ -58,7 +64,7 @@ class Ranges:
     def of(self, value: Node) -> Interval:
         """Return its interval where it is defined."""
         if value.opcode == "constant":
-            return Interval(value.detail, value.detail)
+            return exactly(value.detail)
         return self._defined.get(value) or ANY[value.type]
 
     def define(self, value: Node, interval: Interval) -> None:
@@ -229,7 +235,7 @@ class Ranges:
         while pending:
             value, earlier = pending.pop(), []
             if value.opcode in ("phi", "select"):
-                earlier = value.operands[value.opcode == "select" :]
+                earlier = value.choices
             elif value.opcode in ("add", "sub") and self.of(value.operands[1]).within(_STEP):
                 low, high = self.of(value.operands[1])
                 steps.append(
@@ -247,7 +253,7 @@ class Ranges:
 
     def _counted(self, phi: Node) -> Interval:
         starts, steps = self._steps(phi)
-        start, step = hull(starts), hull([Interval(0, 0), *steps])
+        start, step = hull(starts), hull([exactly(0), *steps])
         low = _COUNTABLE.low if step.low < 0 else start.low
         return Interval(low, _COUNTABLE.high if step.high > 0 else start.high)
 

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Hashable
 
 from numba_addrspace.optimiser.effects import is_pure
-from numba_addrspace.optimiser.ir.ssa import WIDTHS, BasicBlock, Node, Routine, constant
+from numba_addrspace.optimiser.ir.ssa import WIDTHS, BasicBlock, Node, Routine, constant, slice_of
 from numba_addrspace.optimiser.ranges import Ranges
 
 
@@ -60,10 +60,7 @@ def eliminate_common_subexpressions(function: Routine) -> None:
 
 def eliminate_dead_code(function: Routine) -> None:
     """Keep all that has an effect, and what that is computed from."""
-    live = set(pending := [value for value in function.instructions() if not is_pure(value)])
-    while pending:
-        pending += (new := [x for x in pending.pop().operands if x not in live])
-        live.update(new)
+    live = slice_of(value for value in function.instructions() if not is_pure(value))
     for block in function.blocks:
         block.instructions = [value for value in block.instructions if value in live]
 

@@ -16,9 +16,9 @@ def expose_trip_counts(function: Routine, ranges: Ranges) -> None:
     for block in function.blocks:
         instructions = []
         for test in block.instructions:
-            if test.opcode == "icmp" and test.detail == "slt" and _is_number(test.operands[1]):
+            if test.opcode == "icmp" and test.detail == "slt" and test.operands[1].is_number:
                 variable, stop = test.operands[0], test.operands[1].detail
-                if (found := start_and_step(variable)) and not _is_number(found[0]):
+                if (found := start_and_step(variable)) and not found[0].is_number:
                     start, step = found
                     low, high = ranges.of(start)
                     trips = -((high - stop) // step)
@@ -32,10 +32,6 @@ def expose_trip_counts(function: Routine, ranges: Ranges) -> None:
         block.instructions = instructions
 
 
-def _is_number(value: Node) -> bool:
-    return value.opcode == "constant" and isinstance(value.detail, int)
-
-
 def start_and_step(variable: Node) -> tuple[Node, int] | None:
     """Recognise a loop's variable, before or after a constant step upwards has been added."""
     phi = variable.operands[0] if variable.opcode == "add" else variable
@@ -43,7 +39,7 @@ def start_and_step(variable: Node) -> tuple[Node, int] | None:
         return None
     added = [x for x in phi.operands if x.opcode == "add" and x.operands[0] is phi]
     starts = {*phi.operands} - {*added}
-    steps = {x.operands[1].detail if _is_number(x.operands[1]) else 0 for x in added}
+    steps = {x.operands[1].detail if x.operands[1].is_number else 0 for x in added}
     if len(starts) != 1 or len(steps) != 1 or min(steps) <= 0 or variable not in (phi, *added):
         return None
     return starts.pop(), steps.pop()

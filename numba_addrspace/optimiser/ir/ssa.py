@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ INTEGER_OPERATORS = {"add", "sub", "mul", "and", "or", "xor", *SHIFTS, *DIVISION
 FLOAT_OPERATORS = {"fadd", "fsub", "fmul", "fdiv", "frem"}
 CASTS = {"trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp"}
 CASTS |= {"ptrtoint", "inttoptr", "bitcast", "addrspacecast"}
+FLOATS = "float", "double"
 WIDTHS = {f"i{bits}": bits for bits in (1, 8, 16, 32, 64)}  # of the integers that are analysed
 
 
@@ -89,6 +90,27 @@ class Node:
     def operation(self) -> str:
         """What it calls, if anything."""
         return self.detail.operation if self.opcode == "call" else ""
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it is a constant integer, which `detail` then holds."""
+        return self.opcode == "constant" and isinstance(self.detail, int)
+
+    @property
+    def choices(self) -> list[Node]:
+        """The values of which a phi or a `select` takes one."""
+        return self.operands[self.opcode == "select" :]
+
+
+def slice_of(
+    values: Iterable[Node], sources: Callable[[Node], Iterable[Node]] = lambda x: x.operands
+) -> set[Node]:
+    """Return the backward slice: these, their `sources`, the sources of those, and so on."""
+    found = set(pending := list(values))
+    while pending:
+        pending += (new := {*sources(pending.pop())} - found)
+        found |= new
+    return found
 
 
 @functools.lru_cache(maxsize=4096)  # so that equal constants are mostly the same value

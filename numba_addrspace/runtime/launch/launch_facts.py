@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from numba_addrspace.optimiser import Interval, Premises, Usage
+from numba_addrspace.optimiser import Interval, Premises, Usage, exactly
 from numba_addrspace.runtime.abi.observations import (
     Key,
     Observation,
@@ -99,7 +99,7 @@ def _is_used(key: Key, usage: Usage) -> bool:
 def _first(key: Key, value: int, quantity: Quantity) -> Interval | None:
     if str(key).startswith("nctaid"):  # which mostly follows from a size, and is of no use exact
         return Interval(1, 1 << (value - 1).bit_length()) & quantity.possible
-    seen = Interval(value, value)
+    seen = exactly(value)
     is_exact = seen.within(_CONSTANTS) and seen.within(quantity.possible)
     return seen if is_exact else _bounded(seen, quantity, _BOUNDS)
 
@@ -111,7 +111,7 @@ def _unified_ranges(
     ranges: dict[Key, Interval | None] = {}
     for key, known in old.items():
         quantity, value = quantities[key], launch.value(key)
-        seen = known | Interval(value, value)
+        seen = known | exactly(value)
         if seen == known and (not is_last or _is_structural(known, quantity)):
             ranges[key] = known
         elif quantity.parameter:
