@@ -162,6 +162,7 @@ def make_diamond(api):
     def kernel(a):
         t, tile = cuda.threadIdx.x, api.shared.array(32, float32)
         tile[t] = fetch(a)
+        cuda.syncthreads()  # or the tile could be kept in a register
         a[t] = 100 * tile[t] + fetch(tile)
 
     return kernel
@@ -176,7 +177,7 @@ def test_a_function_that_several_specialisations_call_is_linked_once(typed, buil
         make_diamond(cuda if typed else nas), SIGNATURE, typed=typed, **BUILDS[build]
     )
     stock = nas.compile(make_diamond(cuda), SIGNATURE, typed=False, **BUILDS[build])
-    assert 128 <= shared_bytes(ours) <= shared_bytes(stock)
+    assert shared_bytes(ours) == shared_bytes(stock) >= 2 * 128
 
 
 @covering
