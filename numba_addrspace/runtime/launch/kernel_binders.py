@@ -78,7 +78,7 @@ def trace_kernel(
     launch = kernel, *_read_brackets(configured, brackets, configuration, call), table
     trace.guard_backend()
     if call.choice:
-        guards = VariantGuards(code, call.observation, fields, views, plain, brackets)
+        guards = VariantGuards(code, call.choice.launch, fields, views, plain, brackets)
         guards.require(call.choice)
     trace.queue([("launch", launch) if step[0] == "launch" else step for step in call.steps])
     if call.choice:

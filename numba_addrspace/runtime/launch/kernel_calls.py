@@ -15,7 +15,6 @@ from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.observations import Observation
 from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, words_of, words_of_array
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.interface import (
@@ -137,8 +136,7 @@ class KernelCall(Call):
 
     def specialise(self, general: JitKernel) -> None:
         """Go on with the variant for this launch, if the kernel has any."""
-        self.observation = Observation(general.parameters, self.words, self.shape)
-        if choice := choose(general, self.observation):
+        if choice := choose(general, self.words, self.shape):
             self.choice, self.kernel = choice, choice.kernel
 
     def run(self) -> None:

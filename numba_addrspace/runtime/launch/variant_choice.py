@@ -23,6 +23,7 @@ from numba_addrspace.lowering.link.optimising import Lowered
 from numba_addrspace.optimiser import Premises
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.observations import Observation
+from numba_addrspace.runtime.abi.views import Shape
 from numba_addrspace.runtime.backend.driver_calls import sparing_captures
 from numba_addrspace.runtime.launch.launch_facts import MOST_VARIANTS, LaunchFacts
 from numba_addrspace.types import AddressSpaceWarning
@@ -37,6 +38,7 @@ _STATELESS = re.compile(
 class Choice(NamedTuple):
     """The code for a launch. It is the first whose premises hold."""
 
+    launch: Observation
     kernel: JitKernel
     premises: Premises
     passed_over: Sequence[Premises]
@@ -44,12 +46,13 @@ class Choice(NamedTuple):
     number: int  # what that is set to
 
 
-def choose(general: JitKernel, launch: Observation) -> Choice | None:
+def choose(general: JitKernel, words: Sequence[Any], shape: Shape) -> Choice | None:
     """Return the variant for a launch, or else the general code. None if there is no other."""
     needs = general.compiled.needs
     variants, misfits = needs.variants, list[Premises]()
     if not (needs.mode.specialize and variants.lowered):
         return None
+    launch = Observation(general.parameters, words, shape)
     for index in range(MOST_VARIANTS):
         if index == len(variants.compiled):
             with compiler_lock:
@@ -59,9 +62,11 @@ def choose(general: JitKernel, launch: Observation) -> Choice | None:
         variant = variants.compiled[index]
         if not any(launch.breaches(variant.premises)):
             kernel = _kernel_of(general, variant)
-            return Choice(kernel, variant.premises, misfits, variants.latest, variant.number)
+            return Choice(
+                launch, kernel, variant.premises, misfits, variants.latest, variant.number
+            )
         misfits.append(variant.premises)
-    return Choice(general, Premises(), misfits, variants.latest, 0)
+    return Choice(launch, general, Premises(), misfits, variants.latest, 0)
 
 
 def _compile(general: JitKernel, launch: Observation) -> KernelVariant:
