@@ -1,6 +1,9 @@
 """The objects of one compile: Numba's IR, type inference, lowering and llvmlite's builder."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from llvmlite import ir
 
 from numba_addrspace._numba.imports import require
 
@@ -11,7 +14,7 @@ require("numba.cuda.debuginfo:CUDADIBuilder", "_var_type")
 require("numba.core.datamodel.models:StructModel", "_fields")
 require("numba.core.options:DefaultOptions", "_nrt")
 require("llvmlite.ir:IRBuilder", "_insert")
-_ValueProxy = require("numba.cuda.cgutils:ValueStructProxy", "_getvalue _make_refs")
+_ValueProxy = require("numba.cuda.cgutils:ValueStructProxy", "_builder _getvalue _make_refs")
 
 # How the symbols of stock's allocations and captured arrays begin.
 SHARED_SYMBOL, LOCAL_SYMBOL, CONSTANT_SYMBOL = "_cudapy_smem", "_cudapy_lmem", "_cudapy_cmem"
@@ -64,6 +67,17 @@ def debug_type(debug_builder: Any, llvm_type: Any, model: Any) -> Any:
 def value_of(proxy: Any) -> Any:
     """Return the struct that a proxy, such as `make_array`'s, holds."""
     return proxy._getvalue()
+
+
+def with_constants(proxy: Any, field: str, known: Sequence[int | None]) -> Any:
+    """Return a proxy's tuple of integers, with a constant for each item that is `known`."""
+    word = ir.IntType(64)
+    if None not in known:
+        return ir.ArrayType(word, len(known))(list(known))
+    items = proxy.__getattr__(field)
+    for index, item in enumerate(known):
+        items = items if item is None else proxy._builder.insert_value(items, word(item), index)
+    return items
 
 
 def plain_proxy(array_proxy: Any) -> Any:

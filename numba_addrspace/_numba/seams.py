@@ -21,25 +21,43 @@ array_iterator_yields = [
 ]
 
 # Type inference
-can_convert = Seam(_TYPING, "can_convert", "self fromty toty")
-unify_pairs = Seam(_TYPING, "unify_pairs", "self first second", order="unify_as_numpy unify_arrays")
+can_convert = Seam(_TYPING, "can_convert", "self fromty toty", order="convert_halves can_convert")
+unify_pairs = Seam(
+    _TYPING,
+    "unify_pairs",
+    "self first second",
+    order="unify_as_numpy unify_in_float32 unify_halves unify_small_arrays unify_arrays",
+)
 resolve_function = Seam(
     _TYPING,
     "resolve_function_type",
     "self func args kws",
-    order="place_records call_as_numpy type_views memoise",
+    order="place_records type_array_operations call_as_numpy call_in_float32 type_ufuncs "
+    "type_vectors type_halves type_views memoise",
 )
-resolve_getattr = Seam(_TYPING, "resolve_getattr", "self typ attr")
+resolve_getattr = Seam(
+    _TYPING, "resolve_getattr", "self typ attr", order="weak_attribute array_attribute attribute"
+)
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
-rewrite_untyped = Seam("numba.cuda.core.untyped_passes:GenericRewrites", "run_pass", "self state")
+rewrite_untyped = Seam(
+    "numba.cuda.core.untyped_passes:GenericRewrites",
+    "run_pass",
+    "self state",
+    order="translate_ir rewrite_numpy",
+)
 inline_call = Seam(
     "numba.cuda.core.untyped_passes:InlineInlinables",
     "_do_work",
     "self state work_list block i expr",
 )
-inference_pass = Seam("numba.cuda.core.typed_passes:BaseTypeInference", "run_pass", "self state")
+inference_pass = Seam(
+    "numba.cuda.core.typed_passes:BaseTypeInference",
+    "run_pass",
+    "self state",
+    order="fold_types infer_arrays inference_pass",
+)
 build_constraints = Seam(_INFERENCE, "build_constraint", "self")
 propagate_types = Seam(_INFERENCE, "propagate", "self raise_errors")
 infer_call = Seam(
@@ -74,7 +92,18 @@ type_intrinsic = [
 
 # Lowering
 find_lowering = Seam("numba.cuda.core.base:OverloadSelector", "_find", "self sig")
-get_lowering = Seam("numba.cuda.core.base:BaseContext", "get_function", "self fn sig")
+get_lowering = Seam(
+    "numba.cuda.core.base:BaseContext",
+    "get_function",
+    "self fn sig",
+    order="lower_print lower_numpy lower_vectors lower_halves index_pointer",
+)
+cast_value = Seam(
+    "numba.cuda.core.base:BaseContext",
+    "cast",
+    "self builder val fromty toty",
+    order="cast_weak cast_halves",
+)
 make_array = Seam(_ARRAYS, "make_array", "array_type")
 load_item = Seam(_ARRAYS, "load_item", "context builder arrayty ptr")
 store_item = Seam(_ARRAYS, "store_item", "context builder arrayty val ptr")
@@ -94,7 +123,10 @@ allocate = Seam(
     order="share_symbol align_records",
 )
 begin_lowering = Seam(
-    _LOWER, "pre_lower", "self", order="find_negative_indices make_shadows take_notes"
+    _LOWER,
+    "pre_lower",
+    "self",
+    order="place_small_arrays find_negative_indices make_shadows take_notes",
 )
 lower_statement = Seam(_LOWER, "lower_inst", "self inst")
 insert_instruction = Seam("llvmlite.ir:IRBuilder", "_insert", "self instr")
@@ -103,7 +135,8 @@ lower_expression = Seam(
     _LOWER,
     "lower_expr",
     "self resty expr",
-    order="refuse_none lower_as_numpy lower_in_32_bits multiply_out load_with_hint step_range",
+    order="refuse_none lower_array_operations lower_as_numpy lower_in_float32 lower_in_32_bits "
+    "multiply_out load_with_hint step_range",
 )
 store_variable = Seam(_LOWER, "storevar", "self value name argidx")
 describe_variable = [
@@ -125,7 +158,7 @@ run_pipeline = Seam(
     "numba.cuda.compiler:CUDACompiler",
     "compile_extra",
     "self func",
-    order="check_program enter_unit",
+    order="explain_failure check_program enter_unit",
 )
 mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function")
 new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func", order="adopt_if_typed join_family")

@@ -112,7 +112,7 @@ def _inline(
     if isinstance(called := evaluate(call.func, lookup), CUDADispatcher):
         caller, mode = unit.current(), called.targetoptions.get(OPTION, STOCK)
         own = (mode.called_from(caller) if can_compile(called) else mode).unit()
-        if (own.wraparound, own.int32) != (caller.wraparound, caller.int32):
+        if own.arithmetic != caller.arithmetic:
             return False
     return stock(inliner, state, work, block, i, call, *args)
 

@@ -18,7 +18,7 @@ _POSITIONAL = [
     for name, parameter in inspect.signature(cuda.jit).parameters.items()
     if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and name != "func_or_sig"
 ]
-_OURS = ("strict", "wraparound", "int32", "specialize")
+_OURS = ("strict", "wraparound", "int32", "float32", "specialize")
 _OPTIONS = {*_OURS, *_POSITIONAL, *inspect.signature(Kernel.__init__).parameters} - {
     "self",
     "py_func",

@@ -216,7 +216,7 @@ def _check_parameters(py_func: Any, argtypes: Sequence[types.Type]) -> None:
 
 def _makes_promises(parameter: types.Type) -> bool:
     """Tell whether the type of a parameter says more than a dispatcher can match."""
-    return any(f.shape is not None or f.alignment for f in map(Facts.of, typed_parts(parameter)))
+    return any(f.extents or f.alignment for f in map(Facts.of, typed_parts(parameter)))
 
 
 def _check_distinct(dispatcher: Any, argtypes: Sequence[types.Type]) -> None:

@@ -29,10 +29,11 @@ class Mode(NamedTuple):
     as_numpy: bool = False  # for an algorithm's operator, and all that it calls
     specialize: bool = True
     is_tuned: bool = False
+    float32: bool | None = None
 
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
-        arithmetic = self.wraparound is not False, bool(self.int32)
+        arithmetic = self.wraparound is not False, bool(self.int32), bool(self.float32)
         others = self.tolerant, self.as_numpy, self.is_tuned
         return Unit(self.typed, self.strict, *arithmetic, *others, **fields)
 
@@ -44,13 +45,14 @@ class Mode(NamedTuple):
             if self.wraparound is None and not caller.wraparound
             else self.wraparound,
             int32=True if self.int32 is None and caller.int32 else self.int32,
+            float32=True if self.float32 is None and caller.float32 else self.float32,
             as_numpy=self.as_numpy or caller.as_numpy,
         )
 
 
 STOCK, TYPED = Mode(typed=False), Mode(typed=True)
 TUNED = Mode(typed=True, strict=True, wraparound=False, int32=True, is_tuned=True)
-OPERATOR = Mode(typed=True, wraparound=True, int32=False, as_numpy=True)
+OPERATOR = Mode(typed=True, wraparound=True, int32=False, as_numpy=True, float32=False)
 
 
 _installed = STOCK  # the mode of a dispatcher that has none

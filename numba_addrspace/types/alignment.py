@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace.types.array import Facts, refine
+from numba_addrspace.types.array import Facts, extents_of, known_extents, refine
 
 WHOLE_AXIS = types.SliceLiteral(slice(None))  # the type of `:` in a typed kernel
 
@@ -65,15 +65,15 @@ def _after_steps(array: types.Array, axes: Sequence[int]) -> int:
 
 def _stride_factor(array: types.Array, axis: int) -> int:
     """Return a number that divides the stride of `axis`; 0 if no step along it is ever taken."""
-    facts, size = Facts.of(array), itemsize(array.dtype)
-    if facts.shape is not None and facts.shape[axis] <= 1:
+    facts, size, extents = Facts.of(array), itemsize(array.dtype), extents_of(array)
+    if extents[axis] in (0, 1):
         return 0
     if facts.aligned_rows:
         return size if axis == array.ndim - 1 else start_alignment(array)
     if not array.is_contig:
         return least_alignment(array)
-    extents = facts.shape or ()
-    return size * math.prod(extents[axis + 1 :] if array.layout == "C" else extents[:axis])
+    inner = extents[axis + 1 :] if array.layout == "C" else extents[:axis]
+    return size * math.prod(extent for extent in inner if extent is not None)
 
 
 def view_type(array: types.Array, index: types.Type, view: types.Array) -> types.Array:
@@ -90,7 +90,8 @@ def view_type(array: types.Array, index: types.Type, view: types.Array) -> types
         return view
 
     facts = Facts.of(array)
-    shape = facts.shape and tuple(n for axis, n in enumerate(facts.shape) if axis not in fixed)
+    kept = (n for axis, n in enumerate(extents_of(array)) if axis not in fixed)
+    shape = facts.extents and known_extents(kept)
     alignment = _after_steps(array, fixed) if facts.alignment else None
     if fixed and alignment == least_alignment(array):
         alignment = None  # it says nothing, and would only multiply specialisations

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from numba import types
 
@@ -39,11 +39,14 @@ class AddressSpace(enum.IntEnum):
         raise ValueError(f"{value!r} is not an address space; choose from {choices}")
 
 
+Extents = tuple[int | None, ...]  # None for an axis whose extent is known only at run time
+
+
 class Facts(NamedTuple):
     """What a `CUDAArray` adds to an array type. The defaults say nothing."""
 
     addrspace: AddressSpace = AddressSpace.GENERIC
-    shape: tuple[int, ...] | None = None
+    extents: Extents | None = None
     alignment: int | None = None
     aligned_rows: bool = False
 
@@ -52,11 +55,20 @@ class Facts(NamedTuple):
         """Return the facts of any array type."""
         return array_type.facts if isinstance(array_type, CUDAArray) else Facts()
 
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """The extents, if all of them are known."""
+        return None if None in (self.extents or ()) else cast(tuple[int, ...] | None, self.extents)
+
     def common(self, other: Facts) -> Facts:
         """Return what holds of both."""
+        extents = None
+        if self.extents is not None and other.extents is not None:
+            pairs = zip(self.extents, other.extents, strict=False)
+            extents = known_extents(m if m == n else None for m, n in pairs)
         return Facts(
             self.addrspace if self.addrspace == other.addrspace else AddressSpace.GENERIC,
-            self.shape if self.shape == other.shape else None,
+            extents,
             min(self.alignment, other.alignment) if self.alignment and other.alignment else None,
             self.aligned_rows and other.aligned_rows,
         )
@@ -68,18 +80,29 @@ class Facts(NamedTuple):
     def describe(self) -> list[str]:
         """Return the words for a type's name and its mangling."""
         words = [self.addrspace.name]
-        if self.shape is not None:
-            words.append(f"shape={self.shape}")
+        if self.extents is not None:
+            words.append(f"shape={self.extents}")
         if self.alignment is not None:
             words.append(f"alignment={self.alignment}")
         if self.aligned_rows:
             words.append("aligned_rows=True")
         return words
 
+    def keywords(self) -> dict[str, Any]:
+        """Return them as `CUDAArray` takes them."""
+        return dict(zip(("addrspace", "shape", "alignment", "aligned_rows"), self, strict=True))
+
+
+def known_extents(extents: Iterable[int | None]) -> Extents | None:
+    """Return `extents` as a fact, or None if they say nothing."""
+    listed = tuple(extents)
+    return None if set(listed) == {None} else listed
+
 
 class CUDAArray(types.Array):
     """An array type with an address space and, where known, a static shape and an alignment.
 
+    An extent in `shape` is None if it is known only at run time, as in `(None, 3)`.
     `alignment` is that of the first element, in bytes. With `aligned_rows`, each row along the last
     axis is packed and has that alignment too. The other parameters are those of
     `numba.types.Array`, which stands for a generic array of which nothing more is known.
@@ -94,7 +117,7 @@ class CUDAArray(types.Array):
         *,
         aligned: bool = True,
         addrspace: AddressSpace | int = AddressSpace.GENERIC,
-        shape: Iterable[int] | None = None,
+        shape: Iterable[int | None] | None = None,
         alignment: int | None = None,
         aligned_rows: bool = False,
     ) -> None:
@@ -113,7 +136,7 @@ class CUDAArray(types.Array):
     @staticmethod
     def of(array_type: types.Array, **changes: Any) -> CUDAArray:
         """Return a `CUDAArray` that is like `array_type` but for `changes`."""
-        return CUDAArray(**(_stock_fields(array_type) | Facts.of(array_type)._asdict() | changes))
+        return CUDAArray(**(_stock_fields(array_type) | Facts.of(array_type).keywords() | changes))
 
     @property
     def addrspace(self) -> AddressSpace:
@@ -122,8 +145,13 @@ class CUDAArray(types.Array):
 
     @property
     def shape(self) -> tuple[int, ...] | None:
-        """The shape, if it is known at compile time."""
+        """The shape, if all of it is known at compile time."""
         return self.facts.shape
+
+    @property
+    def extents(self) -> Extents:
+        """The extent of each axis, or None where it is known only at run time."""
+        return self.facts.extents or (None,) * self.ndim
 
     @property
     def alignment(self) -> int | None:
@@ -187,7 +215,12 @@ class CUDAArray(types.Array):
 
 def refine(plain: types.Array, facts: Facts) -> types.Array:
     """Return `plain` with `facts` added. Where they say nothing, that is `plain` itself."""
-    return plain if facts == Facts() else CUDAArray.of(plain, **facts._asdict())
+    return plain if facts == Facts() else CUDAArray.of(plain, **facts.keywords())
+
+
+def extents_of(array_type: types.Array) -> Extents:
+    """Return what any array type knows of each axis."""
+    return Facts.of(array_type).extents or (None,) * array_type.ndim
 
 
 def _plain(array_type: types.Array) -> types.Array:
@@ -204,16 +237,16 @@ def _stock_fields(array_type: types.Array) -> dict[str, Any]:
     }
 
 
-def _checked_shape(shape: Iterable[int], ndim: int) -> tuple[int, ...]:
+def _checked_shape(shape: Iterable[int | None], ndim: int) -> Extents | None:
     try:
-        extents = tuple(int(operator.index(extent)) for extent in shape)
+        extents = tuple(n if n is None else int(operator.index(n)) for n in shape)
     except TypeError:
-        raise TypeError(f"shape must be a tuple of integers, not {shape!r}") from None
+        raise TypeError(f"shape must be a tuple of integers or None, not {shape!r}") from None
     if len(extents) != ndim:
         raise ValueError(f"shape {extents} does not fit an array of {ndim} dimensions")
-    if any(extent < 0 for extent in extents):
+    if any(extent < 0 for extent in filter(None, extents)):
         raise ValueError(f"shape {extents} has a negative extent")
-    return extents
+    return known_extents(extents)
 
 
 def _checked_alignment(alignment: int) -> int:

@@ -14,9 +14,10 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import ArrayModel, RecordModel, cgutils, register_model, seams
-from numba_addrspace._numba.pipeline import plain_proxy
+from numba_addrspace._numba.pipeline import plain_proxy, with_constants
 from numba_addrspace.types import AddressSpace, CUDAArray, CUDANestedArray, CUDARecord, space_of
 from numba_addrspace.types.alignment import itemsize
+from numba_addrspace.types.array import Extents
 
 register_model(CUDAArray)(ArrayModel)
 register_model(CUDANestedArray)(ArrayModel)
@@ -48,6 +49,12 @@ def packed_strides(shape: Sequence[int], size: int, layout: str) -> list[int]:
     return [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def _known_strides(extents: Extents, size: int, layout: str) -> list[int | None]:
+    """A stride is known if the extents of all the axes within its own are."""
+    strides = packed_strides([extent or 0 for extent in extents], size, layout)
+    return list(strides) if None not in extents else [stride or None for stride in strides]
+
+
 @seams.make_array
 def _make_array(stock: Callable[..., type], array_type: types.Type) -> type:
     if isinstance(array_type, CUDAArray):
@@ -60,25 +67,24 @@ def _struct_proxy(stock: Callable[..., Any], array_type: CUDAArray) -> type:
     """Return the class through which all lowering reads an array's struct."""
     proxy: Any = plain_proxy(stock(array_type))
 
-    if array_type.shape is None:
+    if array_type.facts.extents is None:
         return proxy
-    extents = array_type.shape
-
-    def constants(values: Sequence[int]) -> ir.Constant:
-        return ir.ArrayType(cgutils.intp_t, len(values))(list(values))
+    extents, size, layout = array_type.extents, itemsize(array_type.dtype), array_type.layout
 
     class StaticArray(proxy):
         """Reads give constants, so they fold even after the struct has been through a loop."""
 
-        shape = constants(extents)
-        nitems = cgutils.intp_t(math.prod(extents))
+        @property
+        def shape(self) -> ir.Value:
+            return with_constants(self, "shape", extents)
+
+        if array_type.shape is not None:
+            nitems = cgutils.intp_t(math.prod(array_type.shape))
 
         if array_type.is_contig:
 
             @property
-            def strides(self) -> ir.Constant:
-                return constants(
-                    packed_strides(extents, itemsize(array_type.dtype), array_type.layout)
-                )
+            def strides(self) -> ir.Value:
+                return with_constants(self, "strides", _known_strides(extents, size, layout))
 
     return StaticArray

@@ -29,6 +29,7 @@ class Unit:
     strict: bool = False
     wraparound: bool = True
     int32: bool = False
+    float32: bool = False
     tolerant: bool = False  # of a misuse that may never be reached
     as_numpy: bool = False  # see types/promotion.py
     is_tuned: bool = False  # an algorithm's kernel, which libNVVM gets as it is written
@@ -44,6 +45,11 @@ class Unit:
     wrapping: set[int] = field(default_factory=set)  # statements that `wraparound=False` spares
     # The last misuse met here or in a callee. Numba keeps only the text of such errors.
     refusal: Misuse | None = None
+
+    @property
+    def arithmetic(self) -> tuple[bool, ...]:
+        """The options that change what the same source computes."""
+        return self.wraparound, self.int32, self.float32
 
 
 _current: ContextVar[Unit | None] = ContextVar("current_unit", default=None)

@@ -6,10 +6,12 @@ from numba_addrspace.lowering.overrides import (
     cache_hints,
     casts,
     elements,
+    float32_arithmetic,
     indexing,
     int32_arithmetic,
     numpy_arithmetic,
     powers,
+    printing,
     records,
     registers,
 )

@@ -32,7 +32,7 @@ class Parameter(NamedTuple):
     ndim: Annotated[int, range(65)] | None = None
     layout: Annotated[str, ("A", "C", "F")] = "A"
     readonly: bool = False
-    shape: tuple[Extent, ...] | None = None
+    shape: tuple[Extent | None, ...] | None = None
     alignment: int | None = None
     aligned_rows: bool = False
 
@@ -84,7 +84,7 @@ class Parameter(NamedTuple):
 
     def _breaches(self, view: View) -> Iterator[str]:
         shape, strides, alignment = view.shape, view.strides, self.alignment
-        if self.shape not in (None, shape):
+        if any(wanted not in (None, n) for wanted, n in zip(self.shape or (), shape, strict=False)):
             yield f"has the shape {self.shape}, and it has {shape}"
         if not (view.size and alignment):  # the pointer of an empty array may be anything
             return

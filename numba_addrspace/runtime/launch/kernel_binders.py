@@ -115,7 +115,8 @@ def _guard_layout(view: Any, example: View, parameter: Parameter) -> None:
     """Guard what `Parameter.check` and `is_aligned` test, and the layout that Numba would type."""
     itemsize, promised = view.dtype.itemsize, parameter.alignment or 1
     for extent, wanted in zip(view.shape, parameter.shape or (), strict=False):
-        extent.require(wanted)
+        if wanted is not None:
+            extent.require(wanted)
     if _is_plain(example, parameter):  # as most are, so it has to be quick
         for stride, wanted in zip(
             view.strides, packed_strides(view.shape, itemsize, "C"), strict=True

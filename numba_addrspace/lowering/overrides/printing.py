@@ -1,0 +1,1 @@
+"""`print` of what stock cannot show."""
