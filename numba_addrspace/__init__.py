@@ -18,6 +18,7 @@ from numba_addrspace.types.space import CONSTANT, GENERIC, GLOBAL, LOCAL, SHARED
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.compiler import install, jit, plan_copy, uninstall
+    from numba_addrspace.compiler.constants.constexpr import constexpr
     from numba_addrspace.device import *
     from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.compiled import Compiled, compile
@@ -53,6 +54,7 @@ __all__ = [
     "cast",
     "compile",
     "const",
+    "constexpr",
     "copy",
     "deserialize",
     "emulate",

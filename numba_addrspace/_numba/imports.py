@@ -37,6 +37,7 @@ NAMES = {
     "ArrayModel": "numba.core.datamodel.models:ArrayModel",
     "IntegerModel": "numba.core.datamodel.models:IntegerModel",
     "NoLoweringError": "numba.cuda.core.errors:NumbaNotImplementedError",
+    "OmittedModel": "numba.core.datamodel.models:OmittedArgDataModel",
     "OpaqueModel": "numba.core.datamodel.models:OpaqueModel",
     "RecordModel": "numba.core.datamodel.models:RecordModel",
     "array_lowering": "numba.cuda.np.arrayobj",

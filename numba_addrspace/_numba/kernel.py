@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from numba_addrspace._numba import Kernel, cuda_target, seams
 from numba_addrspace._numba.imports import require
@@ -24,6 +25,10 @@ class AdoptedKernel(Kernel):
     def codegen(self) -> Any:
         """The cache asks for it to save a kernel, and stock's that came from there has none."""
         return cuda_target.target_context.codegen()
+
+    def _prepare_args(self, argtype: Any, *args: Any) -> None:
+        if not isinstance(argtype, types.Omitted):  # a constant, which is in the code
+            super()._prepare_args(argtype, *args)
 
     def _reduce_states(self) -> dict[str, Any]:
         ours = pickle.dumps((self.adopt, self.needs))  # which only this source may unpickle

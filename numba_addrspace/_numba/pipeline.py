@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_addrspace._numba.imports import require
+from numba_addrspace._numba.imports import find, require
 
 require("numba.cuda.core.ir:FunctionIR", "_definitions")
 require("numba.cuda.core.typeinfer:TypeInferer", "_skip_recursion")
@@ -14,6 +14,7 @@ require("numba.cuda.debuginfo:CUDADIBuilder", "_var_type")
 require("numba.core.datamodel.models:StructModel", "_fields")
 require("numba.core.options:DefaultOptions", "_nrt")
 require("llvmlite.ir:IRBuilder", "_insert")
+_build_definitions = find("numba.cuda.core.ir_utils:build_definitions")
 _ValueProxy = require("numba.cuda.cgutils:ValueStructProxy", "_builder _getvalue _make_refs")
 
 # How the symbols of stock's allocations and captured arrays begin.
@@ -31,6 +32,11 @@ def replace_value(func_ir: Any, statement: Any, node: Any) -> None:
     definitions = func_ir._definitions[statement.target.name]
     definitions[:] = [node if each is statement.value else each for each in definitions]
     statement.value = node
+
+
+def redefine_all(func_ir: Any) -> None:
+    """Bring `get_definition` up to date, after statements have come and gone."""
+    func_ir._definitions = _build_definitions(func_ir.blocks)
 
 
 def skips_recursion(inferer: Any) -> bool:

@@ -45,7 +45,7 @@ rewrite_untyped = Seam(
     "numba.cuda.core.untyped_passes:GenericRewrites",
     "run_pass",
     "self state",
-    order="translate_ir rewrite_numpy",
+    order="bind_constants translate_ir rewrite_numpy",
 )
 inline_call = Seam(
     "numba.cuda.core.untyped_passes:InlineInlinables",
@@ -58,6 +58,7 @@ inference_pass = Seam(
     "self state",
     order="fold_types infer_arrays inference_pass",
 )
+begin_inference = Seam(_INFERENCE, "__init__", "self context func_ir")
 build_constraints = Seam(_INFERENCE, "build_constraint", "self")
 propagate_types = Seam(_INFERENCE, "propagate", "self raise_errors")
 infer_call = Seam(

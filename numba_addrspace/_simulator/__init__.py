@@ -49,6 +49,13 @@ def uninstall() -> None:
     """There is nothing to undo."""
 
 
+class constexpr:  # noqa: N801
+    """In plain Python, any argument will do for a constant."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
 class Compiled:
     """For annotations: `compile` never returns one here."""
 

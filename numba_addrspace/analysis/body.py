@@ -201,7 +201,11 @@ def static_shape(body: Body, array: Variable, depth: int = _MAX_DEPTH) -> Shape 
     held = body.type(array)
     if isinstance(held, types.Array) and (shape := getattr(held, "shape", None)) is not None:
         return shape
-    if not (depth and isinstance(held, types.Array | types.NumpyFlatType)):
+    return _shape_of_view(body, array, depth) or getattr(held, "extents", None)
+
+
+def _shape_of_view(body: Body, array: Variable, depth: int) -> Shape | None:
+    if not (depth and isinstance(held := body.type(array), types.Array | types.NumpyFlatType)):
         return None
     if rows := body.iterated(array):
         whole = static_shape(body, rows, depth - 1)

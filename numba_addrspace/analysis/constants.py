@@ -4,7 +4,10 @@ Numba has literal types for integers but does no arithmetic on them, and has non
 """
 
 import enum
+import inspect
+import math
 import numbers
+import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -14,11 +17,15 @@ from numba import types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.statements import expression
+from numba_addrspace.types.dtypes import comparable
 
 UNKNOWN: Any = object()
 
-_PURE_FUNCTIONS = (abs, bool, int, len, max, min, range, slice)
-_OPERANDS = (numbers.Real, np.bool_, str, tuple, np.ndarray, enum.Enum, type(None))
+_PURE_FUNCTIONS: tuple[Any, ...] = (abs, bool, divmod, int, len, max, min, range, slice, sum)
+_PURE_FUNCTIONS += (math.ceil, math.floor, math.gcd, math.log2, math.sqrt)
+_FOR_PYTHON_ALONE = (math.comb, math.isqrt, math.lcm, math.prod, np.dtype, np.issubdtype)
+_TESTS = (operator.eq, operator.ne, operator.is_, operator.is_not, operator.contains, np.issubdtype)
+_OPERANDS = (numbers.Real, np.bool_, str, tuple, np.ndarray, enum.Enum, type(None), np.dtype)
 
 
 class _NotConstantError(Exception):
@@ -47,7 +54,7 @@ def evaluate(
             if expression(node, "unary"):  # which Numba does before it widens
                 value = _as_held(value, type_of(node.value))
             values[operand.name] = _as_held(value, type_of(operand))
-        if values[operand.name] is UNKNOWN:
+        if values[operand.name] is UNKNOWN or _may_change(values[operand.name]):
             raise _NotConstantError
         return values[operand.name]
 
@@ -57,12 +64,23 @@ def evaluate(
         return values.setdefault(variable.name, UNKNOWN)
 
 
+def is_for_python_alone(function: Any) -> bool:
+    """Tell whether `evaluate` can call it, and a kernel cannot."""
+    is_method = inspect.isbuiltin(function) and type(function.__self__) in (int, str)
+    return is_method or any(function is each for each in _FOR_PYTHON_ALONE)
+
+
 def sole_definition(func_ir: Any, variable: Any) -> Any:
     """Return a variable's one right-hand side before type inference, or None."""
     try:
         return func_ir.get_definition(variable)
     except KeyError:  # it has none, or several
         return None
+
+
+def _may_change(value: Any) -> bool:
+    """A kernel has only the address of managed memory, and not what is there now."""
+    return isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__")
 
 
 def _as_held(value: Any, held: types.Type | None) -> Any:
@@ -97,7 +115,7 @@ def _expression(node: Any, of: Callable[[Any], Any]) -> Any:
             return _apply(node.immutable_fn, of(node.lhs), of(node.rhs))
         case "call" if not (node.kws or node.vararg):
             function = of(node.func)
-            if any(function is pure for pure in _PURE_FUNCTIONS):
+            if is_for_python_alone(function) or any(function is f for f in _PURE_FUNCTIONS):
                 return _apply(function, *map(of, node.args))
             if isinstance(function, types.Integer):
                 function = np.dtype(function.name).type
@@ -107,16 +125,27 @@ def _expression(node: Any, of: Callable[[Any], Any]) -> Any:
 
 
 def _attribute(owner: Any, name: str) -> Any:
-    is_frozen = isinstance(owner, ModuleType | type | tuple | np.ndarray | enum.Enum)
-    if is_frozen and hasattr(owner, name):
-        return getattr(owner, name)
+    for each in comparable(owner), owner:
+        is_frozen = isinstance(each, ModuleType | type | tuple | np.ndarray | enum.Enum)
+        is_value = type(each) in (int, str) or isinstance(each, np.dtype | types.Number)
+        if (is_frozen or is_value) and hasattr(each, name):
+            return getattr(each, name)
     raise _NotConstantError
 
 
 def _apply(function: Callable[..., Any], *operands: Any) -> Any:
-    if not all(isinstance(operand, _OPERANDS) for operand in operands):
+    if function in _TESTS or function in _FOR_PYTHON_ALONE:
+        operands = comparable(operands)
+    if not all(isinstance(x, _OPERANDS) or (function in _TESTS and _is_name(x)) for x in operands):
         raise _NotConstantError
     try:  # a kernel widens NumPy's small integers, where NumPy would let them wrap
         return function(*(int(x) if isinstance(x, np.integer) else x for x in operands))
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise _NotConstantError from None  # type inference reports it, with the line
+
+
+def _is_name(value: Any) -> bool:
+    """Tell whether it is a function or a kind of number. A class may stand for `cuda.laneid`."""
+    if isinstance(value, type):
+        return issubclass(value, numbers.Number | np.generic)
+    return callable(value)

@@ -85,12 +85,12 @@ def _summary(launch: entries.Launch, code: entries.Code) -> str:
 
 
 def _spelled(argument: entries.Argument) -> str:
-    name, array, scalar, items, _ = argument
+    name, array, scalar, items, _, constant = argument
     if items is not None:
         return ", ".join(map(_spelled, items))
     if array:
         return f"{name}={array.dtype.name}{list(array.shape)}#{array.id}"
-    return f"{name}={scalar and scalar.value}"
+    return f"{name}={scalar.value if scalar else constant}"
 
 
 def _script(number: int, launch: entries.Launch, code: entries.Code) -> str:

@@ -45,6 +45,8 @@ class Memory:
         self._arrays: dict[str, Any] = {}
 
     def argument(self, logged: dict[str, Any]) -> Any:
+        if "constant" in logged:
+            return logged["constant"]
         if "items" in logged:
             return tuple(map(self.argument, logged["items"]))
         if scalar := logged.get("scalar"):

@@ -19,6 +19,7 @@ from numba import types
 from numba_addrspace._numba import CUDADispatcher, current_flags, seams
 from numba_addrspace._numba.dispatcher import can_compile, with_options
 from numba_addrspace.analysis.constants import evaluate, sole_definition
+from numba_addrspace.compiler.constants.constexpr import constant_parameters
 from numba_addrspace.compiler.mode import OPTION, STOCK, TYPED, Mode, compile_in_mode
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import is_numbas, specialisation_of
@@ -103,7 +104,7 @@ def _inline(
     call: Any,
     *args: Any,
 ) -> bool:
-    """Inlined source takes its caller's options, so a function that has others is called."""
+    """Inlined source takes its caller's options, and has no constants. Any other is called."""
 
     def lookup(variable: Any) -> Any:
         node = sole_definition(state.func_ir, variable)
@@ -112,7 +113,7 @@ def _inline(
     if isinstance(called := evaluate(call.func, lookup), CUDADispatcher):
         caller, mode = unit.current(), called.targetoptions.get(OPTION, STOCK)
         own = (mode.called_from(caller) if can_compile(called) else mode).unit()
-        if own.arithmetic != caller.arithmetic:
+        if own.arithmetic != caller.arithmetic or constant_parameters(called.py_func):
             return False
     return stock(inliner, state, work, block, i, call, *args)
 

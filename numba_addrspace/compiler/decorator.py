@@ -10,6 +10,7 @@ from numba import cuda
 from numba_addrspace._numba import CUDADispatcher, Kernel, is_signature, mlir_objects
 from numba_addrspace._numba.dispatcher import can_compile, is_cached
 from numba_addrspace.compiler import mlir, target
+from numba_addrspace.compiler.constants.constexpr import with_constants
 from numba_addrspace.compiler.mode import OPTION, TYPED
 from numba_addrspace.lowering.core import unit
 
@@ -102,6 +103,7 @@ def _decorate(function: Any, signatures: Any, options: dict[str, Any]) -> Any:
 
     if signatures is None:
         return cuda.jit(function, **options)
+    signatures = with_constants(function, signatures)
     if not target.has_usable_gpu():  # it can still be inspected, called from a kernel, or emulated
         with target.targeting(target.usable()):
             return cuda.jit(signatures, **options)(function)

@@ -19,10 +19,11 @@ from numba_addrspace.analysis.dynamic import Arrangement
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.checks import check_totals
+from numba_addrspace.compiler.constants.constexpr import constexpr, with_constants
 from numba_addrspace.compiler.dispatch.typed_kernel import Needs, TypedKernel
 from numba_addrspace.compiler.dispatch.variants import Variants
 from numba_addrspace.compiler.linked_code import check_linked_code
-from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode
+from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode, mode_of
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import links_typed_code
 from numba_addrspace.lowering.link.optimising import lowered_of
@@ -130,8 +131,12 @@ def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
             vars(kernel).setdefault(_SAVE, (dispatcher, sig, mode))
         return kernel
 
+    if mode_of(dispatcher).typed:
+        sig = with_constants(dispatcher.py_func, sig)
     argtypes = normalize_signature(sig)[0]
     _check_distinct(dispatcher, argtypes)
+    if any(isinstance(each, constexpr) for each in argtypes):  # stock could not launch it
+        return attempt(mode_of(dispatcher))
     return compile_in_mode(dispatcher, attempt)
 
 

@@ -7,6 +7,7 @@ from numba import cuda, types
 
 from numba_addrspace._numba import mlir_objects, normalize_signature
 from numba_addrspace.compiler import mlir, target
+from numba_addrspace.compiler.constants.constexpr import with_constants
 from numba_addrspace.compiler.decorator import check_options, typed_options, unwrap
 from numba_addrspace.compiler.kernels import rebuildable
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode
@@ -23,7 +24,7 @@ def build(
     """Return numba-cuda's kernel, which is not linked yet. A `mode` overrules the options."""
     check_options("compile", jit_options)
     function, options = unwrap(fn, jit_options)
-    argtypes, return_type = normalize_signature(mlir.signature(sig))
+    argtypes, return_type = normalize_signature(with_constants(function, mlir.signature(sig)))
     if return_type not in (None, types.void):
         raise TypeError(f"a kernel returns void, not {return_type}")
     if len(argtypes) != (count := len(inspect.signature(function).parameters)):

@@ -57,7 +57,7 @@ class Builtin:
             return getattr(given, "literal_value", None)
         if not isinstance(given, types.Omitted):
             problem = f"{self.name}: {parameter} must be a constant, not a variable of type {given}"
-            refuse(problem, "give it a literal, a global or a closure variable")
+            refuse(problem, "give it a literal, a global or a parameter marked `nas.constexpr`")
         return given.value
 
     def bind(self, args: Sequence[types.Type], kws: dict[str, types.Type]) -> list[types.Type]:

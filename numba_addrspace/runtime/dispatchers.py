@@ -1,6 +1,7 @@
 """How a dispatcher's launches reach the launcher. Those of a typed one do so with no hook."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import MethodType
 from typing import Any
@@ -14,12 +15,13 @@ from numba_addrspace._numba import (
     seams,
 )
 from numba_addrspace._numba.dispatcher import compiled_kernels
+from numba_addrspace.compiler.constants.constexpr import constant_parameters, defaults_of, in_order
 from numba_addrspace.compiler.dispatch.streams import STOCKS_OWN, handle_of
 from numba_addrspace.compiler.dispatch.variants import KernelVariant
 from numba_addrspace.compiler.kernels import specialising
 from numba_addrspace.compiler.mode import OPTION, STOCK, mode_of
 from numba_addrspace.runtime.dynamo import opaque, untraced
-from numba_addrspace.runtime.jit_launches import launch, require_a_device, type_of
+from numba_addrspace.runtime.jit_launches import launch, require_a_device, stand_ins, type_of
 from numba_addrspace.runtime.launch.kernel_binders import trace_kernel
 from numba_addrspace.runtime.launch.kernel_calls import KernelCall, packed
 from numba_addrspace.runtime.launch.launch_facts import MOST_VARIANTS
@@ -94,7 +96,15 @@ def _adopt(dispatcher: Any) -> None:
         bound = {name: MethodType(method, dispatcher) for name, method in methods.items()}
         each = Launcher(_call_for_all, _trace_for_all, _CODES)
         vars(dispatcher).update(bound, typeof_pyval=type_of, _addrspace_for_all=each)
+        vars(dispatcher)["_addrspace_in_order"] = _ordering(dispatcher.py_func)
         vars(dispatcher)["call"] = MethodType(_first_call, dispatcher)
+
+
+def _ordering(function: Any) -> Callable[..., tuple[Any, ...]] | None:
+    if not constant_parameters(function):
+        return None
+    names = tuple(inspect.signature(function).parameters)
+    return functools.partial(in_order, function.__qualname__, names, defaults_of(function))
 
 
 @opaque
@@ -116,7 +126,9 @@ def _first_call(dispatcher: Any, *args: Any) -> None:
 @opaque
 def _specialize(dispatcher: Any, *args: Any) -> Any:
     with specialising(dispatcher):
-        return untraced(type(dispatcher).specialize, dispatcher, *args)
+        return untraced(
+            type(dispatcher).specialize, dispatcher, *untraced(stand_ins, dispatcher, args)
+        )
 
 
 opaque(LaunchConfiguration.__call__)
@@ -131,6 +143,17 @@ class _Bracketed(LaunchConfiguration):
         super().__setattr__(name, value)
 
 
+class _WithKeywords(_Bracketed):
+    """A kernel that has constants takes its arguments by name too, and has defaults."""
+
+    @opaque
+    def __call__(self, *args: Any, **keywords: Any) -> None:
+        dispatcher = self.dispatcher
+        if keywords or len(args) < dispatcher.__code__.co_argcount:
+            args = dispatcher._addrspace_in_order(args, keywords)
+        return dispatcher.call(args, self)
+
+
 @opaque
 def _for_all(
     dispatcher: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
@@ -142,7 +165,11 @@ class _ForAll(ForAll):
     """Stock's types the arguments and asks for a block's size at each call."""
 
     @opaque
-    def __call__(self, *args: Any) -> None:
+    def __call__(self, *args: Any, **keywords: Any) -> None:
+        if ordered := self.dispatcher._addrspace_in_order:
+            args = ordered(args, keywords)
+        elif keywords:
+            raise TypeError("a kernel with no constexpr takes no arguments by name")
         self.dispatcher._addrspace_for_all.run(args, self)
 
 
@@ -169,7 +196,8 @@ def _trace_for_all(call: Any, given: tuple[Any, ...], result: None) -> Binder:
 @functools.lru_cache(maxsize=256)
 def _configured(dispatcher: Any, grid: Any, block: Any, stream: Any, shared_bytes: int) -> Any:
     grid, block = normalize_dimensions(grid, block)
-    configuration = _Bracketed(dispatcher, grid, block, stream, shared_bytes)
+    kind = _WithKeywords if dispatcher._addrspace_in_order else _Bracketed
+    configuration = kind(dispatcher, grid, block, stream, shared_bytes)
     configuration.brackets = packed(grid, block, shared_bytes, configuration.stream)
     return configuration
 
@@ -179,7 +207,7 @@ def _on_any_stream(dispatcher: Any, grid: Any, block: Any, stream: Any, shared_b
         return _configured(dispatcher, grid, block, stream, shared_bytes)
     cached = _configured(dispatcher, grid, block, _borrow(handle_of(stream)), shared_bytes)
     # A copy holds on to the stream, which may be a temporary. The cache would for too long.
-    configuration: Any = object.__new__(_Bracketed)
+    configuration: Any = object.__new__(type(cached))
     vars(configuration).update(vars(cached), _addrspace_owner=stream)
     return configuration
 

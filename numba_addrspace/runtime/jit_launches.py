@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numba import cuda, types
 
-from numba_addrspace._numba import PerformanceWarning, from_dtype, typeof
+from numba_addrspace._numba import CUDADispatcher, PerformanceWarning, from_dtype, typeof
 from numba_addrspace._numba.dispatcher import can_compile, has_own_type, kernel_for, of_type
 from numba_addrspace.compiler import target
+from numba_addrspace.compiler.constants.constexpr import constant_parameters, typed_constant
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch, is_emulating
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.parameters import unhinted
@@ -23,6 +24,7 @@ from numba_addrspace.runtime.stock_launches import (
     check_as_bound_by_stock,
     launch_as_stock,
 )
+from numba_addrspace.types.dtypes import element_type
 
 
 def require_a_device() -> None:
@@ -34,6 +36,32 @@ def require_a_device() -> None:
 def type_of(value: Any) -> types.Type:
     """Return the type that a typed kernel is compiled for."""
     return typeof(_typed_as("an argument", value))
+
+
+def stand_ins(dispatcher: Any, args: tuple[Any, ...]) -> list[Any]:
+    """Return values that numba-cuda types as a typed kernel takes these arguments."""
+    function, found = dispatcher.py_func, []
+    annotated, names = constant_parameters(function), function.__code__.co_varnames
+    for position, value in enumerate(args):
+        name = names[position] if position < len(names) else "an argument"
+        is_constant = position in annotated or (
+            _can_only_be_constant(value) and not dispatcher.extensions
+        )
+        found.append(
+            of_type(typed_constant(name, value)) if is_constant else _typed_as(name, value)
+        )
+    return found
+
+
+def _can_only_be_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_can_only_be_constant, value))
+    is_symbol = value is None or type(value) is str or element_type(value) is not None
+    return is_symbol or (
+        callable(value)
+        and not is_array(value)
+        and (isinstance(value, CUDADispatcher) or not has_own_type(value))
+    )
 
 
 def _typed_as(name: str, value: Any) -> Any:
@@ -92,8 +120,7 @@ def _kernel_for(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> A
     if "call" not in vars(dispatcher):
         return kernel_for(dispatcher, args, args, configuration)
     require_a_device()
-    names = *dispatcher.py_func.__code__.co_varnames, *["an argument"] * len(args)
-    typed_as = map(_typed_as, names, args)
+    typed_as = stand_ins(dispatcher, args)
     try:
         return kernel_for(dispatcher, args, typed_as, configuration)
     except TypeError as error:

@@ -9,6 +9,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from numba_addrspace._numba import normalize_dimensions
+from numba_addrspace.compiler.constants.constexpr import (
+    constant_parameters,
+    defaults_of,
+    in_order,
+    typed_constant,
+)
 from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.kernels import function_of
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
@@ -52,6 +58,7 @@ class LoadedKernel(Stored):
     _signatures: tuple[Kernel, ...]
     # One from a log takes what numba-cuda did, with any layout and alignment, to fault as that did.
     _lenient: bool = False
+    _defaults: tuple[tuple[str, str], ...] = ()  # the text of each constant that has one
     _launcher: Launcher = dataclasses.field(default_factory=_new_launcher, init=False)
 
     def __post_init__(self) -> None:
@@ -80,7 +87,9 @@ class LoadedKernel(Stored):
                 raise TypeError(f"cannot store {name}: {error}") from None
             signatures.append(Kernel(binary, listing_of(kernel) if has_listings else None))
         arguments = tuple(inspect.signature(function).parameters)
-        return LoadedKernel(name, arguments, tuple(signatures), lenient)
+        annotated, defaults = constant_parameters(function).values(), defaults_of(function)
+        texts = tuple((n, typed_constant(n, defaults[n]).text) for n in annotated if n in defaults)
+        return LoadedKernel(name, arguments, tuple(signatures), lenient, texts)
 
     @opaque
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
@@ -93,7 +102,9 @@ class LoadedKernel(Stored):
         return functools.partial(self._run, configured, stream)
 
     @opaque
-    def _run(self, configured: _Configured, stream: Any, *args: Any) -> None:
+    def _run(self, configured: _Configured, stream: Any, *args: Any, **keywords: Any) -> None:
+        if keywords or (self._defaults and len(args) < len(self._arguments)):
+            args = in_order(self.name, self._arguments, dict(self._defaults), args, keywords)
         self._launcher.run(args, configured, stream, self)
 
     def __call__(self, *args: Any) -> NoReturn:
@@ -107,7 +118,11 @@ class LoadedKernel(Stored):
             if kernel.breach(call.words, call.shape):  # a log's script has been given other sizes
                 call.check_size(self._variant_for(call.device)._signatures[-1], *configured.sizes)
             sizes = configured.sizes._replace(shared_bytes=call.shared_bytes)
-            logged = call.given_stream or call.stream, Arguments(call.given, {}, scalars), sizes
+            logged = (
+                call.given_stream or call.stream,
+                Arguments(call.given, {}, scalars, kernel.constants),
+                sizes,
+            )
             with journal.noting(call.scope, functools.partial(journal.note, self, *logged)):
                 call.run()
 
@@ -127,9 +142,15 @@ class LoadedKernel(Stored):
         if not fitting:
             raise TypeError(f"no signature of {self.name} fits: {'; '.join(refusals)}")
         if len(fitting) > 1:
-            values = call.values
-            fitting.sort(key=lambda fit: sum(_cost(p, values[p.name]) for p in fit[0].parameters))
+            fitting.sort(key=lambda fit: _costs(fit[0], call))
         return fitting[0]
+
+
+def _costs(kernel: Kernel, call: KernelCall) -> tuple[int, int]:
+    """A string stands for itself before it does for the constant that it spells."""
+    given = ((call.given[name], text) for name, text in kernel.constants.items())
+    spelled_out = sum(isinstance(value, str) and value == text for value, text in given)
+    return spelled_out, sum(_cost(p, call.values[p.name]) for p in kernel.parameters)
 
 
 def _cost(parameter: Parameter, value: Any) -> int:

@@ -48,9 +48,9 @@ def note_launch(launch: KernelLaunch, graph_on: Any = None) -> None:
     try:
         loaded = _loaded(kernel)
         given = loaded._named(args)
-        arguments = Arguments(
-            given, {}, scalars_of(loaded._signatures[0].parameters, leaves_of(given))
-        )
+        signature = loaded._signatures[0]
+        scalars = scalars_of(signature.parameters, leaves_of(given))
+        arguments = Arguments(given, {}, scalars, signature.constants)
     except (TypeError, ValueError) as error:  # numba-cuda takes more than a blob can say
         name = getattr(getattr(kernel, "py_func", None), "__qualname__", kernel.entry_name)
         journal.note_problem(name, kernel.entry_name, str(error), configuration)

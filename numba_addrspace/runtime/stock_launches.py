@@ -64,6 +64,7 @@ def check_as_bound_by_stock(kernel: JitKernel, launch: KernelLaunch) -> None:
     compiled, device = kernel.compiled, device_numbered(None)
     device.raise_posted()
     device.prepare(kernel)
+    kernel.check_constants(compiled.needs.name, dict(zip(kernel.names, launch.args, strict=False)))
     for each in zip(kernel.names, compiled.needs.parameters, launch.args, strict=False):
         for parameter, value in _arrays_in(*each):
             has_promise = parameter.shape is not None or parameter.alignment

@@ -88,7 +88,7 @@ def _shape(
     if held is not None and all(isinstance(item, types.IntegerLiteral) for item in items):
         extents = tuple(item.literal_value for item in items)
     elif held is not None and all(isinstance(item, types.Integer) for item in items):
-        fix = "build it from literals, globals or closure variables"
+        fix = "build it from literals, globals, static shapes or parameters marked `nas.constexpr`"
         dynamic = ", or use nas.shared.dynamic" if space is SHARED else ""
         return Misuse(f"the shape of {array} is not a constant", fix + dynamic)
     elif held is not None:

@@ -8,6 +8,7 @@ from numba_addrspace.compiler.typing import (
     integers,
     negative_indices,
     numpy_rules,
+    partial_evaluation,
     plain_operators,
     record_typing,
     recursion,

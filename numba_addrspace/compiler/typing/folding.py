@@ -1,74 +1,120 @@
-"""Folds the arguments that must be known at compile time: `(TILE, TILE + 1)`, `SHARED`."""
+"""Puts constants where they are needed: `(TILE, TILE + 1)`, `a.dtype == float32`, `SHARED`."""
 
+import inspect
+import math
 import numbers
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numba import cuda, types
 
 from numba_addrspace._numba import Rewrite, numba_ir, register_rewrite
-from numba_addrspace._numba.pipeline import define
-from numba_addrspace.analysis.constants import evaluate, sole_definition
-from numba_addrspace.analysis.statements import argument
+from numba_addrspace._numba.pipeline import define, replace_value
+from numba_addrspace._numba.templates import type_of
+from numba_addrspace.analysis.constants import UNKNOWN, evaluate, sole_definition
+from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
+from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
 from numba_addrspace.compiler.typing.captures import Constant
 from numba_addrspace.device import cast, const, is_in, shared
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.device.builtins import builtin_of
+from numba_addrspace.types.dtypes import element_type
+
+Conversion = Callable[[Any], Any]  # gives what a parameter takes, or None
+_FOLDED, _COMPILED = "$folded", "_addrspace_device_function"
+
+
+class Folder:
+    """Edits one function's IR. `value_of` gives a variable's value, or `UNKNOWN`."""
+
+    def __init__(self, func_ir: Any, value_of: Callable[[Variable], Any]) -> None:
+        self.func_ir, self.value_of = func_ir, value_of
+        self.folded: list[tuple[Variable, Any]] = []  # those whose readers now have a constant
+
+    def arguments_in(self, block: Any) -> Iterator[tuple[Statement, int, str, Any]]:
+        """Yield the call, position, name and value of each argument that has to be folded."""
+        for statement in block.body:
+            if not (call := expression(statement, "call")):
+                continue
+            for position, name, convert in _constant_parameters(self.value_of(call.func)):
+                given = argument(call, position, name)
+                if given is None or given.name.startswith(_FOLDED):
+                    continue
+                if (value := self.value_of(given)) is not UNKNOWN and convert(value) is not None:
+                    yield statement, position, name, convert(value)
+
+    def fold_argument(
+        self, block: Any, statement: Statement, position: int, name: str, value: Any
+    ) -> None:
+        """Pass a call one of the `arguments_in` its block."""
+        call, given = statement.value, argument(statement.value, position, name)
+        self.folded.append((given, self.value_of(given)))
+        label = getattr(sole_definition(self.func_ir, given), "__dict__", {}).get("name", "table")
+        constant = self._define(block, value, statement, label)
+        if position < len(call.args):
+            call.args = [constant if i == position else v for i, v in enumerate(call.args)]
+        else:
+            call.kws = [(key, constant if key == name else v) for key, v in call.kws]
+
+    def fold_statement(self, statement: Statement, value: Any) -> None:
+        """Give an assignment the value that it is known to have."""
+        self.folded.append((statement.target, value))
+        node = constant_node(statement.target.name, value, statement.loc)
+        replace_value(self.func_ir, statement, node)
+
+    def _define(self, block: Any, value: Any, before: Statement, label: str = "table") -> Variable:
+        """Insert a statement that gives a new variable the constant `value`."""
+        if isinstance(value, tuple):
+            items = [self._define(block, item, before) for item in value]
+            definition = numba_ir.Expr.build_tuple(items, before.loc)
+        elif isinstance(value, Constant | types.Type):
+            definition = numba_ir.Global(label, value, before.loc)
+        else:
+            definition = numba_ir.Const(value, before.loc)
+        variable = block.scope.redefine(_FOLDED, before.loc)
+        index = next(i for i, statement in enumerate(block.body) if statement is before)
+        block.body.insert(index, numba_ir.Assign(definition, variable, before.loc))
+        define(self.func_ir, variable, definition)
+        return variable
 
 
 @register_rewrite("before-inference")
 class _FoldArguments(Rewrite):
     def match(self, func_ir: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
-        self.func_ir, self.block = func_ir, block
-        self.pending = list(self._foldable())
+        def value_of(variable: Variable) -> Any:
+            return evaluate(variable, lambda each: sole_definition(func_ir, each))
+
+        self.folder, self.block = Folder(func_ir, value_of), block
+        self.pending = list(self.folder.arguments_in(block))
         return bool(self.pending)
 
     def apply(self) -> Any:
-        for statement, position, name, value in self.pending:
-            call = statement.value
-            given = self._definition(argument(call, position, name))
-            constant = self._define(value, statement, vars(given).get("name", "table"))
-            if position < len(call.args):
-                call.args = [constant if i == position else v for i, v in enumerate(call.args)]
-            else:
-                call.kws = [(key, constant if key == name else v) for key, v in call.kws]
+        for each in self.pending:
+            self.folder.fold_argument(self.block, *each)
         return self.block
 
-    def _foldable(self) -> Iterator[tuple[Any, int, str, Any]]:
-        for statement in self.block.find_insts(numba_ir.assign_types):
-            call = statement.value
-            if not (isinstance(call, numba_ir.expr_types) and call.op == "call"):
-                continue
-            for position, name, convert in _constant_parameters(self._value(call.func)):
-                given = argument(call, position, name)
-                if given is None or given.name.startswith("$folded"):
-                    continue
-                if (value := convert(self._value(given))) is not None:
-                    yield statement, position, name, value
 
-    def _value(self, variable: Any) -> Any:
-        return evaluate(variable, self._definition)
-
-    def _definition(self, variable: Any) -> Any:
-        return sole_definition(self.func_ir, variable)
-
-    def _define(self, value: Any, before: Any, name: str = "table") -> Any:
-        """Insert a statement that gives a new variable the constant `value`."""
-        if isinstance(value, tuple):
-            items = [self._define(item, before) for item in value]
-            definition = numba_ir.Expr.build_tuple(items, before.loc)
-        elif isinstance(value, Constant):
-            definition = numba_ir.Global(name, value, before.loc)
-        else:
-            definition = numba_ir.Const(value, before.loc)
-        variable = self.block.scope.redefine("$folded", before.loc)
-        index = next(i for i, statement in enumerate(self.block.body) if statement is before)
-        self.block.body.insert(index, numba_ir.Assign(definition, variable, before.loc))
-        define(self.func_ir, variable, definition)
-        return variable
+def constant_node(name: str, value: Any, loc: Any) -> Any:
+    """Return a right-hand side. A lambda can capture only a `Const`, and does so as source text."""
+    if type(value) in (bool, int) or (type(value) is float and math.isfinite(value)):
+        return numba_ir.Const(value, loc)
+    return numba_ir.Global(name, _for_kernels(value), loc)
 
 
-def _constant_parameters(function: object) -> list[tuple[int, str, Callable[[Any], Any]]]:
+def _for_kernels(value: Any) -> Any:
+    """Return a constant with its dtypes as Numba's, and its plain functions as device functions."""
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(map(_for_kernels, value))
+    if not inspect.isfunction(value) or type_of(value):
+        return element_type(value) or value
+    # It is kept on the function, which a table could not let go of. `wraps` copies attributes.
+    if getattr(vars(value).get(_COMPILED), "py_func", None) is not value:
+        vars(value)[_COMPILED] = cuda.jit(value, device=True)
+    return vars(value)[_COMPILED]
+
+
+def _constant_parameters(function: object) -> list[tuple[int, str, Conversion]]:
     """Return the position, name and conversion of each parameter that `function` needs folded."""
     if function is cast or function is is_in:
         return [(1, "space", _integer)]
@@ -80,7 +126,15 @@ def _constant_parameters(function: object) -> list[tuple[int, str, Callable[[Any
         return [(0, "shape", _shape)]
     if builtin := builtin_of(function):
         return [(builtin.position(name), name, _option) for name in builtin.constants]
-    return []
+    annotated = constant_parameters(getattr(function, "py_func", None))
+    return [(position, name, _constexpr) for position, name in annotated.items()]
+
+
+def _constexpr(value: Any) -> constexpr | None:
+    try:
+        return constexpr(value)
+    except TypeError:  # the callee refuses it
+        return None
 
 
 def _option(value: Any) -> int | str | None:

@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from cuda.bindings import nvjitlink
 
 from numba_addrspace._numba.library import has_callbacks
 from numba_addrspace.compiler import target
+from numba_addrspace.compiler.constants.constexpr import constants_of, typed_constant
 from numba_addrspace.compiler.cubin import sections
 from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, look_up, raises_of
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
@@ -49,6 +51,7 @@ class Binary:
     carveout: Annotated[int, range(-1, 101)] | None = None
     raises: tuple[Raise, ...] | None = None  # of a debug build
     premises: StoredPremises | None = None  # of a variant, which only a log holds
+    constants: tuple[tuple[str, str], ...] = ()  # the name and the text of each constexpr
 
     def __post_init__(self) -> None:
         if (self.cubin[:4], self.cubin[18:20]) != (_ELF, _FOR_CUDA):
@@ -82,6 +85,7 @@ class Binary:
             cubin = bytes(kernel.library.get_cubin().code)
         needs = getattr(kernel, "needs", None)
         declared = needs.parameters if needs else kernel.argument_types
+        names = tuple(inspect.signature(function_of(kernel)).parameters)
         return Binary(
             symbol=kernel.entry_name,
             cubin=cubin,
@@ -94,6 +98,7 @@ class Binary:
             carveout=kernel.shared_memory_carveout,
             raises=raises_of(kernel),
             premises=StoredPremises.of(kernel.premises) if needs and kernel.premises else None,
+            constants=tuple(constants_of(names, declared).items()),
         )
 
 
@@ -109,6 +114,7 @@ class Kernel:
     def __init__(self, binary: Binary, packed_listing: bytes | None) -> None:
         self.premises = binary.premises.restored() if binary.premises else None
         self.binary, self.packed_listing = binary, packed_listing
+        self.constants = dict(binary.constants)
         self._lay_out(binary.threads, binary.parameters)
 
     def _lay_out(self, threads: int, parameters: tuple[Parameter, ...]) -> None:
@@ -119,6 +125,13 @@ class Kernel:
     def as_taken(self, parameter: Parameter, given: Any) -> Parameter:
         """Under `install`, an integer of the other sign passes as its bits, as in C and stock."""
         return parameter.with_sign_of(given) if self.is_tolerant else parameter
+
+    def check_constants(self, kernel: str, given: Mapping[str, Any]) -> None:
+        """Refuse other constants than those compiled in. The text of one will do for it."""
+        for name, text in self.constants.items():
+            is_text = isinstance(value := given.get(name), str) and value == text
+            if not is_text and (found := typed_constant(name, value).text) != text:
+                raise TypeError(f"{kernel} is compiled for {name}={text}, and is given {found}")
 
     def breach(self, words: Sequence[Any], shape: Shape) -> str | None:
         """Return what a launch has that the code was not compiled for, if anything."""

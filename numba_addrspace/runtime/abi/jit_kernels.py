@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from numba_addrspace.compiler import target
+from numba_addrspace.compiler.constants.constexpr import constants_of
 from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, raises_of
 from numba_addrspace.compiler.dispatch.variants import KernelVariant
 from numba_addrspace.compiler.kernels import architecture_of, function_of
@@ -38,6 +39,7 @@ class JitKernel(Kernel):
         self.binary = _Entry(compiled.entry_name, *sizes, compiled.cooperative, raises_of(compiled))
         self.is_for_one_configuration = compiled.launch_config_sensitive
         self.names = tuple(inspect.signature(function_of(compiled)).parameters)
+        self.constants = constants_of(self.names, needs.parameters)
         try:
             parameters = parameters_of(function_of(compiled), needs.parameters)
         except TypeError:

@@ -5,13 +5,14 @@ import inspect
 import itertools
 import reprlib
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import types
 
 from numba_addrspace._numba import ArgumentHint, NoLoweringError, as_dtype, bfloat16
+from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.format.stored_dtypes import (
     BFLOAT16,
@@ -163,7 +164,9 @@ def parameters_of(function: Any, argument_types: Sequence[types.Type]) -> tuple[
 
 
 def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
-    """Yield those for one argument."""
+    """Yield those for one argument. A constant has none."""
+    if isinstance(declared, constexpr):
+        return
     if isinstance(declared, types.BaseTuple):
         for n, item in enumerate(declared):
             yield from parts_of(f"{name}[{n}]", item)
@@ -197,6 +200,11 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 def leaves_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the `leaves` of all these arguments."""
     return dict(part for each in arguments.items() for part in leaves(*each))
+
+
+def without(constants: Container[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments, or the `leaves`, that are no part of these constants."""
+    return {name: x for name, x in values.items() if name.partition("[")[0] not in constants}
 
 
 def unhinted(value: Any) -> Any:

@@ -8,6 +8,7 @@ A float is a string, since JSON has no NaN. A plain `int` is a count, from 1 to 
 import dataclasses
 import functools
 import json
+import re
 import reprlib
 import typing
 from collections.abc import Callable, Mapping
@@ -21,7 +22,7 @@ Number = bool | Annotated[int, range(-1 << 63, 1 << 64)] | float
 
 UPGRADE = "if a newer release wrote it, upgrade numba_addrspace"
 
-_SINCE_VERSION_2 = b'"bfloat16"', b'"premises":'
+_SINCE_VERSION_2 = re.compile(rb'"bfloat16"|"(premises|constants?|defaults)":|"shape":\[[\d,]*null')
 _COUNTS = range(1, 1 << 31)
 _UNIONS = UnionType, typing.Union
 _REQUIRED = dataclasses.MISSING
@@ -102,7 +103,7 @@ def dump(data: Any) -> bytes:
 
 def version_for(json: bytes) -> int:
     """Return the oldest version of a format that can say this."""
-    return 2 if any(word in json for word in _SINCE_VERSION_2) else 1
+    return 2 if _SINCE_VERSION_2.search(json) else 1
 
 
 def parse(text: bytes, what: str) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace._numba import typeof
+from numba_addrspace.compiler.constants.spelling import spelling
 from numba_addrspace.compiler.dispatch.streams import PER_THREAD_STREAM
 from numba_addrspace.lowering.core.model import packed_strides
 from numba_addrspace.runtime.abi.observations import positions_of
@@ -44,7 +45,14 @@ def trace_kernel(
     code, operands = trace.code, {operand.name: operand for operand in call.operands}
 
     arrays, scalars, views, plain = {}, {}, {}, set()
-    parts = leaves_in(code.argument(0), args)
+    parts: list[tuple[Object, Any]] = []
+    for name, argument, value in zip(
+        call.given, code.argument(0).items(len(args)), args, strict=False
+    ):
+        if name in kernel.constants:
+            guard_constant(argument, value)
+        else:
+            parts += leaves_in(argument, value)
     for (start, parameter), (argument, value) in zip(
         positions_of(kernel.parameters), parts, strict=True
     ):
@@ -84,6 +92,20 @@ def trace_kernel(
     if call.choice:
         guards.note_run(call.choice)
     return code.finish(None)
+
+
+def guard_constant(argument: Object, value: Any) -> None:
+    """Give up unless it is spelled as `value` is. `==` takes 1.0 for 1, and -0.0 for 0.0."""
+    if isinstance(value, tuple):
+        for each in leaves_in(argument, value):
+            guard_constant(*each)
+    elif type(value) in (bool, int, str):
+        argument.require_type(type(value))
+        argument.require_equal(value)
+    else:
+        with argument.code.unless(argument, argument.code.object(value)):
+            argument.require_type(type(value))
+            argument.code.call(spelling, argument).require_equal(spelling(value))
 
 
 def _read_scalar(argument: Object, value: Any, parameter: Parameter) -> list[Object]:

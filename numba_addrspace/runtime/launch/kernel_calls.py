@@ -15,7 +15,13 @@ from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, words_of, words_of_array
+from numba_addrspace.runtime.abi.parameters import (
+    leaves_of,
+    unhinted,
+    without,
+    words_of,
+    words_of_array,
+)
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.interface import (
     IN_PLACE,
@@ -79,8 +85,10 @@ class KernelCall(Call):
 
     def fit(self, kernel: Kernel, is_lenient: bool = False) -> dict[str, Any]:
         """Refuse arguments that `kernel` was not compiled for, and return the scalars."""
-        if (names := [parameter.name for parameter in kernel.parameters]) != list(self.values):
-            wanted, found = ", ".join(names), ", ".join(self.values)
+        kernel.check_constants(self.name, self.given)
+        passed = without(kernel.constants, self.values)
+        if (names := [parameter.name for parameter in kernel.parameters]) != list(passed):
+            wanted, found = ", ".join(names), ", ".join(passed)
             raise TypeError(f"{self.name} takes the values ({wanted}), and was given ({found})")
         scalars = {}
         for parameter in kernel.parameters:

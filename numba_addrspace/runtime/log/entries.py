@@ -80,13 +80,14 @@ class Scalar(NamedTuple):
 
 
 class Argument(NamedTuple):
-    """An array, a scalar or a tuple. With none of them, it is None."""
+    """An array, a scalar, a tuple or a constant. With none of them, it is None."""
 
     name: str
     array: Array | None = None
     scalar: Scalar | None = None
     items: "tuple[Argument, ...] | None" = None
     hint: Annotated[str, HINTS] | None = None  # as in `cuda.In(array)`
+    constant: str | None = None  # its text, which a loaded kernel takes in its place
 
 
 class Configuration(NamedTuple):
@@ -246,7 +247,7 @@ def _entry(data: Any, place: str) -> Entry:
 
 
 def _check_arguments(arguments: Sequence[Argument], buffers: Sequence[Buffer], place: str) -> None:
-    for name, array, scalar, items, _ in arguments:
+    for name, array, scalar, items, *_ in arguments:
         _check_arguments(items or (), buffers, place)
         if array and not _is_within(array, buffers):
             raise FormatError(f"{place}: `{name}` is not within a buffer")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted
+from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, without
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.format.stored_dtypes import is_storable
 from numba_addrspace.runtime.launch.calls import Call
@@ -24,6 +24,7 @@ class Arguments(NamedTuple):
     positional: Mapping[str, Any]
     keywords: Mapping[str, Any]
     scalars: Mapping[str, Any]  # NumPy's scalar for each argument, or part of one, that is one
+    constants: Mapping[str, str] = {}  # the text of each
 
 
 class _Seen(NamedTuple):
@@ -43,11 +44,13 @@ class Snapshot:
     """With `wants_data`, it waits for the launch's stream and reads the arrays."""
 
     def __init__(self, stream: Any, given: Arguments, wants_data: bool, is_in_graph: bool) -> None:
-        arguments, keywords, scalars = given
+        arguments, keywords, scalars, self._constants = given
         self._given, self._scalars = {"arguments": arguments, "keywords": keywords}, scalars
         arrays = {
             name: unhinted(value)
-            for name, value in leaves_of({**arguments, **keywords}).items()
+            for name, value in leaves_of(
+                without(self._constants, {**arguments, **keywords})
+            ).items()
             if value is not None and name not in scalars
         }
         with Call(stream, **arrays) as call:
@@ -89,6 +92,8 @@ class Snapshot:
         """Return its part of an `entries.Launch`."""
 
         def argument(name: str, value: Any) -> entries.Argument:
+            if name in self._constants:
+                return entries.Argument(name, constant=self._constants[name])
             if isinstance(value, tuple):
                 items = (argument(f"{name}[{n}]", item) for n, item in enumerate(value))
                 return entries.Argument(name, items=tuple(items))

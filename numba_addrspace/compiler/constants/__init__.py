@@ -1,0 +1,1 @@
+"""Arguments that are constants: their type, and the text that tells one from another."""
