@@ -24,6 +24,7 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.inspection.compiled import Compiled, compile
     from numba_addrspace.inspection.report import Report, report
     from numba_addrspace.runtime import dispatchers as _dispatchers
+    from numba_addrspace.runtime.autotuning.tuner import autotune
     from numba_addrspace.runtime.contexts import Context, Resources
     from numba_addrspace.runtime.recording import record
     from numba_addrspace.runtime.serialization import deserialize, serialize
@@ -50,6 +51,7 @@ __all__ = [
     "__version__",
     "aligned",
     "atomic",
+    "autotune",
     "block",
     "cast",
     "compile",

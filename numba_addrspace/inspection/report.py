@@ -11,6 +11,7 @@ from numba_addrspace._numba import CUDADispatcher, mlir_objects, normalize_signa
 from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace._numba.library import target_of
 from numba_addrspace.compiler import mlir, target
+from numba_addrspace.compiler.constants.constexpr import with_constants
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import architecture_of, with_modules
 from numba_addrspace.inspection import page
@@ -163,7 +164,7 @@ def report(kernel: Any, sig: Any = None) -> Report:
     listed = " and ".join(f"({', '.join(map(str, argtypes))})" for argtypes in built)
     if sig is None and len(built) > 1:
         raise ValueError(f"{name} is compiled for {listed}: choose one with sig=")
-    sig = mlir.signature(sig)
+    sig = with_constants(kernel.py_func, mlir.signature(sig))
     argtypes = next(iter(built)) if sig is None else tuple(map(erase, normalize_signature(sig)[0]))
     if argtypes not in built:
         raise ValueError(f"{name} is not compiled for {sig}, only for {listed}")

@@ -1,7 +1,10 @@
 """A launch of a dispatcher's, in Python: choosing its kernel, and making the call."""
 
+import contextlib
 import functools
+import reprlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,9 @@ from numba_addrspace._numba.dispatcher import can_compile, has_own_type, kernel_
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, typed_constant
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch, is_emulating
+from numba_addrspace.compiler.mode import mode_of
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.parameters import unhinted
+from numba_addrspace.runtime.abi.parameters import leaves, unhinted
 from numba_addrspace.runtime.arrays import adapter_of, is_array
 from numba_addrspace.runtime.backend.gpu import NO_GPU
 from numba_addrspace.runtime.launch.kernel_calls import KernelCall, named
@@ -25,6 +29,9 @@ from numba_addrspace.runtime.stock_launches import (
     launch_as_stock,
 )
 from numba_addrspace.types.dtypes import element_type
+
+_PASSABLE: tuple[type, ...] = (types.Array, types.Record, types.Number, types.Boolean, types.EnumMember, types.CPointer)
+_PASSABLE += (types.NPDatetime, types.NPTimedelta)
 
 
 def require_a_device() -> None:
@@ -44,18 +51,32 @@ def stand_ins(dispatcher: Any, args: tuple[Any, ...]) -> list[Any]:
     annotated, names = constant_parameters(function), function.__code__.co_varnames
     for position, value in enumerate(args):
         name = names[position] if position < len(names) else "an argument"
-        is_constant = position in annotated or (
-            _can_only_be_constant(value) and not dispatcher.extensions
-        )
-        found.append(
-            of_type(typed_constant(name, value)) if is_constant else _typed_as(name, value)
-        )
+        if position in annotated or (can_only_be_constant(value) and not dispatcher.extensions):
+            found.append(of_type(typed_constant(name, value)))
+        else:
+            found.append(_typed_as(name, value))
+            if not (dispatcher.extensions or mode_of(dispatcher).tolerant):
+                _check_passable(name, found[-1])
     return found
 
 
-def _can_only_be_constant(value: Any) -> bool:
+def _check_passable(name: str, argument: Any) -> None:
+    for part, value in leaves(name, argument):
+        try:
+            is_passable = isinstance(typeof(unhinted(value)), _PASSABLE)
+        except ValueError:
+            is_passable = False
+        if not is_passable:
+            raise TypeError(
+                f"`{part}` is {reprlib.repr(value)}, of type {type(value).__name__}, which no "
+                "kernel takes: pass arrays, numbers of up to 64 bits, and tuples of those"
+            )
+
+
+def can_only_be_constant(value: Any) -> bool:
+    """Tell whether it is or holds a dtype, a function, a string or None, which have no bits."""
     if isinstance(value, tuple):
-        return any(map(_can_only_be_constant, value))
+        return any(map(can_only_be_constant, value))
     is_symbol = value is None or type(value) is str or element_type(value) is not None
     return is_symbol or (
         callable(value)
@@ -109,6 +130,29 @@ def launch(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> None:
         )
         with journal.noting(call.scope, note):
             return call.run()
+
+
+@contextlib.contextmanager
+def ready_call(
+    dispatcher: Any, args: tuple[Any, ...], configuration: Any
+) -> Iterator[tuple[Any, KernelCall]]:
+    """Do all of a typed kernel's launch but run it. Yield the kernel, and the call."""
+    compiled = _kernel_for(dispatcher, args, configuration)
+    if not ((kernel := JitKernel.of(compiled)) and kernel.is_bindable):
+        problem = f"{dispatcher.py_func.__qualname__} has arguments that only numba-cuda can pass"
+        raise TypeError(f"{problem}, such as pointers, so nobody can tell what it writes")
+    if not is_emulating():
+        target.load_if_put_off(compiled)
+    with _call_of(kernel, args, configuration.stream) as call:
+        scalars = call.fit(kernel)
+        call.check_size(
+            kernel, configuration.griddim, configuration.blockdim, configuration.sharedmem
+        )
+        call.take(scalars)
+        if call.staging:
+            call.staging.outputs.clear()
+        call.specialise(kernel)
+        yield compiled, call
 
 
 def _call_of(kernel: JitKernel, args: tuple[Any, ...], stream: Any) -> KernelCall:

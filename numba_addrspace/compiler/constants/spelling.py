@@ -22,14 +22,11 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _INTEGERS = {np.dtype(code).type for code in np.typecodes["AllInteger"]}
 _LIBRARIES = {"numba", "numba_addrspace", "numpy", "ml_dtypes", "_operator"}
 _LIBRARIES |= {"builtins", "cmath", "math", "operator"}
+_UNREADABLE = object()  # is `seen` if a function holds an object that no text can stand for
 _OPTIONS = "fastmath", "debug", "wraparound", "int32", "float32", "strict"
 
 # As Numba does, we read a function's globals once.
 _functions: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-
-
-class _UnreadableError(Exception):
-    """A function depends on an object whose contents no text can stand for."""
 
 
 def canonical(value: Any) -> Any:
@@ -82,12 +79,16 @@ def _function(given: Any) -> str | None:
     if not (inspect.isfunction(getattr(given, "py_func", given)) or type_of(given)):
         return None
     if given not in _functions:
-        try:
-            digest = hashlib.sha256(_contents(given, (), []).encode()).hexdigest()[:32]
-        except _UnreadableError:
-            digest = uuid.uuid4().hex
+        digest = likeness(given, seen := list[Any]())
+        digest = uuid.uuid4().hex if _UNREADABLE in seen else digest
         _functions[given] = f"{getattr(given, '__name__', 'function')}#{digest}"
     return _functions[given]
+
+
+def likeness(function: Any, seen: list[Any] | None = None) -> str:
+    """Return a digest of all that can be read of a function: its code, options and globals."""
+    text = _contents(function, (), [] if seen is None else seen)
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
 
 
 def _contents(value: Any, names: tuple[str, ...], seen: list[Any]) -> str:
@@ -95,7 +96,10 @@ def _contents(value: Any, names: tuple[str, ...], seen: list[Any]) -> str:
     if isinstance(value, tuple):
         items = [_contents(item, names, seen) for item in value]
         return f"{getattr(value, '_fields', '')}({', '.join(items)})"
-    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+    is_on_host = isinstance(value, np.ndarray | np.generic) and not hasattr(
+        value, "__cuda_array_interface__"
+    )
+    if is_on_host and not value.dtype.hasobject:
         digest = hashlib.sha256(value.tobytes()).hexdigest()
         return f"{type(value).__name__} {value.dtype} {value.shape} {value.strides} {digest}"
     if isinstance(value, CodeType):
@@ -122,7 +126,8 @@ def _definition(given: Any, seen: list[Any]) -> str:
     function, options = getattr(given, "py_func", given), getattr(given, "targetoptions", {})
     is_overloaded = given is function and isinstance(given, FunctionType) and type_of(given)
     if not isinstance(function, FunctionType) or is_overloaded or options.get("link"):
-        raise _UnreadableError
+        seen.append(_UNREADABLE)
+        return type(given).__name__
     holders = [options, *(each._asdict() for each in options.values() if hasattr(each, "_asdict"))]
     chosen = [(name, each[name]) for each in holders for name in _OPTIONS if name in each]
     chosen = [(name, on) for name, on in chosen if on is not None and (on or name in _OPTIONS[2:5])]

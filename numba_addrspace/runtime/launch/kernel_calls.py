@@ -135,7 +135,7 @@ class KernelCall(Call):
                 taken.check(self.name, views[name], is_writable=True)
             staging.outputs += ((x, views[n]) for n, x in self.on_host.items() if n in written)
 
-        self.words: list[Any] = []
+        self.views, self.words = views, list[Any]()
         for name, _, ndim, *_ in kernel.parameters:
             if name in scalars:
                 self.words += words_of(scalars[name])
