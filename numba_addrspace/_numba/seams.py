@@ -120,7 +120,7 @@ allocate = Seam(
     "numba.cuda.cudaimpl",
     "_generic_array",
     "context builder shape dtype symbol_name addrspace",
-    order="share_symbol align_records",
+    order="share_symbol align_records allocate_halves",
 )
 begin_lowering = Seam(
     _LOWER,
