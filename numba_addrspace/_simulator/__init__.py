@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
+from ml_dtypes import bfloat16 as bfloat16
 from numba import cuda
 
 from numba_addrspace._numba import SimulatedKernel, mlir_objects
