@@ -17,6 +17,7 @@ from numba_addrspace.types.copies import CopyPlan
 from numba_addrspace.types.space import CONSTANT, GENERIC, GLOBAL, LOCAL, SHARED
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
+    from numba_addrspace._numba import bfloat16
     from numba_addrspace.compiler import install, jit, plan_copy, uninstall
     from numba_addrspace.device import *
     from numba_addrspace.emulator import emulate
@@ -49,6 +50,7 @@ __all__ = [
     "__version__",
     "aligned",
     "atomic",
+    "bfloat16",
     "block",
     "cast",
     "compile",

@@ -11,6 +11,7 @@ from numba_addrspace.device.builtins import Does, Emitter, choice, defines, refu
 from numba_addrspace.device.copying import COPIES
 from numba_addrspace.device.host import kernel_only
 from numba_addrspace.lowering.copy import cp_async
+from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.specialisations import note_copy
 from numba_addrspace.lowering.overrides.indexing import item_pointer
@@ -117,7 +118,7 @@ def _load_async(
             f"nas.load_async cannot put {src.dtype} in {Misuse.ARRAY}, an array of {dst.dtype}"
         )
         refuse(problem, "use nas.load and nas.store, which convert", dst)
-    chosen = plan_word(dst, src, width, operands.architecture())
+    chosen = plan_word(dst, src, width, architecture())
 
     def emit(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> None:
         target = in_space(builder, dst, item_pointer(context, builder, dst, held[0], i, held[1]))

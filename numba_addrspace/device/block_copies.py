@@ -8,8 +8,8 @@ from numba import types
 from numba_addrspace.device import block
 from numba_addrspace.device.builtins import Does, Emitter, choice, defines
 from numba_addrspace.device.copying import COPIES, FILLS, define_copy, define_fill
-from numba_addrspace.device.operands import architecture
 from numba_addrspace.lowering.copy import cp_async
+from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.types import Operation
 from numba_addrspace.types.copies import MAX_GROUPS
 

@@ -12,6 +12,7 @@ from numba_addrspace.lowering.copy import transfers
 from numba_addrspace.lowering.copy.walks import MemRef
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.assumptions import assume
+from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.ptx.space_tests import allows
 from numba_addrspace.lowering.ptx.team import Team, synchronise
 from numba_addrspace.types import Misuse, Operation
@@ -47,7 +48,7 @@ def define_copy(
     """Define the copy that users know as `name`."""
     _check(name, sync, dst, src)
     choice(name, "method", method, [None, *METHODS])
-    chosen = plan(dst, src, method, operands.architecture() if name.endswith("_async") else None)
+    chosen = plan(dst, src, method, architecture() if name.endswith("_async") else None)
     if isinstance(chosen, Misuse):
         unit.refuse(chosen)
 

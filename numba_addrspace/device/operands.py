@@ -6,22 +6,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import cuda_target, current_flags
+from numba_addrspace._numba import cuda_target
 from numba_addrspace.device.builtins import choice, refuse
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.ptx.qualified import SCOPES, Ordering
 from numba_addrspace.types import Misuse, Operation, misuse
-from numba_addrspace.types.hardware import OLDEST
 from numba_addrspace.types.structure import as_items
 
 ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
-
-
-def architecture() -> tuple[int, int]:
-    """Return the compute capability that is being compiled for, and bind the function to it."""
-    major, minor, *_ = getattr(current_flags(), "compute_capability", None) or OLDEST
-    unit.current().architecture = major, minor
-    return major, minor
 
 
 def check_array(name: str, a: types.Type) -> None:

@@ -10,6 +10,7 @@ from numba_addrspace._numba import bfloat16, cgutils, float16
 from numba_addrspace.device import operands
 from numba_addrspace.device.builtins import Does, Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
+from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.overrides import atomics
 from numba_addrspace.lowering.overrides.indexing import item_pointer
@@ -69,6 +70,6 @@ def _check_dtype(name: str, stock: Any, array: types.Array) -> None:
     )
     if array.dtype not in (dtypes := (*atomics.DTYPES[stock], *halves)):
         refuse(subject, f"use one of {', '.join(map(str, dtypes))}", array)
-    if (since := halves.get(array.dtype)) and (cc := operands.architecture()) < since:
+    if (since := halves.get(array.dtype)) and (cc := architecture()) < since:
         problem = "{}: that needs sm_{}{}, not sm_{}{}".format(subject, *since, *cc)
         refuse(problem, "accumulate in float32", array)

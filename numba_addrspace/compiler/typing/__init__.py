@@ -4,6 +4,7 @@ from numba_addrspace.compiler.typing import (
     captures,
     extensions,
     folding,
+    half_rules,
     inference,
     integers,
     negative_indices,

@@ -7,6 +7,7 @@ from numba_addrspace.lowering.overrides import (
     casts,
     elements,
     float32_arithmetic,
+    half_arithmetic,
     indexing,
     int32_arithmetic,
     numpy_arithmetic,

@@ -1,0 +1,143 @@
+"""`float16` and `bfloat16` in typed functions: casts, operators and maths, with nothing to link."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace._numba import bfloat16, cgutils, float16, lowering_registry, seams
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.specialisations import is_typed_module
+from numba_addrspace.lowering.ptx import half_precision
+from numba_addrspace.lowering.ptx.half_precision import BITS, MAGNITUDE, SIGN
+from numba_addrspace.types.half_types import HALVES, NUMBERS, widened
+
+_ARITHMETIC = {
+    getattr(operator, prefix + name): name.removeprefix("true")
+    for name in ("add", "sub", "mul", "truediv")
+    for prefix in ("", "i")
+}
+_ON_BITS: dict[Any, Callable[[ir.IRBuilder, ir.Value], ir.Value]] = {
+    operator.pos: lambda builder, x: x,
+    operator.neg: lambda builder, x: builder.xor(x, SIGN),
+    abs: lambda builder, x: builder.and_(x, MAGNITUDE),
+    operator.abs: lambda builder, x: builder.and_(x, MAGNITUDE),
+    bool: lambda builder, x: cgutils.is_not_null(builder, builder.and_(x, MAGNITUDE)),
+}
+_IN_FLOAT32 = {getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt")}
+_IN_FLOAT32 |= {*filter(callable, vars(math).values())}
+
+
+@seams.get_lowering
+def _lower_halves(
+    stock: Callable[..., Any], context: Any, function: Any, sig: Any, **options: Any
+) -> Any:
+    key = getattr(function, "typing_key", function)
+    half = sig.args[0] if sig.args else None
+    is_ours = half in HALVES and {*sig.args} == {half} and isinstance(key, Hashable)
+    if is_ours and unit.current().typed:
+        if key in _ON_BITS:
+            return lambda builder, args, loc=None: _ON_BITS[key](builder, *args)
+        if name := _ARITHMETIC.get(key):
+            return lambda builder, args, loc=None: half_precision.arithmetic(
+                builder, half, name, *args
+            )
+        if key in _IN_FLOAT32:
+            return functools.partial(_in_float32, context, function, sig)
+    return stock(context, function, sig, **options)
+
+
+def _in_float32(
+    context: Any,
+    function: Any,
+    sig: Any,
+    builder: ir.IRBuilder,
+    args: Sequence[ir.Value],
+    loc: Any = None,
+) -> ir.Value:
+    wide = context.typing_context.resolve_function_type(function, tuple(map(widened, sig.args)), {})
+    values = [context.cast(builder, *each) for each in zip(args, sig.args, wide.args, strict=True)]
+    result = context.get_function(function, wide)(builder, values)
+    return context.cast(builder, result, wide.return_type, sig.return_type)
+
+
+@seams.cast_value
+def _cast_halves(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    value: ir.Value,
+    source: types.Type,
+    target: types.Type,
+) -> ir.Value:
+    both = source, target
+    is_ours = (source in HALVES or target in HALVES) and all(isinstance(t, NUMBERS) for t in both)
+    if not is_ours or source == target or not unit.current().typed:
+        return stock(context, builder, value, source, target)
+    if isinstance(source, types.Literal):
+        plain = source.literal_type
+        return context.cast(builder, context.cast(builder, value, source, plain), plain, target)
+    if isinstance(target, types.Integer):
+        return _to_integer(stock, context, builder, value, source, target)
+    if source in HALVES:
+        wide = half_precision.widen(builder, source, value)
+        return context.cast(builder, wide, types.float32, target)
+    if isinstance(source, types.Integer | types.Boolean):
+        return half_precision.from_integer(builder, target, value, getattr(source, "signed", False))
+    if isinstance(source, types.Float):
+        return half_precision.narrow(builder, target, value)
+    return stock(context, builder, value, source, target)
+
+
+def _to_integer(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    value: ir.Value,
+    half: types.Type,
+    target: types.Integer,
+) -> ir.Value:
+    """As in stock, both saturate, `bfloat16` is truncated and `float16` goes to the nearest."""
+    if target.bitwidth == 8:
+        wider = types.int16 if target.signed else types.uint16
+        n = context.cast(builder, value, half, wider)
+        compare = builder.icmp_signed if target.signed else builder.icmp_unsigned
+        for beyond, limit in ("<", n.type(target.minval)), (">", n.type(target.maxval)):
+            n = builder.select(compare(beyond, n, limit), limit, n)
+        return context.cast(builder, n, wider, target)
+    if half == float16:
+        return stock(context, builder, value, half, target)
+    return context.cast(builder, half_precision.widen(builder, half, value), types.float32, target)
+
+
+@lowering_registry.lower_constant(bfloat16)
+@lowering_registry.lower_constant(float16)
+def _constant(context: Any, builder: ir.IRBuilder, half: types.Type, value: Any) -> ir.Value:
+    """Stock takes a `float16`'s value for its bits, and has no constants of `bfloat16`."""
+    if unit.current().typed:
+        dtype = np.float16 if half == float16 else ml_dtypes.bfloat16
+        return BITS(int(np.array(value, dtype).view(np.int16)))
+    if half == bfloat16:
+        raise NotImplementedError
+    return BITS(value)
+
+
+@seams.allocate
+def _allocate_halves(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    shape: Sequence[int],
+    dtype: types.Type,
+    *args: Any,
+    **options: Any,
+) -> ir.Value:
+    """Stock refuses `bfloat16`, though an array of it is laid out like one of `uint16`."""
+    is_ours = dtype == bfloat16 and is_typed_module(builder.module)
+    return stock(context, builder, shape, types.uint16 if is_ours else dtype, *args, **options)

@@ -1,0 +1,110 @@
+"""Conversions and arithmetic of `float16` and `bfloat16`, which are both held as 16-bit integers.
+
+numba-cuda calls C++ for these, which NVRTC must compile and our optimiser cannot read.
+"""
+
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace._numba import bfloat16, cgutils, float16
+from numba_addrspace.lowering.core.compute_capability import architecture
+from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive
+
+BITS = ir.IntType(16)
+SIGN, MAGNITUDE = BITS(-0x8000), BITS(0x7FFF)
+
+_WORD, _FLOAT, _DOUBLE = ir.IntType(32), ir.FloatType(), ir.DoubleType()
+_FLOAT_DIGITS = 24
+_NAN = MAGNITUDE  # the one that PTX gives
+_ONE, _MINUS_ONE, _MINUS_ZERO = BITS(0x3F80), BITS(0x3F80 - 0x8000), SIGN  # as bfloat16
+
+
+def widen(builder: ir.IRBuilder, half: types.Type, bits: ir.Value) -> ir.Value:
+    """Return the `float32` of the same value."""
+    if half == float16:
+        return _from_float16(builder, _FLOAT, bits)
+    return builder.bitcast(builder.shl(builder.zext(bits, _WORD), _WORD(16)), _FLOAT)
+
+
+def narrow(builder: ir.IRBuilder, half: types.Type, x: ir.Value) -> ir.Value:
+    """Round a `float32` or a `float64` to the nearest half, with ties to even."""
+    source = {"width": 32, "register": "f"} if x.type == _FLOAT else {"width": 64, "register": "d"}
+    if half == float16:
+        return _to_float16(builder, BITS, x, **source)
+    if architecture() >= ((8, 0) if x.type == _FLOAT else (9, 0)):
+        return _to_bfloat16(builder, BITS, x, **source)
+    x = x if x.type == _FLOAT else _double_to_odd(builder, x)
+    word = builder.bitcast(x, _WORD)
+    is_odd = builder.and_(builder.lshr(word, _WORD(16)), _WORD(1))
+    rounded = builder.lshr(builder.add(word, builder.add(is_odd, _WORD(0x7FFF))), _WORD(16))
+    return builder.select(builder.fcmp_unordered("uno", x, x), _NAN, builder.trunc(rounded, BITS))
+
+
+def from_integer(builder: ir.IRBuilder, half: types.Type, n: ir.Value, is_signed: bool) -> ir.Value:
+    """Round an integer to the nearest half."""
+    if half != float16 and n.type.width > _FLOAT_DIGITS:  # float16 overflows before float32 rounds
+        n = _integer_to_odd(builder, n, is_signed)
+    return narrow(builder, half, (builder.sitofp if is_signed else builder.uitofp)(n, _FLOAT))
+
+
+def arithmetic(
+    builder: ir.IRBuilder, half: types.Type, operation: str, x: ir.Value, y: ir.Value
+) -> ir.Value:
+    """Do "add", "sub", "mul" or "div". `float32` is so much wider that two roundings equal one."""
+    if operation != "div" and half == float16:
+        return _float16_operation(builder, BITS, x, y, operation=operation)
+    if operation != "div" and architecture() >= (8, 0):
+        terms = {"add": (x, _ONE, y), "sub": (y, _MINUS_ONE, x), "mul": (x, y, _MINUS_ZERO)}
+        return _bfloat16_fma(builder, BITS, *terms[operation])
+    wide = widen(builder, half, x), widen(builder, half, y)
+    return narrow(builder, half, getattr(builder, f"f{operation}")(*wide))
+
+
+# To round twice can be wrong, unless the first rounding is to odd: it cuts digits off, and sets the
+# last that it keeps if any of those was set. No tie can then appear that was not there.
+
+
+def _double_to_odd(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    nearest = builder.fptrunc(x, _FLOAT)
+    back = builder.fpext(nearest, _DOUBLE)
+    # The two have one sign, so their bits are in the order of their magnitudes.
+    is_beyond = builder.icmp_unsigned(">", *(builder.bitcast(v, cgutils.intp_t) for v in (back, x)))
+    cut = builder.sub(builder.bitcast(nearest, _WORD), builder.zext(is_beyond, _WORD))
+    odd = builder.bitcast(builder.or_(cut, _WORD(1)), _FLOAT)
+    return builder.select(builder.fcmp_ordered("!=", back, x), odd, nearest)
+
+
+def _integer_to_odd(builder: ir.IRBuilder, n: ir.Value, is_signed: bool) -> ir.Value:
+    digits = builder.xor(n, builder.ashr(n, n.type(n.type.width - 1))) if is_signed else n
+    zeros = builder.ctlz(builder.or_(digits, n.type(1)), cgutils.false_bit)
+    lost = builder.lshr(builder.lshr(n.type(-1), zeros), n.type(_FLOAT_DIGITS))
+    carry = builder.add(builder.and_(n, lost), lost)
+    return builder.and_(builder.or_(n, carry), builder.not_(lost))
+
+
+@primitive("cvt.f32.f16 $0, $1;", "=f,h")
+def _from_float16(host: HostBuilder, bits: ir.Value) -> ir.Value:
+    return host.fptrunc(host.service("from_half", bits, result=_DOUBLE), _FLOAT)
+
+
+@primitive("cvt.rn.f16.f{width} $0, $1;", "=h,{register}")
+def _to_float16(host: HostBuilder, x: ir.Value, *, width: str) -> ir.Value:
+    return host.service("to_half", host.fpext(x, _DOUBLE), 0)
+
+
+@primitive("cvt.rn.bf16.f{width} $0, $1;", "=h,{register}")
+def _to_bfloat16(host: HostBuilder, x: ir.Value, *, width: str) -> ir.Value:
+    return host.service("to_bfloat", host.fpext(x, _DOUBLE))
+
+
+# With no `.rn`, a product may be fused into a sum. optimiser/contraction.py decides where.
+@primitive("{operation}.f16 $0, $1, $2;", "=h,h,h")
+def _float16_operation(host: HostBuilder, *operands: ir.Value, operation: str) -> ir.Value:
+    wide = (_from_float16.on_host(host, bits) for bits in operands)
+    return _to_float16.on_host(host, getattr(host, f"f{operation}")(*wide), width="32")
+
+
+@primitive("fma.rn.bf16 $0, $1, $2, $3;", "=h,h,h,h")
+def _bfloat16_fma(host: HostBuilder, *operands: ir.Value) -> ir.Value:
+    x, y, z = (host.fpext(widen(host, bfloat16, bits), _DOUBLE) for bits in operands)
+    return host.service("to_bfloat", host.fadd(host.fmul(x, y), z))
