@@ -67,9 +67,9 @@ infer_constant = Seam(_INFERENCE, "typeof_const", "self inst target const")
 infer_global = Seam(_INFERENCE, "typeof_global", "self inst target gvar")
 type_setitem = Seam("numba.cuda.typing.arraydecl:SetItemBuffer", "generic", "self args kws")
 type_allocation = Seam("numba.cuda.cudadecl:Cuda_array_decl", "apply", "self args kws")
-type_bit_moves = [
+type_atomics = [
     Seam(f"numba.cuda.cudadecl:Cuda_atomic_{name}", "generic", "self args kws")
-    for name in ("exch", "cas", "compare_and_swap")
+    for name in ("add", "sub", "max", "min", "nanmax", "nanmin", "exch", "cas", "compare_and_swap")
 ]
 _TEMPLATES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 build_overload = [
@@ -136,7 +136,7 @@ lower_expression = Seam(
     "lower_expr",
     "self resty expr",
     order="refuse_none lower_array_operations lower_as_numpy lower_in_float32 lower_in_32_bits "
-    "multiply_out load_with_hint step_range",
+    "lower_vectors multiply_out load_with_hint step_range",
 )
 store_variable = Seam(_LOWER, "storevar", "self value name argidx")
 describe_variable = [

@@ -217,7 +217,7 @@ def _type_floats(stock: Callable[..., Any], template: Any, args: Any, kws: Any) 
     return like and array.dtype(CUDAArray.of(array), *like.args[1:-count], *[array.dtype] * count)
 
 
-for seam in seams.type_bit_moves:
+for seam in seams.type_atomics:
     seam(_type_floats)
 
 
