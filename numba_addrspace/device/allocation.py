@@ -17,6 +17,7 @@ from numba_addrspace._numba import (
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import AddressSpace, CUDAArray
 from numba_addrspace.types.structure import as_items
+from numba_addrspace.types.vector_operations import as_dtype_argument
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,10 +72,11 @@ def identity(function: Function) -> Function:
 
 @seams.type_allocation
 def _type_allocation(stock: Callable[..., Any], template: Any, args: Any, kws: Any) -> Any:
-    signature = stock(template, args, kws)
-    space = space_allocated_by(type(template).key)
-    if signature is None or space is None:
-        return signature
+    if (space := space_allocated_by(type(template).key)) is None:
+        return stock(template, args, kws)
+    named = {name: as_dtype_argument(given) for name, given in kws.items()}
+    if (signature := stock(template, tuple(map(as_dtype_argument, args)), named)) is None:
+        return None
 
     shape, _, *alignment = signature.args
     extents = [e.literal_value for e in as_items(shape)]

@@ -16,6 +16,7 @@ from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
 from numba_addrspace.types.alignment import itemsize, start_alignment
 from numba_addrspace.types.hardware import VECTOR_BYTES
 from numba_addrspace.types.structure import as_items
+from numba_addrspace.types.vector_operations import as_dtype_argument
 
 _I64 = cgutils.intp_t
 _TOO_MANY = _I64(1 << 24)  # bytes, for any GPU
@@ -55,7 +56,7 @@ def _array_type(extents: list[types.Type], dtype: types.Type) -> CUDAArray:
     if not extents or not all(isinstance(extent, types.Integer) for extent in extents):
         problem = f"nas.shared.dynamic cannot make a shape of ({', '.join(map(str, extents))})"
         refuse(problem, "give it an integer or a tuple of them")
-    if (element := parse_dtype(dtype)) is None:
+    if (element := parse_dtype(as_dtype_argument(dtype))) is None:
         refuse(f"nas.shared.dynamic takes a dtype, not {dtype}", "give it one such as float32")
     known = [getattr(extent, "literal_value", None) for extent in extents]
     if any(n is not None and n < 0 for n in known):

@@ -50,7 +50,7 @@ def check_value(name: str, a: types.Array, value: types.Type) -> None:
 def as_element(
     context: Any, builder: ir.IRBuilder, value: ir.Value, given: types.Type, a: types.Array
 ) -> ir.Value:
-    """Convert a value to the dtype of `a`. Stock makes 0 of a small literal as bfloat16."""
+    """Convert a value to the dtype of `a`. A plain kernel makes 0 of a literal as bfloat16."""
     plain = types.unliteral(given)
     return context.cast(builder, context.cast(builder, value, given, plain), plain, a.dtype)
 

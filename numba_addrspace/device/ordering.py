@@ -6,21 +6,19 @@ from typing import Any, TypeVar
 from llvmlite import ir
 from numba import cuda, types
 
-from numba_addrspace._numba import bfloat16, cgutils, float16
+from numba_addrspace._numba import cgutils
 from numba_addrspace.device import operands
 from numba_addrspace.device.builtins import Does, Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
-from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.overrides import atomics
 from numba_addrspace.lowering.overrides.indexing import item_pointer
 from numba_addrspace.lowering.ptx import qualified
 from numba_addrspace.lowering.ptx.space_tests import allows
 from numba_addrspace.types import Misuse, Operation, space_of
+from numba_addrspace.types.half_types import listed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_HALVES_SINCE = {float16: (7, 0), bfloat16: (9, 0)}
 
 
 def fence(order: str = "seq_cst", scope: str = "device") -> None:
@@ -64,12 +62,6 @@ def atomic(function: Function) -> Function:
 
 
 def _check_dtype(name: str, stock: Any, array: types.Array) -> None:
-    halves = _HALVES_SINCE if stock is cuda.atomic.add else {}
-    subject = (
-        f"cannot use nas.{name} on {Misuse.ARRAY}, a {space_of(array).name} array of {array.dtype}"
-    )
-    if array.dtype not in (dtypes := (*atomics.DTYPES[stock], *halves)):
-        refuse(subject, f"use one of {', '.join(map(str, dtypes))}", array)
-    if (since := halves.get(array.dtype)) and (cc := architecture()) < since:
-        problem = "{}: that needs sm_{}{}, not sm_{}{}".format(subject, *since, *cc)
-        refuse(problem, "accumulate in float32", array)
+    if array.dtype not in (dtypes := atomics.DTYPES[stock]):
+        memory = f"{Misuse.ARRAY}, a {space_of(array).name} array of {array.dtype}"
+        refuse(f"cannot use nas.{name} on {memory}", f"use one of {listed(dtypes)}", array)

@@ -37,7 +37,7 @@ _IGNORED = ("llvm.dbg.", "llvm.assume", "llvm.lifetime.")
 _UNDEFINED_AT_EDGES = {"shl", "lshr", "ashr", "sdiv", "udiv", "srem", "urem", "fptosi", "fptoui"}
 _MAX_RECORD_BYTES = 2048  # LLVM copies one byte by byte, and takes quadratic time to compile that
 _METADATA = re.compile(r"(,? ![\w.]+ !\d+)+$")
-_FEATURES = {"cudaCG": "cooperative groups", "bfloat16": "bfloat16", "fp8": "float8", "NRT_": "NRT"}
+_FEATURES = {"cudaCG": "cooperative groups", "fp8": "float8", "NRT_": "NRT"}
 
 
 def translate(kernel: Any) -> Listing:

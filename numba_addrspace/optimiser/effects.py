@@ -12,7 +12,7 @@ _ACCESSES = "load", "store", "atomicrmw", "cmpxchg"
 _STATEMENTS = *_ACCESSES, "alloca", "call", "fence", "br", "switch", "ret", "unreachable"
 
 # The callees that touch no array but through a pointer that they are passed.
-_ATOMIC = re.compile(r"llvm\.nvvm\.atomic\..*")
+_ATOMIC = re.compile(r"llvm\.nvvm\.atomic\..*|atom\.relaxed\.gpu\.[\w.]+16 .*")  # or on a half
 _COLLECTIVE = re.compile(r"llvm\.nvvm\.(bar|barrier0?|shfl|vote|match)\b.*|activemask\..*|// \w+")
 _PRIVATE = re.compile(
     rf"{_REGISTER}.*|llvm\.(?!nvvm\.).*|__nv_\w+|vprintf|__assertfail|{RANGE_TEST}.*"

@@ -1,13 +1,21 @@
 """The type rules of `float16` and `bfloat16`, where numba-cuda has none."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from numba import types
+from numba import cuda, types
 
 from numba_addrspace._numba import bfloat16, float16
 
 HALVES = float16, bfloat16
 NUMBERS = types.Boolean, types.Integer, types.Float, types.Complex, type(bfloat16)
+# These give back one of the values that they are given, of which the first is their second operand.
+MOVES = cuda.shfl_sync, cuda.shfl_up_sync, cuda.shfl_down_sync, cuda.shfl_xor_sync, cuda.selp
+
+
+def listed(dtypes: Iterable[types.Type]) -> str:
+    """Name them for a message. numba-cuda calls `bfloat16` by its name in C++."""
+    return ", ".join(str(dtype).removeprefix("__nv_") for dtype in dtypes)
 
 
 def widened(given: types.Type) -> types.Type:

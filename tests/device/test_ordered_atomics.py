@@ -10,7 +10,7 @@ from numba.cuda.types import bfloat16, float16
 
 import numba_addrspace as nas
 from tests.analysis.refusals import Cases, assert_refused
-from tests.support import build, launches, skip_if_older, spaces
+from tests.support import build, launches, spaces
 from tests.tiers import covering
 
 NAMES = {
@@ -100,8 +100,6 @@ def test_the_emulator_wants_a_release_or_a_fence_before_a_flag():
 @launches
 @pytest.mark.parametrize(("half", "dtype"), [(float16, np.float16), (bfloat16, ml_dtypes.bfloat16)])
 def test_adding_16_bit_floats(half, dtype):
-    skip_if_older((9, 0) if half is bfloat16 else (7, 0))
-
     @nas.jit
     def kernel(bits, old):
         a, tile, t = bits.view(half), cuda.shared.array(2, uint32).view(half), cuda.threadIdx.x
@@ -152,11 +150,13 @@ def test_a_shared_atomic_is_not_generic_and_a_fence_has_its_scope():
     assert re.findall(r"MEMBAR[\w.]*", code.sass)[-2:] == ["MEMBAR.SC.GPU", "MEMBAR.ALL.CTA"]
 
 
-def test_bfloat16_needs_sm_90():
+def test_bfloat16_adds_by_compare_and_swap_before_sm_90():
     def kernel(a):
-        nas.atomic.add(a, 0, 1)  # here
+        nas.atomic.add(a, 0, 1)
 
-    assert_refused(kernel, "bfloat16: that needs sm_90, not sm_80", (bfloat16[::1],), cc=(8, 0))
+    for cc, operation in ((8, 0), "cas.b16"), ((9, 0), "add.noftz.bf16"):
+        ptx = nas.compile(kernel, (bfloat16[::1],), cc=cc).ptx
+        assert re.findall(r"atom\.relaxed\.gpu\.global\.(\S+)", ptx) == [operation]
 
 
 refused = Cases()

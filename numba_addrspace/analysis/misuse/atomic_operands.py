@@ -13,6 +13,7 @@ from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.analysis.uses import is_atomic, is_indexed
 from numba_addrspace.lowering.overrides.atomics import DTYPES
 from numba_addrspace.types import Misuse, is_typed, space_of
+from numba_addrspace.types.half_types import listed
 from numba_addrspace.types.structure import parts
 
 _INDICES = types.Integer | types.Boolean | types.IntEnumMember
@@ -23,7 +24,7 @@ def bad_types(body: Body, typed: bool) -> Iterator[tuple[Statement, Misuse]]:
     """Yield each atomic that its types alone prove wrong."""
     for statement, function, (array, *rest) in _atomics(body, typed):
         if array.dtype not in DTYPES[function]:
-            fix = f"use one of {', '.join(map(str, DTYPES[function]))}"
+            fix = f"use one of {listed(DTYPES[function])}"
             yield statement, _misuse(body, statement, f" of {array.dtype}", fix)
         elif is_indexed(function) and rest and not _is_integral(rest[0], types.float64):
             yield statement, _bad_index(body, statement)

@@ -12,4 +12,5 @@ from numba_addrspace.compiler.typing import (
     plain_operators,
     record_typing,
     recursion,
+    vector_rules,
 )

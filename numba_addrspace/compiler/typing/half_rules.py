@@ -5,12 +5,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
+from numba import cuda, types
 
 from numba_addrspace._numba import Conversion, bfloat16, seams
 from numba_addrspace.compiler.typing.extensions import first_answer
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.types.half_types import HALVES, NUMBERS, unified_with_bfloat16, widened
+from numba_addrspace.types.half_types import HALVES, MOVES, NUMBERS, unified_with_bfloat16, widened
 
 
 def _beside_bfloat16(first: types.Type, second: types.Type) -> types.Type | None:
@@ -28,10 +28,8 @@ def _convert_halves(
     """Add booleans and complex targets, rated so low that no overload is chosen differently."""
     rating = stock(context, source, target)
     if rating is None and _beside_bfloat16(source, target):
-        is_possible = not isinstance(source, types.Complex) and not isinstance(
-            target, types.Literal
-        )
-        return Conversion.unsafe if is_possible else None
+        is_refused = isinstance(source, types.Complex) or isinstance(target, types.Literal)
+        return None if is_refused else Conversion.unsafe
     return rating
 
 
@@ -49,10 +47,15 @@ def _unify_halves(
 def _type_halves(
     stock: Callable[..., Any], context: Any, function: Any, args: Any, kws: Any
 ) -> Any:
-    """Give `float32` to any of Python's own functions that has no rule for a half."""
+    """Give `float32` to a shuffle, and to a function of Python's that has no rule for a half."""
     key = getattr(function, "typing_key", function)
-    is_pythons = inspect.isbuiltin(key) or key in (int, float, complex)
-    if not (is_pythons and any(given in HALVES for given in args) and unit.current().typed):
+    if not (any(given in HALVES for given in args) and unit.current().typed):
         return stock(context, function, args, kws)
-    calls = args, tuple(map(widened, args))
+    wide = tuple(map(widened, args))
+    if key in MOVES and len(args) == 3:
+        moved = {args[1], args[2]} if key is cuda.selp else {args[1]}
+        signature = stock(context, function, wide, kws)
+        return moved.pop()(*args) if signature and len(moved) == 1 else signature
+    is_pythons = inspect.isbuiltin(key) or key in (int, float, complex)
+    calls = [args, wide] if is_pythons else [args]
     return first_answer(functools.partial(stock, context, function, call, kws) for call in calls)

@@ -7,14 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import cuda, types, uint32
 
-from numba_addrspace._numba import (
-    CoreTypingError,
-    TypingError,
-    bfloat16,
-    cgutils,
-    cuda_target,
-    float16,
-)
+from numba_addrspace._numba import CoreTypingError, TypingError, bfloat16, cgutils, cuda_target
 from numba_addrspace.device import warp
 from numba_addrspace.device.builtins import Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
@@ -27,7 +20,7 @@ from numba_addrspace.types.hardware import FULL_MASK
 from numba_addrspace.types.structure import rebuild
 
 _SHUFFLES = {"from": cuda.shfl_sync, "up": cuda.shfl_up_sync, "down": cuda.shfl_down_sync}
-_KINDS = (types.Boolean, types.Integer, (types.Float, type(float16), type(bfloat16)), types.Complex)
+_KINDS = (types.Boolean, types.Integer, (types.Float, type(bfloat16)), types.Complex)
 
 
 def value_type(name: str, value: types.Type) -> types.Type:

@@ -3,8 +3,7 @@
 from numba_addrspace.emulator.implementations import (
     arithmetic,
     assumption_checks,
-    bfloat16,
-    float16,
+    half_intrinsics,
     libraries,
     threads,
 )

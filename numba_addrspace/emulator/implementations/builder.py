@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.emulator.listing import STAND_IN, StandIn
+from numba_addrspace.emulator.machine.halves import FRACTION_BITS, ROUNDINGS
 from numba_addrspace.emulator.machine.synchronisation import PREDICATE_BIT
 from numba_addrspace.emulator.memory import machine
 from numba_addrspace.lowering.ptx.primitives import PRIMITIVES, HostImplementation
@@ -44,6 +45,15 @@ class HostBuilder(ir.IRBuilder):
         """Call a service of the machine."""
         words = [WORD(x) if isinstance(x, int) else self._widen(x) for x in operands]
         return self.named(f"nas.{name}", WORD(machine.ctypes.data), *words, result=result)
+
+    def from_half(self, half: str, bits: ir.Value) -> ir.Value:
+        """Return an "f16" or a "bf16" as a `float64`."""
+        return self.service("from_half", bits, FRACTION_BITS[half], result=DOUBLE)
+
+    def to_half(self, half: str, x: ir.Value, rounding: str = "rn") -> ir.Value:
+        """Round a float to an "f16" or a "bf16"."""
+        how = FRACTION_BITS[half], ROUNDINGS.index(rounding)
+        return self.trunc(self.service("to_half", self.fpext(x, DOUBLE), *how), ir.IntType(16))
 
     def python(self, callback: Callback, *operands: ir.Value) -> ir.Value:
         """Call Python, which is slow."""

@@ -15,4 +15,5 @@ from numba_addrspace.lowering.overrides import (
     printing,
     records,
     registers,
+    vector_arithmetic,
 )

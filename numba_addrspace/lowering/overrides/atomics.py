@@ -1,12 +1,12 @@
 """The operations of `cuda.atomic`, on a pointer in the array's space.
 
 Stock's helpers take generic pointers only, so each operation is spelled out again here. Typing is
-stock's, but for the operations that only move bits, which take floats too.
+stock's, extended to the dtypes in `DTYPES`.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
@@ -22,9 +22,10 @@ from numba_addrspace._numba import (
 )
 from numba_addrspace._numba.pipeline import insert
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.words import pointing_at
-from numba_addrspace.lowering.ptx import qualified
+from numba_addrspace.lowering.ptx import half_precision, qualified
 from numba_addrspace.lowering.ptx.primitives import atomic_load
 from numba_addrspace.lowering.ptx.qualified import Ordering
 from numba_addrspace.lowering.ptx.space_tests import allows
@@ -34,7 +35,7 @@ _HALVES = {float16: "noftz.f16", bfloat16: "noftz.bf16"}
 _PLAIN = Ordering()
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Cell:
     """The element that an atomic works on. Each method returns its old value."""
 
@@ -136,8 +137,35 @@ def _native(operation: str) -> Atomic:
     return lambda cell, *operands: cell.native(operation, *operands)
 
 
+def _on_each_part(atomic: Atomic, cell: Cell, value: ir.Value) -> ir.Value:
+    """Do it to the real part of a complex number, and then to the imaginary part."""
+    builder, old = cell.builder, []
+    for n in range(2):
+        pointer = cgutils.gep_inbounds(builder, cell.pointer, 0, n)
+        part = dataclasses.replace(cell, dtype=cell.dtype.underlying_float, pointer=pointer)
+        old.append(atomic(part, builder.extract_value(value, n)))
+    return cgutils.pack_struct(builder, old)
+
+
+def _add(cell: Cell, value: ir.Value) -> ir.Value:
+    if isinstance(cell.dtype, types.Complex):
+        return _on_each_part(_add, cell, value)
+    if cell.dtype == bfloat16 and architecture() < (9, 0):
+        add = functools.partial(half_precision.arithmetic, cell.builder, bfloat16, "add")
+        return cell.update(lambda old: add(old, value))
+    return cell.native("add", value)
+
+
+def _exch(cell: Cell, value: ir.Value) -> ir.Value:
+    return cell.update(lambda old: value) if cell.dtype in _HALVES else cell.native("exch", value)
+
+
 def _sub(cell: Cell, value: ir.Value) -> ir.Value:
     builder = cell.builder
+    if isinstance(cell.dtype, types.Complex):
+        return _on_each_part(_sub, cell, value)
+    if cell.dtype in _HALVES:
+        return _add(cell, builder.xor(value, half_precision.SIGN))
     if cell.dtype == types.float32:  # the native add flushes subnormals, which stock's sub keeps
         return cell.update(lambda old: builder.fsub(old, value))
     is_float = cell.dtype == types.float64
@@ -167,25 +195,28 @@ def _extremum(name: str, replaces_nan: bool, cell: Cell, value: ir.Value) -> ir.
     builder, loses = cell.builder, {"max": "<", "min": ">"}[name]
 
     def needed(old: ir.Value) -> ir.Value:
+        new = value
+        if cell.dtype in _HALVES:
+            old, new = (half_precision.widen(builder, cell.dtype, bits) for bits in (old, new))
         if not replaces_nan:
-            return builder.fcmp_ordered(loses, old, value)
-        is_number = builder.fcmp_ordered("==", value, value)
-        return builder.and_(is_number, builder.fcmp_unordered(loses, old, value))
+            return builder.fcmp_ordered(loses, old, new)
+        is_number = builder.fcmp_ordered("==", new, new)
+        return builder.and_(is_number, builder.fcmp_unordered(loses, old, new))
 
-    if isinstance(cell.dtype, types.Float):
-        return cell.update(lambda old: value, needed)
-    return cell.native(name, value)
+    if isinstance(cell.dtype, types.Integer):
+        return cell.native(name, value)
+    return cell.update(lambda old: value, needed)
 
 
 OPERATIONS: dict[Any, Atomic] = {
-    cuda.atomic.add: _native("add"),
+    cuda.atomic.add: _add,
     cuda.atomic.sub: _sub,
     cuda.atomic.inc: _inc,
     cuda.atomic.dec: _dec,
     cuda.atomic.and_: _native("and"),
     cuda.atomic.or_: _native("or"),
     cuda.atomic.xor: _native("xor"),
-    cuda.atomic.exch: _native("exch"),
+    cuda.atomic.exch: _exch,
     cuda.atomic.max: functools.partial(_extremum, "max", False),
     cuda.atomic.min: functools.partial(_extremum, "min", False),
     cuda.atomic.nanmax: functools.partial(_extremum, "max", True),
@@ -197,28 +228,33 @@ OPERATIONS: dict[Any, Atomic] = {
 
 _UNSIGNED = (types.uint32, types.uint64)
 _INTEGERS = (types.int32, types.int64, *_UNSIGNED)
-_FLOATS = (types.float32, types.float64)
+_REALS = (*_INTEGERS, *_HALVES, types.float32, types.float64)
 
 DTYPES: dict[Any, tuple[types.Type, ...]] = {
-    **dict.fromkeys(OPERATIONS, _INTEGERS + _FLOATS),
+    **dict.fromkeys(OPERATIONS, _REALS),
+    **dict.fromkeys(
+        [cuda.atomic.add, cuda.atomic.sub], (*_REALS, types.complex64, types.complex128)
+    ),
     **dict.fromkeys([cuda.atomic.and_, cuda.atomic.or_, cuda.atomic.xor], _INTEGERS),
     **dict.fromkeys([cuda.atomic.inc, cuda.atomic.dec], _UNSIGNED),
 }
 
 
-def _type_floats(stock: Callable[..., Any], template: Any, args: Any, kws: Any) -> Any:
-    """Type an atomic that moves a float's bits as stock types it for an integer."""
-    array, *rest = args
+def _type_other_dtypes(stock: Callable[..., Any], template: Any, args: Any, kws: Any) -> Any:
+    """Type an atomic on a dtype that stock lacks as stock types it for an integer."""
+    (array, *rest), function = args, type(template).key
     is_ours = isinstance(array, CUDAArray) or (type(array) is types.Array and unit.current().typed)
-    if not is_ours or array.dtype not in _FLOATS:
-        return stock(template, args, kws)
+    if (signature := stock(template, args, kws)) or not is_ours:
+        return signature
+    if array.dtype not in DTYPES[function]:
+        return None
     like = stock(template, (array.copy(dtype=types.int64), *rest), kws)
-    count = 1 if type(template).key is cuda.atomic.exch else 2
+    count = 2 if function in (cuda.atomic.cas, cuda.atomic.compare_and_swap) else 1
     return like and array.dtype(CUDAArray.of(array), *like.args[1:-count], *[array.dtype] * count)
 
 
 for seam in seams.type_atomics:
-    seam(_type_floats)
+    seam(_type_other_dtypes)
 
 
 def _lowering(atomic: Atomic) -> Callable[..., ir.Value]:

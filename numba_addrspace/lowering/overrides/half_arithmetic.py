@@ -16,7 +16,7 @@ from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import is_typed_module
 from numba_addrspace.lowering.ptx import half_precision
 from numba_addrspace.lowering.ptx.half_precision import BITS, MAGNITUDE, SIGN
-from numba_addrspace.types.half_types import HALVES, NUMBERS, widened
+from numba_addrspace.types.half_types import HALVES, MOVES, NUMBERS, widened
 
 _ARITHMETIC = {
     getattr(operator, prefix + name): name.removeprefix("true")
@@ -38,28 +38,24 @@ _IN_FLOAT32 |= {*filter(callable, vars(math).values())}
 def _lower_halves(
     stock: Callable[..., Any], context: Any, function: Any, sig: Any, **options: Any
 ) -> Any:
-    key = getattr(function, "typing_key", function)
-    half = sig.args[0] if sig.args else None
-    is_ours = half in HALVES and {*sig.args} == {half} and isinstance(key, Hashable)
-    if is_ours and unit.current().typed:
-        if key in _ON_BITS:
-            return lambda builder, args, loc=None: _ON_BITS[key](builder, *args)
-        if name := _ARITHMETIC.get(key):
-            return lambda builder, args, loc=None: half_precision.arithmetic(
-                builder, half, name, *args
-            )
-        if key in _IN_FLOAT32:
-            return functools.partial(_in_float32, context, function, sig)
+    is_ours = any(given in HALVES for given in sig.args) and unit.current().typed
+    if is_ours and (emit := _emitter(context, function, sig)):
+        return lambda builder, args, loc=None: emit(builder, *args)
     return stock(context, function, sig, **options)
 
 
+def _emitter(context: Any, function: Any, sig: Any) -> Callable[..., ir.Value] | None:
+    key, (half, *others) = getattr(function, "typing_key", function), sig.args
+    is_uniform = isinstance(key, Hashable) and all(given == half for given in others)
+    if key in MOVES or (is_uniform and key in _IN_FLOAT32):
+        return functools.partial(_in_float32, context, function, sig)
+    if is_uniform and (name := _ARITHMETIC.get(key)):
+        return lambda builder, x, y: half_precision.arithmetic(builder, half, name, x, y)
+    return _ON_BITS.get(key) if is_uniform else None
+
+
 def _in_float32(
-    context: Any,
-    function: Any,
-    sig: Any,
-    builder: ir.IRBuilder,
-    args: Sequence[ir.Value],
-    loc: Any = None,
+    context: Any, function: Any, sig: Any, builder: ir.IRBuilder, *args: ir.Value
 ) -> ir.Value:
     wide = context.typing_context.resolve_function_type(function, tuple(map(widened, sig.args)), {})
     values = [context.cast(builder, *each) for each in zip(args, sig.args, wide.args, strict=True)]

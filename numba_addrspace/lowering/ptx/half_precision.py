@@ -6,7 +6,7 @@ numba-cuda calls C++ for these, which NVRTC must compile and our optimiser canno
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import bfloat16, cgutils, float16
+from numba_addrspace._numba import cgutils, float16
 from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive
 
@@ -42,8 +42,8 @@ def narrow(builder: ir.IRBuilder, half: types.Type, x: ir.Value) -> ir.Value:
 
 def from_integer(builder: ir.IRBuilder, half: types.Type, n: ir.Value, is_signed: bool) -> ir.Value:
     """Round an integer to the nearest half."""
-    if half != float16 and n.type.width > _FLOAT_DIGITS:  # float16 overflows before float32 rounds
-        n = _integer_to_odd(builder, n, is_signed)
+    if half != float16:  # which overflows before float32 has to round
+        n = integer_to_odd(builder, n, is_signed)
     return narrow(builder, half, (builder.sitofp if is_signed else builder.uitofp)(n, _FLOAT))
 
 
@@ -53,7 +53,7 @@ def arithmetic(
     """Do "add", "sub", "mul" or "div". `float32` is so much wider that two roundings equal one."""
     if operation != "div" and half == float16:
         return _float16_operation(builder, BITS, x, y, operation=operation)
-    if operation != "div" and architecture() >= (8, 0):
+    if operation != "div" and architecture() >= (8, 0):  # only sm_90 has `add` and `mul`
         terms = {"add": (x, _ONE, y), "sub": (y, _MINUS_ONE, x), "mul": (x, y, _MINUS_ZERO)}
         return _bfloat16_fma(builder, BITS, *terms[operation])
     wide = widen(builder, half, x), widen(builder, half, y)
@@ -74,7 +74,10 @@ def _double_to_odd(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("!=", back, x), odd, nearest)
 
 
-def _integer_to_odd(builder: ir.IRBuilder, n: ir.Value, is_signed: bool) -> ir.Value:
+def integer_to_odd(builder: ir.IRBuilder, n: ir.Value, is_signed: bool) -> ir.Value:
+    """Round an integer to odd, so that it converts to `float32` exactly."""
+    if n.type.width <= _FLOAT_DIGITS:
+        return n
     digits = builder.xor(n, builder.ashr(n, n.type(n.type.width - 1))) if is_signed else n
     zeros = builder.ctlz(builder.or_(digits, n.type(1)), cgutils.false_bit)
     lost = builder.lshr(builder.lshr(n.type(-1), zeros), n.type(_FLOAT_DIGITS))
@@ -84,27 +87,27 @@ def _integer_to_odd(builder: ir.IRBuilder, n: ir.Value, is_signed: bool) -> ir.V
 
 @primitive("cvt.f32.f16 $0, $1;", "=f,h")
 def _from_float16(host: HostBuilder, bits: ir.Value) -> ir.Value:
-    return host.fptrunc(host.service("from_half", bits, result=_DOUBLE), _FLOAT)
+    return host.fptrunc(host.from_half("f16", bits), _FLOAT)
 
 
 @primitive("cvt.rn.f16.f{width} $0, $1;", "=h,{register}")
 def _to_float16(host: HostBuilder, x: ir.Value, *, width: str) -> ir.Value:
-    return host.service("to_half", host.fpext(x, _DOUBLE), 0)
+    return host.to_half("f16", x)
 
 
 @primitive("cvt.rn.bf16.f{width} $0, $1;", "=h,{register}")
 def _to_bfloat16(host: HostBuilder, x: ir.Value, *, width: str) -> ir.Value:
-    return host.service("to_bfloat", host.fpext(x, _DOUBLE))
+    return host.to_half("bf16", x)
 
 
 # With no `.rn`, a product may be fused into a sum. optimiser/contraction.py decides where.
 @primitive("{operation}.f16 $0, $1, $2;", "=h,h,h")
 def _float16_operation(host: HostBuilder, *operands: ir.Value, operation: str) -> ir.Value:
-    wide = (_from_float16.on_host(host, bits) for bits in operands)
-    return _to_float16.on_host(host, getattr(host, f"f{operation}")(*wide), width="32")
+    wide = (host.from_half("f16", bits) for bits in operands)
+    return host.to_half("f16", getattr(host, f"f{operation}")(*wide))
 
 
 @primitive("fma.rn.bf16 $0, $1, $2, $3;", "=h,h,h,h")
 def _bfloat16_fma(host: HostBuilder, *operands: ir.Value) -> ir.Value:
-    x, y, z = (host.fpext(widen(host, bfloat16, bits), _DOUBLE) for bits in operands)
-    return host.service("to_bfloat", host.fadd(host.fmul(x, y), z))
+    x, y, z = (host.from_half("bf16", bits) for bits in operands)
+    return host.to_half("bf16", host.fadd(host.fmul(x, y), z))

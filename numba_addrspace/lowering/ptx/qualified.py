@@ -160,8 +160,8 @@ def _atom(host: HostBuilder, pointer: ir.Value, value: ir.Value, *, qualifiers: 
     *_, operation, dtype = qualifiers.replace(".noftz", "").split(".")
     if dtype in ("f16", "bf16"):  # two atomics make one, since no other thread runs between them
         old = host.atomic_rmw("or", pointer, value.type(0), "monotonic")
-        total = host.service(f"add_{dtype}", old, value)
-        host.atomic_rmw("xchg", pointer, host.trunc(total, value.type), "monotonic")
+        total = host.fadd(host.from_half(dtype, old), host.from_half(dtype, value))
+        host.atomic_rmw("xchg", pointer, host.to_half(dtype, total), "monotonic")
         return old
     renamed = {"exch": "xchg", "inc": "uinc_wrap", "dec": "udec_wrap", "uadd": "add"}
     prefix = dtype[0] if dtype[0] in "uf" and operation in ("add", "max", "min") else ""

@@ -57,11 +57,14 @@ def atomic_with_a_slice(a, out):
     cuda.atomic.cas(out, slice(0, 2), 0, 1)  # here
 
 
+REALS = "int32, int64, uint32, uint64, float16, bfloat16, float32, float64"
+
+
 @pytest.mark.parametrize(
     ("operation", "dtype", "supported"),
     [
-        ("add", int8, "int32, int64, uint32, uint64, float32, float64"),
-        ("exch", types.float16, "int32, int64, uint32, uint64, float32, float64"),
+        ("add", int8, f"{REALS}, complex64, complex128"),
+        ("exch", types.complex64, REALS),
         ("xor", float32, "int32, int64, uint32, uint64"),
         ("inc", int64, "uint32, uint64"),
     ],

@@ -3,6 +3,7 @@
 import ast
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numba import cuda, float32, uint8, uint32
@@ -53,11 +54,17 @@ def matches(a):
     a[cuda.laneid] = nas.warp.match(uint8(cuda.laneid // 16))
 
 
+def multiplies_halves(a, b):
+    a[0], b[0] = b[0] * b[0], a[0] * a[0]
+
+
 def test_every_primitive_runs_in_the_emulator(monkeypatch):
     monkeypatch.setattr(target, "usable", lambda: (9, 0))
     a, counts, line = np.zeros(2, np.float32), np.uint32([5, 0]), np.arange(8, dtype=np.float32)
     code = build(asks_for_spaces, (a, counts, False)).llvm + build(moves_data, (line,)).llvm
     code += build(matches, (masks := np.zeros(32, np.uint32),)).llvm
+    halves = np.float16([3]), np.array([2], ml_dtypes.bfloat16)
+    code += build(multiplies_halves, halves).llvm
     assert [p.template for p in PRIMITIVES if not re.search(p.pattern, code)] == []
 
     with nas.emulate():
@@ -68,5 +75,7 @@ def test_every_primitive_runs_in_the_emulator(monkeypatch):
         with pytest.raises(nas.EmulationError, match="shapes of the arrays differ"):
             kernel[1, 1](line[:7])
         nas.jit(matches)[1, 32](masks)
+        nas.jit(multiplies_halves)[1, 1](*halves)
+    assert [float(half[0]) for half in halves] == [4, 9]
     assert masks[15:17].tolist() == [0xFFFF, 0xFFFF0000]
     assert (a[0], counts.tolist(), line.tolist()) == (3, [0, 5], [4, 5, 6, 7, 1, 2, 6, 7])
