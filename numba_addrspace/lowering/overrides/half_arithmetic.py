@@ -14,6 +14,7 @@ from numba import types
 from numba_addrspace._numba import bfloat16, cgutils, float16, lowering_registry, seams
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import is_typed_module
+from numba_addrspace.lowering.overrides.half_reductions import reduction
 from numba_addrspace.lowering.ptx import half_precision
 from numba_addrspace.lowering.ptx.half_precision import BITS, MAGNITUDE, SIGN
 from numba_addrspace.types.half_types import HALVES, MOVES, NUMBERS, widened
@@ -38,14 +39,17 @@ _IN_FLOAT32 |= {*filter(callable, vars(math).values())}
 def _lower_halves(
     stock: Callable[..., Any], context: Any, function: Any, sig: Any, **options: Any
 ) -> Any:
-    is_ours = any(given in HALVES for given in sig.args) and unit.current().typed
-    if is_ours and (emit := _emitter(context, function, sig)):
+    if unit.current().typed and (emit := _emitter(context, function, sig.as_function())):
         return lambda builder, args, loc=None: emit(builder, *args)
     return stock(context, function, sig, **options)
 
 
 def _emitter(context: Any, function: Any, sig: Any) -> Callable[..., ir.Value] | None:
-    key, (half, *others) = getattr(function, "typing_key", function), sig.args
+    key = getattr(function, "typing_key", function)
+    if not any(given in HALVES for given in sig.args):
+        emit = reduction(key, sig.args)
+        return emit and functools.partial(emit, context)
+    half, *others = sig.args
     is_uniform = isinstance(key, Hashable) and all(given == half for given in others)
     if key in MOVES or (is_uniform and key in _IN_FLOAT32):
         return functools.partial(_in_float32, context, function, sig)
@@ -122,6 +126,11 @@ def _constant(context: Any, builder: ir.IRBuilder, half: types.Type, value: Any)
     if half == bfloat16:
         raise NotImplementedError
     return BITS(value)
+
+
+lowering_registry.lower_getattr(bfloat16, "real")(lambda context, builder, half, bits: bits)
+lowering_registry.lower_getattr(bfloat16, "imag")(lambda context, builder, half, bits: BITS(0))
+lowering_registry.lower("complex.conjugate", bfloat16)(lambda context, builder, sig, args: args[0])
 
 
 @seams.allocate

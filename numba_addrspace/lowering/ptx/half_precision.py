@@ -8,7 +8,7 @@ from numba import types
 
 from numba_addrspace._numba import cgutils, float16
 from numba_addrspace.lowering.core.compute_capability import architecture
-from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive
+from numba_addrspace.lowering.ptx.primitives import HostBuilder, Primitive, primitive
 
 BITS = ir.IntType(16)
 SIGN, MAGNITUDE = BITS(-0x8000), BITS(0x7FFF)
@@ -52,7 +52,7 @@ def arithmetic(
 ) -> ir.Value:
     """Do "add", "sub", "mul" or "div". `float32` is so much wider that two roundings equal one."""
     if operation != "div" and half == float16:
-        return _float16_operation(builder, BITS, x, y, operation=operation)
+        return _FLOAT16_OPERATIONS[operation](builder, BITS, x, y)
     if operation != "div" and architecture() >= (8, 0):  # only sm_90 has `add` and `mul`
         terms = {"add": (x, _ONE, y), "sub": (y, _MINUS_ONE, x), "mul": (x, y, _MINUS_ZERO)}
         return _bfloat16_fma(builder, BITS, *terms[operation])
@@ -100,11 +100,17 @@ def _to_bfloat16(host: HostBuilder, x: ir.Value, *, width: str) -> ir.Value:
     return host.to_half("bf16", x)
 
 
-# With no `.rn`, a product may be fused into a sum. optimiser/contraction.py decides where.
-@primitive("{operation}.f16 $0, $1, $2;", "=h,h,h")
-def _float16_operation(host: HostBuilder, *operands: ir.Value, operation: str) -> ir.Value:
-    wide = (host.from_half("f16", bits) for bits in operands)
-    return host.to_half("f16", getattr(host, f"f{operation}")(*wide))
+def _float16_operation(name: str) -> Primitive:
+    # With no `.rn`, a product may be fused into a sum. optimiser/contraction.py decides where.
+    @primitive(f"{name}.f16 $0, $1, $2;", "=h,h,h")
+    def operation(host: HostBuilder, *operands: ir.Value) -> ir.Value:
+        wide = (host.from_half("f16", bits) for bits in operands)
+        return host.to_half("f16", getattr(host, f"f{name}")(*wide))
+
+    return operation
+
+
+_FLOAT16_OPERATIONS = {name: _float16_operation(name) for name in ("add", "sub", "mul")}
 
 
 @primitive("fma.rn.bf16 $0, $1, $2, $3;", "=h,h,h,h")

@@ -137,7 +137,12 @@ def test_casts_and_constants(half):
     whole = np.trunc(wide) if half is BFLOAT16 else np.rint(wide)  # as stock has it
     expected = {f"{n}(x)": whole.clip(*limits_of(n)) for n in INTEGERS.split() if n[0] != "u"}
     expected |= {"uint8(x)": whole.clip(0, 255), "uint32(abs(x))": abs(whole), "int(x)": whole}
-    expected |= {"float(x)": x, "complex(x).real": x, "complex64(x).real": x, "boolean(x)": x != 0}
+    expected |= {
+        "float(x.real + x.imag)": x,
+        "complex(x).real": x,
+        "complex64(x).real": x,
+        "boolean(x)": x != 0,
+    }
     expected |= {"(x * complex64(2j)).imag": 2 * wide, "B(x)": x, "np.float16(x)": x}
     expected |= {"T(3)": 3, "T(-0.1)": half(-0.1), "T(True)": 1, "TENTH": half(0.1)}
     expected |= {"a.dtype.type(0.1)": half(0.1), "TABLE[1] * x": half(0.3) * x}
@@ -157,15 +162,42 @@ def test_maths_and_mixed_operands(half):
     names = "sin cos tan log log2 log10 log1p exp exp2 sqrt tanh floor ceil trunc fabs"
     expected = {f"math.{name}(x)": getattr(np, name)(u) for name in names.split()}
     expected |= {"x**2": u**2, "x**y": u**v, "x % y": u % v, "math.hypot(x, y)": np.hypot(u, v)}
-    check(expected | {"round(x)": np.rint(u), "x // y": u // v}, x, y, rtol=float(ml_dtypes.finfo(half).eps))
+    check(
+        expected | {"round(x)": np.rint(u), "x // y": u // v},
+        x,
+        y,
+        rtol=float(ml_dtypes.finfo(half).eps),
+    )
 
     expected = {"x * 0.1": u * 0.1, "1 - x": 1 - u, "x + float32(0.1)": x + np.float32([0.1])}
     expected |= {"max(x, 1.1)": np.maximum(u, 1.1), "min(x, 1, y)": np.minimum(u, v).clip(0, 1)}
     expected |= {
         "x if y > 1 else 0.1": np.where(v > 1, u, 0.1),
-        "cuda.selp(i % 2, x, y)": np.where(np.arange(16) % 2, u, v),
+        "cuda.selp(i % 2 == 1, x, y)": np.where(np.arange(16) % 2, u, v),
     }
     check(expected, x, y)
+
+
+@launches
+@halves
+def test_a_sum_accumulates_in_float32(half):
+    @nas.jit
+    def kernel(a, out):
+        out[0], out[1] = a.sum(), np.sum(a[:, ::2])
+
+    kernel[1, 1](np.ones((2, 2048), half), out := np.zeros(2))
+    assert out.tolist() == [4096, 2048]
+
+
+@launches
+def test_the_product_and_mean_of_bfloat16():
+    x, y = pairs([-3.3, 0.1, 7], BFLOAT16)
+    mean = ((x.astype("f4") + y.astype("f4")) / 2).astype(BFLOAT16)
+    check(
+        {"a[i].prod()": x * y, "np.prod(a[i])": x * y, "a[i].mean()": mean, "np.mean(a[i])": mean},
+        x,
+        y,
+    )
 
 
 def test_bfloat16_unifies_as_float16_does():

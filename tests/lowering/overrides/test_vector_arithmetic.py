@@ -25,7 +25,7 @@ def test_operators_are_numpys(name):
     expressions = EXPRESSIONS[name[0]].split("; ")
     source = ["def kernel(a, out):", "u, v = V(a[0], a[1], a[2]), V(a[3], a[4], a[5])"]
     source += [f"r{k} = {e}; out[{k}] = r{k}.x, r{k}.y, r{k}.z" for k, e in enumerate(expressions)]
-    source += ["out[-1] = np.dot(u, v) / 1, u @ v / 1, np.linalg.norm(u)"]
+    source += ["out[-1, 0], out[-1, 1], out[-1, 2] = np.dot(u, v), u @ v, np.linalg.norm(u)"]
     exec("\n  ".join(source), scope := {"V": getattr(cuda, f"{name}x3"), "np": np})
 
     a, out = np.array([7, -2, 100, 3, 5, -9], name), np.zeros((len(expressions) + 1, 3))

@@ -55,7 +55,7 @@ def matches(a):
 
 
 def multiplies_halves(a, b):
-    a[0], b[0] = b[0] * b[0], a[0] * a[0]
+    a[0], b[0] = b[0] * b[0], a[0] * a[0] + a[0] - a[0]
 
 
 def test_every_primitive_runs_in_the_emulator(monkeypatch):
