@@ -15,6 +15,7 @@ import numba_addrspace as nas
 from numba_addrspace._numba import cuda_target, float16, from_dtype
 from numba_addrspace.compiler import target
 from numba_addrspace.lowering.core import unit
+from tests.optimiser.support import launched, sass
 from tests.support import accesses, build, launches
 from tests.tiers import covering, full
 
@@ -112,6 +113,14 @@ def test_bfloat16_is_the_same_on_older_gpus(cc, monkeypatch):
     assert ("BF16" in code.sass) == (cc >= (8, 0))
 
 
+def test_a_helper_that_rounds_is_compiled_for_each_architecture():
+    inner = cuda.jit(lambda x: nas.bfloat16(x), device=True)
+    outer = cuda.jit(lambda x: inner(x), device=True)
+    kernel, a = kernel_of(["outer(x)"], outer=outer), np.zeros((1, 1), np.float32)
+    found = ["bf16" in build(kernel, (a, a), cc=cc).ptx for cc in ((9, 0), (7, 5), (8, 0))]
+    assert found == [True, False, True]
+
+
 def nearest_bfloat16(n):
     unit = 2 ** max(abs(n).bit_length() - 8, 0)
     return round(Fraction(n, unit)) * unit
@@ -155,6 +164,7 @@ def limits_of(name):
 
 
 @launches
+@covering(most=1)
 @halves
 def test_maths_and_mixed_operands(half):
     x, y = pairs([0.1, 0.75, 2.5, 9.2], half)
@@ -179,6 +189,7 @@ def test_maths_and_mixed_operands(half):
 
 
 @launches
+@covering(most=1)
 @halves
 def test_a_sum_accumulates_in_float32(half):
     @nas.jit
@@ -211,6 +222,7 @@ def test_bfloat16_unifies_as_float16_does():
 
 
 @launches
+@covering(most=1)
 @halves
 def test_arrays_in_every_space_and_loops(half):
     numba_type, dtype, table = (
@@ -241,6 +253,7 @@ def test_arrays_in_every_space_and_loops(half):
 
 
 @launches
+@covering(most=1)
 @halves
 def test_collectives_and_shuffles(half):
     @nas.jit
@@ -273,6 +286,7 @@ def scale(a, out, s):
 
 
 @launches
+@covering(most=1)
 @halves
 def test_eight_move_at_once_and_round_in_pairs(half):
     a, s = np.linspace(-9, 9, 256).astype(half), np.float32(0.3)
@@ -281,6 +295,25 @@ def test_eight_move_at_once_and_round_in_pairs(half):
     code = build(scale, (a, out, s))
     assert accesses(code) == {"LDG.128", "STG.128"}
     assert len(re.findall(r"\bF2F\w*", code.sass)) == code.sass.count("PACK_AB") == 4
+
+
+@launches
+@covering(most=1)
+@halves
+def test_a_loop_over_a_row_is_vectorised(half):
+    def double(a, out):
+        i = cuda.grid(1)
+        for j in range(a.shape[1]):
+            out[i, j] = a[i, j] * float32(2)
+
+    a = np.linspace(-9, 9, 256).astype(half).reshape(32, 8)
+    kernel, (_, out) = launched(double, (1, 32), a, np.zeros_like(a))
+    assert (out == a + a).all()
+    assert {*re.findall(r"\b(?:LDG|STG)[\w.]*", sass(kernel))} <= {
+        f"{access}.E.{bits}{cache}"
+        for access, cache in (("LDG", ".CONSTANT"), ("STG", ""))
+        for bits in (64, 128)
+    }
 
 
 @halves
