@@ -6,22 +6,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import cuda_target, current_flags
+from numba_addrspace._numba import cuda_target
 from numba_addrspace.device.builtins import choice, refuse
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.ptx.qualified import SCOPES, Ordering
 from numba_addrspace.types import Misuse, Operation, misuse
-from numba_addrspace.types.hardware import OLDEST
 from numba_addrspace.types.structure import as_items
 
 ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
-
-
-def architecture() -> tuple[int, int]:
-    """Return the compute capability that is being compiled for, and bind the function to it."""
-    major, minor, *_ = getattr(current_flags(), "compute_capability", None) or OLDEST
-    unit.current().architecture = major, minor
-    return major, minor
 
 
 def check_array(name: str, a: types.Type) -> None:
@@ -58,7 +50,7 @@ def check_value(name: str, a: types.Array, value: types.Type) -> None:
 def as_element(
     context: Any, builder: ir.IRBuilder, value: ir.Value, given: types.Type, a: types.Array
 ) -> ir.Value:
-    """Convert a value to the dtype of `a`. Stock makes 0 of a small literal as bfloat16."""
+    """Convert a value to the dtype of `a`. A plain kernel makes 0 of a literal as bfloat16."""
     plain = types.unliteral(given)
     return context.cast(builder, context.cast(builder, value, given, plain), plain, a.dtype)
 

@@ -4,6 +4,7 @@ from numba_addrspace.compiler.typing import (
     captures,
     extensions,
     folding,
+    half_rules,
     inference,
     integers,
     negative_indices,
@@ -12,4 +13,5 @@ from numba_addrspace.compiler.typing import (
     plain_operators,
     record_typing,
     recursion,
+    vector_rules,
 )

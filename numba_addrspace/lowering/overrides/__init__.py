@@ -7,6 +7,7 @@ from numba_addrspace.lowering.overrides import (
     casts,
     elements,
     float32_arithmetic,
+    half_arithmetic,
     indexing,
     int32_arithmetic,
     numpy_arithmetic,
@@ -14,4 +15,5 @@ from numba_addrspace.lowering.overrides import (
     printing,
     records,
     registers,
+    vector_arithmetic,
 )
