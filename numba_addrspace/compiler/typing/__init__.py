@@ -14,4 +14,5 @@ from numba_addrspace.compiler.typing import (
     record_typing,
     recursion,
     vector_rules,
+    scalar_ufunc_rules,
 )

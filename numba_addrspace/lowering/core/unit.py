@@ -76,6 +76,11 @@ def request(unit: Unit) -> contextlib.AbstractContextManager[None]:
     return setting(_requested, unit)
 
 
+def as_stock() -> contextlib.AbstractContextManager[None]:
+    """Within the block, hooks act as they do for a plain kernel."""
+    return setting(_current, Unit())
+
+
 @contextlib.contextmanager
 def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
     """Set `variable` for the length of a block."""

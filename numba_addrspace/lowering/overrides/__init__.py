@@ -16,4 +16,5 @@ from numba_addrspace.lowering.overrides import (
     records,
     registers,
     vector_arithmetic,
+    scalar_ufuncs,
 )

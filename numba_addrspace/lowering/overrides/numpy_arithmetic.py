@@ -14,6 +14,7 @@ from numba import types
 
 from numba_addrspace._numba import IntegerModel, cgutils, register_model, seams
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.exact_integers import floor_divmod, integer_power, shift
 from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
 from numba_addrspace.types.promotion import (
     EXACT,
@@ -57,7 +58,7 @@ def _lower_as_numpy(
     kinds = [working, EXACT] if function in _COUNTED else [working] * len(signature.args)
     values = operands_of(lower, expression, kinds)
     if function is divmod:
-        returned, results = types.UniTuple(working, 2), _divmod(builder, working.signed, *values)
+        returned, results = types.UniTuple(working, 2), floor_divmod(builder, working.signed, *values)
         return context.cast(
             builder, context.make_tuple(builder, returned, results), returned, result_type
         )
@@ -92,11 +93,11 @@ def _compute(builder: ir.IRBuilder, function: Any, is_signed: bool, *values: ir.
 
     match name:
         case "pow":
-            return _power(builder, is_signed, *values)
+            return integer_power(builder, is_signed, *values)
         case "lshift" | "rshift":
-            return _shift(builder, name == "lshift", is_signed, *values)
+            return shift(builder, name == "lshift", is_signed, *values)
         case "floordiv" | "mod":
-            return _divmod(builder, is_signed, *values)[name == "mod"]
+            return floor_divmod(builder, is_signed, *values)[name == "mod"]
         case "min" | "max":
             return functools.reduce(functools.partial(better, "<>"[name == "max"]), values)
         case "abs":
@@ -110,58 +111,3 @@ def _compute(builder: ir.IRBuilder, function: Any, is_signed: bool, *values: ir.
     if name in _SYMBOLS:
         return compare(_SYMBOLS[name], *values)
     return getattr(builder, name)(*values)
-
-
-def _divmod(
-    builder: ir.IRBuilder, is_signed: bool, x: ir.Value, y: ir.Value
-) -> tuple[ir.Value, ir.Value]:
-    """Round down. As in NumPy, both results are 0 for a divisor of 0."""
-    zero, one = x.type(0), x.type(1)
-    if not is_signed:
-        divisor = builder.select(is_zero := cgutils.is_null(builder, y), one, y)
-        return builder.select(is_zero, zero, builder.udiv(x, divisor)), builder.urem(x, divisor)
-    would_trap = builder.icmp_unsigned("<=", builder.add(y, one), one)  # 0 and -1
-    divisor = builder.select(would_trap, one, y)
-    quotient = builder.sdiv(x, divisor)
-    rest = builder.sub(x, builder.mul(quotient, divisor))
-    has_other_sign = builder.icmp_signed("<", builder.xor(rest, y), zero)
-    is_over = builder.and_(cgutils.is_not_null(builder, rest), has_other_sign)
-    floor = builder.sub(quotient, builder.zext(is_over, x.type))
-    return (
-        builder.select(would_trap, builder.mul(x, y), floor),
-        builder.select(is_over, builder.add(rest, y), rest),
-    )
-
-
-def _shift(
-    builder: ir.IRBuilder, is_left: bool, is_signed: bool, x: ir.Value, count: ir.Value
-) -> ir.Value:
-    """A count past the width, or a negative one, shifts every bit out."""
-    last = x.type.width - 1
-    is_within = builder.icmp_unsigned("<=", count, count.type(last))
-    bits = builder.select(is_within, builder.trunc(count, x.type), x.type(last))
-    if is_signed and not is_left:
-        return builder.ashr(x, bits)
-    return builder.select(is_within, (builder.shl if is_left else builder.lshr)(x, bits), x.type(0))
-
-
-def _power(builder: ir.IRBuilder, is_signed: bool, base: ir.Value, exponent: ir.Value) -> ir.Value:
-    """Square and multiply. A negative power, which NumPy refuses, is truncated."""
-    one, word = base.type(1), cgutils.intp_t
-    is_whole = builder.icmp_signed(">=", exponent, exponent.type(0))
-    for unit_base in (1, -1)[: 1 + is_signed]:
-        is_whole = builder.or_(is_whole, builder.icmp_signed("==", base, base.type(unit_base)))
-    starts = builder.select(is_whole, one, base.type(0)), base, builder.trunc(exponent, word)
-
-    entry, loop, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
-    builder.branch(loop)
-    builder.position_at_end(loop)
-    power, square, bits = phis = [builder.phi(start.type) for start in starts]
-    factor = builder.select(builder.trunc(bits, cgutils.bool_t), square, one)
-    steps = builder.mul(power, factor), builder.mul(square, square), builder.lshr(bits, word(1))
-    for phi, start, step in zip(phis, starts, steps, strict=True):
-        phi.add_incoming(start, entry)
-        phi.add_incoming(step, loop)
-    builder.cbranch(cgutils.is_null(builder, steps[2]), done, loop)
-    builder.position_at_end(done)
-    return steps[0]

@@ -1,0 +1,55 @@
+"""NumPy's elementwise functions on scalars. Stock lowers a third of the ufuncs that it types."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from numba_addrspace._numba import seams
+from numba_addrspace._numba.scalar_types import has_stock_loops
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.ufuncs import Traced, evaluate
+from numba_addrspace.types.structure import unless_none
+from numba_addrspace.types.ufunc_loops import HALVES, Loop, is_elementwise, loop_of, real_type
+
+
+def own_loop(function: Any, operands: Sequence[types.Type]) -> Loop | None:
+    """Return how we compute a call, or None if it is stock's.
+
+    What stock can compile keeps stock's types and values, unless the kernel asked for `float32`.
+    """
+    if not (is_elementwise(function) and (caller := unit.current()).typed):
+        return None
+    loop = loop_of(function, operands)
+    if loop is None or not (has_stock_loops(function) or function in (np.angle, np.sinc)):
+        return loop
+    is_single = caller.float32 and real_type(loop.operands[0]) == types.float32
+    return loop if is_single or any(unless_none(given) in HALVES for given in operands) else None
+
+
+@seams.get_lowering
+def _lower_numpy(
+    stock: Callable[..., Any], context: Any, function: Any, signature: Any, *args: Any, **kws: Any
+) -> Any:
+    key = getattr(function, "typing_key", function)
+    if (loop := own_loop(key, signature.args)) is None:
+        return stock(context, function, signature, *args, **kws)
+    returned = signature.return_type
+    results = list(returned) if isinstance(returned, types.BaseTuple) else [returned]
+    half = results[0] if results[0] in HALVES else None
+
+    def lower(builder: ir.IRBuilder, values: Sequence[ir.Value], *loc: Any) -> ir.Value:
+        def operand(value: ir.Value, given: types.Type, wanted: types.Type) -> Any:
+            if isinstance(wanted, types.Literal | types.NoneType):
+                return getattr(wanted, "literal_value", None)
+            return Traced(context, builder, value, given, half).astype(wanted)
+
+        found = evaluate(key, list(map(operand, values, signature.args, loop.operands)))
+        if len(results) == 1:
+            return found.astype(returned).value
+        items = [item.astype(t).value for item, t in zip(found, results, strict=True)]
+        return context.make_tuple(builder, returned, items)
+
+    return lower
