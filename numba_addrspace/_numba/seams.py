@@ -163,7 +163,9 @@ run_pipeline = Seam(
 )
 mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function")
 new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func", order="adopt_if_typed join_family")
-compile_kernel = Seam(_DISPATCHER, "compile", "self sig", order="adopt_compiled compile")
+compile_kernel = Seam(
+    _DISPATCHER, "compile", "self sig", order="shorten_traceback adopt_compiled compile"
+)
 compile_device_function = Seam(_DISPATCHER, "compile_device", "self args return_type")
 call_template = Seam(
     _DISPATCHER, "get_call_template", "self args kws", order="note_higher_order call_twin"
@@ -171,7 +173,10 @@ call_template = Seam(
 get_overload = Seam(_DISPATCHER, "get_overload", "self sig")
 add_overload = Seam(_DISPATCHER, "add_overload", "self kernel argtypes")
 build_kernel = Seam(
-    _KERNEL, "__init__", "self py_func argtypes", order="sweep_orphans build_typed in_one_chunk"
+    _KERNEL,
+    "__init__",
+    "self py_func argtypes",
+    order="link_early sweep_orphans build_typed in_one_chunk",
 )
 cache_key = Seam("numba.cuda.dispatcher:CUDACache", "_index_key", "self sig codegen")
 read_cache = Seam("numba.cuda.dispatcher:CUDACache", "load_overload", "self sig target_context")
@@ -184,7 +189,8 @@ choose_block = Seam(
 )
 current_device = Seam("numba.cuda.dispatcher", "get_current_device", "")
 library_target = Seam(_LIBRARY, "_ensure_cc", "self cc")
-link_cubin = Seam(_LIBRARY, "get_cubin", "self cc")
+link_cubin = Seam(_LIBRARY, "get_cubin", "self cc", order="explain_link link")
+compile_to_ptx = Seam(_LIBRARY, "get_asm_strs", "self cc")
 linked_ir = Seam(_LIBRARY, "llvm_strs", "self")
 nvrtc_program = Seam("numba.cuda.cudadrv.nvrtc", "Program", "")
 load_kernel = Seam(_KERNEL, "bind", "self")

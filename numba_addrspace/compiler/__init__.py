@@ -5,6 +5,7 @@ from numba_addrspace.compiler import (
     checks,
     concurrency,
     debug_builds,
+    diagnostics,
     kernels,
     orphans,
     typing,

@@ -16,6 +16,7 @@ from numba_addrspace._numba import (
     current_flags,
     seams,
 )
+from numba_addrspace._numba.failure_sites import note_cause
 from numba_addrspace._numba.library import target_of
 from numba_addrspace.analysis import branches, negative_scales
 from numba_addrspace.analysis.body import Body
@@ -121,6 +122,7 @@ def _propagate(stock: Callable[..., Any], inferer: Any, raise_errors: bool = Tru
         # Numba lets some errors through at once. Of the rest, it raises a copy of the first.
         failures = [w for w in watched if w.error is error] or [w for w in watched if w.error]
         for failure in failures[:1]:
+            note_cause(error, failure.error)
             _refuse_first(_body(inferer), functools.partial(_causes, inferer, failure))
         raise
     finally:

@@ -30,7 +30,14 @@ from numba_addrspace.runtime.stock_launches import (
 )
 from numba_addrspace.types.dtypes import element_type
 
-_PASSABLE: tuple[type, ...] = (types.Array, types.Record, types.Number, types.Boolean, types.EnumMember, types.CPointer)
+_PASSABLE: tuple[type, ...] = (
+    types.Array,
+    types.Record,
+    types.Number,
+    types.Boolean,
+    types.EnumMember,
+    types.CPointer,
+)
 _PASSABLE += (types.NPDatetime, types.NPTimedelta)
 
 

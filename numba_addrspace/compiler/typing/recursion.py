@@ -17,6 +17,9 @@ from numba_addrspace.compiler.callees import callee
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import erase, is_typed
 
+# Types that double with each call would fill the memory long before they filled Python's stack.
+_SURE_DEPTH, _LARGEST_TYPES = 4, 2**14  # calls, and characters in the types' names
+
 
 def resolve(
     stock: Callable[..., Any], inferer: Any, function: types.RecursiveCall, args: Any, kws: Any
@@ -28,6 +31,8 @@ def resolve(
     if skips_recursion(inferer) or not _is_ours(*folded, *(t for f in frames for t in f.args)):
         return stock(inferer, function, args, kws)
 
+    if len(frames) > _SURE_DEPTH and _size(folded) > max(_LARGEST_TYPES, _size(frames[0].args)):
+        raise RecursionError(f"the types of {dispatcher.py_func.__name__} grow with each call")
     for frame in frames:
         if list(map(erase, frame.args)) == list(map(erase, folded)):
             folded = tuple(map(context.unify_pairs, frame.args, folded))
@@ -50,6 +55,10 @@ def _lower(
 
 def _is_ours(*argument_types: types.Type) -> bool:
     return unit.current().typed or is_typed(*argument_types)
+
+
+def _size(argument_types: tuple[types.Type, ...]) -> int:
+    return sum(len(each.name) for each in argument_types)
 
 
 def _spread(folded: tuple[types.Type, ...]) -> tuple[types.Type, ...]:

@@ -1,6 +1,5 @@
 """What collectives do with a value of any type: shuffle it, stash it and combine it."""
 
-import inspect
 import operator
 from typing import Any
 
@@ -11,11 +10,12 @@ from numba_addrspace._numba import CoreTypingError, TypingError, bfloat16, cguti
 from numba_addrspace.device import warp
 from numba_addrspace.device.builtins import Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
+from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.device_calls import calling, inlined
 from numba_addrspace.lowering.core.words import from_lanes, to_lanes
 from numba_addrspace.lowering.ptx.matching import match_byte
 from numba_addrspace.lowering.ptx.primitives import keep_together
-from numba_addrspace.types import AddressSpaceError, alignment
+from numba_addrspace.types import AddressSpaceError, Misuse, alignment
 from numba_addrspace.types.hardware import FULL_MASK
 from numba_addrspace.types.structure import rebuild
 
@@ -58,8 +58,8 @@ def check_operator(name: str, op: types.Type, value: types.Type, wanted: types.T
     except AddressSpaceError:
         raise
     except (CoreTypingError, TypingError, TypeError) as error:
-        cause = inspect.cleandoc(str(error))
-        refuse(f"nas.{name} cannot compile its operator for {value}:\n{cause}", fix)
+        problem = f"nas.{name} cannot compile its operator for {value}"
+        unit.refuse(Misuse(problem, fix, cause=error))
     if signature is None or not fits(signature.return_type, wanted):
         result = getattr(signature, "return_type", "nothing")
         refuse(f"the operator of nas.{name} makes {result} out of two of {value}", fix)

@@ -38,7 +38,9 @@ def shift(
     return builder.select(is_within, (builder.shl if is_left else builder.lshr)(x, bits), x.type(0))
 
 
-def integer_power(builder: ir.IRBuilder, is_signed: bool, base: ir.Value, exponent: ir.Value) -> ir.Value:
+def integer_power(
+    builder: ir.IRBuilder, is_signed: bool, base: ir.Value, exponent: ir.Value
+) -> ir.Value:
     """Square and multiply. A negative power, which NumPy refuses, is truncated."""
     one, word = base.type(1), cgutils.intp_t
     is_whole = builder.icmp_signed(">=", exponent, exponent.type(0))

@@ -58,7 +58,10 @@ def _lower_as_numpy(
     kinds = [working, EXACT] if function in _COUNTED else [working] * len(signature.args)
     values = operands_of(lower, expression, kinds)
     if function is divmod:
-        returned, results = types.UniTuple(working, 2), floor_divmod(builder, working.signed, *values)
+        returned, results = (
+            types.UniTuple(working, 2),
+            floor_divmod(builder, working.signed, *values),
+        )
         return context.cast(
             builder, context.make_tuple(builder, returned, results), returned, result_type
         )

@@ -50,7 +50,9 @@ def _round(x: Any, decimals: Any) -> Any:
 def _round_integer(x: Any, decimals: Any) -> Any:
     """A tie goes to the even multiple."""
     wide = x.astype(types.int64 if x.kind == "i" else types.uint64)
-    places = decimals if isinstance(decimals, Traced) else wide.astype(types.int64).constant(decimals)
+    places = (
+        decimals if isinstance(decimals, Traced) else wide.astype(types.int64).constant(decimals)
+    )
     scale = np.power(10, np.clip(-places, 0, 18)).astype(wide.type)
     quotient, rest = np.divmod(wide, scale)
     is_above = 2 * rest + (quotient & 1) > scale

@@ -154,7 +154,9 @@ def test_the_places_to_round_to_may_be_known_only_at_run_time():
 def test_a_half_computes_in_float32_and_rounds_back():
     x, y = pairs("f2", "f2")
     ufuncs = [np.sqrt, np.exp, np.sin, np.add, np.maximum, np.isnan, np.modf, np.less, np.negative]
-    check([*calls(ufuncs, x, y), "np.clip(x, 0, 1)", "np.nan_to_num(x)", "np.spacing(abs(x))"], x, y)
+    check(
+        [*calls(ufuncs, x, y), "np.clip(x, 0, 1)", "np.nan_to_num(x)", "np.spacing(abs(x))"], x, y
+    )
     out = np.zeros_like(x)
     kernel_of(["np.nextafter(x, y)"])[len(x), 1](x, y, (out,))
     with np.errstate(over="ignore"):
