@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# WIDE is the type that Numba gives to arithmetic with a Python float.
-PRELUDE = "#define R __restrict__\ntypedef double WIDE;\n"
+# WIDE is the type of arithmetic with a Python float: Numba's, or that under `float32=True`.
+PRELUDE = "#define R __restrict__\ntypedef {} WIDE;\n"
 
 # The (scale, pad) of the launches that come first when a kernel is to have seen many shapes.
 OTHER_SHAPES = [(8, 1), (4, 2), (8, 3), (4, 5), (8, 6), (4, 11)]
@@ -26,6 +26,7 @@ class Work(NamedTuple):
     outputs: tuple[int, ...]  # every argument that the kernel may write
     helpers: str = ""  # the C++ that precedes the twin
     signature: str | None = None
+    wide: str = "double"
 
     @property
     def name(self):
@@ -33,7 +34,8 @@ class Work(NamedTuple):
 
     @property
     def source(self):
-        return f'{PRELUDE}{self.helpers}\nextern "C" __global__ void {self.name}{self.cxx}\n'
+        prelude = PRELUDE.format(self.wide)
+        return f'{prelude}{self.helpers}\nextern "C" __global__ void {self.name}{self.cxx}\n'
 
     def dispatcher(self, jit):
         return jit(self.signature)(self.kernel) if self.signature else jit(self.kernel)

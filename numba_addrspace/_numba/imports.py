@@ -40,6 +40,7 @@ NAMES = {
     "OmittedModel": "numba.core.datamodel.models:OmittedArgDataModel",
     "OpaqueModel": "numba.core.datamodel.models:OpaqueModel",
     "RecordModel": "numba.core.datamodel.models:RecordModel",
+    "StructModel": "numba.core.datamodel.models:StructModel",
     "array_lowering": "numba.cuda.np.arrayobj",
     "atomic_indices": "numba.cuda.api_util:normalize_indices",
     "cgutils": "numba.cuda.cgutils",

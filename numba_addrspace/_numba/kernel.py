@@ -27,7 +27,10 @@ class AdoptedKernel(Kernel):
         return cuda_target.target_context.codegen()
 
     def _prepare_args(self, argtype: Any, *args: Any) -> None:
-        if not isinstance(argtype, types.Omitted):  # a constant, which is in the code
+        if hasattr(argtype, "single"):  # a weak number
+            super()._prepare_args(argtype.double, *args)
+            super()._prepare_args(argtype.single, *args)
+        elif not isinstance(argtype, types.Omitted):  # a constant, which is in the code
             super()._prepare_args(argtype, *args)
 
     def _reduce_states(self) -> dict[str, Any]:

@@ -54,6 +54,12 @@ def lower_plain_call(lower: Any, function_type: Any, call: Any, signature: Any) 
     return lower._lower_call_normal(function_type, call, signature)
 
 
+def folded_arguments(lower: Any, call: Any, signature: Any) -> list[Any]:
+    """Return the values that a call passes, in the order and of the types of its signature."""
+    callee = lower.typeof(call.func.name)
+    return list(lower.fold_call_args(callee, signature, call.args, call.vararg, call.kws))
+
+
 def insert(builder: Any, instruction: Any) -> None:
     """Add an instruction for which llvmlite's builder has no method."""
     builder._insert(instruction)

@@ -22,7 +22,8 @@ from numba_addrspace.types.dtypes import comparable
 UNKNOWN: Any = object()
 
 _PURE_FUNCTIONS: tuple[Any, ...] = (abs, bool, divmod, int, len, max, min, range, slice, sum)
-_PURE_FUNCTIONS += (math.ceil, math.floor, math.gcd, math.log2, math.sqrt)
+_PURE_FUNCTIONS += (math.ceil, math.floor, math.gcd, math.log2, math.sqrt, float, pow)
+_PURE_FUNCTIONS += (math.cos, math.exp, math.log, math.log10, math.pow, math.sin, math.tan)
 _FOR_PYTHON_ALONE = (math.comb, math.isqrt, math.lcm, math.prod, np.dtype, np.issubdtype)
 _TESTS = (operator.eq, operator.ne, operator.is_, operator.is_not, operator.contains, np.issubdtype)
 _OPERANDS = (numbers.Real, np.bool_, str, tuple, np.ndarray, enum.Enum, type(None), np.dtype)

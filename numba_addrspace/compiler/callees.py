@@ -3,8 +3,8 @@
 Types alone cannot tell the two specialisations of a function apart: one without array arguments may
 still allocate and swap shared buffers. So typed callers get a twin of its dispatcher, and what
 plain kernels get from the original never depends on which was compiled first. Callers with
-`wraparound=False` or `int32=True` get further twins, and so does each architecture after the first
-if the function's code depends on it.
+`wraparound=False`, `int32=True` or `float32=True` get further twins, and so does each architecture
+after the first if the function's code depends on it.
 """
 
 import contextlib

@@ -39,7 +39,8 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
 
     `strict=True` makes any generic access to an array, here or in a callee, an `AddressSpaceError`.
     With `wraparound=False` no index may be negative, and with `int32=True` arithmetic on 32-bit
-    integers stays 32-bit, as in C. `specialize=False` compiles no variants for what launches know.
+    integers stays 32-bit, as in C. With `float32=True` Python's floats are `float32` unless they
+    meet a `float64`. `specialize=False` compiles no variants for what launches know.
     """
     if len(args) > len(_POSITIONAL) or any(name in options for name in _POSITIONAL[: len(args)]):
         raise TypeError(f"jit() takes {', '.join(_POSITIONAL)} by position, and each only once")

@@ -33,8 +33,9 @@ def build(
         )
     if jit_options.get("strict") and not typed:
         raise TypeError("strict=True needs typed=True: stock has no spaces to be strict about")
-    if not typed and (jit_options.get("int32") or not jit_options.get("wraparound", True)):
-        raise TypeError("wraparound=False and int32=True need typed=True: stock has neither")
+    is_narrow = jit_options.get("int32") or jit_options.get("float32")
+    if not typed and (is_narrow or not jit_options.get("wraparound", True)):
+        raise TypeError("wraparound=False, int32=True and float32=True need typed=True")
     if not typed and mlir_objects.is_dispatcher(fn):
         raise TypeError("a kernel of numba-cuda-mlir's needs typed=True: stock cannot compile it")
     mode = mode if typed else STOCK

@@ -29,6 +29,7 @@ from numba_addrspace.runtime.stock_launches import (
     launch_as_stock,
 )
 from numba_addrspace.types.dtypes import element_type
+from numba_addrspace.types.weak import has_weak, weak_for
 
 _PASSABLE: tuple[type, ...] = (
     types.Array,
@@ -64,7 +65,21 @@ def stand_ins(dispatcher: Any, args: tuple[Any, ...]) -> list[Any]:
             found.append(_typed_as(name, value))
             if not (dispatcher.extensions or mode_of(dispatcher).tolerant):
                 _check_passable(name, found[-1])
+            if mode_of(dispatcher).float32 and _may_be_weak(dispatcher, position):
+                found[-1] = _weakened(found[-1])
     return found
+
+
+def _may_be_weak(dispatcher: Any, position: int) -> bool:
+    """A `float64` in a signature is the user's own."""
+    declared = (each for signature in dispatcher.overloads for each in signature[position:][:1])
+    return can_compile(dispatcher) or has_weak(*declared)
+
+
+def _weakened(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(_weakened, value))
+    return of_type(weak_for(typeof(value))) if type(value) in (float, complex) else value
 
 
 def _check_passable(name: str, argument: Any) -> None:

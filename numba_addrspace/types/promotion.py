@@ -15,6 +15,7 @@ from numba import cuda, types
 from numba_addrspace._numba import Conversion
 from numba_addrspace.types.int32 import and_in_place
 from numba_addrspace.types.structure import rebuild
+from numba_addrspace.types.weak import PYTHON_FLOAT, Weak
 
 
 class Marked(types.Number):
@@ -268,6 +269,7 @@ def unified(first: types.Type, second: types.Type) -> types.Type | None:
 def of_one_type(context: Any, given: types.Type) -> types.Type:
     """Give one type to a tuple such as `(v, 0.5)`, so that it can be iterated as in stock."""
     items = list(given) if isinstance(given, types.BaseTuple) else []
-    if not (_are_real(items) and any(isinstance(item, Marked) for item in items)):
+    are_real = _are_real([item for item in items if item != PYTHON_FLOAT])
+    if not (are_real and any(isinstance(item, Marked | Weak) for item in items)):
         return given
     return rebuild(given, [context.unify_types(*items)] * len(items))

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from numba_addrspace._numba import as_dtype, bfloat16, float16, from_dtype
-from numba_addrspace.types.promotion import plain
+from numba_addrspace._numba import as_dtype, from_dtype
+from numba_addrspace.types.half_types import HALVES
 from numba_addrspace.types.structure import unless_none
 
-HALVES = float16, bfloat16
 _BYTES = types.boolean, types.int8, types.uint8  # which a half holds exactly
 
 
@@ -41,7 +40,8 @@ def _dtypes(operands: Sequence[types.Type]) -> list[np.dtype]:
     """Return the operands' dtypes. A literal takes the others', if that can hold it."""
 
     def dtype(given: types.Type) -> np.dtype:
-        return as_dtype(types.float32 if given in HALVES else plain(types.unliteral(given)))
+        plain = getattr(given, "plain", types.unliteral(given))  # see promotion.py
+        return as_dtype(types.float32 if given in HALVES else plain)
 
     strong = [dtype(t) for t in operands if not isinstance(t, types.IntegerLiteral)]
     common = np.result_type(*strong, bool)

@@ -10,6 +10,7 @@ from numba import types
 
 from numba_addrspace._numba import OmittedModel, lowering_registry, register_model, typeof_impl
 from numba_addrspace.compiler.constants.spelling import canonical, spelling
+from numba_addrspace.types.weak import PYTHON_FLOAT
 
 
 class constexpr(types.Omitted):  # noqa: N801, since users write it as they do `float32`
@@ -95,14 +96,15 @@ def typed_constant(name: str, value: Any) -> constexpr:
 
 
 def with_constants(function: Any, signature: Any) -> Any:
-    """Return a signature, or a list of them, with a type in place of each constant's value."""
+    """Return a signature, or a list of them, with types for constants' values and for `float`."""
     if isinstance(signature, list):
         return [with_constants(function, each) for each in signature]
     if not isinstance(signature, tuple):
         with contextlib.suppress(AttributeError):  # which a string has
             return signature.replace(args=with_constants(function, tuple(signature.args)))
         return signature
-    names, items = constant_parameters(function), list(signature)
+    names = constant_parameters(function)
+    items = [PYTHON_FLOAT if x is float and n not in names else x for n, x in enumerate(signature)]
     for position, name in names.items():
         if position < len(items):
             items[position] = typed_constant(

@@ -9,6 +9,7 @@ from typing import Any
 from numba import types
 
 from numba_addrspace._numba import NumbaError, bfloat16
+from numba_addrspace.types.weak import Weak
 
 _KINDS: dict[Any, str] = {
     types.NoneType: "None",
@@ -43,6 +44,8 @@ def noun(numba_type: Any) -> str:
     match numba_type:
         case None:
             return "value"
+        case Weak(name=name):
+            return name.removeprefix("weak ")
         case types.Integer(signed=signed, bitwidth=bits):
             return f"{'' if signed else 'u'}int{bits}"
         case types.Float(bitwidth=bits):

@@ -3,6 +3,7 @@
 from numba_addrspace.compiler.typing import (
     captures,
     extensions,
+    float32_rules,
     folding,
     half_rules,
     inference,
@@ -13,6 +14,6 @@ from numba_addrspace.compiler.typing import (
     plain_operators,
     record_typing,
     recursion,
-    vector_rules,
     scalar_ufunc_rules,
+    vector_rules,
 )

@@ -8,12 +8,13 @@ from numba import types
 
 from numba_addrspace._numba import seams
 from numba_addrspace.compiler import mlir
-from numba_addrspace.compiler.typing import integers
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.specialisations import location_of
 from numba_addrspace.types import AddressSpace, CUDAArray
 from numba_addrspace.types.int32 import narrowed
 from numba_addrspace.types.promotion import weakened
 from numba_addrspace.types.structure import rebuild
+from numba_addrspace.types.weak import weak_if_pythons
 
 
 class Constant(np.ndarray):
@@ -33,16 +34,20 @@ def _locate(numba_type: types.Type, value: Any) -> types.Type:
     return numba_type
 
 
-def _in_this_mode(stock_type: types.Type, value: Any, narrows: bool) -> types.Type:
-    found = narrowed(stock_type, value) if narrows else stock_type
-    return weakened(found, value) if unit.current().as_numpy else found
+def _in_this_mode(stock_type: types.Type, value: Any, is_users: bool = True) -> types.Type:
+    """Numba's inlined overloads are inferred in a user's unit, and need stock's types."""
+    function = unit.current()
+    found = narrowed(stock_type, value) if function.int32 and is_users else stock_type
+    if function.as_numpy:
+        return weakened(found, value)
+    return weak_if_pythons(found, value) if function.float32 and is_users else found
 
 
 @seams.infer_constant
 def _constant(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, value: Any) -> None:
     stock(inferer, inst, target, value)
     variable = inferer.typevars[target.name]
-    variable.type = _in_this_mode(variable.type, value, integers.applies_to(inferer))
+    variable.type = _in_this_mode(variable.type, value, bool(location_of(inferer.func_ir)))
 
 
 @seams.infer_global
@@ -52,7 +57,7 @@ def _global(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, na
     stock(inferer, inst, target, name)
     if undecided and (unit.current().typed or isinstance(name.value, Constant)):
         variable.type = _locate(variable.type, name.value)
-    variable.type = _in_this_mode(variable.type, name.value, integers.applies_to(inferer))
+    variable.type = _in_this_mode(variable.type, name.value, bool(location_of(inferer.func_ir)))
 
 
 @seams.resolve_module_constant
@@ -62,10 +67,10 @@ def _module_attribute(
     if (found := stock(context, module, name)) is None:
         return None
     value, function = getattr(module.pymod, name), unit.current()
-    return _in_this_mode(_locate(found, value) if function.typed else found, value, function.int32)
+    return _in_this_mode(_locate(found, value) if function.typed else found, value)
 
 
 @seams.resolve_default
 def _default_argument(stock: Callable[..., types.Type], context: Any, value: Any) -> types.Type:
     value = mlir.translated(value) if unit.current().typed else value
-    return _in_this_mode(stock(context, value), value, unit.current().int32)
+    return _in_this_mode(stock(context, value), value)

@@ -9,6 +9,7 @@ costs no more to compile, and keeps the types that stock gives it.
 """
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -134,6 +135,8 @@ def _fold_types(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
     if vars(func_ir.func_id).get(_HAS_CONSTANTS):
         while _evaluate(_Knowledge(func_ir, lambda name: None)):
             pass
+    if function.float32:
+        _fold_floats(_Knowledge(func_ir, lambda name: None))
     if not function.typed:
         return stock(inference, state)
 
@@ -155,6 +158,19 @@ def _fold_types(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
     for known, folded in relied_on:
         _confirm(known, folded, state.typemap.get)
     return changed
+
+
+def _fold_floats(known: _Knowledge) -> None:
+    """Python's constants are worked out in full before they round: `h * h / m` may be 1e-38."""
+    folder = Folder(known.func_ir, known.value)
+    for statement in known.statements:
+        if expression(statement, "unary", "binop", "inplace_binop", "call"):
+            operands = [known.value(each) for each in known.operands(statement)]
+            is_of_floats = any(type(each) is float for each in operands)
+            function, value = operands[0], known.value(statement.target)
+            is_rounded = function is math.floor or function is math.ceil  # a float in a kernel
+            if type(value) is float or (is_of_floats and type(value) in (int, bool)):
+                folder.fold_statement(statement, float(value) if is_rounded else value)
 
 
 def _confirm(known: _Knowledge, folded: list[tuple[Variable, Any]], type_of: TypeOf) -> None:

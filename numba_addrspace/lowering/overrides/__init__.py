@@ -15,6 +15,6 @@ from numba_addrspace.lowering.overrides import (
     printing,
     records,
     registers,
-    vector_arithmetic,
     scalar_ufuncs,
+    vector_arithmetic,
 )

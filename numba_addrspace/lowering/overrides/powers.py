@@ -11,7 +11,7 @@ from numba_addrspace._numba import seams
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
 
-_EXPONENTS = range(1, 65)
+EXPONENTS = range(1, 65)
 
 
 @seams.lower_expression
@@ -23,14 +23,21 @@ def _multiply_out(
         return stock(lower, result_type, expression)
     signature, exponent = lower.fndesc.calltypes[expression], lower.typeof(expression.rhs.name)
     real = signature.return_type
-    is_small = isinstance(exponent, types.IntegerLiteral) and exponent.literal_value in _EXPONENTS
+    is_small = isinstance(exponent, types.IntegerLiteral) and exponent.literal_value in EXPONENTS
     is_by_integer = isinstance(signature.args[1], types.Integer)
     if not (is_small and is_by_integer and real in (types.float32, types.float64)):
         return stock(lower, result_type, expression)
 
-    square, product = operands_of(lower, expression, (real, signature.args[1]))[0], None
-    for bit in reversed(f"{exponent.literal_value:b}"):  # in stock's order, so with its rounding
-        if bit == "1":
-            product = square if product is None else lower.builder.fmul(product, square)
-        square = lower.builder.fmul(square, square)
+    base = operands_of(lower, expression, (real, signature.args[1]))[0]
+    product = multiplied_out(lower.builder, base, exponent.literal_value)
     return lower.context.cast(lower.builder, product, real, result_type)
+
+
+def multiplied_out(builder: ir.IRBuilder, base: ir.Value, exponent: int) -> ir.Value:
+    """Return a float to one of the `EXPONENTS`, in stock's order and so with its rounding."""
+    square, product = base, None
+    for bit in reversed(f"{exponent:b}"):
+        if bit == "1":
+            product = square if product is None else builder.fmul(product, square)
+        square = builder.fmul(square, square)
+    return product

@@ -11,8 +11,9 @@ from numba_addrspace._numba import seams
 from numba_addrspace._numba.scalar_types import has_stock_loops
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.ufuncs import Traced, evaluate
+from numba_addrspace.types.half_types import HALVES
 from numba_addrspace.types.structure import unless_none
-from numba_addrspace.types.ufunc_loops import HALVES, Loop, is_elementwise, loop_of, real_type
+from numba_addrspace.types.ufunc_loops import Loop, is_elementwise, loop_of, real_type
 
 
 def own_loop(function: Any, operands: Sequence[types.Type]) -> Loop | None:

@@ -23,6 +23,7 @@ from numba_addrspace.runtime.format.stored_dtypes import (
 )
 from numba_addrspace.types import erase
 from numba_addrspace.types.array import Facts
+from numba_addrspace.types.weak import Weak, as_double
 
 
 class Parameter(NamedTuple):
@@ -36,6 +37,7 @@ class Parameter(NamedTuple):
     shape: tuple[Extent | None, ...] | None = None
     alignment: int | None = None
     aligned_rows: bool = False
+    weak: bool = False  # a scalar that is followed by its value in single precision
 
     @property
     def is_passed_by_address(self) -> bool:
@@ -48,8 +50,9 @@ class Parameter(NamedTuple):
         if self.ndim is not None:
             return "QQqqQ" + "qq" * self.ndim  # see `words_of_array`
         if self.dtype.kind == "c":
-            return self.dtype.char.lower() * 2
-        return {"m": "q", "M": "q", "V": "Q"}.get(self.dtype.kind, self.dtype.char)
+            return self.dtype.char.lower() * 2 + "ff" * self.weak
+        own = {"m": "q", "M": "q", "V": "Q"}.get(self.dtype.kind, self.dtype.char)
+        return own + "f" * self.weak
 
     @property
     def data_field(self) -> int:
@@ -113,6 +116,14 @@ class Parameter(NamedTuple):
             pass
         raise ValueError(f"`{self.name}` is {reprlib.repr(value)}, which {self.dtype} cannot hold")
 
+    def words_of(self, scalar: Any) -> Sequence[Any]:
+        """Return the `fields` of what `convert` has given."""
+        if scalar.dtype.kind in "mM":
+            return [scalar.view(np.int64)]
+        words = [scalar.real, scalar.imag] if scalar.dtype.kind == "c" else [scalar]
+        with np.errstate(over="ignore"):
+            return [*words, *map(np.float32, words)] if self.weak else words
+
 
 def _holds(dtype: np.dtype, integer: Any) -> bool:
     return np.iinfo(dtype).min <= integer <= np.iinfo(dtype).max
@@ -134,13 +145,6 @@ def _is_exact(held: Any, value: Any) -> bool:
     if held.dtype.kind in "mM":
         return held == value or np.isnat(value)
     return int(held) == int(value)
-
-
-def words_of(scalar: Any) -> Sequence[Any]:
-    """Return the fields of NumPy's scalar."""
-    if scalar.dtype.kind == "c":
-        return scalar.real, scalar.imag
-    return [scalar.view(np.int64) if scalar.dtype.kind in "mM" else scalar]
 
 
 def words_of_array(view: View) -> Sequence[Any]:
@@ -171,7 +175,7 @@ def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
         for n, item in enumerate(declared):
             yield from parts_of(f"{name}[{n}]", item)
         return
-    is_array = isinstance(plain := erase(declared), types.Array)
+    is_array = isinstance(plain := as_double(erase(declared)), types.Array)
     element = plain.dtype if is_array else plain
     try:
         dtype = BFLOAT16 if element == bfloat16 else as_dtype(element)
@@ -185,7 +189,7 @@ def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
             name, AnyDtype(dtype), plain.ndim, plain.layout, not plain.mutable, *promised
         )
     else:
-        yield Parameter(name, AnyDtype(dtype))
+        yield Parameter(name, AnyDtype(dtype), weak=isinstance(declared, Weak))
 
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -219,9 +223,11 @@ def scalars_of(parameters: Sequence[Parameter], values: Mapping[str, Any]) -> di
 
 def check_parameter(parameter: Parameter) -> None:
     """Refuse fields that do not go together."""
-    name, dtype, ndim, _, _, shape, alignment, _ = parameter
+    name, dtype, ndim, _, _, shape, alignment, _, weak = parameter
     if not is_storable(dtype) or (ndim is None and dtype.kind not in SCALAR_KINDS):
         raise ValueError(f"`{name}` is {'a scalar' if ndim is None else 'an array'} of {dtype}")
+    if weak and (ndim is not None or dtype.char not in "dD"):
+        raise ValueError(f"`{name}` is weak, and is no scalar of float64 or complex128")
     if shape is not None and len(shape) != ndim:
         raise ValueError(f"{name!r} has the rank {ndim} and the shape {shape}")
     if alignment and alignment & alignment - 1:

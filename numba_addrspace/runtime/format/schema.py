@@ -22,7 +22,9 @@ Number = bool | Annotated[int, range(-1 << 63, 1 << 64)] | float
 
 UPGRADE = "if a newer release wrote it, upgrade numba_addrspace"
 
-_SINCE_VERSION_2 = re.compile(rb'"bfloat16"|"(premises|constants?|defaults)":|"shape":\[[\d,]*null')
+_SINCE_VERSION_2 = re.compile(
+    rb'"bfloat16"|"(premises|constants?|defaults|weak)":|"shape":\[[\d,]*null'
+)
 _COUNTS = range(1, 1 << 31)
 _UNIONS = UnionType, typing.Union
 _REQUIRED = dataclasses.MISSING

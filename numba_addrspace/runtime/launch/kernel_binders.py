@@ -18,7 +18,6 @@ from numba_addrspace.runtime.abi.parameters import (
     Parameter,
     ParameterLayout,
     unhinted,
-    words_of,
     words_of_array,
 )
 from numba_addrspace.runtime.abi.views import View
@@ -119,11 +118,13 @@ def _read_scalar(argument: Object, value: Any, parameter: Parameter) -> list[Obj
         fields = argument.code.call(_converted, argument, typeof(value), parameter)
         return fields.items(len(parameter.fields))
     is_complex = parameter.dtype.kind == "c"
-    return [argument.attribute("real"), argument.attribute("imag")] if is_complex else [argument]
+    words = [argument.attribute("real"), argument.attribute("imag")] if is_complex else [argument]
+    return words * (1 + parameter.weak)
 
 
 def _converted(value: Any, numba_type: Any, parameter: Parameter) -> tuple[Any, ...] | None:
-    return tuple(words_of(parameter.convert(value))) if typeof(value) == numba_type else None
+    is_alike = typeof(value) == numba_type
+    return tuple(parameter.words_of(parameter.convert(value))) if is_alike else None
 
 
 def _is_plain(example: View, parameter: Parameter) -> bool:

@@ -15,13 +15,7 @@ from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.parameters import (
-    leaves_of,
-    unhinted,
-    without,
-    words_of,
-    words_of_array,
-)
+from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, without, words_of_array
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.interface import (
     IN_PLACE,
@@ -136,9 +130,10 @@ class KernelCall(Call):
             staging.outputs += ((x, views[n]) for n, x in self.on_host.items() if n in written)
 
         self.views, self.words = views, list[Any]()
-        for name, _, ndim, *_ in kernel.parameters:
+        for parameter in kernel.parameters:
+            name, ndim = parameter.name, parameter.ndim
             if name in scalars:
-                self.words += words_of(scalars[name])
+                self.words += parameter.words_of(scalars[name])
             else:  # a record is passed by its address alone
                 self.words += [views[name].pointer] if ndim is None else words_of_array(views[name])
 

@@ -83,7 +83,14 @@ def calls(ufuncs, x, y):
 @launches
 @pytest.mark.parametrize(
     "dtype",
-    ["f4", "i2", *(pytest.param(t, marks=full) for t in "? i1 u1 i4 u4 i8 u8 f8 c8 c16".split())],
+    [
+        "f4",
+        "i2",
+        *(
+            pytest.param(t, marks=full)
+            for t in ["?", "i1", "u1", "i4", "u4", "i8", "u8", "f8", "c8", "c16"]
+        ),
+    ],
 )
 def test_each_ufunc_that_stock_lacks_has_numpys_type_and_value(dtype):
     x, y = pairs(dtype, dtype)
