@@ -45,6 +45,7 @@ bench-algorithms: $(READY)
 bench-everyday: $(READY)
 	$(BIN)/python -m pip install -q $(CUDA:cu%=cupy-cuda%x)
 	$(BIN)/python -m benchmarks.everyday
+	$(BIN)/python -m benchmarks.everyday --float32
 
 bench-launches: $(READY)
 	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) stumpy torch

@@ -70,6 +70,11 @@ def instructions(code):
     return re.findall(r"/\*[0-9a-f]{4}\*/\s+([A-Z@][^;`]*)", sass_of(code))
 
 
+def fp64(code):
+    """Return the instructions that compute in double precision, or convert to or from it."""
+    return [i for i in instructions(code) if re.search(r"\bD(ADD|MUL|FMA|SETP)|F64|64H", i)]
+
+
 def section_bytes(code, prefix):
     from numba_addrspace.compiler.cubin import sections  # which the simulator's tests cannot import
 

@@ -11,9 +11,10 @@ from numba import cuda
 from numba.cuda.random import xoroshiro128p_dtype, xoroshiro128p_uniform_float32
 
 import numba_addrspace as nas
-from benchmarks.everyday import WORKS, measuring
+from benchmarks.everyday import ON_FLOAT64, WORKS, measuring
 from benchmarks.everyday.simulations import PARTICLE
 from benchmarks.everyday.works import OTHER_SHAPES
+from tests.support import fp64
 from tests.tiers import covering
 
 SMALL = 32, 1
@@ -120,6 +121,16 @@ def test_a_kernel_matches_stock_and_numpy(name):
     if reference := {each.__name__: each for each in REFERENCES}.get(name):
         reference(*arguments)
         assert not any(measuring.mismatches(ours[n], arguments[n]) for n in work.outputs)
+
+
+@covering(most=2)
+@pytest.mark.parametrize("name", [name for name in WORKS if name not in ON_FLOAT64])
+def test_under_float32_a_kernel_has_no_fp64_and_much_the_same_result(name):
+    work = WORKS[name]
+    kernel = nas.jit(work.kernel, float32=True)
+    ours, wide = emulated(work, lambda _: kernel), emulated(work, nas.jit)
+    assert not any(measuring.mismatches(ours[n], wide[n]) for n in work.outputs)
+    assert not fp64(nas.compile(kernel, kernel.signatures[0], cc=(9, 0)))
 
 
 @covering(most=2)

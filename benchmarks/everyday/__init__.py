@@ -4,3 +4,4 @@ from benchmarks.everyday import idioms, simulations, textbook
 
 GROUPS = {"textbook": textbook.WORKS, "idioms": idioms.WORKS | simulations.WORKS}
 WORKS = {name: work for group in GROUPS.values() for name, work in group.items()}
+ON_FLOAT64 = "spmv", "soil", "populations"

@@ -23,6 +23,9 @@ CONTENDERS = {
     "one shape": nas.jit,
     MANY_SHAPES: nas.jit,
 }
+FLOAT32 = {
+    name: functools.partial(jit, float32=True) for name, jit in CONTENDERS.items() if name != STOCK
+}
 
 # Compilers differ in which multiplies and adds they fuse.
 TOLERANCES = {np.dtype(np.float32): 2e-5, np.dtype(np.float64): 1e-11}
@@ -66,10 +69,10 @@ def measure(work, contenders=CONTENDERS, many_shapes=(MANY_SHAPES,), rounds=3, s
     return Result(dict(zip(launches, times)), *compare(outputs))
 
 
-def measure_by_name(name):
+def measure_by_name(name, float32=False):
     """For a worker process, which cannot import what a package's `__main__` defines."""
     warnings.filterwarnings("ignore", ".*Grid size")  # as the small shapes are meant to be
-    return measure(WORKS[name])
+    return measure(WORKS[name]._replace(wide="float"), FLOAT32) if float32 else measure(WORKS[name])
 
 
 def launch_other_shapes(work, kernel):

@@ -1,14 +1,13 @@
 import cmath
 import collections
 import math
-import re
 
 import numpy as np
 import pytest
 from numba import cuda, float32, float64, int64, types
 
 import numba_addrspace as nas
-from tests.support import instructions, launches
+from tests.support import fp64, launches
 from tests.tiers import covering
 
 RATE, PLANCK, MASS, EXACT = 0.1, 6.626e-34, 9.109e-31, np.float64(0.1)
@@ -32,10 +31,6 @@ def in_stocks_types(x, factor):
 
 
 SCOPE = globals() | {"cmath": cmath, "math": math}
-
-
-def fp64(code):
-    return [i for i in instructions(code) if re.search(r"\bD(ADD|MUL|FMA|SETP)|F64|64H", i)]
 
 
 def kernel_of(expression, **options):
@@ -138,7 +133,7 @@ def test_floats_at_a_launch_are_passed_in_both_precisions():
             assert narrow.copy_to_host()[0] == (np.float32(dt) + 0.25 if dt < 1 else np.inf)
         loaded = loaded or nas.deserialize(nas.serialize(kernel))
     assert len(kernel.signatures) == 1
-    assert not fp64(nas.compile(kernel, (float32[::1], *[float32[::1]], *kernel.signatures[0][2:])))
+    assert not fp64(nas.compile(kernel, (float32[::1], float32[::1], *kernel.signatures[0][2:])))
 
 
 @launches
