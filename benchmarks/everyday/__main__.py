@@ -49,7 +49,9 @@ def print_table(title, results, contenders):
             faults.append(f"{name}: it raised, or its process died")
             continue
         rows.append([result.ms[contender] / result.ms[CXX] for contender in contenders])
-        bits = "WRONG" if result.faults else {True: "yes", False: "no"}.get(result.has_stocks_bits, "")
+        bits = (
+            "WRONG" if result.faults else {True: "yes", False: "no"}.get(result.has_stocks_bits, "")
+        )
         print_row(f"`{name}`", f"{result.ms[CXX]:.3f}", *(f"{r:.2f}" for r in rows[-1]), bits)
         faults += [f"{name}: {fault}" for fault in result.faults]
     for label, summary in ("geometric mean", statistics.geometric_mean), ("worst", max):

@@ -16,6 +16,7 @@ NAMES = {
     "DispatcherType": "numba.cuda.types.ext_types:CUDADispatcher",
     "ForceLiteralArg": "numba.cuda.core.errors:ForceLiteralArg",
     "NumbaError": "numba.core.errors:NumbaError",
+    "Signature": "numba.cuda.typing.templates:Signature",
     "TypingError": "numba.cuda.core.errors:TypingError",
     "bfloat16": "numba.cuda.types:bfloat16",
     "core_templates": "numba.core.typing.templates:builtin_registry",

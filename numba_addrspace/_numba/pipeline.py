@@ -34,6 +34,12 @@ def replace_value(func_ir: Any, statement: Any, node: Any) -> None:
     statement.value = node
 
 
+def retype(typemap: Any, variable: Any, numba_type: Any) -> None:
+    """Give a variable another type after inference, whose table refuses a second assignment."""
+    typemap.pop(variable.name)
+    typemap[variable.name] = numba_type
+
+
 def redefine_all(func_ir: Any) -> None:
     """Bring `get_definition` up to date, after statements have come and gone."""
     func_ir._definitions = _build_definitions(func_ir.blocks)

@@ -26,18 +26,19 @@ unify_pairs = Seam(
     _TYPING,
     "unify_pairs",
     "self first second",
-    order="unify_as_numpy unify_in_float32 unify_halves unify_small_arrays unify_arrays",
+    order="unify_as_numpy unify_in_float32 unify_halves unify_arrays",
 )
 resolve_function = Seam(
     _TYPING,
     "resolve_function_type",
     "self func args kws",
-    order="place_records type_array_operations call_as_numpy call_in_float32 type_ufuncs "
+    order="place_records call_as_numpy call_in_float32 type_ufuncs "
     "type_vectors type_halves type_views memoise",
 )
 resolve_getattr = Seam(
     _TYPING, "resolve_getattr", "self typ attr", order="weak_attribute array_attribute attribute"
 )
+resolve_setitem = Seam(_TYPING, "resolve_setitem", "self target index value")
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
@@ -56,13 +57,19 @@ inference_pass = Seam(
     "numba.cuda.core.typed_passes:BaseTypeInference",
     "run_pass",
     "self state",
-    order="fold_types infer_arrays inference_pass",
+    order="fold_types infer_arrays",
 )
 begin_inference = Seam(_INFERENCE, "__init__", "self context func_ir")
 build_constraints = Seam(_INFERENCE, "build_constraint", "self")
 propagate_types = Seam(_INFERENCE, "propagate", "self raise_errors")
 infer_call = Seam(
-    _INFERENCE, "resolve_call", "self fnty pos_args kw_args", order="widen keep_32_bits"
+    _INFERENCE,
+    "resolve_call",
+    "self fnty pos_args kw_args",
+    order="unpack_result widen keep_32_bits",
+)
+constrain_call = Seam(
+    "numba.cuda.core.typeinfer:CallConstraint", "resolve", "self typeinfer typevars fnty"
 )
 infer_constant = Seam(_INFERENCE, "typeof_const", "self inst target const")
 infer_global = Seam(_INFERENCE, "typeof_global", "self inst target gvar")
@@ -97,7 +104,7 @@ get_lowering = Seam(
     "numba.cuda.core.base:BaseContext",
     "get_function",
     "self fn sig",
-    order="lower_print lower_numpy lower_vectors lower_halves index_pointer",
+    order="lower_print lower_numpy lower_halves index_pointer",
 )
 cast_value = Seam(
     "numba.cuda.core.base:BaseContext",
@@ -131,12 +138,14 @@ begin_lowering = Seam(
 )
 lower_statement = Seam(_LOWER, "lower_inst", "self inst")
 insert_instruction = Seam("llvmlite.ir:IRBuilder", "_insert", "self instr")
-lower_body = Seam(_LOWER, "lower_function_body", "self")
+lower_assignment = Seam(_LOWER, "lower_assign", "self ty inst")
+lower_store = Seam(_LOWER, "lower_setitem", "self target_var index_var value_var signature")
+lower_body = Seam(_LOWER, "lower_function_body", "self", order="settle_doubts unroll_as_requested")
 lower_expression = Seam(
     _LOWER,
     "lower_expr",
     "self resty expr",
-    order="refuse_none lower_array_operations lower_as_numpy lower_in_float32 lower_in_32_bits "
+    order="refuse_none pack_result lower_array_operations lower_as_numpy lower_in_float32 lower_in_32_bits "
     "lower_vectors multiply_out load_with_hint step_range",
 )
 store_variable = Seam(_LOWER, "storevar", "self value name argidx")

@@ -72,6 +72,8 @@ def steps_at(program: Program, value: Value, site: Site) -> Iterator[Step]:
     function, node = value.function, site.statement.value
     if isinstance(node, numba_ir.arg_types):
         yield from _arguments(program, value, site)
+    elif value.part in function.new_parts(site.statement):
+        yield Step(site, space=AddressSpace.LOCAL)
     elif space := _fresh_space(function, node):
         yield Step(site, space=space)
     elif not expression(node, "null") and not _is_none(function, node):
@@ -167,6 +169,8 @@ def _sources(program: Program, value: Value, site: Site) -> list[Value]:
     function, node = value.function, site.statement.value
     count = len(function.memory(value.variable))
 
+    if original := expression(node, "inplace_binop") and function.original(site.statement, 0):
+        return [Value(function, node.lhs, original.part, value.calls)]
     if isinstance(node, numba_ir.var_types) or expression(node, *_IN_ORDER):
         held = _held(function, function.operands(site.statement), value.calls)
         return [held[value.part]] if len(held) == count else []

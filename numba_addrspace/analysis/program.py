@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.body import Body
+from numba_addrspace.analysis.places import Dataflow
 from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
 from numba_addrspace.lowering.core.specialisations import (
     Specialisation,
@@ -24,11 +24,12 @@ from numba_addrspace.types import Location, Operation, misuse
 from numba_addrspace.types.structure import memory_in
 
 
-class Procedure(Body):
+class Procedure(Dataflow):
     """A specialisation, with each statement's LLVM instructions that reach memory or call."""
 
     def __init__(self, specialisation: Specialisation, module: ir.Module) -> None:
-        super().__init__(specialisation.func_ir, specialisation.descriptor.typemap.get)
+        descriptor = specialisation.descriptor
+        super().__init__(specialisation.func_ir, descriptor.typemap, descriptor.calltypes)
         self.specialisation, self.module = specialisation, module
         self.is_numbas = location_of(specialisation.func_ir) is None  # as `a.sum()`'s body is
         held = set(specialisation.descriptor.typemap.values())

@@ -1,6 +1,7 @@
 """Switching typing on. Importing this package hooks it into numba-cuda's compiler."""
 
 from numba_addrspace.compiler import (
+    arrays,
     callees,
     checks,
     concurrency,

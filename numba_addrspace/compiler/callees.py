@@ -64,6 +64,13 @@ def callee(dispatcher: Any) -> Any:
     return _twin(dispatcher, cc, {}) if is_for_another else dispatcher
 
 
+def library_called(function: types.Type, signature: Any) -> Any:
+    """Return the code that a call links, if it is of a device function."""
+    if not isinstance(function, types.Dispatcher):
+        return None
+    return getattr(callee(function.dispatcher).overloads.get(signature.args), "library", None)
+
+
 def _twin(dispatcher: Any, key: Hashable, options: dict[str, Any]) -> Any:
     if key not in (twins := twins_of(dispatcher)):
         twins[key] = with_options(dispatcher, options)

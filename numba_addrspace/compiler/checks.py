@@ -130,16 +130,6 @@ def _propagate(stock: Callable[..., Any], inferer: Any, raise_errors: bool = Tru
     return _refuse_first(_body(inferer), _plain_faults)
 
 
-@seams.inference_pass
-def _inference_pass(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
-    try:
-        return stock(inference, state)
-    except NumbaError as error:
-        if "Only accept returning of array passed into" in error.msg and state.typemap:
-            _refuse_first(Body(state.func_ir, state.typemap.get), typing_faults.returned_locals)
-        raise
-
-
 @seams.run_pipeline
 def _check_program(stock: Callable[..., Any], pipeline: Any, function: Any) -> Any:
     requested = unit.requested()

@@ -16,8 +16,8 @@ from numba_addrspace._numba import (
 )
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import AddressSpace, CUDAArray
+from numba_addrspace.types.numpy_types.vector_operations import as_dtype_argument
 from numba_addrspace.types.structure import as_items
-from numba_addrspace.types.vector_operations import as_dtype_argument
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -15,8 +15,8 @@ from numba_addrspace.lowering.ptx.traps import device_assert
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
 from numba_addrspace.types.alignment import itemsize, start_alignment
 from numba_addrspace.types.hardware import VECTOR_BYTES
+from numba_addrspace.types.numpy_types.vector_operations import as_dtype_argument
 from numba_addrspace.types.structure import as_items
-from numba_addrspace.types.vector_operations import as_dtype_argument
 
 _I64 = cgutils.intp_t
 _TOO_MANY = _I64(1 << 24)  # bytes, for any GPU

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from numba import types
 
 from numba_addrspace import _numba
-from numba_addrspace.types.array import Facts, extents_of, known_extents, refine
+from numba_addrspace.types.array import CUDAArray, Extents, Facts, extents_of, known_extents, refine
 
 WHOLE_AXIS = types.SliceLiteral(slice(None))  # the type of `:` in a typed kernel
 
@@ -74,6 +74,12 @@ def _stride_factor(array: types.Array, axis: int) -> int:
         return least_alignment(array)
     inner = extents[axis + 1 :] if array.layout == "C" else extents[:axis]
     return size * math.prod(extent for extent in inner if extent is not None)
+
+
+def shaped_view(view: types.Array, extents: Extents) -> types.Array:
+    """Return the type of a view, with what is known of its shape."""
+    is_plain = type(view) in (types.Array, CUDAArray) and known_extents(extents)
+    return CUDAArray.of(view, shape=extents) if is_plain else view
 
 
 def view_type(array: types.Array, index: types.Type, view: types.Array) -> types.Array:

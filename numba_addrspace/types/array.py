@@ -213,6 +213,17 @@ class CUDAArray(types.Array):
         )
 
 
+class ByValue(types.Type):
+    """A result that carries its elements, since they may lie in a frame that has ended.
+
+    Unless that `is_certain`, it may also be a view of memory that outlives the function.
+    """
+
+    def __init__(self, array: CUDAArray, is_certain: bool) -> None:
+        super().__init__(f"{'' if is_certain else 'maybe '}by value {array}")
+        self.array, self.is_certain = array, is_certain
+
+
 def refine(plain: types.Array, facts: Facts) -> types.Array:
     """Return `plain` with `facts` added. Where they say nothing, that is `plain` itself."""
     return plain if facts == Facts() else CUDAArray.of(plain, **facts.keywords())

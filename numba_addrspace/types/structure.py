@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from numba_addrspace._numba import Conversion
-from numba_addrspace.types.array import AddressSpace, CUDAArray
+from numba_addrspace.types.array import AddressSpace, ByValue, CUDAArray
 from numba_addrspace.types.record import CUDARecord
 from numba_addrspace.types.space import space_of
 
@@ -49,6 +49,7 @@ _HOLDERS = VIEWERS | {
     types.StarArgTuple: _TUPLE,
     types.StarArgUniTuple: _TUPLE,
     types.Optional: _of_one("type"),
+    ByValue: _Holder(lambda t: [t.array], lambda t, parts: ByValue(*parts, t.is_certain)),
     types.NumpyNdIterType: _of_many("arrays"),
     types.Pair: _Holder(
         lambda t: [t.first_type, t.second_type], lambda t, parts: types.Pair(*parts)
@@ -85,6 +86,17 @@ def memory_in(numba_type: types.Type) -> Iterator[types.Array | types.Record]:
         yield numba_type
     for part in parts(numba_type):
         yield from memory_in(part)
+
+
+def by_value_parts(numba_type: types.Type) -> dict[int, ByValue]:
+    """Return each array that is returned by value, by its place among all of `memory_in`."""
+    if isinstance(numba_type, ByValue):
+        return {0: numba_type}
+    found, before = {}, 0
+    for part in parts(numba_type):
+        found |= {before + at: each for at, each in by_value_parts(part).items()}
+        before += len(list(memory_in(part)))
+    return found
 
 
 def typed_parts(numba_type: types.Type) -> Iterator[CUDAArray | CUDARecord]:

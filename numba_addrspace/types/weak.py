@@ -17,8 +17,8 @@ from numba import cuda, types
 from numba_addrspace._numba import Conversion
 from numba_addrspace.types.half_types import HALVES, NUMBERS
 from numba_addrspace.types.int32 import and_in_place
+from numba_addrspace.types.numpy_types.ufunc_loops import is_elementwise
 from numba_addrspace.types.structure import parts, rebuild
-from numba_addrspace.types.ufunc_loops import is_elementwise
 
 
 class Weak(types.Type):

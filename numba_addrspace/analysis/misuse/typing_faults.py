@@ -8,10 +8,8 @@ from numba import types
 
 from numba_addrspace._numba.dispatcher import can_compile
 from numba_addrspace.analysis.body import Body
-from numba_addrspace.analysis.misuse.whole_program import ESCAPE
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.analysis.uses import uses
-from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, erase, is_typed, misuse, space_of
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import memory_in
@@ -107,16 +105,6 @@ def _mismatch(
         subject = f"{Misuse.ARRAY}, which is in {space.name} memory,"
         return Misuse(f"cannot {verb} {subject} {whom}, whose signature wants {needs}", fix, ours)
     return None
-
-
-def returned_locals(body: Body) -> Iterator[tuple[Statement, Misuse]]:
-    """Yield each `return` of the function's own local array, which stock refuses unexplained."""
-    for statement in body.statements:
-        result = expression(statement, "cast")
-        for source in _viewed(body, result.value) if result else ():
-            call = expression(source, "call")
-            if call and space_allocated_by(body.function(call)) is AddressSpace.LOCAL:
-                yield statement, ESCAPE.named(body.result_name(source))
 
 
 def _viewed(body: Body, variable: Variable) -> Iterator[Statement]:

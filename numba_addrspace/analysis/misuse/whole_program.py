@@ -23,12 +23,15 @@ from numba_addrspace.analysis.statements import argument, expression
 from numba_addrspace.analysis.summaries import Summary, union
 from numba_addrspace.device import cast
 from numba_addrspace.types import AddressSpace, Misuse, is_typed, misuse, space_of
+from numba_addrspace.types.numpy_types.array_expressions import SMALL
+from numba_addrspace.types.structure import by_value_parts
 
 GENERIC, LOCAL = AddressSpace.GENERIC, AddressSpace.LOCAL
 
 ESCAPE = Misuse(
     f"cannot return {Misuse.ARRAY}, which is in LOCAL memory that ends with its function",
-    "allocate it in the caller, and pass it in",
+    f"return an array of a static shape and at most {SMALL} elements, which is copied, or allocate "
+    "it in the caller and pass it in",
 )
 
 
@@ -144,7 +147,8 @@ def _escape(guards: Guards, site: Site) -> Iterator[Misuse]:
         is_parameter = any(isinstance(a.value, numba_ir.arg_types) for a in assignments)
         return value.space in (GENERIC, LOCAL) and bool(value.calls or not is_parameter)
 
-    for part in range(len(function.memory(statement.value))):
+    copied = by_value_parts(function.type(statement.value))
+    for part in sorted({*range(len(function.memory(statement.value)))} - copied.keys()):
         for value, way in trace(program, Value(function, statement.value, part), stays_inside):
             is_own = value.function is function and not value.calls and value.space is LOCAL
             if is_own and any(step.space is LOCAL for step in steps(program, value)):

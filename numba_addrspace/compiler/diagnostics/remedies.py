@@ -3,10 +3,8 @@
 import re
 from typing import NamedTuple
 
-ALLOCATE = (
-    "use cuda.local.array or cuda.shared.array with a constant size, or pass in an array from "
-    "the host, and fill it in a loop"
-)
+from numba_addrspace.types.numpy_types.array_functions import ALLOCATE as ALLOCATE
+
 CONSTANT = (
     "use a literal or a global, or annotate the parameter that it comes from as nas.constexpr"
 )

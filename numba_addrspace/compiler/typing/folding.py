@@ -19,9 +19,11 @@ from numba_addrspace.compiler.typing.captures import Constant
 from numba_addrspace.device import cast, const, is_in, shared
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.device.builtins import builtin_of
+from numba_addrspace.lowering.core import unit
 from numba_addrspace.types.dtypes import element_type
 
 Conversion = Callable[[Any], Any]  # gives what a parameter takes, or None
+_SIZED = np.zeros, np.ones, np.empty, np.full, np.eye, np.identity
 _FOLDED, _COMPILED = "$folded", "_addrspace_device_function"
 
 
@@ -123,6 +125,8 @@ def _constant_parameters(function: object) -> list[tuple[int, str, Conversion]]:
     if space_allocated_by(function) is not None:
         return [(0, "shape", _shape), (2, "alignment", _integer)]
     if function is shared.dynamic:
+        return [(0, "shape", _shape)]
+    if unit.current().typed and any(function is each for each in _SIZED):
         return [(0, "shape", _shape)]
     if builtin := builtin_of(function):
         return [(builtin.position(name), name, _option) for name in builtin.constants]

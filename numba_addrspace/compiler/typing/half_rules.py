@@ -10,7 +10,6 @@ from numba import cuda, types
 from numba_addrspace._numba import Conversion, bfloat16, seams
 from numba_addrspace.compiler.typing.extensions import first_answer
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.overrides.half_reductions import reduction
 from numba_addrspace.types.half_types import HALVES, MOVES, NUMBERS, unified_with_bfloat16, widened
 
 
@@ -50,12 +49,7 @@ def _type_halves(
 ) -> Any:
     """Give `float32` to a shuffle, and to a function of Python's that has no rule for a half."""
     key = getattr(function, "typing_key", function)
-    if not unit.current().typed:
-        return stock(context, function, args, kws)
-    this = function.this if isinstance(function, types.BoundFunction) else None
-    if not kws and reduction(key, operands := (this, *args) if this else tuple(args)):
-        return operands[0].dtype(*args).replace(recvr=this)
-    if not any(given in HALVES for given in args):
+    if not (unit.current().typed and any(given in HALVES for given in args)):
         return stock(context, function, args, kws)
     wide = tuple(map(widened, args))
     if key in MOVES and len(args) == 3:

@@ -9,7 +9,7 @@ from numba import types
 from numba_addrspace._numba import seams, typeof
 from numba_addrspace._numba.scalar_types import declare
 from numba_addrspace.lowering.overrides.scalar_ufuncs import own_loop
-from numba_addrspace.types.ufunc_loops import is_elementwise, parameters_of
+from numba_addrspace.types.numpy_types.ufunc_loops import is_elementwise, parameters_of
 
 for _name in vars(np).keys() & {"bitwise_count", "fix", "frexp", "heaviside", "modf"}:
     declare(getattr(np, _name))

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import array_lowering, cgutils, numba_ir, seams
-from numba_addrspace.lowering.copy import transfers
+from numba_addrspace.lowering.copy import overlap, transfers
 from numba_addrspace.lowering.copy.rearranging import interleave, rearrange
 from numba_addrspace.lowering.copy.walks import BATCH, MemRef, fits_registers, packed, walk
 from numba_addrspace.lowering.core import unit
@@ -25,13 +25,13 @@ from numba_addrspace.lowering.core.specialisations import (
     statement_being_lowered,
 )
 from numba_addrspace.lowering.ptx.traps import assert_or_raise, device_assert
-from numba_addrspace.types import AddressSpace, CUDAArray, is_typed, space_of
+from numba_addrspace.types import AddressSpace, CUDAArray, is_typed
 from numba_addrspace.types.alignment import itemsize
+from numba_addrspace.types.array import extents_of
 from numba_addrspace.types.copies import Contiguity, CopyPlan, plan, widest
 
 _I64 = cgutils.intp_t
 _ZERO, _ONE = _I64(0), _I64(1)
-_STAGED_BYTES = 1024
 _MISFIT = "cannot assign an array to a slice that it does not broadcast to"
 _NEEDS_A_COPY = "cannot assign an array to a slice that it overlaps in this way: copy it first"
 _BASIC = types.Integer | types.SliceType | types.EllipsisType | types.NoneType
@@ -61,15 +61,17 @@ def _assign_slice(
     dst = MemRef(view_type, builder.bitcast(data, cgutils.voidptr_t), *grid)
     src = MemRef.of(context, builder, src_type, args[2])
 
-    spaces = {space_of(whole_type), space_of(src_type)}
-    if AddressSpace.CONSTANT in spaces or (len(spaces) == 2 and AddressSpace.GENERIC not in spaces):
+    if overlap.never_meet(dst, src):
         _assign_apart(context, builder, dst, src)
     elif fits_registers(whole_type):  # where comparing addresses would force it into memory
         staged = _temporary(context, builder, dst, math.prod(whole_type.shape))
         _assign_apart(context, builder, staged, src)
         _assign_apart(context, builder, dst, staged)
     else:
-        with builder.if_else(_are_apart(builder, dst, src), likely=True) as (apart, overlapping):
+        with builder.if_else(overlap.are_apart(builder, dst, src), likely=True) as (
+            apart,
+            overlapping,
+        ):
             with apart:
                 _assign_apart(context, builder, dst, src)
             with overlapping:
@@ -144,6 +146,7 @@ def _by_element(
         value = context.cast(builder, value or load(target, source), src.type.dtype, dst.type.dtype)
         array_lowering.store_item(context, builder, dst.type, value, element(dst, target))
 
+    dst = dst._replace(extents=src.extents)
     if isinstance(src.type.dtype, types.Record):  # which is read only as it is stored
         walk(builder, [dst, src], store)
     else:
@@ -153,45 +156,17 @@ def _by_element(
 def _broadcast(
     context: Any, builder: ir.IRBuilder, src: MemRef, extents: Sequence[ir.Value]
 ) -> MemRef:
-    """Return `src` stretched to `extents`, where NumPy would stretch it."""
-    rank = max(len(extents), len(src.extents))
+    """Return `src` stretched to `extents`, where NumPy would stretch it.
 
-    def padded(values: Sequence[ir.Value], filler: ir.Value) -> list[ir.Value]:
-        return [filler] * (rank - len(values)) + list(values)
-
-    fits, strides = cgutils.true_bit, []
-    axes = padded(extents, _ONE), padded(src.extents, _ONE), padded(src.strides, _ZERO)
-    for wanted, extent, stride in zip(*axes, strict=True):
-        is_single = builder.icmp_signed("==", extent, _ONE)
-        fits = builder.and_(fits, builder.or_(is_single, builder.icmp_signed("==", extent, wanted)))
-        strides.append(builder.select(is_single, _ZERO, stride))
+    Those that its type knows become constants, so that it can stay in registers.
+    """
+    fits, wanted = cgutils.true_bit, [_ONE] * len(src.extents) + list(extents)
+    for axis, known in enumerate(extents_of(src.type), -len(src.extents)):
+        tests = (builder.icmp_signed("==", src.extents[axis], n) for n in (_ONE, wanted[axis]))
+        fits = builder.and_(fits, builder.or_(*tests))
+        wanted[axis] = wanted[axis] if known in (None, 1) else _I64(known)
     assert_or_raise(context, builder, fits, _MISFIT)
-    return src._replace(extents=extents, strides=strides[rank - len(extents) :])
-
-
-def _bounds(
-    builder: ir.IRBuilder, start: ir.Value, extents: Sequence[ir.Value], strides: Sequence[ir.Value]
-) -> tuple[ir.Value, ir.Value]:
-    """Return the least and the most that `start + index * strides` comes to in a grid."""
-    least = most = start
-    for extent, stride in zip(extents, strides, strict=True):
-        reach = builder.mul(builder.sub(extent, _ONE), stride)
-        is_back = builder.icmp_signed("<", reach, _ZERO)
-        least = builder.add(least, builder.select(is_back, reach, _ZERO))
-        most = builder.add(most, builder.select(is_back, _ZERO, reach))
-    return least, most
-
-
-def _span(builder: ir.IRBuilder, view: MemRef) -> tuple[ir.Value, ir.Value]:
-    """Return the address of the lowest byte, and the one after the highest."""
-    first, last = _bounds(builder, builder.ptrtoint(view.data, _I64), view.extents, view.strides)
-    return first, builder.add(last, _I64(itemsize(view.type.dtype)))
-
-
-def _are_apart(builder: ir.IRBuilder, dst: MemRef, src: MemRef) -> ir.Value:
-    ends = [_span(builder, view) for view in (dst, src)]
-    tests = [builder.icmp_unsigned("<=", a[1], b[0]) for a, b in (ends, ends[::-1])]
-    return functools.reduce(builder.or_, tests, cgutils.is_null(builder, dst.size(builder)))
+    return overlap.stretched(builder, src, wanted[len(src.extents) :])
 
 
 def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: MemRef, src: MemRef) -> ir.Value:
@@ -213,14 +188,14 @@ def _assign_in_place(context: Any, builder: ir.IRBuilder, dst: MemRef, src: MemR
 def _untangle(context: Any, builder: ir.IRBuilder, dst: MemRef, src: MemRef) -> ir.Value:
     """Move each element as it is and then convert it, unless its place is too narrow for that."""
     if itemsize(src.type.dtype) > (size := itemsize(dst.type.dtype)):
-        capacity = max(_STAGED_BYTES // size, 1)
+        capacity = max(overlap.STAGED_BYTES // size, 1)
         fits = builder.icmp_signed("<=", dst.size(builder), _I64(capacity))
         with builder.if_then(fits):
             staged = _temporary(context, builder, dst, capacity)
             _by_element(context, builder, staged, src)
             _by_element(context, builder, dst, staged)
         return fits
-    lows = [_span(builder, view)[0] for view in (dst, src)]
+    lows = [overlap.span(builder, view)[0] for view in (dst, src)]
     base = builder.select(builder.icmp_unsigned("<", *lows), *lows)
     is_done = rearrange(context, builder, dst, src, base)
     if dst.type.dtype != src.type.dtype:
@@ -236,35 +211,20 @@ def _in_order(builder: ir.IRBuilder, dst: MemRef, src: MemRef) -> tuple[ir.Value
     It goes upwards if no element's source lies below it, and downwards if none lies above.
     """
     views = [dst, src]
-    views = _flipped(builder, views, [builder.icmp_signed("<", s, _ZERO) for s in dst.strides])
-    is_ascending = _ascends(builder, views[0])
+    views = overlap.flipped(
+        builder, views, [builder.icmp_signed("<", s, _ZERO) for s in dst.strides]
+    )
+    is_ascending = overlap.ascends(builder, views[0])
     dst, src = views = [_transposed_unless(builder, is_ascending, view) for view in views]
 
-    gap = builder.sub(*(builder.ptrtoint(view.data, _I64) for view in (src, dst)))
-    drifts = [builder.sub(*pair) for pair in zip(src.strides, dst.strides, strict=True)]
-    least, most = _bounds(builder, gap, dst.extents, drifts)
+    least, most = overlap.gaps(builder, dst, src)
     upwards = builder.icmp_signed(">=", least, _ZERO)
     downwards = builder.icmp_signed(
         "<=", most, _I64(itemsize(dst.type.dtype) - itemsize(src.type.dtype))
     )
-    is_ordered = builder.and_(_ascends(builder, dst), builder.or_(upwards, downwards))
-    dst, src = _flipped(builder, views, [builder.not_(upwards)] * len(drifts))
+    is_ordered = builder.and_(overlap.ascends(builder, dst), builder.or_(upwards, downwards))
+    dst, src = overlap.flipped(builder, views, [builder.not_(upwards)] * len(dst.extents))
     return is_ordered, dst, src
-
-
-def _flipped(
-    builder: ir.IRBuilder, views: Sequence[MemRef], axes: Sequence[ir.Value]
-) -> list[MemRef]:
-    """Return `views`, each reversed along the axes for which a condition holds."""
-    results = []
-    for view in views:
-        start, strides = _ZERO, []
-        for is_flipped, extent, stride in zip(axes, view.extents, view.strides, strict=True):
-            reach = builder.mul(builder.sub(extent, _ONE), stride)
-            start = builder.add(start, builder.select(is_flipped, reach, _ZERO))
-            strides.append(builder.select(is_flipped, builder.neg(stride), stride))
-        results.append(view._replace(data=view.at(builder, start), strides=strides))
-    return results
 
 
 def _transposed_unless(builder: ir.IRBuilder, condition: ir.Value, view: MemRef) -> MemRef:
@@ -273,13 +233,3 @@ def _transposed_unless(builder: ir.IRBuilder, condition: ir.Value, view: MemRef)
         for values in (view.extents, view.strides)
     )
     return view._replace(extents=extents, strides=strides)
-
-
-def _ascends(builder: ir.IRBuilder, view: MemRef) -> ir.Value:
-    """Return whether each element, in C order, lies wholly above the one before."""
-    holds, span = cgutils.true_bit, _I64(itemsize(view.type.dtype))
-    for extent, stride in zip(view.extents[::-1], view.strides[::-1], strict=True):
-        is_single = builder.icmp_signed("==", extent, _ONE)
-        holds = builder.and_(holds, builder.or_(is_single, builder.icmp_signed(">=", stride, span)))
-        span = builder.add(span, builder.mul(builder.sub(extent, _ONE), stride))
-    return holds

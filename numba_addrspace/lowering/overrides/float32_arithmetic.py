@@ -10,8 +10,8 @@ from numba import types
 
 from numba_addrspace._numba import StructModel, cgutils, lowering_registry, register_model, seams
 from numba_addrspace._numba.pipeline import folded_arguments
+from numba_addrspace.lowering.core.small_powers import EXPONENTS, multiplied_out
 from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
-from numba_addrspace.lowering.overrides.powers import EXPONENTS, multiplied_out
 from numba_addrspace.types import weak
 from numba_addrspace.types.half_types import NUMBERS
 from numba_addrspace.types.weak import Weak, has_double, has_weak

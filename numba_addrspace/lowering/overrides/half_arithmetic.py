@@ -14,7 +14,6 @@ from numba import types
 from numba_addrspace._numba import bfloat16, cgutils, float16, lowering_registry, seams
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import is_typed_module
-from numba_addrspace.lowering.overrides.half_reductions import reduction
 from numba_addrspace.lowering.ptx import half_precision
 from numba_addrspace.lowering.ptx.half_precision import BITS, MAGNITUDE, SIGN
 from numba_addrspace.types.half_types import HALVES, MOVES, NUMBERS, widened
@@ -47,8 +46,7 @@ def _lower_halves(
 def _emitter(context: Any, function: Any, sig: Any) -> Callable[..., ir.Value] | None:
     key = getattr(function, "typing_key", function)
     if not any(given in HALVES for given in sig.args):
-        emit = reduction(key, sig.args)
-        return emit and functools.partial(emit, context)
+        return None
     half, *others = sig.args
     is_uniform = isinstance(key, Hashable) and all(given == half for given in others)
     if key in MOVES or (is_uniform and key in _IN_FLOAT32):

@@ -9,9 +9,8 @@ from numba import types
 
 from numba_addrspace._numba import seams
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.small_powers import EXPONENTS, multiplied_out
 from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
-
-EXPONENTS = range(1, 65)
 
 
 @seams.lower_expression
@@ -31,13 +30,3 @@ def _multiply_out(
     base = operands_of(lower, expression, (real, signature.args[1]))[0]
     product = multiplied_out(lower.builder, base, exponent.literal_value)
     return lower.context.cast(lower.builder, product, real, result_type)
-
-
-def multiplied_out(builder: ir.IRBuilder, base: ir.Value, exponent: int) -> ir.Value:
-    """Return a float to one of the `EXPONENTS`, in stock's order and so with its rounding."""
-    square, product = base, None
-    for bit in reversed(f"{exponent:b}"):
-        if bit == "1":
-            product = square if product is None else builder.fmul(product, square)
-        square = builder.fmul(square, square)
-    return product

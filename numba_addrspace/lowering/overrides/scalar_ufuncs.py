@@ -10,10 +10,10 @@ from numba import types
 from numba_addrspace._numba import seams
 from numba_addrspace._numba.scalar_types import has_stock_loops
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.ufuncs import Traced, evaluate
+from numba_addrspace.lowering.ufuncs import Traced, apply
 from numba_addrspace.types.half_types import HALVES
+from numba_addrspace.types.numpy_types.ufunc_loops import Loop, is_elementwise, loop_of, real_type
 from numba_addrspace.types.structure import unless_none
-from numba_addrspace.types.ufunc_loops import Loop, is_elementwise, loop_of, real_type
 
 
 def own_loop(function: Any, operands: Sequence[types.Type]) -> Loop | None:
@@ -35,22 +35,14 @@ def _lower_numpy(
     stock: Callable[..., Any], context: Any, function: Any, signature: Any, *args: Any, **kws: Any
 ) -> Any:
     key = getattr(function, "typing_key", function)
-    if (loop := own_loop(key, signature.args)) is None:
+    if own_loop(key, signature.args) is None:
         return stock(context, function, signature, *args, **kws)
-    returned = signature.return_type
-    results = list(returned) if isinstance(returned, types.BaseTuple) else [returned]
-    half = results[0] if results[0] in HALVES else None
 
     def lower(builder: ir.IRBuilder, values: Sequence[ir.Value], *loc: Any) -> ir.Value:
-        def operand(value: ir.Value, given: types.Type, wanted: types.Type) -> Any:
-            if isinstance(wanted, types.Literal | types.NoneType):
-                return getattr(wanted, "literal_value", None)
-            return Traced(context, builder, value, given, half).astype(wanted)
-
-        found = evaluate(key, list(map(operand, values, signature.args, loop.operands)))
-        if len(results) == 1:
-            return found.astype(returned).value
-        items = [item.astype(t).value for item, t in zip(found, results, strict=True)]
-        return context.make_tuple(builder, returned, items)
+        pairs = zip(values, signature.args, strict=True)
+        found = apply(key, [Traced(context, builder, *pair) for pair in pairs])
+        if isinstance(found, tuple):
+            return context.make_tuple(builder, signature.return_type, [x.value for x in found])
+        return found.value
 
     return lower

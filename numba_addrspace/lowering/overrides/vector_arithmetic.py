@@ -15,7 +15,11 @@ from numba_addrspace._numba.number_types import VectorType
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
 from numba_addrspace.types import Misuse
-from numba_addrspace.types.vector_operations import OPERATIONS, VectorOperation, plan_operation
+from numba_addrspace.types.numpy_types.vector_operations import (
+    OPERATIONS,
+    VectorOperation,
+    plan_operation,
+)
 
 
 def operation_of(

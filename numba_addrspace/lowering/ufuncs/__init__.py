@@ -6,6 +6,6 @@ from numba_addrspace.lowering.ufuncs import (
     integer_formulas,
     real_formulas,
 )
-from numba_addrspace.lowering.ufuncs.traced import Traced, evaluate
+from numba_addrspace.lowering.ufuncs.traced import Traced, apply
 
-__all__ = ["Traced", "evaluate"]
+__all__ = ["Traced", "apply"]

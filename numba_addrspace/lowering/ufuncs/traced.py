@@ -16,6 +16,9 @@ from numba import types
 
 from numba_addrspace._numba import as_dtype, cgutils
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.types.half_types import HALVES
+from numba_addrspace.types.numpy_types.ufunc_loops import loop_of
+from numba_addrspace.types.structure import as_items
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
@@ -115,6 +118,24 @@ def formula(kinds: str, *functions: Any) -> Callable[[Formula], Formula]:
 def has_formula(function: Any, first: types.Type) -> bool:
     """Tell whether we define `function` for a first operand of this type."""
     return (function, as_dtype(first).kind) in _formulas
+
+
+def apply(function: Any, operands: Sequence[Traced]) -> Any:
+    """Emit `function` of any operands that it takes, converted as NumPy would."""
+    loop = loop_of(function, [each.type for each in operands])
+    assert loop
+    results = as_items(loop.result)
+    half = results[0] if results[0] in HALVES else None
+
+    def converted(given: Traced, wanted: types.Type) -> Any:
+        if isinstance(wanted, types.Literal | types.NoneType):
+            return getattr(wanted, "literal_value", None)
+        return replace(given, stored_as=half).astype(wanted)
+
+    found = evaluate(function, list(map(converted, operands, loop.operands)))
+    items = map(Traced.astype, found if len(results) > 1 else [found], results)
+    settled = tuple(replace(item, stored_as=None) for item in items)
+    return settled if len(results) > 1 else settled[0]
 
 
 def evaluate(function: Any, operands: Sequence[Any]) -> Any:

@@ -1,0 +1,214 @@
+"""Where a function's new arrays live, so that each acts as a fresh allocation would.
+
+Each variable that is given a new array has one buffer. Two things can then go wrong.
+
+A variable such as `x` in a loop over `x = x + v` may hold either of two arrays, and a choice between
+addresses keeps both in memory. So the variables of such a family each own a buffer, and assigning
+one to another copies the elements. That is done only if no write can tell a copy from its original.
+
+And a statement may run again while the array that it last made is still held, as after `old = x`.
+Then it gets more buffers, and takes one that nothing holds.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from numba import types
+
+from numba_addrspace._numba import control_flow, numba_ir
+from numba_addrspace.analysis.places import Dataflow, Place
+from numba_addrspace.analysis.statements import Statement, expression
+from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
+from numba_addrspace.types.numpy_types.array_expressions import ArrayExpression, is_small
+from numba_addrspace.types.structure import parts
+
+T = TypeVar("T")
+Facts = frozenset[T]
+
+
+class Placement(NamedTuple):
+    """Variables by name, and statements by id."""
+
+    owners: set[str]  # which copy what they are assigned
+    holders: dict[int, set[str]]  # which may still hold an array that the statement made before
+
+
+class Lifetimes:
+    """The function must have no phi."""
+
+    def __init__(self, body: Dataflow) -> None:
+        self.body, self._blocks = body, body.func_ir.blocks
+        self._graph = control_flow(self._blocks)
+        self._variables = {name: first.target for name, (first, *_) in body.assignments.items()}
+        self._live_after = self._liveness()
+
+    def _statements(self, label: int) -> list[Statement]:
+        return [s for s in self._blocks[label].body if not isinstance(s, numba_ir.del_types)]
+
+    def _liveness(self) -> dict[int, frozenset[str]]:
+        """Return, by a statement's id, the variables with places that may be read after it."""
+        body, after, pending = self.body, {}, set(self._blocks)
+        at_start = dict.fromkeys(self._blocks, frozenset[str]())
+        while pending:
+            pending.remove(label := max(pending))
+            live = frozenset().union(*(at_start[n] for n, _ in self._graph.successors(label)))
+            for statement in reversed(self._statements(label)):
+                after[id(statement)] = live
+                if isinstance(statement, numba_ir.assign_types):
+                    live -= {statement.target.name}
+                live |= {each.name for each in body.operands(statement) if body.places(each)}
+            if live != at_start[label]:
+                at_start[label] = live
+                pending.update(n for n, _ in self._graph.predecessors(label))
+        return after
+
+    def _solve(self, step: Callable[[Statement, Facts[T]], Facts[T]]) -> None:
+        """Run a forward analysis of facts that may hold, until `step` has seen them all."""
+        at_start = {min(self._blocks): frozenset[T]()}
+        pending = set(at_start)
+        while pending:
+            pending.remove(label := min(pending))
+            facts = at_start[label]
+            for statement in self._statements(label):
+                facts = step(statement, facts)
+            for following, _ in self._graph.successors(label):
+                if following not in at_start or not facts <= at_start[following]:
+                    at_start[following] = facts | at_start.get(following, frozenset())
+                    pending.add(following)
+
+    def stale_expressions(self) -> Iterator[tuple[Statement, Misuse]]:
+        """Yield each use of an expression whose operands may have changed since it was written."""
+        body, found = self.body, {}
+
+        def step(statement: Statement, stale: Facts[str]) -> Facts[str]:
+            for operand in body.operands(statement):
+                if operand.name in stale:
+                    found[id(statement)] = statement, _stale(body.own_name(operand))
+            live = self._live_after[id(statement)]
+            own = {statement.target.name} if isinstance(statement, numba_ir.assign_types) else set()
+            waiting = {n: list(_expressions(body.held(self._variables[n]))) for n in live - own}
+            written = body.spaces_written(statement) if any(waiting.values()) else frozenset()
+            changed = {name for name, each in waiting.items() if _reads_any(each, written)}
+            return (stale - own | changed) & live
+
+        self._solve(step)
+        return iter(found.values())
+
+    def placement(self) -> Placement:
+        """Return where each new array lives."""
+        families = self._families()
+        while True:
+            owners = {name for family in families for name in family}
+            holders, unfit = self._trace(owners)
+            if not unfit:
+                return Placement(owners, holders)
+            families = [family for family in families if family.isdisjoint(unfit)]
+
+    def _families(self) -> list[set[str]]:
+        """Return each set of variables among which several new arrays are passed around whole."""
+        body, family_of, origins, unfit = self.body, {}, defaultdict(list), set()
+        for name, assignments in body.assignments.items():
+            if not isinstance(held := body.type(assignments[0].target), types.Array):
+                continue
+            family = family_of.setdefault(name, {name})
+            unfit |= set() if _is_movable(held) else {name}
+            for assignment in assignments:
+                original = body.original(assignment, 0)
+                if original and isinstance(body.type(self._variables[original.name]), types.Array):
+                    family |= family_of.get(original.name, {original.name})
+                    family_of |= dict.fromkeys(family, family)
+                elif self._is_made_here(assignment, 0, set()):
+                    origins[name].append(assignment)
+                elif not expression(assignment, "null", "undef"):
+                    unfit.add(name)
+
+        def gains(family: set[str]) -> bool:
+            made = [assignment for name in family for assignment in origins[name]]
+            return len(made) > 1 and not all(map(body.allocates, made))
+
+        distinct = {id(family): family for family in family_of.values()}.values()
+        return [family for family in distinct if family.isdisjoint(unfit) and gains(family)]
+
+    def _is_made_here(self, assignment: Statement, part: int, seen: set[Place]) -> bool:
+        """Follow a part back through tuples. An argument has other names, which we cannot see."""
+        if self.body.new_parts(assignment).get(part) or self.body.allocates(assignment):
+            return True
+        if (original := self.body.original(assignment, part)) is None or original in seen:
+            return original is not None
+        earlier = self.body.assignments[original.name]
+        return all(self._is_made_here(each, original.part, seen | {original}) for each in earlier)
+
+    def _trace(self, owners: set[str]) -> tuple[dict[int, set[str]], set[str]]:
+        """Return the holders, and the owners whose copies could be told from their originals."""
+        body, holders, unfit = self.body, defaultdict[int, set[str]](set), set[str]()
+
+        # A fact is (place, buffer, None) if the place may point into that buffer, and
+        # (place, other, owner) if the two would be one array, had that owner not copied it.
+        def step(statement: Statement, facts: Facts[tuple]) -> Facts[tuple]:
+            live = self._live_after[id(statement)]
+            operands = {each.name for each in body.operands(statement)}
+            if any(owner for *_, owner in facts):
+                written = {each.name for each in body.written(statement)}
+                for place, other, owner in facts:
+                    if owner and place.name in written and other.name in live | operands:
+                        unfit.add(owner)
+            if not isinstance(statement, numba_ir.assign_types):
+                return frozenset(f for f in facts if _is_live(f, live))
+            name, new = statement.target.name, set()
+            kept = {f for f in facts if _is_live(f, (live | operands) - {name})}
+            for place in body.places(statement.target):
+                sources = body.sources(statement, place.part)
+                inherited = {(place, *rest) for at, *rest in facts if at in sources}
+                is_made = place.part in body.new_parts(statement) or body.allocates(statement)
+                if is_made or (name in owners and sources):
+                    held = {at.name for at, buffer, owner in kept if buffer == place and not owner}
+                    if name not in owners:
+                        holders[id(statement)] |= held
+                    elif held & live if sources else held:
+                        unfit.add(name)
+                    if name in owners:
+                        buffers = {buffer for _, buffer, owner in inherited if not owner}
+                        same = {at for at, buffer, owner in kept if buffer in buffers and not owner}
+                        inherited = {f for f in inherited if f[2]} | {
+                            (place, at, name) for at in same
+                        }
+                    inherited.add((place, place, None))
+                inherited = {f for f in inherited if not (f[2] and f[1].name == name)}
+                new |= inherited | {(other, at, owner) for at, other, owner in inherited if owner}
+            return frozenset(f for f in kept | new if _is_live(f, live))
+
+        self._solve(step)
+        return holders, unfit
+
+
+def _is_live(fact: tuple, live: frozenset[str]) -> bool:
+    place, other, owner = fact
+    return place.name in live and (not owner or other.name in live)
+
+
+def _is_movable(held: types.Array) -> bool:
+    is_local = isinstance(held, CUDAArray) and held.addrspace is AddressSpace.LOCAL
+    return is_local and held.layout == "C" and held.mutable and is_small(held.extents)
+
+
+def _expressions(held: types.Type) -> Iterator[ArrayExpression]:
+    if isinstance(held, ArrayExpression):
+        yield held
+    for part in parts(held):
+        yield from _expressions(part)
+
+
+def _reads_any(expressions: list[ArrayExpression], written: frozenset[AddressSpace]) -> bool:
+    read = {space_of(array) for each in expressions for array in each.arrays()}
+    read -= {AddressSpace.CONSTANT}
+    return bool(read & written or (read and written and AddressSpace.GENERIC in read | written))
+
+
+def _stale(name: str | None) -> Misuse:
+    return Misuse(
+        f"{f'`{name}`' if name else 'this value'} is an array of run-time size, which a kernel has "
+        "nowhere to keep, and a store or a barrier since it was written may have changed its operands",
+        "use it before that, or store it in a cuda.local.array, or promise the arrays' shapes, as "
+        "with nas.CUDAArray(float32, 2, 'C', shape=(None, 3))",
+    )
