@@ -1,7 +1,7 @@
 """Where a compile was when it failed, read from the frames of its traceback.
 
 Numba's errors keep only text, and a crash in a typing rule or a lowering keeps not even a line. The
-frames still hold the IR, the types and the statement, and reading them costs a good compile nothing.
+frames still hold the IR, the types and the statement, at no cost to a compile that succeeds.
 """
 
 import traceback

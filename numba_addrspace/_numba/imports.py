@@ -51,6 +51,7 @@ NAMES = {
     "lowering_registry": "numba.cuda.cudaimpl:registry",
     "make_view": "numba.cuda.np.arrayobj:make_view",
     "nvvm_utilities": "numba.cuda.nvvmutils",
+    "print_item": "numba.cuda.printimpl:print_item",
     "register_model": "numba.core.datamodel.registry:register_default",
     "without_location": "numba.cuda.debuginfo:suspend_emission",
     # Dispatch and code generation

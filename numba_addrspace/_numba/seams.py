@@ -145,8 +145,8 @@ lower_expression = Seam(
     _LOWER,
     "lower_expr",
     "self resty expr",
-    order="refuse_none pack_result lower_array_operations lower_as_numpy lower_in_float32 lower_in_32_bits "
-    "lower_vectors multiply_out load_with_hint step_range",
+    order="refuse_none pack_result lower_array_operations lower_as_numpy lower_in_float32 "
+    "lower_in_32_bits lower_vectors multiply_out load_with_hint step_range",
 )
 store_variable = Seam(_LOWER, "storevar", "self value name argidx")
 describe_variable = [

@@ -2,7 +2,7 @@
 
 Each variable that is given a new array has one buffer. Two things can then go wrong.
 
-A variable such as `x` in a loop over `x = x + v` may hold either of two arrays, and a choice between
+In a loop over `x = x + v`, the variable may hold either of two arrays, and a choice between two
 addresses keeps both in memory. So the variables of such a family each own a buffer, and assigning
 one to another copies the elements. That is done only if no write can tell a copy from its original.
 
@@ -20,7 +20,7 @@ from numba_addrspace._numba import control_flow, numba_ir
 from numba_addrspace.analysis.places import Dataflow, Place
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
-from numba_addrspace.types.numpy_types.array_expressions import ArrayExpression, is_small
+from numba_addrspace.types.numpy_types.array_expressions import KEEP, ArrayExpression, is_small
 from numba_addrspace.types.structure import parts
 
 T = TypeVar("T")
@@ -206,9 +206,6 @@ def _reads_any(expressions: list[ArrayExpression], written: frozenset[AddressSpa
 
 
 def _stale(name: str | None) -> Misuse:
-    return Misuse(
-        f"{f'`{name}`' if name else 'this value'} is an array of run-time size, which a kernel has "
-        "nowhere to keep, and a store or a barrier since it was written may have changed its operands",
-        "use it before that, or store it in a cuda.local.array, or promise the arrays' shapes, as "
-        "with nas.CUDAArray(float32, 2, 'C', shape=(None, 3))",
-    )
+    problem = f"{f'`{name}`' if name else 'this'} has a run-time size, so it is computed only here"
+    cause = "a store or a barrier since it was written may have changed its operands"
+    return Misuse(f"{problem}, and {cause}", f"use it before that, or {KEEP}")

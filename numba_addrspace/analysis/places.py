@@ -79,7 +79,7 @@ class Dataflow(Body):
         if item := expression(node, "static_getitem"):
             whole = self.type(item.value)
             if isinstance(whole, types.BaseTuple) and isinstance(item.index, int):
-                before = sum(len(list(memory_in(each))) for each in whole[: item.index])
+                before = sum(len(list(memory_in(each))) for each in list(whole)[: item.index])
                 is_plain = len(given) == len(self.memory(item.value)) and self.memory(
                     assignment.target
                 )

@@ -4,6 +4,7 @@ from numba_addrspace.types.array import AddressSpace, CUDAArray
 from numba_addrspace.types.errors import (
     AddressSpaceError,
     AddressSpaceWarning,
+    CompileError,
     EmulationError,
     FormatError,
     KernelError,
@@ -21,6 +22,7 @@ __all__ = [
     "CUDAArray",
     "CUDANestedArray",
     "CUDARecord",
+    "CompileError",
     "EmulationError",
     "FormatError",
     "KernelError",

@@ -82,24 +82,51 @@ def shaped_view(view: types.Array, extents: Extents) -> types.Array:
     return CUDAArray.of(view, shape=extents) if is_plain else view
 
 
+def reshaped(array: types.Array, view: types.Array, wanted: Sequence[int | None]) -> types.Array:
+    """Return the type of a reshape of an array whose shape is static, if `wanted` is constant."""
+    if (shape := Facts.of(array).shape) is None or None in wanted:
+        return view
+    size, rest = math.prod(shape), math.prod(n for n in wanted if n is not None and n >= 0)
+    extents = [size // max(rest, 1) if n is None or n < 0 else n for n in wanted]
+    return shaped_view(view, tuple(extents)) if math.prod(extents) == size else view
+
+
+def slice_type(bounds: Sequence[types.Type]) -> types.SliceLiteral | None:
+    """Return the type of a slice whose bounds are constants, or else None."""
+    if all(each == types.none for each in bounds):
+        return WHOLE_AXIS
+    values = [getattr(each, "literal_value", None) for each in bounds]
+    is_constant = all(isinstance(each, types.IntegerLiteral | types.NoneType) for each in bounds)
+    return types.SliceLiteral(slice(*values)) if is_constant and all(values[2:]) else None
+
+
 def view_type(array: types.Array, index: types.Type, view: types.Array) -> types.Array:
     """Return `view`, stock's type for `array[index]`, with the facts that are still certain.
 
-    They are if the index holds only integers, `:` and `...`.
+    They all are if the index holds only integers, `:` and `...`. Other slices keep only extents.
     """
     items = list(index) if isinstance(index, types.BaseTuple) else [index]
     at = items.index(types.ellipsis) if types.ellipsis in items else len(items)
     before, after = items[:at], items[at + 1 :]
     items = before + [WHOLE_AXIS] * (array.ndim - len(before + after)) + after
     fixed = [axis for axis, item in enumerate(items) if isinstance(item, types.Integer)]
-    if len(fixed) + items.count(WHOLE_AXIS) != len(items) or view.ndim != array.ndim - len(fixed):
+    slices = [item for item in items if isinstance(item, types.SliceType)]
+    if len(fixed) + len(slices) != len(items) or view.ndim != array.ndim - len(fixed):
         return view
 
     facts = Facts.of(array)
     kept = (n for axis, n in enumerate(extents_of(array)) if axis not in fixed)
-    shape = facts.extents and known_extents(kept)
+    extents = tuple(map(_sliced, kept, slices))
+    if any(item != WHOLE_AXIS for item in slices):
+        return shaped_view(view, extents)
+    shape = facts.extents and known_extents(extents)
     alignment = _after_steps(array, fixed) if facts.alignment else None
     if fixed and alignment == least_alignment(array):
         alignment = None  # it says nothing, and would only multiply specialisations
     rows = facts.aligned_rows and alignment is not None and array.ndim - 1 not in fixed
     return refine(view, Facts(facts.addrspace, shape, alignment, rows))
+
+
+def _sliced(extent: int | None, item: types.SliceType) -> int | None:
+    is_known = extent is not None and isinstance(item, types.SliceLiteral)
+    return len(range(extent or 0)[item.literal_value]) if is_known else None

@@ -19,13 +19,14 @@ from numba_addrspace._numba.templates import definition_of
 from numba_addrspace.analysis.constants import UNKNOWN, evaluate, sole_definition
 from numba_addrspace.analysis.statements import Variable, expression
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.specialisations import is_numbas
+from numba_addrspace.lowering.core.specialisations import is_numbas, location_of
 from numba_addrspace.types import Misuse, Operation, misuse
 from numba_addrspace.types.alignment import itemsize, shaped_view
 from numba_addrspace.types.half_types import HALVES
 from numba_addrspace.types.hardware import LOCAL_BYTES
 from numba_addrspace.types.numpy_types import array_functions as functions
 from numba_addrspace.types.numpy_types.array_expressions import (
+    KEEP,
     ArrayCall,
     ArrayExpression,
     Default,
@@ -53,6 +54,7 @@ _ALLOCATING |= {
 
 declare(np.inner)
 declare(np.matmul)
+declare(operator.imatmul)
 
 
 @functools.cache
@@ -64,7 +66,8 @@ def _table(float32: bool) -> dict[Any, tuple[Callable[..., ArrayExpression], int
 def _type_array_call(
     stock: Callable[..., None], constraint: Any, inferer: Any, typevars: Any, function: Any
 ) -> None:
-    found = _operands(constraint, typevars, function) if unit.current().typed else None
+    is_users = unit.current().typed and location_of(inferer.func_ir)
+    found = _operands(constraint, typevars, function) if is_users else None
     try:
         signature = found and _signature(inferer, function, *found)
     except UnfitError as error:
@@ -78,7 +81,7 @@ def _type_array_call(
 
 def _operands(constraint: Any, typevars: Any, callee: Any) -> tuple[Any, Arguments, Any] | None:
     """Return the function, and the type and any variable of each argument, if it may be ours."""
-    function, this = getattr(callee, "typing_key", None), []
+    function, this = getattr(callee, "typing_key", callee), []
     if isinstance(callee, types.BoundFunction) and is_array_like(callee.this):
         name = function[1] if isinstance(function, tuple) else str(function).rpartition(".")[2]
         function, this = _METHODS.get(name), [callee.this]
@@ -146,7 +149,7 @@ def _is_extended(context: Any, callee: Any, given: Arguments) -> bool:
     if isinstance(callee, types.BoundFunction):
         templates, args = [callee.template], args[1:]
     else:
-        templates = callee.templates
+        templates = getattr(callee, "templates", ())
     return any(
         (code := getattr(definition_of(template), "__code__", None))
         and not is_numbas(code.co_filename)
@@ -231,7 +234,7 @@ def _held_as(found: ArrayExpression) -> types.Type:
 def _stored_in(target: types.Type, value: ArrayExpression, in_place: bool = True) -> types.Array:
     if isinstance(target, ArrayExpression):
         problem = "cannot update an array of run-time size, which a kernel has nowhere to keep"
-        raise UnfitError(Misuse(problem, functions.ALLOCATE))
+        raise UnfitError(Misuse(problem, KEEP))
     if not isinstance(target, types.Array) or misuse(Operation.STORE, target):
         raise UnfitError
     Rules(False).element(target)
@@ -293,7 +296,8 @@ def _array_attribute(stock: Callable[..., Any], context: Any, owner: types.Type,
 @seams.rewrite_untyped
 def _rewrite_numpy(stock: Callable[..., bool], rewrites: Any, state: Any) -> bool:
     """A list that is spelled out for NumPy, as in `np.array([x, y])`, becomes a tuple."""
-    if unit.current().typed and not cuda_target.target_context.enable_nrt:
+    is_users = unit.current().typed and location_of(state.func_ir)
+    if is_users and not cuda_target.target_context.enable_nrt:
         for display in list(_lists_for_numpy(state.func_ir)):
             display.op = "build_tuple"
     return stock(rewrites, state)

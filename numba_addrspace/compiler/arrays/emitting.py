@@ -214,6 +214,7 @@ def _is_stored_already(body: Dataflow, whole: Variable, index: Variable, value: 
     if not (update and isinstance(body.type(update.lhs), types.Array)):
         return False
     view = expression(body.definition(update.lhs), "getitem", "static_getitem")
-    subscript = view and getattr(view, "index_var", view.index)
-    is_variable = isinstance(subscript, numba_ir.var_types) and update.lhs.is_temp
-    return is_variable and (view.value.name, subscript.name) == (whole.name, index.name)
+    if not (view and update.lhs.is_temp):
+        return False
+    subscript = view.index if view.op == "getitem" else view.index_var
+    return subscript is not None and (view.value.name, subscript.name) == (whole.name, index.name)

@@ -154,10 +154,12 @@ def _packed(
     lower: Any, is_own: Any, cast: Statement, part: int, held: Any, packed: ByValue, array: ir.Value
 ) -> ir.Value:
     context, builder, origins = lower.context, lower.builder, is_own[id(cast), part]
-    result = context.get_constant_null(packed)
-    flag = builder.or_(cgutils.true_bit(True in origins), cgutils.false_bit)
+    result, data = (
+        context.get_constant_null(packed),
+        context.make_array(held)(context, builder, array).data,
+    )
+    flag = builder.or_(cgutils.bool_t(True in origins), cgutils.false_bit)
     if len(origins) > 1:
-        data = context.make_array(held)(context, builder, array).data
         vars(builder).setdefault(_DOUBTS, []).append((flag, data))
     own = local_array(held.dtype, held.extents)
     memory = buffers.allocate(context, builder, own)

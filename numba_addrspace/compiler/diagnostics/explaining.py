@@ -32,6 +32,7 @@ _DIAGNOSES: list[Callable[[Evidence], Misuse | None]] = [
     function_diagnoses.recursion,
     function_diagnoses.parameters,
     function_diagnoses.unassigned,
+    item_diagnoses.expression_of_arrays,
     function_diagnoses.two_types,
     call_diagnoses.printing,
     function_diagnoses.syntax,

@@ -22,13 +22,13 @@ def recursion(failure: Evidence) -> Misuse | None:
     if isinstance(failure.root, RecursionError):
         names = Counter(site.state.func_id.func for site in failure.sites)
         ((function, depth),) = names.most_common(1)
-        if depth == 1:
+        if depth > 1:
+            problem = f"`{function.__name__}` calls itself with new types each time, without end"
+            fix = "pass the same types in each call, or write a loop"
+            return Misuse(problem, fix, places=failure.callers)
+        if failure.reason:  # or else it is one of Numba's own functions that never ends
             problem = "the calls or the expressions here nest too deeply for the compiler"
             return Misuse(problem, "flatten them, or raise the limit with sys.setrecursionlimit")
-        return Misuse(
-            f"`{function.__name__}` calls itself with new types each time, so compiling it never ends",
-            "pass the same types in each call, or write a loop",
-        )
     if "runaway recursion" in failure.reason:
         return Misuse(
             f"the type of the result of `{failure.name}` depends only on itself",

@@ -11,6 +11,7 @@ from numba_addrspace.compiler.diagnostics.call_diagnoses import hint
 from numba_addrspace.compiler.diagnostics.evidence import Evidence
 from numba_addrspace.compiler.diagnostics.wording import counted, listed, nearest, noun, one
 from numba_addrspace.types import Misuse
+from numba_addrspace.types.numpy_types.array_expressions import KEEP, ArrayExpression
 
 _DISPLAYS = {"build_list": "list", "build_map": "dict", "build_set": "set"}
 _STORES = numba_ir.setitem_types + numba_ir.staticsetitem_types
@@ -32,6 +33,20 @@ def container(failure: Evidence) -> Misuse | None:
     return None
 
 
+def expression_of_arrays(failure: Evidence) -> Misuse | None:
+    """An expression of run-time size, where only an array will do."""
+    operands = failure.operands()
+    if isinstance(failure.statement, _STORES):
+        operands = [failure.statement.target]
+    elif failure.node("binop", "unary", "inplace_binop"):
+        return None
+    for each in operands:
+        if isinstance(failure.body.held(each), ArrayExpression):
+            problem = f"{failure.subject(each)} has a run-time size, so a kernel cannot keep it"
+            return Misuse(f"{problem}: it can only be stored, reduced or combined", KEEP)
+    return None
+
+
 def iteration(failure: Evidence) -> Misuse | None:
     """A `for`, or an assignment to several names."""
     if not (node := failure.node("getiter", "exhaust_iter")):
@@ -48,8 +63,8 @@ def iteration(failure: Evidence) -> Misuse | None:
         return Misuse(f"cannot unpack {subject} into {counted(node.count, 'name')}", fix)
     if isinstance(held, types.BaseTuple):
         return Misuse(f"cannot loop over {subject}, whose items have different types", _ONE_TYPE)
-    fix = "write range(n) to count up to n" if isinstance(held, types.Number) else hint([held])
-    return Misuse(f"cannot loop over {subject}", fix or "loop over a range, an array or a tuple")
+    meant = "write range(n) to count up to n" if isinstance(held, types.Number) else hint([held])
+    return Misuse(f"cannot loop over {subject}", meant or "loop over a range, an array or a tuple")
 
 
 def item(failure: Evidence) -> Misuse | None:
@@ -100,8 +115,9 @@ def _index(failure: Evidence, array: Variable, index: Any) -> Misuse | None:
             return _not_an_integer(name, each)
     given = sum(isinstance(each, types.Integer | types.SliceType) for each in items)
     if given > ndim:
+        dimensions, indices = counted(ndim, "dimension"), counted(given, "index", "indices")
         return Misuse(
-            f"{name} has {counted(ndim, 'dimension')}, but is given {counted(given, 'index', 'indices')}",
+            f"{name} has {dimensions}, but is given {indices}",
             "give one index for each dimension, or pass an array of the shape that you meant",
         )
     return None
@@ -134,7 +150,7 @@ def _of_tuple(subject: str, held: Any, index: Any, *, is_store: bool) -> Misuse 
     if isinstance(index, types.IntegerLiteral) and not -len(held) <= index.literal_value < len(
         held
     ):
-        problem = f"index {index.literal_value} is outside {subject}, which has {counted(len(held), 'item')}"
+        problem = f"index {index.literal_value} is outside {subject}"
         return Misuse(problem, "use a smaller index; a shape has one item for each dimension")
     if isinstance(index, types.SliceType):
         return Misuse(f"a slice of {subject} must have constant bounds", remedies.CONSTANT)

@@ -24,7 +24,7 @@ def diagnose_link(library: Any, error: Exception) -> Misuse:
         lines = (match[1] or match[2] for match in _COMPLAINT.finditer(text))
         return Misuse(
             f"the CUDA toolkit cannot build `{program.entry.name}`: {shortened(next(lines, text))}",
-            "check its options, and any linked code or inline PTX; the error's `details` has the log",
+            "check its options, linked code and inline PTX; the error's `details` has the log",
             places=tuple(place for place in kernel if is_users(place.file)),
         )
 
@@ -45,9 +45,10 @@ def diagnose_link(library: Any, error: Exception) -> Misuse:
 def _calls_of(symbol: str, program: Program) -> list[Location]:
     for site in program.sites():
         instructions = site.function.instructions.get(id(site.statement), [])
-        if symbol in (getattr(getattr(i, "callee", None), "name", None) for i in instructions):
-            if found := [p for p in places(_route(site, program)) if is_users(p.file)]:
-                return found
+        called = (getattr(getattr(i, "callee", None), "name", None) for i in instructions)
+        route = places(_route(site, program)) if symbol in called else ()
+        if found := [place for place in route if is_users(place.file)]:
+            return found
     return []
 
 

@@ -10,7 +10,7 @@ from numba import cuda, types
 
 from numba_addrspace._numba import CUDADispatcher, numba_ir
 from numba_addrspace.analysis.constants import UNKNOWN
-from numba_addrspace.analysis.statements import Variable
+from numba_addrspace.analysis.statements import Variable, expression
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.evidence import Evidence, name_of
 from numba_addrspace.compiler.diagnostics.wording import listed, nearest
@@ -27,7 +27,8 @@ def global_value(failure: Evidence) -> Misuse | None:
         return _undefined(failure, node.name) or _unusable(f"`{node.name}`", node.value)
     if isinstance(node, numba_ir.const_types) and isinstance(node.value, int):
         return _unusable("this integer", node.value)
-    for operand in failure.operands():
+    indexed = (expression(failure.body.definition(v), "static_getitem") for v in failure.operands())
+    for operand in [*failure.operands(), *(item.value for item in indexed if item)]:
         value, name = failure.value(operand), failure.spelled(operand)
         is_of_objects = isinstance(value, np.ndarray) and value.dtype.hasobject
         if name and (is_of_objects or isinstance(value, list | set | np.random.Generator)):

@@ -42,6 +42,9 @@ _FUNCTIONS = {
         "sort a few items in place with a loop, a block's with nas.block.sort, or a whole array "
         "on the host with nas.algorithms.sort",
     ),
+    r"numpy\.(concatenate|[hvd]?stack|column_stack|tile|repeat|roll|diff|flatten|diag)": Remedy(
+        _ABSENT, "make the result with np.empty or cuda.local.array, and assign to its slices"
+    ),
     r"numpy\.(cumsum|cumprod)": Remedy(
         NO_HEAP, "keep a running total in a loop, or use nas.block.inclusive_scan across threads"
     ),
@@ -50,7 +53,7 @@ _FUNCTIONS = {
     ),
     r"numpy\.(append|extend|insert|delete|pop|push_back|resize)": Remedy(
         "would change the size of an array, which is fixed",
-        "allocate the most that you need and keep a count, with cuda.atomic.add if threads share it",
+        "allocate the most that you need and keep a count, with cuda.atomic.add among threads",
     ),
     r"numpy\.(linalg|fft)\.(?!norm$).*": Remedy(
         _ABSENT, "write a small case out in loops, or call CuPy's on the host"
@@ -59,7 +62,7 @@ _FUNCTIONS = {
     r"numba\.cuda\.(.*\.)?synchronize": Remedy(
         _HOST, "use cuda.syncthreads() to wait for the threads of a block"
     ),
-    r"numba\.cuda\.(.*\.)?(to_device|as_cuda_array|stream|event|jit)|numpy\.copy_to_(host|device)": Remedy(
+    r"numba\.cuda\.(.*\.)?(to_device|as_cuda_array|stream|event|jit)|numpy\.copy_to_.*": Remedy(
         _HOST, "do it on the host, before or after the launch"
     ),
     r"numba_addrspace\.algorithms\..*": Remedy(

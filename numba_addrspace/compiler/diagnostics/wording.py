@@ -9,6 +9,7 @@ from typing import Any
 from numba import types
 
 from numba_addrspace._numba import NumbaError, bfloat16
+from numba_addrspace.types.numpy_types.array_expressions import ArrayExpression
 from numba_addrspace.types.weak import Weak
 
 _KINDS: dict[Any, str] = {
@@ -52,6 +53,8 @@ def noun(numba_type: Any) -> str:
             return f"float{bits}"
         case types.Array(ndim=ndim, dtype=dtype):
             return f"{ndim}-d array of {noun(dtype)}"
+        case ArrayExpression(ndim=ndim, dtype=dtype):
+            return f"{ndim}-d expression of {noun(dtype)}"
         case types.Optional(type=held):
             return f"{noun(held)} or None"
         case types.BaseNamedTuple(instance_class=named) if hasattr(named, "_make"):

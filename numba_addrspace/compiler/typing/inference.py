@@ -17,11 +17,11 @@ from numba_addrspace.compiler.typing import integers, recursion
 from numba_addrspace.compiler.typing.extensions import first_answer
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed, place, space_of
-from numba_addrspace.types.alignment import WHOLE_AXIS, view_type
+from numba_addrspace.types.alignment import reshaped, slice_type, view_type
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.int32 import widened
 from numba_addrspace.types.promotion import of_one_type
-from numba_addrspace.types.structure import convert_parts, homogenize, unify_parts
+from numba_addrspace.types.structure import as_items, convert_parts, homogenize, unify_parts
 
 
 @seams.array_conversion
@@ -80,14 +80,18 @@ def _memoise(stock: Callable[..., Any], context: Any, function: Any, args: Any, 
 
 @seams.resolve_function
 def _type_views(stock: Callable[..., Any], context: Any, function: Any, args: Any, kws: Any) -> Any:
-    """Let `a[i]`, `a[:]`, `a[...]` and `a.ravel()` keep what they can of an array's facts."""
+    """Let `a[i]`, `a[:]`, `a[...]` and `a.reshape(2, 3)` keep what they can of an array's facts."""
     signature, key = stock(context, function, args, kws), getattr(function, "typing_key", function)
     if signature is None:
         return None
     if key == "array.ravel" and function.this.layout == "C":  # which stock types as an allocation
-        return signature.replace(return_type=place(signature.return_type, space_of(function.this)))
-    if key is slice and unit.current().typed and all(t == types.none for t in args):
-        return signature.replace(return_type=WHOLE_AXIS)
+        flat = place(signature.return_type, space_of(function.this))
+        return signature.replace(return_type=reshaped(function.this, flat, [-1]))
+    if key == "array.reshape" and unit.current().typed:
+        wanted = [getattr(n, "literal_value", None) for each in args for n in as_items(each)]
+        return signature.replace(return_type=reshaped(function.this, signature.return_type, wanted))
+    if key is slice and unit.current().typed and (constant := slice_type(args)):
+        return signature.replace(return_type=constant)
     is_view = key is operator.getitem and isinstance(signature.return_type, types.Array)
     if is_view and isinstance(args[0], CUDAArray):
         return signature.replace(return_type=view_type(args[0], args[1], signature.return_type))

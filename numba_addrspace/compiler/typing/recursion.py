@@ -16,9 +16,10 @@ from numba_addrspace._numba.pipeline import lower_plain_call, skips_recursion
 from numba_addrspace.compiler.callees import callee
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import erase, is_typed
+from numba_addrspace.types.structure import parts
 
 # Types that double with each call would fill the memory long before they filled Python's stack.
-_SURE_DEPTH, _LARGEST_TYPES = 4, 2**14  # calls, and characters in the types' names
+_SURE_DEPTH, _LARGEST_TYPES = 4, 1024  # calls, and items of tuples at any depth
 
 
 def resolve(
@@ -58,7 +59,7 @@ def _is_ours(*argument_types: types.Type) -> bool:
 
 
 def _size(argument_types: tuple[types.Type, ...]) -> int:
-    return sum(len(each.name) for each in argument_types)
+    return sum(_size(tuple(parts(each))) or 1 for each in argument_types)
 
 
 def _spread(folded: tuple[types.Type, ...]) -> tuple[types.Type, ...]:

@@ -12,7 +12,7 @@ from numba_addrspace._numba import c_helpers, cgutils
 from numba_addrspace.emulator.implementations.builder import HostBuilder, implements
 from numba_addrspace.emulator.memory import Allocation
 
-_CONVERSIONS = {"%d": "i4", "%lld": "i8", "%llu": "u8", "%f": "f8", "%s": "i8"}
+_CONVERSIONS = {"%d": "i4", "%lld": "i8", "%llu": "u8", "%f": "f8", "%+f": "f8", "%s": "i8"}
 _MAX_DIMENSIONS = 32
 
 
@@ -48,9 +48,7 @@ def _print(execution: Any, template: int, arguments: int) -> None:
         dtype = np.dtype(_CONVERSIONS[match[0]])
         arguments += -arguments % dtype.itemsize + dtype.itemsize
         (value,) = execution.read(arguments - dtype.itemsize, dtype.itemsize).view(dtype)
-        return (
-            string(int(value)) if match[0] == "%s" else format(value, match[0][-1].replace("u", ""))
-        )
+        return string(int(value)) if match[0] == "%s" else format(value, match[0].strip("%lu"))
 
     sys.stdout.write(re.sub(r"%[^a-zA-Z%]*l*.", convert, string(template)))
 

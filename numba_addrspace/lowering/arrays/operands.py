@@ -79,7 +79,7 @@ class Evaluator:
         return Traced(self.context, self.builder, value, held)
 
     def _number(self, number: int, dtype: types.Type) -> Any:
-        return self._traced(cgutils.true_bit(number), types.boolean).astype(dtype)
+        return self._traced(cgutils.bool_t(number), types.boolean).astype(dtype)
 
     def _filler(self, function: Any, dtype: types.Type, index: Indices) -> Any:
         if function is np.eye:
@@ -125,7 +125,7 @@ class Evaluator:
             operand.shape, shape[len(shape) - len(operand.shape) :], strict=True
         ):
             if isinstance(own, int):
-                moves.append(cgutils.true_bit(own != 1))
+                moves.append(cgutils.bool_t(own != 1))
                 if own != 1:
                     self.same(own, wanted, _MISFIT)
             else:

@@ -12,7 +12,6 @@ from numba_addrspace.lowering.overrides import (
     int32_arithmetic,
     numpy_arithmetic,
     powers,
-    printing,
     records,
     registers,
     scalar_ufuncs,

@@ -15,6 +15,10 @@ from numba_addrspace.types.array import AddressSpace, CUDAArray, Extents, extent
 from numba_addrspace.types.structure import unless_none
 
 SMALL = 256  # the most elements that an expression is computed into at once
+KEEP = (
+    "store it in a cuda.local.array, or promise the arrays' shapes in a signature, as with "
+    "nas.CUDAArray(float32, 2, 'C', shape=(None, 3))"
+)
 
 
 class ArrayExpression(types.Type):

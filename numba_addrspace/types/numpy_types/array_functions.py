@@ -191,7 +191,7 @@ class Rules(NamedTuple):
             function, [], shape.dtype if is_inherited else like.dtype, like.extents
         )
 
-    def eye(self, N: Any, M: Any = None, *, dtype: Any = None) -> ArrayExpression:
+    def eye(self, N: Any, M: Any = None, *, dtype: Any = None) -> ArrayExpression:  # noqa: N803
         """Type `np.eye`."""
         return self.filled(np.eye, types.Tuple([N, N if _is_none(M) else M]), dtype)
 

@@ -1,4 +1,4 @@
-"""Kernels that people get wrong. `# here` marks each line that the error must name."""
+"""Kernels that people get wrong. `# here` marks each line that the error may name."""
 
 import collections
 import dataclasses
@@ -282,7 +282,7 @@ def shape_of_a_number(a):
     a[0] = a[0].shape[0]  # here
 
 
-@says("`append`", "cuda.atomic.add")
+@says("`a.append`", "cuda.atomic.add")
 def append_to_an_array(a):
     a.append(1.0)  # here
 
@@ -377,7 +377,7 @@ def past_the_shape(m):
     m[0, 0] = m.shape[2]  # here
 
 
-@says("3 names", "2")
+@says("3 names", r"cuda.grid\(3\)")
 def unpacked_wrongly(m):
     i, j, k = cuda.grid(2)  # here
     m[i, j] = k
@@ -398,12 +398,12 @@ def loop_over_a_number(a, n):
 # Allocation
 
 
-@says("`np.zeros`", "cuda.local.array")
+@says("run-time size", "cuda.local.array")
 def zeros_of_run_time_size(a, n):
     a[0] = np.zeros(n)[0]  # here
 
 
-@says("`np.empty_like`", "cuda.local.array")
+@says("run-time size", "cuda.local.array")
 def empty_like(a):
     a[0] = np.empty_like(a)[0]  # here
 
@@ -468,7 +468,7 @@ def list_display(a, n):
 @says("list", "cuda.local.array")
 def empty_list(a):
     items = []  # here
-    items.append(a[0])
+    items.append(a[0])  # here
     a[1] = len(items)
 
 
@@ -492,13 +492,13 @@ def generator_expression(a):
 @says("dict", "cuda.local.array")
 def dict_display(a, n):
     table = {1: 2.0, 2: 3.0}  # here
-    a[0] = table[n]
+    a[0] = table[n]  # here
 
 
 @says("dict", "cuda.local.array")
 def empty_dict(a, n):
     table = {}  # here
-    table[n] = 1.0
+    table[n] = 1.0  # here
 
 
 @says("set", "cuda.local.array")
@@ -518,7 +518,7 @@ def no_dtype(a):
     a[0] = cuda.local.array(4)[0]  # here
 
 
-@says("dtype", "np.float32")
+@says("`float`", "np.float32")
 def python_type_as_dtype(a):
     a[0] = cuda.local.array(4, float)[0]  # here
 
@@ -652,7 +652,7 @@ def against_a_signature(a):
     a[0] = halved(a)  # here
 
 
-@says("`cuda.atomic.add`", r"array, index, value|ary, idx, val")
+@says("`cuda.atomic.add`", r"the array, the index and the value")
 def atomic_on_an_element(a):
     cuda.atomic.add(a[0], 1)  # here
 

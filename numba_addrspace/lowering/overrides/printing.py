@@ -1,1 +1,0 @@
-"""`print` of what stock cannot show."""
