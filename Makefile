@@ -10,7 +10,7 @@ READY := $(VENV)/ready-$(CUDA)
 # Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-shipping upstream
+.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-rows bench-shipping upstream
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -33,7 +33,7 @@ bench-compiling: $(READY)
 bench-emulator: $(READY)
 	$(BIN)/python -m benchmarks.emulator
 
-# These six need a GPU.
+# These seven need a GPU.
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
@@ -50,6 +50,10 @@ bench-everyday: $(READY)
 bench-launches: $(READY)
 	$(BIN)/python -m pip install -q 'cuda-cccl[$(CUDA)]' $(CUDA:cu%=cupy-cuda%x) stumpy torch
 	$(BIN)/python -m benchmarks.launches
+
+bench-rows: $(READY)
+	$(BIN)/python -m pip install -q $(CUDA:cu%=cupy-cuda%x) torch
+	$(BIN)/python -m benchmarks.rows
 
 bench-shipping: $(READY)
 	$(BIN)/python -m pip install -q $(CUDA:cu%=cupy-cuda%x)

@@ -1,7 +1,13 @@
 import re
+import runpy
+import sys
+from unittest import mock
 
+import ml_dtypes
+import numpy as np
 import pytest
 
+import numba_addrspace as nas
 from tests.support import ROOT, python, tool
 from tests.tiers import full
 
@@ -10,6 +16,8 @@ OUTPUT = {
     "prefix_sum.py": r"typed=False: [1-9]\d* generic.*\ntyped=True: 0 generic accesses of [1-9]",
     "histogram.py": "Atomics: GLOBAL SHARED\n",
     "matmul.py": r"register tiles .* GENERIC .*\nthe same, typed (?!.*GENERIC).* SHARED 16 B",
+    "n_body.py": "Spaces: GLOBAL\n",
+    "pytorch_ops.py": "THREADS=",
     "cupy_medians.py": "The medians run from 1",
     "dask_chunks.py": r"(?s)(A worker cannot compile.*){2}Two workers counted 159",
     "transpose.py": "Spaces: GLOBAL SHARED\n",
@@ -24,10 +32,10 @@ print("A worker cannot compile", flush=True)
 
 
 def run(name, *arguments, **options):
-    if name.startswith("cupy"):
-        pytest.importorskip("cupy")
+    if library := {"cupy_medians.py": "cupy", "pytorch_ops.py": "torch"}.get(name):
+        pytest.importorskip(library)
         if "CUDA_VISIBLE_DEVICES" in options:
-            pytest.skip("CuPy needs a GPU")
+            pytest.skip(f"{name} needs a GPU")
     if name.startswith("dask"):
         options["DASK_DISTRIBUTED__WORKER__PRELOAD"] = repr([NO_COMPILING])
     return python(ROOT / "examples" / name, *arguments, **options)
@@ -58,3 +66,17 @@ def test_compute_sanitizer_finds_nothing(name, check):
     assert result.returncode == 0, result.stdout + result.stderr
     assert "matches NumPy" in result.stdout
     assert re.search(r"SUMMARY: 0 (errors|hazards)", result.stdout)
+
+
+def test_the_pytorch_ops_kernels_match_numpy_without_pytorch():
+    with mock.patch.dict(sys.modules, torch=mock.MagicMock()):
+        example = runpy.run_path(str(ROOT / "examples" / "pytorch_ops.py"))
+    x = np.random.default_rng(0).normal(size=(3, 1000)).astype(ml_dtypes.bfloat16)
+    normed, shares, wide = np.zeros_like(x), np.zeros_like(x), x.astype(float)
+    with nas.emulate():
+        example["rms_norm_kernel"][3, lambda THREADS: THREADS](normed, x, x[0], 1e-6, 1000)
+        example["softmax_kernel"][3, lambda THREADS: THREADS](shares, x, 1000)
+    expected = wide / np.sqrt((wide**2).mean(1)[:, None] + 1e-6) * wide[0]
+    np.testing.assert_allclose(normed.astype(float), expected, 2**-7)
+    expected = np.exp(wide) / np.exp(wide).sum(1)[:, None]
+    np.testing.assert_allclose(shares.astype(float), expected, 2**-7)

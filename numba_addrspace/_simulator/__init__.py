@@ -1,7 +1,8 @@
 """The public API under `NUMBA_ENABLE_CUDASIM=1`, where kernels are untyped Python."""
 
+import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, Self
 
 from ml_dtypes import bfloat16 as bfloat16
@@ -55,6 +56,36 @@ class constexpr:  # noqa: N801
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+
+def autotune(**candidates: Iterable[Any]) -> Callable[[Any], Any]:
+    """There is nothing to time, so take the first of each."""
+    return functools.partial(_Tuned, {name: next(iter(each)) for name, each in candidates.items()})
+
+
+class _Tuned:
+    choices = variants = ()
+
+    def __init__(self, first: dict[str, Any], kernel: Any) -> None:
+        self._first, self._kernel = first, kernel
+
+    def _taken_by(self, function: Any) -> dict[str, Any]:
+        names = inspect.signature(function).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in names.values())
+        return {name: x for name, x in self._first.items() if takes_all or name in names}
+
+    def __getitem__(self, brackets: tuple[Any, ...]) -> Callable[..., None]:
+        sizes = tuple(x(**self._taken_by(x)) if callable(x) else x for x in brackets)
+        return functools.partial(self._launch, self._kernel[sizes])
+
+    def forall(self, ntasks: int, *rest: Any, **options: Any) -> Callable[..., None]:
+        return functools.partial(self._launch, self._kernel.forall(ntasks))
+
+    def _launch(self, configured: Any, *args: Any, **keywords: Any) -> None:
+        whole, tuned = inspect.signature(self._kernel.fn), self._taken_by(self._kernel.fn)
+        given = [name for name in whole.parameters if name not in tuned]
+        bound = whole.bind(**dict(zip(given[: len(args)], args, strict=True)), **keywords, **tuned)
+        configured(*bound.args)
 
 
 class Compiled:

@@ -112,3 +112,20 @@ def test_refusals():
         print(main(["demo"]))
     """)
     assert output == "2\n"
+
+
+def test_autotune_takes_the_first_combination():
+    output = simulate("""
+        import numpy as np
+        import numba_addrspace as nas
+        from numba import cuda
+
+        @nas.autotune(STEP=[3, 5], THREADS=[2, 4])
+        @nas.jit(float32=True)
+        def kernel(out, STEP: nas.constexpr, start):
+            out[cuda.grid(1)] = start + STEP
+
+        kernel[1, lambda THREADS: THREADS](out := np.zeros(4), start=1)
+        print(out.tolist())
+    """)
+    assert output == "[4.0, 4.0, 0.0, 0.0]\n"

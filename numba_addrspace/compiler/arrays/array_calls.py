@@ -131,7 +131,7 @@ def _is_ours(function: Any, given: Arguments, is_in_place: bool) -> bool:
         if has_expression or not isinstance(first, types.Array):
             return has_expression
         stock_lacks = first.dtype == bfloat16 or (first.dtype in HALVES and function is np.sum)
-        stock_spills = function in (np.any, np.all) and is_small(known_shape(first))
+        stock_spills = first.layout == "C" and is_small(known_shape(first))  # or tests and raises
         stock_widens = function is np.mean and unit.current().float32
         return (len(given) > 1 and not has_heap) or stock_lacks or stock_spills or stock_widens
     kinds = (types.Array, ArrayExpression) + (types.BaseTuple,) * (not is_elementwise(function))

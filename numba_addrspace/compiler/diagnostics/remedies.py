@@ -80,6 +80,7 @@ _FUNCTIONS = {
     r"builtins\.(str|repr|format|chr|hex|bin)": Remedy(
         "makes a string, which a kernel cannot do", PRINT_APART
     ),
+    r"_?(heapq|bisect|statistics)\..*": Remedy(_ABSENT, DEVICE_FUNCTION),
     r"(scipy|cupyx?|torch|jax|pandas|sklearn|tensorflow)\..*": Remedy(
         _HOST, f"use its counterpart in `math` if there is one; or else {DEVICE_FUNCTION}"
     ),

@@ -285,9 +285,12 @@ class Evaluator:
         if function in (np.prod, np.all):
             return self._fold(shape, [self._number(1, dtype)], lambda k, x: [x * item(k)])[0]
 
+        wants_index = function in (np.argmin, np.argmax)
+
         def step(k: Indices, best: Any, where: Any, position: Any) -> list[Any]:
             x = item(k)
-            is_better = (_EXTREMA[function](x, best) | np.isnan(x)) & ~np.isnan(best)
+            is_better = _EXTREMA[function](x, best) | np.isnan(x)
+            is_better = is_better & ~np.isnan(best) if wants_index else is_better
             return [
                 np.where(is_better, x, best),
                 np.where(is_better, position, where),
@@ -296,7 +299,7 @@ class Evaluator:
 
         zero = self._number(0, types.intp)
         found = self._fold(shape, [item([word(0)] * len(shape)), zero, zero], step)
-        return found[function in (np.argmin, np.argmax)]
+        return found[wants_index]
 
 
 _EXTREMA: dict[Any, Any] = dict.fromkeys([np.min, np.argmin], np.less)

@@ -372,7 +372,7 @@ def store_to_a_tuple(a):
     pair[0] = 1  # here
 
 
-@says("2 items.* index 2|index 2.* 2 items", "index")
+@says("index 2.* tuple of 2", "index")
 def past_the_shape(m):
     m[0, 0] = m.shape[2]  # here
 
@@ -449,14 +449,14 @@ def nonzero(a):
     a[0] = np.nonzero(a)[0][0]  # here
 
 
-@says("`a.copy`", "cuda.local.array")
+@says("run-time size", "cuda.local.array")
 def copy(a):
-    a[0] = a.copy()[1]  # here
+    a.copy()[1] = 0  # here
 
 
-@says("`a.astype`", "cuda.local.array")
+@says("run-time size", "cuda.local.array")
 def astype(a, k):
-    k[0] = a.astype(np.int32)[1]  # here
+    k[:2] = a.astype(np.int32)[:2]  # here
 
 
 @says("list", "cuda.local.array")

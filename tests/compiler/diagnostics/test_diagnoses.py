@@ -33,9 +33,9 @@ def test_a_mistake_gets_its_cause_its_line_and_a_remedy(name):
 
 
 def test_numbas_own_words_are_kept_apart():
-    error = failure_of(mistakes.numpy_random)
+    error = failure_of(mistakes.past_the_shape)
     assert isinstance(error, nas.CompileError)
-    assert "rand" in error.details
+    assert "static-get-item" in error.details
     assert error.details not in str(error)
     copy = pickle.loads(pickle.dumps(error))
     assert (str(copy), copy.details) == (str(error), error.details)
@@ -49,8 +49,8 @@ def test_a_launch_shows_few_frames():
 
 
 def test_a_plain_kernel_keeps_numbas_error():
-    with nas.emulate(), pytest.raises(Exception, match="rand") as caught:
-        cuda.jit(mistakes.numpy_random)[1, 1](np.zeros(1, np.float32))
+    with nas.emulate(), pytest.raises(Exception, match="No implementation") as caught:
+        cuda.jit(mistakes.two_calls_down)[1, 1](np.zeros(1, np.float32), 0.5)
     assert not isinstance(caught.value, nas.CompileError)
 
 
