@@ -101,7 +101,9 @@ def n_body_line(count=65536):
     pos, mass = torch.rand(count, 3, device="cuda"), torch.rand(count, device="cuda")
     kernels = n_body.gravity, scalar_gravity
     results = [torch.empty_like(pos) for _ in kernels]
-    calls = [functools.partial(k[count // 128, 128], pos, mass, acc) for k, acc in zip(kernels, results)]
+    calls = [
+        functools.partial(k[count // 128, 128], pos, mass, acc) for k, acc in zip(kernels, results)
+    ]
     arrays, scalars = in_turn(calls)
     typical = statistics.fmean(np.abs(results[1].cpu().numpy()).flat)
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4 * typical)

@@ -39,7 +39,9 @@ def softmax_kernel(out, x, WIDTH: nas.constexpr, THREADS: nas.constexpr):
 def by_rows(kernel, x, *rest):
     out, width = x.new_empty(x.shape), x.shape[-1]
     if count := x.numel() and x.numel() // width:
-        kernel[count, lambda THREADS: THREADS](out.view(-1, width), x.reshape(-1, width), *rest, width)
+        kernel[count, lambda THREADS: THREADS](
+            out.view(-1, width), x.reshape(-1, width), *rest, width
+        )
     return out
 
 

@@ -14,8 +14,8 @@ from numba_addrspace._numba import numba_ir
 from numba_addrspace._numba.imports import find, require
 
 _Pipeline = find("numba.cuda.core.compiler:CompilerBase")
-_Inferer = require("numba.cuda.core.typeinfer:TypeInferer", "calls typevars")
-_TypeVariable = require("numba.cuda.core.typeinfer:TypeVar", "add_type type var")
+_Inferer = find("numba.cuda.core.typeinfer:TypeInferer")
+_TypeVariable = find("numba.cuda.core.typeinfer:TypeVar")
 _Instruction = find("numba.cuda.core.bytecode:ByteCodeInst")
 _Rejections = require("numba.core.types.functions:_ResolutionFailures", "_failures")
 
@@ -54,7 +54,7 @@ class FailureSite:
             return (self.state.typemap or {}).get
         return {name: variable.type for name, variable in self.inferer.typevars.items()}.get
 
-    def _enter(self, frame: FrameType) -> None:
+    def enter(self, frame: FrameType) -> None:
         names = frame.f_locals
         owner = names.get("self")
         if isinstance(owner, _Inferer):
@@ -117,7 +117,7 @@ def failure_sites(error: BaseException) -> list[FailureSite]:
                 if not sites or sites[-1].state is not owner.state:
                     sites.append(FailureSite(owner.state))
             elif sites:
-                sites[-1]._enter(frame)
+                sites[-1].enter(frame)
         if sites:
             sites[-1].errors.append(cause)
     return sites

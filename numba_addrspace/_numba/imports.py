@@ -48,6 +48,7 @@ NAMES = {
     "cuda_target": "numba.cuda.descriptor:cuda_target",
     "hinted_element": "numba.cuda.cache_hints:_get_element_pointer",
     "impl_ret_borrowed": "numba.cuda.core.imputils:impl_ret_borrowed",
+    "libdevice": "numba.cuda.libdevice",
     "lowering_registry": "numba.cuda.cudaimpl:registry",
     "make_view": "numba.cuda.np.arrayobj:make_view",
     "nvvm_utilities": "numba.cuda.nvvmutils",

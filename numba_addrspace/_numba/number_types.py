@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from numba_addrspace._numba.imports import find, require
+from numba_addrspace._numba.imports import find
 
-VectorType = require(
-    "numba.cuda.vector_types:VectorType", "base_type num_elements user_facing_object"
-)
+VectorType = find("numba.cuda.vector_types:VectorType")
 _BY_NAME = find("numba.cuda.vector_types:vector_types")
 
 

@@ -140,7 +140,12 @@ lower_statement = Seam(_LOWER, "lower_inst", "self inst")
 insert_instruction = Seam("llvmlite.ir:IRBuilder", "_insert", "self instr")
 lower_assignment = Seam(_LOWER, "lower_assign", "self ty inst")
 lower_store = Seam(_LOWER, "lower_setitem", "self target_var index_var value_var signature")
-lower_body = Seam(_LOWER, "lower_function_body", "self", order="settle_doubts unroll_as_requested")
+lower_body = Seam(
+    _LOWER,
+    "lower_function_body",
+    "self",
+    order="note_architecture settle_doubts unroll_as_requested",
+)
 lower_expression = Seam(
     _LOWER,
     "lower_expr",

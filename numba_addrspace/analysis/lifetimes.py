@@ -11,7 +11,7 @@ Then it gets more buffers, and takes one that nothing holds.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from numba import types
@@ -32,6 +32,30 @@ class Placement(NamedTuple):
 
     owners: set[str]  # which copy what they are assigned
     holders: dict[int, set[str]]  # which may still hold an array that the statement made before
+
+
+class _Points(NamedTuple):
+    """A place may point into the buffer of another."""
+
+    place: Place
+    other: Place
+
+    def is_live(self, live: frozenset[str]) -> bool:
+        return self.place.name in live
+
+
+class _Twins(NamedTuple):
+    """Two places may stand for one array, which `owner` has copied."""
+
+    place: Place
+    other: Place
+    owner: str
+
+    def is_live(self, live: frozenset[str]) -> bool:
+        return self.place.name in live and self.other.name in live
+
+
+_Aliases = Facts[_Points | _Twins]
 
 
 class Lifetimes:
@@ -107,7 +131,8 @@ class Lifetimes:
 
     def _families(self) -> list[set[str]]:
         """Return each set of variables among which several new arrays are passed around whole."""
-        body, family_of, origins, unfit = self.body, {}, defaultdict(list), set()
+        body, origins, unfit = self.body, defaultdict(list), set[str]()
+        family_of: dict[str, set[str]] = {}
         for name, assignments in body.assignments.items():
             if not isinstance(held := body.type(assignments[0].target), types.Array):
                 continue
@@ -143,48 +168,53 @@ class Lifetimes:
         """Return the holders, and the owners whose copies could be told from their originals."""
         body, holders, unfit = self.body, defaultdict[int, set[str]](set), set[str]()
 
-        # A fact is (place, buffer, None) if the place may point into that buffer, and
-        # (place, other, owner) if the two would be one array, had that owner not copied it.
-        def step(statement: Statement, facts: Facts[tuple]) -> Facts[tuple]:
+        def step(statement: Statement, facts: _Aliases) -> _Aliases:
             live = self._live_after[id(statement)]
-            operands = {each.name for each in body.operands(statement)}
-            if any(owner for *_, owner in facts):
+            needed = live | {each.name for each in body.operands(statement)}
+            if twins := [f for f in facts if isinstance(f, _Twins) and f.other.name in needed]:
                 written = {each.name for each in body.written(statement)}
-                for place, other, owner in facts:
-                    if owner and place.name in written and other.name in live | operands:
-                        unfit.add(owner)
-            if not isinstance(statement, numba_ir.assign_types):
-                return frozenset(f for f in facts if _is_live(f, live))
-            name, new = statement.target.name, set()
-            kept = {f for f in facts if _is_live(f, (live | operands) - {name})}
-            for place in body.places(statement.target):
-                sources = body.sources(statement, place.part)
-                inherited = {(place, *rest) for at, *rest in facts if at in sources}
-                is_made = place.part in body.new_parts(statement) or body.allocates(statement)
-                if is_made or (name in owners and sources):
-                    held = {at.name for at, buffer, owner in kept if buffer == place and not owner}
-                    if name not in owners:
-                        holders[id(statement)] |= held
-                    elif held & live if sources else held:
-                        unfit.add(name)
-                    if name in owners:
-                        buffers = {buffer for _, buffer, owner in inherited if not owner}
-                        same = {at for at, buffer, owner in kept if buffer in buffers and not owner}
-                        inherited = {f for f in inherited if f[2]} | {
-                            (place, at, name) for at in same
-                        }
-                    inherited.add((place, place, None))
-                inherited = {f for f in inherited if not (f[2] and f[1].name == name)}
-                new |= inherited | {(other, at, owner) for at, other, owner in inherited if owner}
-            return frozenset(f for f in kept | new if _is_live(f, live))
+                unfit.update(f.owner for f in twins if f.place.name in written)
+            if isinstance(statement, numba_ir.assign_types):
+                name, before = statement.target.name, facts
+                facts = frozenset(f for f in before if f.is_live(needed - {name}))
+                for place in body.places(statement.target):
+                    sources = body.sources(statement, place.part)
+                    new = {f._replace(place=place) for f in before if f.place in sources}
+                    is_made = place.part in body.new_parts(statement) or body.allocates(statement)
+                    held = _pointing_into({place}, facts)
+                    if name in owners and (is_made or sources):
+                        if {at.name for at in held} & (live if sources else needed):
+                            unfit.add(name)
+                        new = _copied(place, new, facts)
+                    elif is_made:
+                        holders[id(statement)] |= {at.name for at in held}
+                        new.add(_Points(place, place))
+                    facts = facts.union(_both_ways(new, name))
+            return frozenset(f for f in facts if f.is_live(live))
 
         self._solve(step)
         return holders, unfit
 
 
-def _is_live(fact: tuple, live: frozenset[str]) -> bool:
-    place, other, owner = fact
-    return place.name in live and (not owner or other.name in live)
+def _pointing_into(buffers: set[Place], facts: Iterable[_Points | _Twins]) -> set[Place]:
+    return {f.place for f in facts if isinstance(f, _Points) and f.other in buffers}
+
+
+def _copied(
+    place: Place, inherited: set[_Points | _Twins], facts: _Aliases
+) -> set[_Points | _Twins]:
+    """Return the facts of an owner's copy, given those that it would have had as a pointer."""
+    buffers = {f.other for f in inherited if isinstance(f, _Points)}
+    twins = {_Twins(place, other, place.name) for other in _pointing_into(buffers, facts)}
+    return {_Points(place, place), *twins, *(f for f in inherited if isinstance(f, _Twins))}
+
+
+def _both_ways(new: set[_Points | _Twins], assigned: str) -> Iterator[_Points | _Twins]:
+    for fact in new:
+        if isinstance(fact, _Points):
+            yield fact
+        elif fact.other.name != assigned:  # which has just lost the array that this was about
+            yield from (fact, _Twins(fact.other, fact.place, fact.owner))
 
 
 def _is_movable(held: types.Array) -> bool:

@@ -21,6 +21,8 @@ _HALF = re.compile(r"(add|sub|mul)\.f16 \$0, \$1, \$2;")  # as `ir/sealing.py` w
 
 def contract(function: Routine) -> None:
     """Decide each fusion as libNVVM mostly would."""
+    for block in function.blocks:
+        block.instructions = [each for x in block.instructions for each in _shrunk_draw(x)]
     for value in function.instructions():
         if value.opcode == "fptrunc":
             _shrink(value)
@@ -64,6 +66,24 @@ def _shrink(cast: Node) -> None:
         else:
             return
     cast.become(wide.beside(wide.opcode, "float", *operands))
+
+
+def _shrunk_draw(cast: Node) -> list[Node]:
+    """`cuda.random` makes a `float32` of 53 bits by way of a `float64`, in which nothing rounds."""
+    if (cast.opcode, cast.type) != ("fptrunc", "float") or cast.operands[0].opcode != "fmul":
+        return [cast]
+    converted, scale = cast.operands[0].operands
+    if converted.opcode != "uitofp" or number_of(scale) != 2.0**-53:
+        return [cast]
+    (bits,) = converted.operands
+    if bits.opcode != "lshr" or (bits.operands[1].opcode, bits.operands[1].detail) != (
+        "constant",
+        11,
+    ):
+        return [cast]
+    rounded = cast.beside("uitofp", "float", bits)
+    cast.become(cast.beside("fmul", "float", rounded, constant("float", scale.detail)))
+    return [rounded, cast]
 
 
 def number_of(value: Node) -> float:

@@ -63,6 +63,7 @@ def raise_alignments(function: Routine, given: Mapping[Node, int]) -> None:
     """Give each load and store all the alignment that follows from that of some arguments.
 
     So a packed record's fields load whole. libNVVM would use an argument's only to vectorise.
+    A test of an address's low bits, as a tile's load makes, is decided too.
     """
     known: dict[Node, int] = collections.defaultdict(lambda: 1, given)
     known.update((value, VECTOR_BYTES) for value in function.instructions())
@@ -84,11 +85,15 @@ def raise_alignments(function: Routine, given: Mapping[Node, int]) -> None:
         if value.opcode in ("load", "store"):
             operation, ordering, align = value.detail
             value.detail = operation, ordering, max(align, multiple(*pointers_of(value)))
+        elif value.opcode == "and":
+            x, mask = value.operands
+            if mask.opcode == "constant" and 0 <= mask.detail < multiple(x):
+                value.operands[0] = constant(x.type, 0)
 
 
 def _of_result(value: Node, operands: list[int]) -> int:
     match value.opcode:
-        case "add" | "sub" | "phi" | "sext" | "zext" | "trunc" | "addrspacecast":
+        case "add" | "sub" | "phi" | "sext" | "zext" | "trunc" | "addrspacecast" | "ptrtoint":
             return min(operands)
         case "select":
             return min(operands[1:])

@@ -49,7 +49,7 @@ _HOLDERS = VIEWERS | {
     types.StarArgTuple: _TUPLE,
     types.StarArgUniTuple: _TUPLE,
     types.Optional: _of_one("type"),
-    ByValue: _Holder(lambda t: [t.array], lambda t, parts: ByValue(*parts, t.is_certain)),
+    ByValue: _Holder(lambda t: [t.array], lambda t, parts: ByValue(parts[0], t.is_certain)),
     types.NumpyNdIterType: _of_many("arrays"),
     types.Pair: _Holder(
         lambda t: [t.first_type, t.second_type], lambda t, parts: types.Pair(*parts)
@@ -92,7 +92,7 @@ def by_value_parts(numba_type: types.Type) -> dict[int, ByValue]:
     """Return each array that is returned by value, by its place among all of `memory_in`."""
     if isinstance(numba_type, ByValue):
         return {0: numba_type}
-    found, before = {}, 0
+    found, before = dict[int, ByValue](), 0
     for part in parts(numba_type):
         found |= {before + at: each for at, each in by_value_parts(part).items()}
         before += len(list(memory_in(part)))

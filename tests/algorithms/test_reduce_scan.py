@@ -217,8 +217,6 @@ def fussy(x):
         (lambda: algorithms.make_reduce("f4", lambda a: a), TypeError, "cannot compile"),
         (lambda: algorithms.make_reduce("f4", lambda a, b: fussy(a)), TypeError, "`fussy` has a"),
         (lambda: algorithms.make_reduce("f4", lambda a, b, *, c=1: c), TypeError, "keyword-only"),
-        (lambda: algorithms.make_transform(np.cbrt, "f4"), TypeError, "has no `np.cbrt`"),
-        (lambda: algorithms.make_transform(np.heaviside, "f4", "f4"), TypeError, "has no `np.hea"),
         (lambda: algorithms.make_reduce("i4", lambda a, b: a / b), TypeError, "returns float64"),
         (lambda: algorithms.make_reduce("u1", max, init=256), ValueError, "uint8 cannot hold"),
         (lambda: algorithms.make_reduce("i4", init=0.5), ValueError, "int64 cannot hold"),

@@ -174,6 +174,11 @@ def test_a_log_of_version_2_replays(backend):
     assert replay(SECOND / "launches.jsonl", 1)["out"].tolist() == list(range(7, -1, -1))
 
 
+def test_a_logged_constant_and_a_weak_float_replay(backend):
+    skip_unless_hopper(backend)
+    assert replay(SECOND / "constant.jsonl", 1)["out"].tolist() == [[0.5] * 3] * 2
+
+
 def test_a_logged_variant_replays_and_takes_other_sizes(backend):
     skip_unless_hopper(backend)
     assert replay(SECOND / "variant.jsonl", 1)["out"].tolist() == [0, 3, 6, 0]

@@ -258,7 +258,7 @@ def transposed_shape(a, out):
     nas.copy(cuda.shared.array((4, 3), float32), cuda.shared.array((3, 4), float32))  # here
 
 
-@refused(r"shape \(8,\) into `tile\[...\]`, where the shape is \(5,\)")
+@refused(r"shape \(8,\) into one of shape \(5,\)")
 def short_slice(a, out):
     tile = cuda.shared.array(8, float32)
     nas.block.copy(tile[3:], TABLE)  # here

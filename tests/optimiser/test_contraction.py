@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pytest
 from numba import cuda, float32
+from numba.cuda.random import xoroshiro128p_dtype, xoroshiro128p_uniform_float32
 
 import numba_addrspace as nas
-from tests.optimiser.support import launched, ptx, run, sass
+from tests.optimiser.support import count, launched, ptx, run, sass
 from tests.support import build, launches
 
 FLOATS = np.zeros(4, np.float32)
@@ -119,3 +120,15 @@ def test_a_product_of_halves_says_how_it_rounds_only_beside_a_sum(expression, ex
     exec(f"def kernel(a):\n    x, y = a[0], a[1]\n    {targets} = {expression}", names)
     code = build(names["kernel"], (np.zeros(4, np.float16),)).ptx
     assert {*re.findall(r"\b(?:mul|add|sub)[.\w]*\.f16", code)} == expected
+
+
+@launches
+def test_a_random_float32_has_stocks_bits_and_no_fp64():
+    def draw(out, states):
+        out[cuda.grid(1)] = xoroshiro128p_uniform_float32(states, cuda.grid(1))
+
+    states = np.random.default_rng(0).integers(2**64, size=2048, dtype=np.uint64)
+    arguments = np.zeros(1024, np.float32), states.view(xoroshiro128p_dtype)
+    kernel, (ours, _) = launched(draw, (4, 256), *arguments)
+    np.testing.assert_array_equal(ours, run(cuda.jit(draw), (4, 256), *arguments)[0])
+    assert not count(kernel, r"\.f64")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numba import cuda, float32
 
+import numba_addrspace as nas
 from tests.optimiser.support import count, launched, run, sass
 from tests.support import launches
 from tests.tiers import covering
@@ -60,3 +61,17 @@ def test_a_row_of_a_shared_tile_is_loaded_in_vectors_as_in_stock():
     kernel, (out, *_) = launched(product, (1, (8, 8)), np.zeros_like(a), a, a)
     assert (out == a @ a).all()
     assert sass(kernel).count("LDS.128") == 2
+
+
+@launches
+@pytest.mark.parametrize(("length", "narrow_loads"), [(128, False), (129, True)])
+def test_a_variant_decides_a_tiles_test_of_alignment(length, narrow_loads):
+    def copy_rows(out, a):
+        items, row = cuda.local.array(4, float32), cuda.blockIdx.x
+        nas.block.load(items, a[row], threads=32)
+        nas.block.store(out[row], items, threads=32)
+
+    a = np.arange(3 * length, dtype=np.float32).reshape(3, length)
+    kernel, (out, _) = launched(copy_rows, (3, 32), np.zeros_like(a), a)
+    np.testing.assert_array_equal(out[:, :128], a[:, :128])
+    assert (count(kernel, r"ld\.global") > 1) == narrow_loads

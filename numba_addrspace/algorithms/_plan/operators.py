@@ -30,9 +30,6 @@ def _name_of(op: Any) -> str:
 
 
 def _cannot_call(op: Any) -> TypeError:
-    if isinstance(op, np.ufunc):
-        problem = f"numba-cuda has no `np.{op.__name__}` for kernels"
-        return TypeError(f"{problem}: write it with operators and `math`")
     problem = f"a kernel cannot call {_name_of(op)}, which is a {type(op).__name__}"
     return TypeError(f"{problem}: write the operator with `def` or `lambda`")
 
@@ -78,10 +75,6 @@ class Map(NamedTuple):
             raise TypeError(
                 f"cannot compile {_name_of(function)} for ({listed}): {error}"
             ) from error
-        except KeyError as error:  # numba-cuda types some ufuncs that it cannot lower
-            if not isinstance(missing := error.args[0], np.ufunc):
-                raise
-            raise _cannot_call(missing) from None
         if returned in LONG:
             returned = LONG[returned] if wanted is None else dtypes.scalar(wanted)
         try:

@@ -42,9 +42,8 @@ from numba_addrspace.types.weak import has_double, weak_for
 
 Arguments = Mapping[int | str, types.Type]  # by position or keyword
 
-_METHODS = {each.__name__: each for each in (*functions.REDUCTIONS, np.dot, np.copy, np.clip)}
-_METHODS |= {"min": np.min, "max": np.max, "round": np.round, "astype": np.array}
-_METHODS |= dict.fromkeys(["conj", "conjugate"], np.conjugate)
+_SAME_NAME = "sum prod min max mean any all argmin argmax dot copy clip round conj conjugate"
+_METHODS = {name: getattr(np, name) for name in _SAME_NAME.split()} | {"astype": np.array}
 _ALLOCATING = {np.array, np.copy, np.eye, np.identity}
 _ALLOCATING |= {
     getattr(np, name + like)
@@ -69,9 +68,9 @@ def _type_array_call(
     is_users = unit.current().typed and location_of(inferer.func_ir)
     found = _operands(constraint, typevars, function) if is_users else None
     try:
-        signature = found and _signature(inferer, function, *found)
+        signature = _signature(inferer, function, *found) if found else None
     except UnfitError as error:
-        signature = error.misuse and unit.refuse(error.misuse)
+        signature = unit.refuse(error.misuse) if error.misuse else None
     if not signature:
         return stock(constraint, inferer, typevars, function)
     inferer.add_type(constraint.target, signature.return_type, loc=constraint.loc)
@@ -149,7 +148,7 @@ def _is_extended(context: Any, callee: Any, given: Arguments) -> bool:
     if isinstance(callee, types.BoundFunction):
         templates, args = [callee.template], args[1:]
     else:
-        templates = getattr(callee, "templates", ())
+        templates = getattr(callee, "templates", [])
     return any(
         (code := getattr(definition_of(template), "__code__", None))
         and not is_numbas(code.co_filename)
@@ -170,14 +169,15 @@ def _settled(inferer: Any, held: types.Type, variable: Variable) -> types.Type:
 def _is_from_numpy(inferer: Any, start: Variable) -> bool:
     """Tell whether a `float64` is computed from an array's elements or from an explicit one."""
     pending, seen = [start], {start.name}
+    definition = functools.partial(sole_definition, inferer.func_ir)
     while pending:
         variable = pending.pop()
         held = inferer.typevars[variable.name].type
-        node = sole_definition(inferer.func_ir, variable)
+        node = definition(variable)
         if isinstance(held, types.Array | ArrayExpression | types.NumberClass | types.Record):
             if isinstance(held, types.Record) or has_double(held):
                 return True
-        elif isinstance(evaluate(variable, lambda v, node=node: node), np.inexact):
+        elif isinstance(evaluate(variable, definition), np.inexact):
             return True
         elif isinstance(node, numba_ir.expr_types) and not isinstance(held, types.Integer):
             pending += (new := [each for each in node.list_vars() if each.name not in seen])
@@ -186,7 +186,7 @@ def _is_from_numpy(inferer: Any, start: Variable) -> bool:
 
 
 def _out_of(function: Any, given: Arguments) -> int | str | None:
-    keys = "out", getattr(function, "nin", None)
+    keys: Any = "out", getattr(function, "nin", None)
     return next((key for key in keys if given.get(key, types.none) != types.none), None)
 
 
@@ -268,7 +268,7 @@ def _type_store(
     try:
         _stored_in(view.return_type, value, in_place=False)
     except UnfitError as error:
-        return error.misuse and unit.refuse(error.misuse)
+        return unit.refuse(error.misuse) if error.misuse else None
     return types.none(whole, index, value)
 
 
@@ -307,8 +307,9 @@ def _lists_for_numpy(func_ir: Any) -> Iterator[Any]:
     definition = functools.partial(sole_definition, func_ir)
 
     def displays(variable: Variable) -> Iterator[Any]:
-        node = definition(variable) if variable.is_temp else None
-        if expression(node, "build_list", "build_tuple"):
+        if variable.is_temp and (
+            node := expression(definition(variable), "build_list", "build_tuple")
+        ):
             yield from [node] * (node.op == "build_list")
             for item in node.items:
                 yield from displays(item)

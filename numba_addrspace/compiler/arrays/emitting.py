@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import array_lowering, cgutils, lowering_registry, numba_ir, seams
+from numba_addrspace._numba import array_lowering, cgutils, lowering_registry, seams
 from numba_addrspace._numba.pipeline import lower_plain_call
 from numba_addrspace.analysis.lifetimes import Lifetimes, Placement
 from numba_addrspace.analysis.places import Dataflow, Place, new_parts

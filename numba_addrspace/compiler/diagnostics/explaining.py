@@ -100,8 +100,8 @@ def _with_cause(refusal: Misuse, cause: Exception) -> Misuse:
 
 
 def _is_typed(library: Any) -> bool:
-    modules = getattr(library, "modules", ())
-    return bool(modules) and getattr(specialisation_of(modules[0]), "typed", False)
+    first = next(iter(getattr(library, "modules", ())), None)
+    return getattr(specialisation_of(first), "typed", False)
 
 
 @seams.compile_to_ptx

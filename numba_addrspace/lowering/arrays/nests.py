@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from llvmlite import ir
 
@@ -10,7 +11,7 @@ from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering.core import loops
 from numba_addrspace.types.numpy_types.array_expressions import SMALL
 
-Extent = int | ir.Value
+Extent: TypeAlias = int | ir.Value
 Indices = Sequence[ir.Value]
 _WRITTEN_OUT = 32  # iterations, which then cost libNVVM nothing to unroll
 

@@ -31,7 +31,9 @@ def _lower_print(
         if len(values) > _MOST_VALUES and not any(isinstance(each, _OURS) for each in sig.args):
             return stock(context, function, sig, **kws)(builder, values)  # which warns of it
         line = _Line(context, builder)
-        line.listed("", " ", "\n", sig.args, values)
+        known = getattr(statement_being_lowered(builder), "consts", {}).items()
+        spelled = {n: types.literal(repr(each)) for n, each in known if isinstance(each, bytes)}
+        line.listed("", " ", "\n", [spelled.get(*each) for each in enumerate(sig.args)], values)
         line.flush()
         return context.get_dummy_value()
 
@@ -72,9 +74,7 @@ class _Line:
     def item(self, held: types.Type, value: ir.Value) -> None:
         context, builder = self._context, self._builder
         unpacked = functools.partial(cgutils.unpack_tuple, builder, value)
-        if isinstance(held, types.Bytes):  # a constant, so a null follows it
-            self.add("b'%s'", context.make_helper(builder, held, value).data)
-        elif isinstance(held, types.CharSeq):
+        if isinstance(held, types.CharSeq):
             ended = cgutils.make_anonymous_struct(builder, [value, cgutils.int8_t(0)])
             text = cgutils.alloca_once_value(builder, ended)
             self.add("b'%s'", builder.bitcast(text, cgutils.voidptr_t))
@@ -92,7 +92,7 @@ class _Line:
             template, values = print_item(held, context, builder, value)
             self.add(template, *values)
         else:
-            fix = "print numbers, constant strings, and tuples and arrays of numbers"
+            fix = "print numbers, constant strings and bytes, and tuples and arrays of numbers"
             place = location_of(statement_being_lowered(builder))
             unit.refuse(Misuse(f"cannot print a {held}", fix).at(*filter(None, [place])))
 

@@ -97,11 +97,11 @@ def _take_notes(stock: Callable[..., None], lower: Any) -> None:
     setattr(lower.module, _SPECIALISATION, specialisation)
     seams.lower_statement.attach(lower, _note_and_lower)
     seams.insert_instruction.attach(lower.builder, _note_and_insert)
-    seams.lower_body.attach(lower, _lower_and_note_architecture)
     stock(lower)
 
 
-def _lower_and_note_architecture(stock: Callable[..., Any], lower: Any) -> Any:
+@seams.lower_body
+def _note_architecture(stock: Callable[..., Any], lower: Any) -> Any:
     """A cast can come to depend on it, though typing did not."""
     result, noted = stock(lower), getattr(lower.module, _SPECIALISATION)
     setattr(lower.module, _SPECIALISATION, replace(noted, architecture=unit.current().architecture))

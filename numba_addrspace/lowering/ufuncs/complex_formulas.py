@@ -71,7 +71,8 @@ def _sqrt(z: Any) -> Any:
     minor = np.where(np.isinf(y) | (major == 0), major, abs(z.imag) / (2 * major))
     is_left = z.real < 0
     imaginary = np.copysign(np.where(is_left, major, minor), z.imag)
-    return np.where(is_left, minor, major).plus_i(imaginary)
+    real: Any = np.where(is_left, minor, major)
+    return real.plus_i(imaginary)
 
 
 def _polar(size: Any, angle: Any) -> Any:

@@ -1,7 +1,7 @@
 """NumPy's elementwise functions that are not ufuncs."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba import types
@@ -33,6 +33,7 @@ def _power_of_ten(model: Traced, count: Any) -> Any:
     if not isinstance(count, Traced):
         with np.errstate(over="ignore"):
             return model.constant(np.float64(10) ** count)
+    count = cast(Any, count)
     exact = np.power(10, np.minimum(count, 18)).astype(model.type)  # libdevice's may be an ulp off
     return np.where(count > 18, np.power(10, count.astype(model.type)), exact)
 

@@ -10,7 +10,7 @@ from numba import types
 from numba_addrspace.lowering.core import exact_integers
 from numba_addrspace.lowering.ufuncs.traced import Traced, formula
 
-COMPARISONS = {
+COMPARISONS: dict[np.ufunc, str] = {
     np.less: "<",
     np.less_equal: "<=",
     np.equal: "==",
@@ -86,8 +86,8 @@ def _gcd(x: Traced, y: Traced) -> Traced:
 
 
 @formula("iu", np.lcm)
-def _lcm(x: Traced, y: Traced) -> Traced:
-    divisor: Any = np.gcd(x, y)
+def _lcm(x: Any, y: Any) -> Traced:
+    divisor = np.gcd(x, y)
     return abs(x).emit("udiv", divisor | (divisor == 0).astype(x.type)) * abs(y)
 
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.cuda import libdevice
 
-from numba_addrspace._numba import as_dtype, bfloat16, float16
+from numba_addrspace._numba import as_dtype, bfloat16, float16, libdevice
 from numba_addrspace.lowering.ufuncs.integer_formulas import COMPARISONS, define_instructions
 from numba_addrspace.lowering.ufuncs.traced import Traced, formula
 

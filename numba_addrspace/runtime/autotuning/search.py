@@ -149,4 +149,5 @@ def _is_lost() -> bool:
 
 
 def _gist(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+    first, *rest = str(error).strip().splitlines() or [type(error).__name__]
+    return f"{first} {rest[0].strip()}" if rest and first.endswith(":") else first

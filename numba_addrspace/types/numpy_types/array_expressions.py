@@ -44,8 +44,10 @@ class ArrayExpression(types.Type):
 
 def _arrays_in(operands: Sequence[types.Type]) -> Iterator[types.Array]:
     for each in operands:
-        if isinstance(each, ArrayExpression | types.BaseTuple):
-            yield from _arrays_in(getattr(each, "operands", each))
+        if isinstance(each, ArrayExpression):
+            yield from each.arrays()
+        elif isinstance(each, types.BaseTuple):
+            yield from _arrays_in(each)
         elif isinstance(each, types.Array):
             yield each
 

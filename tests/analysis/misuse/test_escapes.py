@@ -1,4 +1,4 @@
-"""Local arrays that outlive their function, and the lookalikes that do not."""
+"""Local arrays that outlive their function and are too large to copy, and some lookalikes."""
 
 from collections import namedtuple
 
@@ -18,21 +18,21 @@ ESCAPE = "cannot return `mine`, which is in LOCAL memory that ends with its func
 
 @device
 def returns_local():
-    mine = cuda.local.array(4, float32)
+    mine = cuda.local.array(400, float32)
     mine[0] = 1
     return mine  # here
 
 
 @device
 def returns_view():
-    mine = cuda.local.array((2, 2), float32)
+    mine = cuda.local.array((400, 2), float32)
     return mine.T[1]  # here
 
 
 @device
 def returns_nested(a):
-    mine = cuda.local.array(4, float32)
-    return a, Pair(1, mine.reshape(2, 2))  # here
+    mine = cuda.local.array(400, float32)
+    return a, Pair(1, mine.reshape(20, 20))  # here
 
 
 @device

@@ -13,7 +13,8 @@ from numba_addrspace._numba import typeof
 def function_of(body, names, device=lambda f: f, helpers=""):
     scope = {"np": np, "math": math, "cuda": cuda, "nas": nas, "float32": float32, "device": device}
     lines = textwrap.indent(textwrap.dedent(body), "    ")
-    exec(f"{textwrap.dedent(helpers)}\ndef kernel({', '.join(names)}):\n{lines}", scope)
+    source = f"{textwrap.dedent(helpers)}\ndef kernel({', '.join(names)}):\n{lines}"
+    exec(compile(source, "program.py", "exec"), scope)
     return scope["kernel"]
 
 

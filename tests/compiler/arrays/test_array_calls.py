@@ -207,8 +207,7 @@ def test_an_update_of_a_row_stores_it_once():
 def test_an_extension_keeps_its_own_meaning():
     @overload(np.outer)
     def outer(a, b):
-        if a == types.Array(types.int16, 1, "C"):
-            return lambda a, b: 42
+        return (lambda a, b: 42) if a == types.int16[::1] else None
 
     kernel_of("a[0] = np.outer(a, a)", "a", False)[1, 1](a := np.zeros(2, np.int16))
     assert a[0] == 42

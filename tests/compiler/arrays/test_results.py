@@ -52,7 +52,7 @@ IN_REGISTERS = [
     "x, old = u + 0, u * 2\nfor i in range(n): old, x = x, 2 * x - old\nu[:] = x + old",
     "x, old = u + 0, u * 2\nfor i in range(n): x, old = unit(x) - old, x\nu[:] = x + old",
     "x, v = u + 0, u * 2\nfor i in range(n): x, v, _ = step(x, v)\nm[0], m[1] = x, v",
-    "best = u * 0\nfor i in range(n):\n    d = m[i] - u\n    if d[0] > best[0]: best = d\nu[:] = best",
+    "top = u * 0\nfor i in range(n):\n    d = m[i] - u\n    if d[0] > top[0]: top = d\nu[:] = top",
     "x = u * 2 if n else u + 1\nbump(x)\nu[:] = nested(x)",
     "r, s = row_and_sum(m)\nr[0] = 50\nu[:] = s\nm[:, 0] = column(m)",
 ]
@@ -62,7 +62,7 @@ ALIASED = [
     "t = tail(u * 1)\nfor i in range(n):\n    x = m[i] * 2\n    m[i, 1:] = t\n    t = tail(x)",
     "x = u\nfor i in range(n):\n    x[0] += 1\n    x = x[::-1] + m[i]\nm[0] = x",
     "x = same_or_new(u, n > 5)\nx[0] = 50\ny = same_or_new(u, n)\ny[1] = 60\nm[0] = y",
-    "a = b = c = u * 1\nfor i in range(4):\n    a, b, c = b, c, m[i] * 2\n    bump(b)\nu[:] = a + b + c",
+    "a = b = c = u * 1\nfor r in m:\n    a, b, c = b, c, r * 2\n    bump(b)\nu[:] = a + b + c",
     "p = (u * 1, u * 2)\nfor i in range(n): p = (m[i] + 1, p[0])\nu[:] = p[0] - p[1]",
 ]
 

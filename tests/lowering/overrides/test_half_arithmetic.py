@@ -44,7 +44,7 @@ def apply(expressions, *operands, dtype=None, jit=nas.jit, **scope):
     a = np.stack(operands, axis=1)
     out = np.zeros((len(expressions), len(a)), dtype or a.dtype)
     kernel = kernel_of(expressions, ", ".join("xy"[: len(operands)]), **scope)
-    jit(kernel)[-(-len(a) // 256), 256](a, out)
+    jit(kernel)[-(-len(a) // 256), 256](cuda.to_device(a), out)
     return out
 
 

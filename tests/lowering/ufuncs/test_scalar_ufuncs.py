@@ -6,6 +6,7 @@ import pytest
 from numba import cuda, types
 
 import numba_addrspace as nas
+from numba_addrspace import algorithms
 from numba_addrspace._numba import from_dtype
 from numba_addrspace._numba.scalar_types import has_stock_loops
 from tests.support import build, launches
@@ -72,7 +73,9 @@ def calls(ufuncs, x, y):
     """Yield a call of each ufunc that NumPy has for these operands, once for each result."""
     for ufunc in ufuncs:
         exponent = "np.bitwise_and(y, y > 0)" if ufunc is np.power and y.dtype.kind == "i" else "y"
-        call = f"np.{ufunc.__name__}({', '.join(['x', exponent][: ufunc.nin])})"
+        is_undefined = ufunc is np.reciprocal and x.dtype.kind in "iu"  # at 0, in NumPy
+        first = "np.maximum(x, np.equal(x, 0))" if is_undefined else "x"
+        call = f"np.{ufunc.__name__}({', '.join([first, exponent][: ufunc.nin])})"
         try:
             ufunc.resolve_dtypes((x.dtype, y.dtype)[: ufunc.nin] + (None,) * ufunc.nout)
         except TypeError:
@@ -121,7 +124,7 @@ COMPOSITES = [
     "np.where(x == y, x, 1)",
     "np.round(x)",
     "np.round(x, 1)",
-    "np.around(x, decimals=-1)",
+    "np.around(np.where(np.abs(x / 2) < 999, x, 15), decimals=-1)",  # which must not overflow
     "np.isclose(x, y)",
     "np.isclose(x, y, atol=1, equal_nan=True)",
     "np.nan_to_num(x)",
@@ -174,7 +177,7 @@ def test_a_float32_meets_no_float64():
     x = np.zeros(1, "f4")
     expressions = list(calls([np.sqrt, np.exp, np.abs, np.cbrt, np.logaddexp2, np.divmod], x, x))
     kernel = kernel_of([*expressions, "np.round(x, 2)", "np.clip(x, 0, 1)"])
-    assert "f64" not in build(kernel, (x, x, (x,) * (len(expressions) + 2))).ptx
+    assert ".f64" not in build(kernel, (x, x, (x,) * (len(expressions) + 2))).ptx
 
 
 @launches
@@ -194,3 +197,13 @@ def test_a_ufunc_refuses_what_numpys_does():
 
     with pytest.raises(Exception, match="gcd"):
         nas.compile(kernel, (types.float32[::1],), cc=(9, 0))
+
+
+@launches
+@covering(most=2)
+@pytest.mark.parametrize("ufunc", [np.cbrt, np.heaviside, np.logaddexp, np.exp2, np.rint, np.fmod])
+def test_an_algorithm_takes_a_ufunc_or_an_operator_that_calls_one(ufunc):
+    operands = [np.float32([0.5, 2, 7]), np.float32([3, 1, 2])][: ufunc.nin]
+    np.testing.assert_allclose(algorithms.transform(ufunc, *operands), ufunc(*operands), 1e-6)
+    found = algorithms.transform(lambda x: np.sqrt(x * 0.5) + np.abs(-x), x := operands[0])
+    np.testing.assert_allclose(found, np.sqrt(x * 0.5) + x, 1e-6, strict=True)

@@ -146,6 +146,15 @@ def test_version_2_opens(backend):
     assert nas.serialize(interleave)[8] == 1
 
 
+def test_a_stored_constant_weak_float_and_partial_shape_open(backend):
+    skip_unless_hopper(backend)
+    scale = nas.deserialize((SECOND / "constant.blob").read_bytes())
+    scale[1, 4](rows := np.ones((4, 3), np.float32), 1.5)
+    assert (rows == 3).all()
+    with pytest.raises(ValueError, match=r"has the shape \(None, 3\)"):
+        scale[1, 4](np.ones((4, 4), np.float32), 1.5)
+
+
 @pytest.fixture
 def events(monkeypatch):
     """What is queued: the stream of each launch, and each pair of streams that is put in order."""

@@ -7,5 +7,5 @@ Every later release has to open these, so none is ever changed or removed. For a
 from pathlib import Path
 
 FIRST = Path(__file__).with_name("version_1")
-SECOND = FIRST.with_name("version_2")  # only what has bfloat16 or a variant is written in that
+SECOND = FIRST.with_name("version_2")  # only what version 1 cannot say is written in that
 VERSIONS = sorted(kernels.parent for kernels in FIRST.parent.glob("version_*/kernels"))
