@@ -18,7 +18,7 @@ _FOLDABLE_FMA = {"float": "llvm.fma.f32", "double": "llvm.fma.f64"}
 _NEVER_FUSE = "fadd", "fma", "fmul", "fcmp", "fptrunc"  # with an operand that varies
 _PRODUCTS = "fmul", "fdiv", "load", "call"  # or what may turn out to be one
 _COPIES = "phi", "select", "fptrunc"  # libNVVM narrows a product once a constant lets it
-_HALF_SUMS = "add.f16 ", "sub.f16 "
+_HALF_SUMS = "add.f16 ", "sub.f16 ", "add.bf16 ", "sub.bf16 "
 
 
 def fix_rounding(module: Module, function: Routine, literals: Literals, varying: set[Node]) -> None:
@@ -33,8 +33,8 @@ def fix_rounding(module: Module, function: Routine, literals: Literals, varying:
 
     callees = {}
     for value in function.instructions():
-        if sums_halves and value.operation.startswith("mul.f16 "):
-            reference = value.detail.reference.replace("mul.f16", "mul.rn.f16", 1)
+        if sums_halves and value.operation.startswith(("mul.f16 ", "mul.bf16 ")):
+            reference = value.detail.reference.replace("mul.", "mul.rn.", 1)
             value.detail = value.detail._replace(reference=reference)
         if not (name := _ROUNDED.get(value.type, {}).get(value.opcode)):
             continue

@@ -15,7 +15,7 @@ from numba_addrspace._numba import bfloat16, cgutils, float16, lowering_registry
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import is_typed_module
 from numba_addrspace.lowering.ptx import half_precision
-from numba_addrspace.lowering.ptx.half_precision import BITS, MAGNITUDE, SIGN
+from numba_addrspace.lowering.ptx.half_precision import BITS, MAGNITUDE
 from numba_addrspace.types.half_types import HALVES, MOVES, NUMBERS, widened
 
 _ARITHMETIC = {
@@ -25,13 +25,11 @@ _ARITHMETIC = {
 }
 _ON_BITS: dict[Any, Callable[[ir.IRBuilder, ir.Value], ir.Value]] = {
     operator.pos: lambda builder, x: x,
-    operator.neg: lambda builder, x: builder.xor(x, SIGN),
-    abs: lambda builder, x: builder.and_(x, MAGNITUDE),
-    operator.abs: lambda builder, x: builder.and_(x, MAGNITUDE),
     bool: lambda builder, x: cgutils.is_not_null(builder, builder.and_(x, MAGNITUDE)),
 }
-_IN_FLOAT32 = {getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt")}
-_IN_FLOAT32 |= {*filter(callable, vars(math).values())}
+_ON_SIGNS = {operator.neg: "neg", abs: "abs", operator.abs: "abs"}
+_TESTS = {getattr(operator, name.removesuffix("u")): name for name in half_precision.TESTS}
+_IN_FLOAT32 = {*_TESTS, *filter(callable, vars(math).values())}
 
 
 @seams.get_lowering
@@ -49,6 +47,10 @@ def _emitter(context: Any, function: Any, sig: Any) -> Callable[..., ir.Value] |
         return None
     half, *others = sig.args
     is_uniform = isinstance(key, Hashable) and all(given == half for given in others)
+    if is_uniform and half == float16 and key in _TESTS:
+        return lambda builder, x, y: half_precision.compare_float16(builder, _TESTS[key], x, y)
+    if is_uniform and key in _ON_SIGNS:
+        return lambda builder, x: half_precision.with_sign(builder, half, _ON_SIGNS[key], x)
     if key in MOVES or (is_uniform and key in _IN_FLOAT32):
         return functools.partial(_in_float32, context, function, sig)
     if is_uniform and (name := _ARITHMETIC.get(key)):

@@ -3,6 +3,9 @@
 numba-cuda calls C++ for these, which NVRTC must compile and our optimiser cannot read.
 """
 
+import functools
+import math
+
 from llvmlite import ir
 from numba import types
 
@@ -12,6 +15,7 @@ from numba_addrspace.lowering.ptx.primitives import HostBuilder, Primitive, prim
 
 BITS = ir.IntType(16)
 SIGN, MAGNITUDE = BITS(-0x8000), BITS(0x7FFF)
+TESTS = {"lt": "<", "le": "<=", "eq": "==", "neu": "!=", "ge": ">=", "gt": ">"}
 
 _WORD, _FLOAT, _DOUBLE = ir.IntType(32), ir.FloatType(), ir.DoubleType()
 _FLOAT_DIGITS = 24
@@ -51,13 +55,42 @@ def arithmetic(
     builder: ir.IRBuilder, half: types.Type, operation: str, x: ir.Value, y: ir.Value
 ) -> ir.Value:
     """Do "add", "sub", "mul" or "div". `float32` is so much wider that two roundings equal one."""
-    if operation != "div" and half == float16:
-        return _FLOAT16_OPERATIONS[operation](builder, BITS, x, y)
-    if operation != "div" and architecture() >= (8, 0):  # only sm_90 has `add` and `mul`
+    if operation != "div" and (half == float16 or architecture() >= (9, 0)):
+        return _OPERATIONS[operation, _suffix(half)](builder, BITS, x, y)
+    if operation != "div" and architecture() >= (8, 0):
         terms = {"add": (x, _ONE, y), "sub": (y, _MINUS_ONE, x), "mul": (x, y, _MINUS_ZERO)}
         return _bfloat16_fma(builder, BITS, *terms[operation])
     wide = widen(builder, half, x), widen(builder, half, y)
+    if operation == "div" and half != float16:
+        return narrow(builder, half, _near_quotient(builder, *wide))
     return narrow(builder, half, getattr(builder, f"f{operation}")(*wide))
+
+
+def _suffix(half: types.Type) -> str:
+    return "f16" if half == float16 else "bf16"
+
+
+def _near_quotient(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    """No quotient of 8-bit numbers is so near a tie that two ulps of `float32` could matter."""
+    is_huge = builder.fcmp_ordered(">=", builder.fmul(y, y), _FLOAT(math.inf))  # or it would give 0
+    scale = builder.select(is_huge, _FLOAT(0.25), _FLOAT(1))
+    return builder.fmul(_divide_roughly(builder, _FLOAT, x, builder.fmul(y, scale)), scale)
+
+
+def with_sign(builder: ir.IRBuilder, half: types.Type, operation: str, x: ir.Value) -> ir.Value:
+    """Do "neg" or "abs"."""
+    if half == float16:
+        return _SIGN_OPERATIONS[operation](builder, BITS, x)
+    return _change_sign(operation, builder, x)
+
+
+def _change_sign(operation: str, builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    return builder.xor(x, SIGN) if operation == "neg" else builder.and_(x, MAGNITUDE)
+
+
+def compare_float16(builder: ir.IRBuilder, test: str, x: ir.Value, y: ir.Value) -> ir.Value:
+    """Do one of `TESTS`, which have PTX's names."""
+    return cgutils.is_not_null(builder, _compare_float16(builder, BITS, x, y, test=test))
 
 
 # To round twice can be wrong, unless the first rounding is to odd: it cuts digits off, and sets the
@@ -100,17 +133,32 @@ def _to_bfloat16(host: HostBuilder, x: ir.Value, *, width: str) -> ir.Value:
     return host.to_half("bf16", x)
 
 
-def _float16_operation(name: str) -> Primitive:
+def _operation(name: str, suffix: str) -> Primitive:
     # With no `.rn`, a product may be fused into a sum. optimiser/contraction.py decides where.
-    @primitive(f"{name}.f16 $0, $1, $2;", "=h,h,h")
+    @primitive(f"{name}.{suffix} $0, $1, $2;", "=h,h,h")
     def operation(host: HostBuilder, *operands: ir.Value) -> ir.Value:
-        wide = (host.from_half("f16", bits) for bits in operands)
-        return host.to_half("f16", getattr(host, f"f{name}")(*wide))
+        wide = (host.from_half(suffix, bits) for bits in operands)
+        return host.to_half(suffix, getattr(host, f"f{name}")(*wide))
 
     return operation
 
 
-_FLOAT16_OPERATIONS = {name: _float16_operation(name) for name in ("add", "sub", "mul")}
+_OPERATIONS = {(n, s): _operation(n, s) for n in ("add", "sub", "mul") for s in ("f16", "bf16")}
+_SIGN_OPERATIONS = {
+    name: primitive(f"{name}.f16 $0, $1;", "=h,h")(functools.partial(_change_sign, name))
+    for name in ("neg", "abs")
+}
+
+
+@primitive("{{ .reg .pred p; setp.{test}.f16 p, $1, $2; selp.b16 $0, 1, 0, p; }}", "=h,h,h")
+def _compare_float16(host: HostBuilder, *operands: ir.Value, test: str) -> ir.Value:
+    compare = host.fcmp_unordered if test == "neu" else host.fcmp_ordered
+    return host.zext(compare(TESTS[test], *(host.from_half("f16", x) for x in operands)), BITS)
+
+
+@primitive("div.approx.f32 $0, $1, $2;", "=f,f,f")
+def _divide_roughly(host: HostBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    return host.fdiv(x, y)
 
 
 @primitive("fma.rn.bf16 $0, $1, $2, $3;", "=h,h,h,h")

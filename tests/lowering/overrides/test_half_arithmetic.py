@@ -121,6 +121,13 @@ def test_a_helper_that_rounds_is_compiled_for_each_architecture():
     assert found == [True, False, True]
 
 
+@launches
+def test_each_quotient_of_bfloat16_is_rounded_as_numpy_does():
+    x, y = pairs([*range(128, 256), 3e38, 2.0**126, 1e-38, 1e20, 0, np.inf], BFLOAT16)
+    is_normal = ~(abs(x.astype("f8") / y.astype("f8")) < 2.0**-126)
+    check({"x / y": (x / y)[is_normal]}, x[is_normal], y[is_normal])
+
+
 def nearest_bfloat16(n):
     unit = 2 ** max(abs(n).bit_length() - 8, 0)
     return round(Fraction(n, unit)) * unit

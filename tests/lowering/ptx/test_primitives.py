@@ -55,7 +55,9 @@ def matches(a):
 
 
 def multiplies_halves(a, b):
-    a[0], b[0] = b[0] * b[0], a[0] * a[0] + a[0] - a[0]
+    x, y = a[0], b[0]
+    a[0] = (y * y + y - y) / (y / y)
+    b[0] = abs(-x) * x + x - x if x > -x else x
 
 
 def test_every_primitive_runs_in_the_emulator(monkeypatch):
@@ -64,7 +66,7 @@ def test_every_primitive_runs_in_the_emulator(monkeypatch):
     code = build(asks_for_spaces, (a, counts, False)).llvm + build(moves_data, (line,)).llvm
     code += build(matches, (masks := np.zeros(32, np.uint32),)).llvm
     halves = np.float16([3]), np.array([2], ml_dtypes.bfloat16)
-    code += build(multiplies_halves, halves).llvm
+    code += "".join(build(multiplies_halves, halves, cc=cc).llvm for cc in ((8, 0), (9, 0)))
     assert [p.template for p in PRIMITIVES if not re.search(p.pattern, code)] == []
 
     with nas.emulate():
