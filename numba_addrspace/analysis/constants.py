@@ -25,7 +25,16 @@ _PURE_FUNCTIONS: tuple[Any, ...] = (abs, bool, divmod, int, len, max, min, range
 _PURE_FUNCTIONS += (math.ceil, math.floor, math.gcd, math.log2, math.sqrt, float, pow)
 _PURE_FUNCTIONS += (math.cos, math.exp, math.log, math.log10, math.pow, math.sin, math.tan)
 _FOR_PYTHON_ALONE = (math.comb, math.isqrt, math.lcm, math.prod, np.dtype, np.issubdtype)
-_TESTS = (operator.eq, operator.ne, operator.is_, operator.is_not, operator.contains, np.issubdtype)
+_TESTS: tuple[Any, ...] = (
+    operator.eq,
+    operator.ne,
+    operator.is_,
+    operator.is_not,
+    operator.contains,
+    np.issubdtype,
+)
+_TESTS += (bool, operator.not_)
+_INT64 = range(-(2**63), 2**63)
 _OPERANDS = (numbers.Real, np.bool_, str, tuple, np.ndarray, enum.Enum, type(None), np.dtype)
 
 
@@ -54,7 +63,9 @@ def evaluate(
             value = _expression(node, of) if value is UNKNOWN else value
             if expression(node, "unary"):  # which Numba does before it widens
                 value = _as_held(value, type_of(node.value))
-            values[operand.name] = _as_held(value, type_of(operand))
+            may_wrap = expression(node, "binop", "inplace_binop", "unary") and not type_of(operand)
+            is_lost = may_wrap and type(value) is int and value not in _INT64
+            values[operand.name] = UNKNOWN if is_lost else _as_held(value, type_of(operand))
         if values[operand.name] is UNKNOWN or _may_change(values[operand.name]):
             raise _NotConstantError
         return values[operand.name]
@@ -139,10 +150,34 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
         operands = comparable(operands)
     if not all(isinstance(x, _OPERANDS) or (function in _TESTS and _is_name(x)) for x in operands):
         raise _NotConstantError
+    if _may_differ(function, operands):
+        raise _NotConstantError
     try:  # a kernel widens NumPy's small integers, where NumPy would let them wrap
-        return function(*(int(x) if isinstance(x, np.integer) else x for x in operands))
+        result = function(*(int(x) if isinstance(x, np.integer) else x for x in operands))
+        is_unsigned = all(isinstance(x, np.unsignedinteger) for x in operands)
+        return (
+            np.uint64(result % 2**64)
+            if is_unsigned and _is_arithmetic(function, result)
+            else result
+        )
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise _NotConstantError from None  # type inference reports it, with the line
+
+
+def _is_arithmetic(function: Any, result: Any) -> bool:
+    return type(result) is int and getattr(operator, function.__name__, None) is function
+
+
+def _may_differ(function: Any, operands: tuple[Any, ...]) -> bool:
+    """Tell whether a kernel computes this by other rules than Python's."""
+    if len(operands) != 2:
+        return False
+    are_integers = all(isinstance(x, numbers.Integral) for x in operands)
+    if are_integers and function in (pow, operator.pow, operator.lshift):
+        return not 0 <= operands[1] < 64
+    if are_integers:  # which meet as floats, or with the wrong sign
+        return any(int(x) not in _INT64 for x in operands) and len(set(map(type, operands))) > 1
+    return any(isinstance(x, np.float16 | np.float32) for x in operands)
 
 
 def _is_name(value: Any) -> bool:

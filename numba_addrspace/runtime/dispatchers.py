@@ -149,7 +149,8 @@ class _WithKeywords(_Bracketed):
     @opaque
     def __call__(self, *args: Any, **keywords: Any) -> None:
         dispatcher = self.dispatcher
-        if keywords or len(args) < dispatcher.__code__.co_argcount:
+        code = dispatcher.__code__
+        if keywords or len(args) < code.co_argcount + code.co_kwonlyargcount:
             args = dispatcher._addrspace_in_order(args, keywords)
         return dispatcher.call(args, self)
 

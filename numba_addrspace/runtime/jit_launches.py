@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import cuda, types
 
-from numba_addrspace._numba import CUDADispatcher, PerformanceWarning, from_dtype, typeof
+from numba_addrspace._numba import PerformanceWarning, from_dtype, typeof
 from numba_addrspace._numba.dispatcher import can_compile, has_own_type, kernel_for, of_type
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, typed_constant
@@ -29,17 +29,11 @@ from numba_addrspace.runtime.stock_launches import (
     launch_as_stock,
 )
 from numba_addrspace.types.dtypes import element_type
+from numba_addrspace.types.half_types import NUMBERS
 from numba_addrspace.types.weak import has_weak, weak_for
 
-_PASSABLE: tuple[type, ...] = (
-    types.Array,
-    types.Record,
-    types.Number,
-    types.Boolean,
-    types.EnumMember,
-    types.CPointer,
-)
-_PASSABLE += (types.NPDatetime, types.NPTimedelta)
+_IN_MEMORY = types.Array, types.Record, types.CPointer
+_PASSABLE = *_IN_MEMORY, *NUMBERS, types.EnumMember, types.NPDatetime, types.NPTimedelta
 
 
 def require_a_device() -> None:
@@ -100,11 +94,8 @@ def can_only_be_constant(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(can_only_be_constant, value))
     is_symbol = value is None or type(value) is str or element_type(value) is not None
-    return is_symbol or (
-        callable(value)
-        and not is_array(value)
-        and (isinstance(value, CUDADispatcher) or not has_own_type(value))
-    )
+    is_function = isinstance(value, type) or hasattr(value, "py_func") or not has_own_type(value)
+    return is_symbol or (callable(value) and is_function and not is_array(value))
 
 
 def _typed_as(name: str, value: Any) -> Any:

@@ -23,7 +23,7 @@ OUTSIDE = {path: text for path, text in SOURCES.items() if path not in INSIDE}
 
 OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_make", "_replace"}
 # A data model has `_fields` too, so only these modules may read a named tuple's.
-READ_FIELDS = "conflicts", "constexpr", "flow", "freezing", "schema", "spelling"
+READ_FIELDS = "conflicts", "flow", "freezing", "schema", "spelling"
 # Of Python and PyTorch.
 OF_OTHERS = {"_C", "_SimpleCData", "_cuda_getCurrentRawStream", "_getframe"}
 OF_OTHERS |= {"_torchdynamo_disable"}

@@ -13,7 +13,15 @@ from numba_addrspace.compiler.constants.spelling import canonical, spelling
 from numba_addrspace.types.weak import PYTHON_FLOAT
 
 
-class constexpr(types.Omitted):  # noqa: N801, since users write it as they do `float32`
+class _Refreshing(type(types.Omitted)):  # type: ignore[misc]
+    def __call__(cls, value: Any) -> Any:
+        """Numba interns types. The function in an earlier one may capture other values by now."""
+        interned = super().__call__(value)
+        interned.refresh(value)
+        return interned
+
+
+class constexpr(types.Omitted, metaclass=_Refreshing):  # noqa: N801, since users write it as they do `float32`
     """In `def kernel(a, TILE: nas.constexpr)`, `TILE` is a constant, as a global would be.
 
     It may be a number, a string, a dtype, a function or a tuple of those. Each value is compiled on
@@ -21,8 +29,12 @@ class constexpr(types.Omitted):  # noqa: N801, since users write it as they do `
     """
 
     def __init__(self, value: Any) -> None:
-        self.text, self._constant = spelling(value), canonical(value)
+        self.text = spelling(value)
         types.Opaque.__init__(self, f"constexpr({self.text})")
+
+    def refresh(self, value: Any) -> None:
+        """Stand for this one among all the values that have its text."""
+        self._constant = canonical(value)
 
     @property
     def value(self) -> Any:
@@ -43,17 +55,17 @@ class constexpr(types.Omitted):  # noqa: N801, since users write it as they do `
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The disk cache only compares types, and a function might not unpickle."""
-        return (_spelled, (self.text,)) if _has_function(self.value) else (constexpr, (self.value,))
+        return (constexpr, (self.value,)) if _pickles(self.value) else (_spelled, (self.text,))
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-def _has_function(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return hasattr(value, "_fields") or any(map(_has_function, value))
-    return not isinstance(value, types.Type | int | float | complex | str | bytes | None)
+def _pickles(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_pickles, value))
+    return isinstance(value, types.Type | int | float | complex | str | bytes | None)
 
 
 def _spelled(text: str) -> constexpr:
@@ -83,7 +95,8 @@ def constant_parameters(function: Any) -> dict[int, str]:
             hint = function.__globals__.get(hint, hint.rpartition(".")[2])
         return hint is constexpr or (isinstance(hint, str) and hint == "constexpr")
 
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return {n: name for n, name in enumerate(names) if is_constant(hints.get(name))}
 
 

@@ -19,18 +19,19 @@ from numba_addrspace._numba.templates import type_of
 from numba_addrspace.types.dtypes import element_type
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
-_INTEGERS = {np.dtype(code).type for code in np.typecodes["AllInteger"]}
-_LIBRARIES = {"numba", "numba_addrspace", "numpy", "ml_dtypes", "_operator"}
-_LIBRARIES |= {"builtins", "cmath", "math", "operator"}
+_INTEGERS = {np.dtype(code).type for code in np.typecodes["Integer"]}  # the signed ones
+_LIBRARIES = {"builtins", "cmath", "math", "operator", "_operator"}
+_LIBRARIES |= {"numba", "numba_addrspace", "numpy", "ml_dtypes"}
 _UNREADABLE = object()  # is `seen` if a function holds an object that no text can stand for
-_OPTIONS = "fastmath", "debug", "wraparound", "int32", "float32", "strict"
+_INHERITED = "wraparound", "int32", "float32"  # for which False is not the same as unset
+_OPTIONS = "fastmath", "debug", *_INHERITED, "strict"
 
-# As Numba does, we read a function's globals once.
-_functions: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+# The digest and the text that each function last had.
+_functions: WeakKeyDictionary[Any, tuple[str, str]] = WeakKeyDictionary()
 
 
 def canonical(value: Any) -> Any:
-    """Return `value` with its integers as Python's, and its dtypes as Numba's."""
+    """Return `value` with its signed integers as Python's, and its dtypes as Numba's."""
     if isinstance(value, tuple):
         return getattr(type(value), "_make", tuple)(map(canonical, value))
     if isinstance(value, np.bool_ | np.str_) or type(value) in _INTEGERS:
@@ -57,7 +58,7 @@ def spelling(value: Any) -> str:
         return name
     raise TypeError(
         f"a constexpr is a number, a string, a dtype, a function or a tuple of those, not "
-        f"{'an' if (kind := type(value).__name__)[0] in 'aeiouAEIOU' else 'a'} {kind}"
+        f"a value of type {type(value).__name__}"
     )
 
 
@@ -78,11 +79,13 @@ def _function(given: Any) -> str | None:
     """Return its name, and a digest of all that it does. Failing that, it equals only itself."""
     if not (inspect.isfunction(getattr(given, "py_func", given)) or type_of(given)):
         return None
-    if given not in _functions:
+    # A device function's globals are frozen, as ever in Numba. A plain one's are read each time.
+    if given not in _functions or inspect.isfunction(given):
         digest = likeness(given, seen := list[Any]())
-        digest = uuid.uuid4().hex if _UNREADABLE in seen else digest
-        _functions[given] = f"{getattr(given, '__name__', 'function')}#{digest}"
-    return _functions[given]
+        if _functions.get(given, (None,))[0] != digest:
+            unique = uuid.uuid4().hex if _UNREADABLE in seen else digest
+            _functions[given] = digest, f"{getattr(given, '__name__', 'function')}#{unique}"
+    return _functions[given][1]
 
 
 def likeness(function: Any, seen: list[Any] | None = None) -> str:
@@ -130,7 +133,7 @@ def _definition(given: Any, seen: list[Any]) -> str:
         return type(given).__name__
     holders = [options, *(each._asdict() for each in options.values() if hasattr(each, "_asdict"))]
     chosen = [(name, each[name]) for each in holders for name in _OPTIONS if name in each]
-    chosen = [(name, on) for name, on in chosen if on is not None and (on or name in _OPTIONS[2:5])]
+    chosen = [(name, on) for name, on in chosen if on is not None and (on or name in _INHERITED)]
     signatures = [] if can_compile(given) else given.nopython_signatures
     names = tuple(sorted(_names_in(function.__code__)))
     found = tuple(

@@ -8,14 +8,17 @@ from typing import Any
 
 from numba import types
 
-from numba_addrspace._numba import numba_ir
+from numba_addrspace._numba import CoreTypingError, TypingError, numba_ir
 from numba_addrspace._numba.dispatcher import can_compile
 from numba_addrspace.analysis.statements import expression
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.evidence import Evidence
-from numba_addrspace.compiler.diagnostics.wording import listed, nearest, noun, one
+from numba_addrspace.compiler.diagnostics.wording import counted, listed, nearest, noun, one
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.types import Misuse
+from numba_addrspace.types.half_types import widened
+from numba_addrspace.types.numpy_types.array_expressions import is_array_like
+from numba_addrspace.types.weak import as_single
 
 _SYMBOLS = {
     getattr(operator, name): symbol
@@ -93,7 +96,7 @@ def operation(failure: Evidence) -> Misuse | None:
         fix = "take one item of the tuple, as in a.shape[0]"
     elif _has(given, types.Complex):
         fix = "use its .real, its .imag or its abs()"
-    elif _has(given, types.Float) and symbol in _ON_FLOATS:
+    elif _has(list(map(as_single, map(widened, given))), types.Float) and symbol in _ON_FLOATS:
         fix = _ON_FLOATS[symbol]
     else:
         fix = "convert the operands to numbers of one type"
@@ -110,6 +113,12 @@ def call(failure: Evidence) -> Misuse | None:
             fix = "index it with brackets, as in a[i]"
         return Misuse(f"{failure.subject(node.func)} cannot be called", fix)
 
+    if failure.body.function(node) is bool and any(
+        is_array_like(failure.body.type(x)) for x in node.args
+    ):
+        fix = "index the array to get one element, or use .any() or .all()"
+        return Misuse(f"{failure.subject(node.args[0])} cannot be a condition", fix)
+
     name, qualified = _callee(failure, node), failure.qualified_name(node.func)
     if remedy := remedies.for_function(qualified):
         return Misuse(f"{name} {remedy.problem}", remedy.fix)
@@ -123,9 +132,13 @@ def call(failure: Evidence) -> Misuse | None:
     arguments = [*node.args, *(variable for _, variable in node.kws)]
     given = list(map(failure.body.type, arguments))
     problem = f"{name} cannot take {listed(map(failure.subject, arguments))}"
+    if not arguments:
+        problem = f"{name} cannot be called like this"
     if isinstance(failure.root, NotImplementedError | KeyError):  # typed, but with no lowering
         problem = f"{name} is not available in a kernel for {listed(map(one, given))}"
-    elif hasattr(failure.root, "msg") and not _NO_REASON.search(failure.reason):
+    elif isinstance(failure.root, TypingError | CoreTypingError) and not _NO_REASON.search(
+        failure.reason
+    ):
         problem += f": {failure.reason}"
     return Misuse(problem, _for_arguments(failure, node, qualified, given))
 
@@ -162,11 +175,16 @@ def _for_arguments(failure: Evidence, node: Any, qualified: str, given: list[Any
         return f"pass ({') or ('.join(taken)}), or drop its signature so that it takes any types"
     if space_allocated_by(failure.body.function(node), typed_only=False) is not None:
         return "give it a constant shape and a dtype, such as np.float32 or numba.int32"
+    if module.endswith("atomic") and len(given) > 2 and isinstance(given[0], types.Array):
+        index = counted(given[0].ndim, "index", "indices in a tuple")
+        return f"give it {index}, and {one(given[0].dtype)}"
     if module.endswith("atomic"):
         return "give it the array, the index and the value apart, as in cuda.atomic.add(a, i, 1)"
     if found := hint(given):
         return found
-    if qualified == "numpy.reshape":
+    if _has(given, types.Array) and re.fullmatch(r"numba\..*\.(ld|st)[a-z]{2}", qualified):
+        return "use nas.load or nas.store with `cache=`, which take any dtype"
+    if qualified in ("numpy.reshape", "numpy.ravel"):
         return "reshape only a contiguous array, or compute the index by hand"
     if module == "math" and _has(given, types.Complex):
         return "use the function of cmath for a complex number"

@@ -31,6 +31,7 @@ from numba_addrspace.types.errors import CompileError, ShortTraceback
 _DIAGNOSES: list[Callable[[Evidence], Misuse | None]] = [
     function_diagnoses.recursion,
     function_diagnoses.parameters,
+    function_diagnoses.raising,
     function_diagnoses.unassigned,
     item_diagnoses.expression_of_arrays,
     function_diagnoses.two_types,

@@ -74,11 +74,30 @@ def syntax(failure: Evidence) -> Misuse | None:
     return None
 
 
+def raising(failure: Evidence) -> Misuse | None:
+    """An exception whose arguments vary."""
+    if "return_dynamic_user_exc" in failure.reason:
+        fix = "give it a constant message, and print the value first if you need it"
+        return Misuse("in a kernel, an exception cannot carry a variable", fix)
+    return None
+
+
 def unassigned(failure: Evidence) -> Misuse | None:
     """A variable that is read before it has a value."""
     if isinstance(failure.root, NotDefinedError):
         problem = f"`{failure.root.name}` is read before it has a value"
         return Misuse(problem, "assign to it first; a kernel cannot update a global")
+    if unset := re.search(r"Type of variable '(\w+)[.\d]*' cannot be determined", failure.reason):
+        readers = (
+            s
+            for name, each in failure.body.readers.items()
+            for s in each
+            if name.partition(".")[0] == unset[1]
+        )
+        fix = "give it one in each branch; a constant may have ruled out those that do"
+        return Misuse(
+            f"`{unset[1]}` has no value here", fix, places=_from(next(readers, None), failure)
+        )
     return None
 
 

@@ -11,7 +11,9 @@ from numba_addrspace.compiler.diagnostics.call_diagnoses import hint
 from numba_addrspace.compiler.diagnostics.evidence import Evidence
 from numba_addrspace.compiler.diagnostics.wording import counted, listed, nearest, noun, one
 from numba_addrspace.types import Misuse
+from numba_addrspace.types.half_types import NUMBERS
 from numba_addrspace.types.numpy_types.array_expressions import KEEP, ArrayExpression
+from numba_addrspace.types.weak import Weak
 
 _DISPLAYS = {"build_list": "list", "build_map": "dict", "build_set": "set"}
 _STORES = numba_ir.setitem_types + numba_ir.staticsetitem_types
@@ -35,10 +37,15 @@ def container(failure: Evidence) -> Misuse | None:
 
 def expression_of_arrays(failure: Evidence) -> Misuse | None:
     """An expression of run-time size, where only an array will do."""
-    operands = failure.operands()
+    operands, call = failure.operands(), failure.node("call")
     if isinstance(failure.statement, _STORES):
         operands = [failure.statement.target]
-    elif failure.node("binop", "unary", "inplace_binop"):
+    elif access := failure.node("getitem", "static_getitem"):
+        operands = [access.value]
+    elif failure.node("binop", "unary", "inplace_binop") or (call and (
+        failure.body.function(call) is bool
+        or remedies.for_function(failure.qualified_name(call.func))
+    )):
         return None
     for each in operands:
         if isinstance(failure.body.held(each), ArrayExpression):
@@ -104,7 +111,7 @@ def _index(failure: Evidence, array: Variable, index: Any) -> Misuse | None:
     ndim, name = failure.body.type(array).ndim, failure.spelled(array) or "the array"
     items = list(index) if isinstance(index, types.BaseTuple) else [index]
     for each in items:
-        if isinstance(each, types.Array):
+        if isinstance(each, types.Array | ArrayExpression):
             return Misuse(
                 f"cannot index {name} with {one(each)}: the result {remedies.NO_HEAP}",
                 "loop over the indices or the mask, and take one element at a time",
@@ -125,7 +132,7 @@ def _index(failure: Evidence, array: Variable, index: Any) -> Misuse | None:
 
 def _not_an_integer(name: str, index: Any) -> Misuse:
     fix = hint([index]) or "use an integer"
-    if isinstance(index, types.Number | types.Boolean):
+    if isinstance(index, (*NUMBERS, Weak)):
         fix = "convert it with int(...), or divide with //; in a kernel math.floor gives a float"
     return Misuse(f"an index of {name} must be an integer, and this is {one(index)}", fix)
 

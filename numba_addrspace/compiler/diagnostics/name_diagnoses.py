@@ -11,6 +11,7 @@ from numba import cuda, types
 from numba_addrspace._numba import CUDADispatcher, numba_ir
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.statements import Variable, expression
+from numba_addrspace.compiler.constants.constexpr import constant_parameters
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.evidence import Evidence, name_of
 from numba_addrspace.compiler.diagnostics.wording import listed, nearest
@@ -39,7 +40,8 @@ def global_value(failure: Evidence) -> Misuse | None:
 def _undefined(failure: Evidence, name: str) -> Misuse | None:
     code = failure.function.__code__
     known = [*code.co_varnames, *code.co_freevars, *failure.function.__globals__, *vars(builtins)]
-    if f"name '{name}' is not defined" not in failure.text:
+    is_constant = name in constant_parameters(failure.function).values()
+    if is_constant or f"name '{name}' is not defined" not in failure.text:
         return None
     modules = {"cuda": cuda, "math": math, "np": np}
     exact = (f"{alias}.{name}" for alias, module in modules.items() if name in dir(module))
@@ -73,7 +75,7 @@ def _unusable(name: str, value: Any) -> Misuse:
         case list() | set() | range():
             fix = "make it a tuple or a NumPy array"
         case tuple():
-            fix = "put only numbers, arrays and tuples of those in it"
+            fix = "put only numbers, arrays and tuples of those in it, or index it with constants"
         case _ if callable(value):
             return Misuse(f"{name} {remedies.UNAVAILABLE.problem}", remedies.UNAVAILABLE.fix)
         case _:

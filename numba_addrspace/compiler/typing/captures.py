@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import cuda, types
 
 from numba_addrspace._numba import seams
 from numba_addrspace.compiler import mlir
@@ -43,6 +43,17 @@ def _in_this_mode(stock_type: types.Type, value: Any, is_users: bool = True) -> 
     return weak_if_pythons(found, value) if function.float32 and is_users else found
 
 
+def _type_of_stub(context: Any, value: Any) -> types.Type | None:
+    """Stock knows a function such as `cuda.atomic.add` only as an attribute of `cuda`."""
+    if not isinstance(value, type):
+        return None
+    owner, held = cuda, types.Module(cuda)
+    for name in value.__qualname__.split("."):
+        owner = getattr(owner, name, None)
+        held = owner and held and context.resolve_getattr(held, name)
+    return held if owner is value and isinstance(held, types.Function) else None
+
+
 @seams.infer_constant
 def _constant(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, value: Any) -> None:
     stock(inferer, inst, target, value)
@@ -54,6 +65,9 @@ def _constant(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, 
 def _global(stock: Callable[..., None], inferer: Any, inst: Any, target: Any, name: Any) -> None:
     variable = inferer.typevars[target.name]
     undecided = not variable.locked
+    if unit.current().typed and (stub := _type_of_stub(inferer.context, name.value)):
+        inferer.lock_type(target.name, stub, loc=inst.loc)
+        return
     stock(inferer, inst, target, name)
     if undecided and (unit.current().typed or isinstance(name.value, Constant)):
         variable.type = _locate(variable.type, name.value)

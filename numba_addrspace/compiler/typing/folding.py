@@ -15,6 +15,7 @@ from numba_addrspace._numba.templates import type_of
 from numba_addrspace.analysis.constants import UNKNOWN, evaluate, sole_definition
 from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
+from numba_addrspace.compiler.constants.spelling import spelling
 from numba_addrspace.compiler.typing.captures import Constant
 from numba_addrspace.device import cast, const, is_in, shared
 from numba_addrspace.device.allocation import space_allocated_by
@@ -32,7 +33,7 @@ class Folder:
 
     def __init__(self, func_ir: Any, value_of: Callable[[Variable], Any]) -> None:
         self.func_ir, self.value_of = func_ir, value_of
-        self.folded: list[tuple[Variable, Any]] = []  # those whose readers now have a constant
+        self.folded: list[Variable] = []  # those whose readers now have a constant
 
     def arguments_in(self, block: Any) -> Iterator[tuple[Statement, int, str, Any]]:
         """Yield the call, position, name and value of each argument that has to be folded."""
@@ -51,8 +52,11 @@ class Folder:
     ) -> None:
         """Pass a call one of the `arguments_in` its block."""
         call, given = statement.value, argument(statement.value, position, name)
-        self.folded.append((given, self.value_of(given)))
-        label = getattr(sole_definition(self.func_ir, given), "__dict__", {}).get("name", "table")
+        self.folded.append(given)
+        node = sole_definition(self.func_ir, given)
+        label = getattr(node, "__dict__", {}).get("name", "table")
+        if isinstance(node, numba_ir.global_types + numba_ir.freevar_types) and given.is_temp:
+            node.value = _for_kernels(node.value) if inspect.isfunction(node.value) else node.value
         constant = self._define(block, value, statement, label)
         if position < len(call.args):
             call.args = [constant if i == position else v for i, v in enumerate(call.args)]
@@ -61,7 +65,7 @@ class Folder:
 
     def fold_statement(self, statement: Statement, value: Any) -> None:
         """Give an assignment the value that it is known to have."""
-        self.folded.append((statement.target, value))
+        self.folded.append(statement.target)
         node = constant_node(statement.target.name, value, statement.loc)
         replace_value(self.func_ir, statement, node)
 
@@ -111,9 +115,10 @@ def _for_kernels(value: Any) -> Any:
     if not inspect.isfunction(value) or type_of(value):
         return element_type(value) or value
     # It is kept on the function, which a table could not let go of. `wraps` copies attributes.
-    if getattr(vars(value).get(_COMPILED), "py_func", None) is not value:
-        vars(value)[_COMPILED] = cuda.jit(value, device=True)
-    return vars(value)[_COMPILED]
+    text, compiled = vars(value).get(_COMPILED, (None, None))
+    if text != spelling(value) or compiled.py_func is not value:
+        vars(value)[_COMPILED] = spelling(value), cuda.jit(value, device=True)
+    return vars(value)[_COMPILED][1]
 
 
 def _constant_parameters(function: object) -> list[tuple[int, str, Conversion]]:

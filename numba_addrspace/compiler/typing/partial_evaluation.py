@@ -140,7 +140,7 @@ def _fold_types(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
     if not function.typed:
         return stock(inference, state)
 
-    relied_on: list[tuple[_Knowledge, list[tuple[Variable, Any]]]] = []
+    relied_on: list[tuple[_Knowledge, list[Variable]]] = []
     while True:
         inferers = vars(func_ir)[_INFERER] = list[Any]()
         try:
@@ -173,17 +173,17 @@ def _fold_floats(known: _Knowledge) -> None:
                 folder.fold_statement(statement, float(value) if is_rounded else value)
 
 
-def _confirm(known: _Knowledge, folded: list[tuple[Variable, Any]], type_of: TypeOf) -> None:
+def _confirm(known: _Knowledge, folded: list[Variable], type_of: TypeOf) -> None:
     """In a loop, a variable's type may lose a fact after we have used it."""
     known.with_types(type_of)
-    for variable, _ in folded:
+    for variable in folded:
         if known.value(variable) is UNKNOWN:
             problem = f"`{known.spell(variable)}` must be a constant, and a loop changes it"
             fix = "give each shape a variable of its own"
             unit.refuse(Misuse(problem, fix).at(Location(variable.loc.filename, variable.loc.line)))
 
 
-def _evaluate(known: _Knowledge) -> list[tuple[Variable, Any]]:
+def _evaluate(known: _Knowledge) -> list[Variable]:
     """Fold all that has to be, and return the variables whose values that took."""
     func_ir = known.func_ir
     folder = Folder(func_ir, known.value)
@@ -196,7 +196,7 @@ def _evaluate(known: _Knowledge) -> list[tuple[Variable, Any]]:
         branch = block.terminator
         test = known.value(branch.cond) if isinstance(branch, numba_ir.branch_types) else UNKNOWN
         if isinstance(test, bool):
-            folder.folded.append((branch.cond, test))
+            folder.folded.append(branch.cond)
             block.body[-1] = numba_ir.Jump(branch.truebr if test else branch.falsebr, branch.loc)
     if folder.folded:
         _drop_unreachable(func_ir)
@@ -241,14 +241,15 @@ def _drop_unreachable(func_ir: Any) -> None:
 
 
 def _drop_unread(known: _Knowledge) -> None:
-    """What led up to a constant need not type, once nothing reads it."""
+    """A symbol, or what led up to a constant, need not type, once nothing reads it."""
     now = Body(known.func_ir, lambda name: None)
     readers = {name: len(statements) for name, statements in now.readers.items()}
     unread = [name for name in now.assignments if name not in readers]
     dropped = set()
     for name in unread:
         first, *others = now.assignments[name]
-        if others or not name.startswith("$") or known.value(first.target) is UNKNOWN:
+        value = known.value(first.target)
+        if others or value is UNKNOWN or not (name.startswith("$") or _is_symbolic(value)):
             continue
         dropped.add(id(first))
         for operand in now.operands(first):

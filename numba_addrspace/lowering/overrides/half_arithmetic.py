@@ -124,7 +124,7 @@ def _constant(context: Any, builder: ir.IRBuilder, half: types.Type, value: Any)
         dtype = np.float16 if half == float16 else ml_dtypes.bfloat16
         return BITS(int(np.array(value, dtype).view(np.int16)))
     if half == bfloat16:
-        raise NotImplementedError
+        raise NotImplementedError  # as stock does, so that a plain kernel's error stays
     return BITS(value)
 
 

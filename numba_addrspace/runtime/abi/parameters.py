@@ -51,6 +51,8 @@ class Parameter(NamedTuple):
             return "QQqqQ" + "qq" * self.ndim  # see `words_of_array`
         if self.dtype.kind == "c":
             return self.dtype.char.lower() * 2 + "ff" * self.weak
+        if self.dtype == BFLOAT16:
+            return "H"
         own = {"m": "q", "M": "q", "V": "Q"}.get(self.dtype.kind, self.dtype.char)
         return own + "f" * self.weak
 
@@ -103,14 +105,15 @@ class Parameter(NamedTuple):
         """Return a scalar argument as NumPy's scalar of this dtype. Only floats may round."""
         value = value.value if isinstance(value, enum.Enum) else value
         value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
-        kinds = {"b": "biu", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}.get(self.dtype.kind)
-        kind = "i" if type(value) is int else np.isscalar(value) and np.asarray(value).dtype.kind
-        if not kind or kind not in (kinds or self.dtype.kind):
+        own = _kind(self.dtype)
+        kinds = {"b": "biu", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}.get(own)
+        kind = "i" if type(value) is int else np.isscalar(value) and _kind(np.asarray(value).dtype)
+        if not kind or kind not in (kinds or own):
             problem = f"`{self.name}` must be a scalar of {self.dtype}"
             raise TypeError(f"{problem}, and is of type {type(value).__name__}")
         try:
             held = np.array(value).astype(self.dtype)[()]
-            if self.dtype.kind in "fc" or _is_exact(held, value):
+            if own in "fc" or _is_exact(held, value):
                 return held
         except OverflowError:
             pass
@@ -118,11 +121,15 @@ class Parameter(NamedTuple):
 
     def words_of(self, scalar: Any) -> Sequence[Any]:
         """Return the `fields` of what `convert` has given."""
-        if scalar.dtype.kind in "mM":
-            return [scalar.view(np.int64)]
+        if scalar.dtype.kind in "mM" or scalar.dtype == BFLOAT16:
+            return [np.asarray(scalar).view(self.fields)[()]]
         words = [scalar.real, scalar.imag] if scalar.dtype.kind == "c" else [scalar]
         with np.errstate(over="ignore"):
             return [*words, *map(np.float32, words)] if self.weak else words
+
+
+def _kind(dtype: np.dtype) -> str:
+    return "f" if dtype == BFLOAT16 else dtype.kind
 
 
 def _holds(dtype: np.dtype, integer: Any) -> bool:
@@ -181,7 +188,7 @@ def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
         dtype = BFLOAT16 if element == bfloat16 else as_dtype(element)
     except (NoLoweringError, TypeError):
         dtype = np.dtype(object)
-    if dtype.hasobject or not (is_array or dtype.kind in SCALAR_KINDS or dtype.names):
+    if dtype.hasobject or not (is_array or _kind(dtype) in SCALAR_KINDS or dtype.names):
         raise TypeError(f"`{name}` is of type {plain}, which only numba-cuda can pass")
     if is_array:
         promised = Facts.of(declared)[1:]
@@ -224,7 +231,7 @@ def scalars_of(parameters: Sequence[Parameter], values: Mapping[str, Any]) -> di
 def check_parameter(parameter: Parameter) -> None:
     """Refuse fields that do not go together."""
     name, dtype, ndim, _, _, shape, alignment, _, weak = parameter
-    if not is_storable(dtype) or (ndim is None and dtype.kind not in SCALAR_KINDS):
+    if not is_storable(dtype) or (ndim is None and _kind(dtype) not in SCALAR_KINDS):
         raise ValueError(f"`{name}` is {'a scalar' if ndim is None else 'an array'} of {dtype}")
     if weak and (ndim is not None or dtype.char not in "dD"):
         raise ValueError(f"`{name}` is weak, and is no scalar of float64 or complex128")

@@ -81,10 +81,10 @@ class Search:
     def _time(self, number: int, rehearsal: Rehearsal) -> None:
         if number not in self._times:  # the first launch also loads the code
             self._times[number] = [min(rehearsal.times(2))]
-        elif (count := int(_MICROSECONDS // max(self._times[number][0], 1))) or len(
-            self._times[number]
-        ) < 2:
-            self._times[number] += rehearsal.times(min(max(count, 1), _MOST_LAUNCHES))
+            return
+        count = min(int(_MICROSECONDS // max(self._times[number][0], 1)), _MOST_LAUNCHES)
+        if count or len(self._times[number]) < 2:  # a slow one is timed only twice
+            self._times[number] += rehearsal.times(max(count, 1))
 
     @contextlib.contextmanager
     def _call(self, number: int) -> Iterator[KernelCall]:

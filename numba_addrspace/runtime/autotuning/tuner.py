@@ -16,13 +16,19 @@ from numba_addrspace.compiler.constants.constexpr import constant_parameters, ty
 from numba_addrspace.compiler.constants.spelling import likeness
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.runtime.autotuning.choices import Choice, kind_of, portable_kind_of, size_class
-from numba_addrspace.runtime.autotuning.combinations import Combinations, bracketed, described
+from numba_addrspace.runtime.autotuning.combinations import (
+    Combination,
+    Combinations,
+    bracketed,
+    described,
+)
 from numba_addrspace.runtime.autotuning.search import Search
 from numba_addrspace.runtime.backend.devices import Device, entered
 from numba_addrspace.runtime.backend.driver_calls import checked
 from numba_addrspace.runtime.dynamo import opaque, untraced
 from numba_addrspace.runtime.jit_launches import require_a_device
 from numba_addrspace.runtime.launch.kernel_calls import KernelCall
+from numba_addrspace.types import EmulationError
 
 _FORALL_THREADS = 256
 _one_at_a_time = threading.RLock()  # or the trials of two kernels would slow each other
@@ -97,11 +103,23 @@ class _Tuner:
             args = combinations.given_in_order(args, keywords)
         place = "emulator" if launches.is_emulating() else self._gpu_for(brackets[2], args)
         kind = place, self._size_of(brackets), *map(operator.call, self._kinds, args)
+        best = self._best(kind, brackets, args)
+        try:
+            self._configure(*bracketed(brackets, best))(*combinations.arguments(args, best))
+        except (ValueError, EmulationError) as error:
+            if not str(error).startswith("cannot launch"):
+                raise
+            # The choice was made for another size of its class. Nothing has run.
+            grid, block, _, shared_bytes = bracketed(brackets, best)
+            exact = str((grid, block, shared_bytes))
+            best = self._best((kind, exact), brackets, args, exact)
+            self._configure(*bracketed(brackets, best))(*combinations.arguments(args, best))
+
+    def _best(self, kind: Hashable, *launch: Any) -> Combination:
         if not (choice := self._by_kind.get(kind)):
             with _one_at_a_time:
-                choice = self._by_kind[kind] = self._choose(brackets, args)
-        best = choice.best
-        self._configure(*bracketed(brackets, best))(*combinations.arguments(args, best))
+                choice = self._by_kind[kind] = self._choose(*launch)
+        return choice.best
 
     def _call_with(self, stream: Any, args: tuple[Any, ...]) -> KernelCall:
         given = dict(zip(self._combinations.given, args, strict=True))
@@ -118,7 +136,7 @@ class _Tuner:
         except Exception:  # which the search will report, if no other combination does better
             return None
 
-    def _choose(self, brackets: tuple[Any, ...], args: tuple[Any, ...]) -> Choice:
+    def _choose(self, brackets: tuple[Any, ...], args: tuple[Any, ...], exact: str = "") -> Choice:
         combinations = self._combinations
         combinations.check_names(brackets)
         call = self._call_with(brackets[2], args)
@@ -129,7 +147,7 @@ class _Tuner:
         launch = f"{combinations.name}({', '.join(kinds)})"
         values = list(map(described, combinations.all))
         key = f"autotune {_kind_of(call.device)} {likeness(self._for_trials)} {values} {launch}"
-        key += f" {self._size_of(brackets)}"
+        key += f" {self._size_of(brackets)} {exact}"
         if key not in self._by_key:
             search = Search(self._for_trials, combinations, brackets, args)
             choice: Choice | None

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -101,6 +102,9 @@ def guard_constant(argument: Object, value: Any) -> None:
     elif type(value) in (bool, int, str):
         argument.require_type(type(value))
         argument.require_equal(value)
+    elif inspect.isfunction(value):  # whose globals may have changed
+        argument.require_type(type(value))
+        argument.code.call(spelling, argument).require_equal(spelling(value))
     else:
         with argument.code.unless(argument, argument.code.object(value)):
             argument.require_type(type(value))

@@ -235,8 +235,8 @@ def test_a_variable_is_refused_for_a_constant():
 @pytest.mark.parametrize(
     ("constants", "keywords", "message"),
     [
-        ([[4]], {}, "`n` is a constant, and a constexpr is a number, .* not a list"),
-        ([A], {}, "`n` is a constant, .* not a ndarray"),
+        ([[4]], {}, "`n` is a constant, and a constexpr is a number, .* of type list"),
+        ([A], {}, "`n` is a constant, .* of type ndarray"),
         ([4], {"n": 4}, "reverse is given `n` twice"),
         ([], {"m": 4}, "reverse has no parameter `m`"),
     ],
@@ -338,3 +338,64 @@ def test_the_disk_cache_goes_by_what_a_function_does(tmp_path):
     (tmp_path / "program.py").write_text(CACHED)
     printed = [python(tmp_path / "program.py", k).stdout.strip() for k in (5, 5, 7)]
     assert printed == ["10 15 0", "10 15 2", "14 21 0"]
+
+
+def stored(kernel, *constants, dtype=float, **keywords):
+    kernel[1, 1](out := np.zeros(1, dtype), *constants, **keywords)
+    return out[0]
+
+
+@launches
+def test_a_plain_function_is_taken_with_what_it_captures_now():
+    @nas.jit
+    def kernel(out, f):
+        out[0] = f(1)
+
+    def scaled(x):
+        return x * factor
+
+    for dtype in "f8", "f4":
+        for factor in 2, 3, 4, 2:
+            assert stored(kernel, lambda x: x * factor, dtype=dtype) == factor  # noqa: B023
+            out = cuda.to_device(np.zeros(1, dtype))
+            kernel[1, 1](out, scaled)
+            assert out.copy_to_host()[0] == factor
+
+
+@launches
+@pytest.mark.parametrize(
+    "value", [2, np.uint64(2), np.uint64(2**63 + 1), np.float32(0.1)], ids=repr
+)
+def test_a_constant_computes_and_branches_as_a_variable_does(value):
+    def body(out, n):
+        out[0] = np.uint64(2**63 + 5) % n
+        out[1] = 1 if n * 6364136223846793005 < 0 else 2
+        out[2] = 1 if n**-1 > 0 else 2
+        out[3] = 1 if n - n - n > 0 else 2
+        out[4] = 1 if n * 1 == 0.1 else 2
+
+    results = np.zeros((2, 5))
+    nas.jit(body)[1, 1](results[0], value)
+    body.__annotations__["n"] = nas.constexpr
+    nas.jit(body)[1, 1](results[1], value)
+    np.testing.assert_array_equal(*results)
+
+
+def halved(x):
+    return x / 2
+
+
+@launches
+def test_functions_in_tuples_in_tests_and_of_cuda():
+    @cuda.jit(device=True)
+    def apply(f: nas.constexpr, x):
+        return f(x)
+
+    @nas.jit
+    def kernel(out, update, pair, last: nas.constexpr = None, *, n: nas.constexpr = 1):
+        x = apply(halved, pair[0](16.0) + pair[1](0.0))
+        update(out, 0, last(x) * n if last else x)
+
+    pair = math.sqrt, math.exp
+    assert stored(kernel, cuda.atomic.add, pair) == 2.5
+    assert stored(kernel, cuda.atomic.sub, pair, math.floor, n=3) == -6

@@ -881,3 +881,36 @@ def calls_c(x):
 @says("`elsewhere`", "link=")
 def not_linked(a):
     a[0] = calls_c(a[0])  # here
+
+
+@says("cannot carry a variable", "constant message")
+def exception_with_a_variable(n):
+    raise ValueError("bad", n)  # here
+
+
+@says("cannot be a condition", r"\.any\(\)")
+def array_as_a_condition(a):
+    if a > 0:  # here
+        a[0] = 1
+
+
+@says("cannot index `a`", "mask")
+def masked(a):
+    a[0] = a[a > 0][0]  # here
+
+
+@says("`cuda.atomic.add`", "2 indices")
+def atomic_with_too_few_indices(m):
+    cuda.atomic.add(m, 0, 1)  # here
+
+
+@device
+def chosen(how: nas.constexpr):
+    if how == "a":
+        x = 1
+    return x  # here
+
+
+@says("`x` has no value", "each branch")
+def no_branch_is_left(a):
+    a[0] = chosen("c")  # here

@@ -356,3 +356,20 @@ def test_values_are_those_of_a_plain_kernel(half):
     expressions += ["max(x, y)", "x * 0.1", "int32(x)", "uint16(x)", "int64(x)", "math.sqrt(x)"]
     ours, stocks = (apply(expressions, x, y, dtype="f8", jit=jit) for jit in (nas.jit, cuda.jit))
     np.testing.assert_array_equal(ours, stocks)
+
+
+@launches
+@halves
+def test_a_half_is_a_scalar_argument(half, tmp_path):
+    @nas.jit
+    def kernel(out, x, pair):
+        out[0] = x * pair[0]
+
+    out = cuda.to_device(np.zeros(1))
+    for value in 1.5, 2.5, -3:
+        kernel[1, 1](out, half(value), (half(2), 1))
+        assert out.copy_to_host()[0] == 2 * value
+    with nas.record(log := tmp_path / "log.jsonl"):
+        nas.deserialize(nas.serialize(kernel))[1, 1](out, 0.25, (4, 1))
+    assert out.copy_to_host()[0] == 1
+    assert '"value":"0.25"' in log.read_text()

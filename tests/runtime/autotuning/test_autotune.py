@@ -218,7 +218,7 @@ def test_pytorch_captures_and_compiles_it(torch, tmp_path, monkeypatch):
         ({}, "needs values to try"),
         ({"each": 4}, "takes a list of values for each, not 4"),
         ({"each": []}, "no values for each"),
-        ({"each": [[1]]}, "`each` is a constant, and .* not a list"),
+        ({"each": [[1]]}, "`each` is a constant, and .* of type list"),
         ({"each": range(10**12)}, "and the limit is 1024"),
     ],
 )
@@ -240,3 +240,16 @@ def test_bad_uses():
             tuned_add_one()[lambda EACH: 1, 1](a)
         with pytest.raises(TypeError, match="`eahc`, which is no parameter of add_one"):
             nas.autotune(each=[1], eahc=[2])(nas.jit(add_one))[1, 1](a)
+
+
+def test_a_choice_that_another_size_cannot_launch_is_made_again(backend):
+    @nas.autotune(ROWS=[48, 8])
+    @nas.jit
+    def kernel(out, ROWS: nas.constexpr):
+        cuda.shared.array(0, float32)[0] = 1
+        out[0] += 1
+
+    for n in 600, 1000, 1000:
+        kernel[1, 1, 0, lambda ROWS, n=n: ROWS * n * 8](out := np.zeros(n))
+        assert out[0] == 1
+    assert kernel.choices[-1].best == {"ROWS": 8}
