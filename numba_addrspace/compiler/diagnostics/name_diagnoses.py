@@ -11,7 +11,6 @@ from numba import cuda, types
 from numba_addrspace._numba import CUDADispatcher, numba_ir
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.statements import Variable, expression
-from numba_addrspace.compiler.constants.constexpr import constant_parameters
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.evidence import Evidence, name_of
 from numba_addrspace.compiler.diagnostics.wording import listed, nearest
@@ -40,7 +39,7 @@ def global_value(failure: Evidence) -> Misuse | None:
 def _undefined(failure: Evidence, name: str) -> Misuse | None:
     code = failure.function.__code__
     known = [*code.co_varnames, *code.co_freevars, *failure.function.__globals__, *vars(builtins)]
-    is_constant = name in constant_parameters(failure.function).values()
+    is_constant = name in inspect.signature(failure.function).parameters
     if is_constant or f"name '{name}' is not defined" not in failure.text:
         return None
     modules = {"cuda": cuda, "math": math, "np": np}

@@ -210,7 +210,8 @@ def _is_for_the_compiler(known: _Knowledge, statement: Statement) -> bool:
     node = statement.value
     if not isinstance(node, numba_ir.expr_types) or node.op in ("build_tuple", "exhaust_iter"):
         return False
-    if (value := known.value(statement.target)) is UNKNOWN or inspect.isbuiltin(value):
+    value = known.value(statement.target)
+    if value is UNKNOWN or (inspect.isbuiltin(value) and node.op == "getattr"):  # a method
         return False
     operands = [known.value(operand) for operand in node.list_vars()]
     if node.op == "call":
