@@ -38,7 +38,9 @@ resolve_function = Seam(
 resolve_getattr = Seam(
     _TYPING, "resolve_getattr", "self typ attr", order="weak_attribute array_attribute attribute"
 )
-resolve_setitem = Seam(_TYPING, "resolve_setitem", "self target index value")
+resolve_setitem = Seam(
+    _TYPING, "resolve_setitem", "self target index value", order="store_weak type_store"
+)
 resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")

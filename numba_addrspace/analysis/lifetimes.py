@@ -176,12 +176,12 @@ class Lifetimes:
                 unfit.update(f.owner for f in twins if f.place.name in written)
             if isinstance(statement, numba_ir.assign_types):
                 name, before = statement.target.name, facts
-                facts = frozenset(f for f in before if f.is_live(needed - {name}))
+                others = facts = frozenset(f for f in before if f.is_live(needed - {name}))
                 for place in body.places(statement.target):
                     sources = body.sources(statement, place.part)
                     new = {f._replace(place=place) for f in before if f.place in sources}
                     is_made = place.part in body.new_parts(statement) or body.allocates(statement)
-                    held = _pointing_into({place}, facts)
+                    held = _pointing_into({place}, others)
                     if name in owners and (is_made or sources):
                         if {at.name for at in held} & (live if sources else needed):
                             unfit.add(name)
@@ -236,6 +236,8 @@ def _reads_any(expressions: list[ArrayExpression], written: frozenset[AddressSpa
 
 
 def _stale(name: str | None) -> Misuse:
-    problem = f"{f'`{name}`' if name else 'this'} has a run-time size, so it is computed only here"
+    problem = (
+        f"{f'`{name}`' if name else 'this'} is not small and static, so it is computed only here"
+    )
     cause = "a store or a barrier since it was written may have changed its operands"
     return Misuse(f"{problem}, and {cause}", f"use it before that, or {KEEP}")

@@ -76,15 +76,23 @@ class Dataflow(Body):
         if isinstance(signature, ArrayCall):
             return Place(node.lhs.name) if expression(node, "inplace_binop") else None
         given = [place for each in self.operands(assignment) for place in self.places(each)]
-        if item := expression(node, "static_getitem"):
+        if item := expression(node, "static_getitem", "getattr"):
             whole = self.type(item.value)
-            if isinstance(whole, types.BaseTuple) and isinstance(item.index, int):
-                before = sum(len(list(memory_in(each))) for each in list(whole)[: item.index])
-                is_plain = len(given) == len(self.memory(item.value)) and self.memory(
-                    assignment.target
-                )
-                return Place(item.value.name, before + part) if is_plain else None
+            index = item.index if item.op == "static_getitem" else None
+            if (
+                item.op == "getattr"
+                and isinstance(whole, types.BaseNamedTuple)
+                and item.attr in whole.fields
+            ):
+                index = whole.fields.index(item.attr)
+            if not (isinstance(whole, types.BaseTuple) and isinstance(index, int)):
+                return None
+            before = sum(len(list(memory_in(each))) for each in list(whole)[:index])
+            is_plain = self.memory(item.value) and self.memory(assignment.target)
+            return Place(item.value.name, before + part) if is_plain else None
         is_in_order = isinstance(node, numba_ir.var_types) or expression(node, *_IN_ORDER)
+        if call := expression(node, "call"):
+            is_in_order = self._is_named_tuple(call) and not call.kws
         is_whole = is_in_order and len(given) == len(self.places(assignment.target))
         return given[part] if is_whole else None
 
@@ -118,11 +126,14 @@ class Dataflow(Body):
     def _stored(self, statement: Statement) -> list[Variable]:
         return [use.variable for use in uses(self, statement) if use.operation in _WRITES]
 
+    def _is_named_tuple(self, call: Any) -> bool:
+        return isinstance(self.type(call.func), types.NamedTupleClass)
+
     def _only_reads(self, statement: Statement) -> bool:
         function = self.function(statement.value)
         if isinstance(self.type(statement.value.func), types.BoundFunction):
             return getattr(self.definition(statement.value.func), "attr", "") in _READING_METHODS
-        return any(function is reader for reader in _READERS)
+        return self._is_named_tuple(statement.value) or any(function is f for f in _READERS)
 
     def spaces_written(self, statement: Statement) -> frozenset[AddressSpace]:
         """Return where memory may have changed after a statement. `GENERIC` is anywhere."""

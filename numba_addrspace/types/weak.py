@@ -44,8 +44,8 @@ PYTHON_FLOAT = Weak("weak float", types.float32, types.float64)
 PYTHON_COMPLEX = Weak("weak complex", types.complex64, types.complex128)
 _BY_DOUBLE = {weak.double: weak for weak in (PYTHON_FLOAT, PYTHON_COMPLEX)}
 
-_POWERS = {*and_in_place("pow"), pow}
-_ARITHMETIC = {*and_in_place("add sub mul truediv floordiv mod"), *_POWERS, divmod, min, max}
+POWERS = {*and_in_place("pow"), pow}
+_ARITHMETIC = {*and_in_place("add sub mul truediv floordiv mod"), *POWERS, divmod, min, max}
 _ARITHMETIC |= {getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt")}
 _ARITHMETIC |= {operator.neg, operator.pos, operator.abs, abs, round, float, complex, cuda.selp}
 _ARITHMETIC |= {f for module in (math, cmath) for f in vars(module).values() if callable(f)}
@@ -89,10 +89,9 @@ def has_weak(*given: types.Type) -> bool:
 
 def has_double(*given: types.Type) -> bool:
     """Tell whether any of these is or holds a `float64` or a `complex128` of the user's."""
-    elements = (getattr(each, "dtype", getattr(each, "base_type", each)) for each in given)
-    return any(each in _BY_DOUBLE for each in elements) or any(
-        has_double(*parts(each)) for each in given
-    )
+    held = [each for each in given if isinstance(each, types.Type)]  # and not a constant index
+    elements = (getattr(each, "dtype", getattr(each, "base_type", each)) for each in held)
+    return any(each in _BY_DOUBLE for each in elements) or any(has_double(*parts(t)) for t in held)
 
 
 def is_arithmetic(function: Any, operands: Sequence[types.Type]) -> bool:
@@ -114,7 +113,7 @@ def converted(
 ) -> tuple[types.Type, ...]:
     """Return the operands of arithmetic in the precision of `real`, which integers become."""
     kept, settled = _COUNTS.get(function), as_single if real == types.float32 else as_double
-    if function in _POWERS and isinstance(operands[-1], types.IntegerLiteral):
+    if function in POWERS and isinstance(operands[-1], types.IntegerLiteral):
         kept = 1  # which is multiplied out
     return tuple(
         real if isinstance(each, types.Integer | types.Boolean) and n != kept else settled(each)

@@ -16,7 +16,7 @@ from numba import types
 from numba_addrspace._numba import AbstractTemplate, bfloat16, cuda_target, numba_ir, seams, typeof
 from numba_addrspace._numba.scalar_types import declare, has_stock_loops
 from numba_addrspace._numba.templates import definition_of
-from numba_addrspace.analysis.constants import UNKNOWN, evaluate, sole_definition
+from numba_addrspace.analysis.constants import evaluate, sole_definition
 from numba_addrspace.analysis.statements import Variable, expression
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import is_numbas, location_of
@@ -106,8 +106,11 @@ def _signature(
     if function is len or function is operator.getitem:
         return _look_into(function, given)
     is_in_place = function in functions.IN_PLACE
-    function = functions.IN_PLACE.get(function) or functions.OPERATORS.get(function, function)
-    if not _is_ours(function, given, is_in_place) or _is_extended(inferer.context, callee, given):
+    if ufunc := functions.IN_PLACE.get(function) or functions.OPERATORS.get(function):
+        function, is_ours = ufunc, any(map(is_array_like, given.values()))
+    else:
+        is_ours = _is_ours(function, given)
+    if not is_ours or _is_extended(inferer.context, callee, given):
         return None
     settled = {
         key: _settled(inferer, each, variables[key]) if key in variables else each
@@ -120,25 +123,31 @@ def _signature(
     return ArrayCall(result, list(given.values()), found, sources, out)
 
 
-def _is_ours(function: Any, given: Arguments, is_in_place: bool) -> bool:
-    has_expression = any(isinstance(each, ArrayExpression) for each in given.values())
-    has_heap = cuda_target.target_context.enable_nrt
+def _is_ours(function: Any, given: Arguments) -> bool:
+    """Tell whether we lower a call of one of NumPy's functions."""
+    first, has_heap = next(iter(given.values()), None), cuda_target.target_context.enable_nrt
+    if any(isinstance(each, ArrayExpression) for each in given.values()):
+        return True
     if function in _ALLOCATING:
-        return has_expression or not has_heap
-    if function in (*functions.REDUCTIONS, np.amin, np.amax):
-        first = next(iter(given.values()), None)
-        if has_expression or not isinstance(first, types.Array):
-            return has_expression
-        stock_lacks = first.dtype == bfloat16 or (first.dtype in HALVES and function is np.sum)
-        stock_spills = first.layout == "C" and is_small(known_shape(first))  # or tests and raises
-        stock_widens = function is np.mean and unit.current().float32
-        return (len(given) > 1 and not has_heap) or stock_lacks or stock_spills or stock_widens
-    kinds = (types.Array, ArrayExpression) + (types.BaseTuple,) * (not is_elementwise(function))
-    is_of_tuples = function is np.matmul and not any(map(is_array_like, given.values()))
-    if is_of_tuples or not any(isinstance(each, kinds) for each in given.values()):
-        return False
+        return not has_heap
+    if function is np.asarray:  # which of an array is that array
+        return isinstance(first, types.BaseTuple) and not has_heap
+    if function is sum:
+        return getattr(first, "dtype", None) == types.float32 and unit.current().float32
+    if function in (*functions.REDUCTIONS, np.amin, np.amax) and isinstance(first, types.Array):
+        return (len(given) > 1 and not has_heap) or _reduces_better(function, first)
     is_stocks = has_stock_loops(function) and (has_heap or len(given) > function.nin)
-    return has_expression or is_in_place or "out" in given or not is_stocks
+    has_arrays = any(isinstance(each, types.Array | types.BaseTuple) for each in given.values())
+    return has_arrays and ("out" in given or not is_stocks)
+
+
+def _reduces_better(function: Any, array: types.Array) -> bool:
+    """Stock lacks some reductions of halves, and its loops can keep a small array in memory."""
+    if array.dtype in HALVES:
+        return array.dtype == bfloat16 or function is np.sum
+    if function is np.mean:  # which in stock is a `float64`
+        return unit.current().float32
+    return array.layout == "C" and is_small(known_shape(array))
 
 
 def _is_extended(context: Any, callee: Any, given: Arguments) -> bool:
@@ -174,13 +183,17 @@ def _is_from_numpy(inferer: Any, start: Variable) -> bool:
         variable = pending.pop()
         held = inferer.typevars[variable.name].type
         node = definition(variable)
-        if isinstance(held, types.Array | ArrayExpression | types.NumberClass | types.Record):
-            if isinstance(held, types.Record) or has_double(held):
+        operands = node.list_vars() if isinstance(node, numba_ir.expr_types) else []
+        if isinstance(held, types.Array | ArrayExpression | types.NumberClass):
+            if has_double(held):
                 return True
-        elif isinstance(evaluate(variable, definition), np.inexact):
+        elif any(isinstance(inferer.typevars[v.name].type, types.Record) for v in operands):
+            if has_double(held):  # a field
+                return True
+        elif isinstance(evaluate(variable, definition), np.float64 | np.complex128):
             return True
-        elif isinstance(node, numba_ir.expr_types) and not isinstance(held, types.Integer):
-            pending += (new := [each for each in node.list_vars() if each.name not in seen])
+        elif not isinstance(held, types.Integer):
+            pending += (new := [each for each in operands if each.name not in seen])
             seen.update(each.name for each in new)
     return False
 
@@ -317,10 +330,9 @@ def _lists_for_numpy(func_ir: Any) -> Iterator[Any]:
     for block in func_ir.blocks.values():
         for call in block.find_exprs("call"):
             function = evaluate(call.func, definition)
-            if (
-                function is not UNKNOWN
-                and isinstance(function, Hashable)
-                and function in _table(False)
-            ):
+            is_numpys = (
+                isinstance(function, Hashable) and function is not sum and function in _table(False)
+            )
+            if is_numpys or is_elementwise(function):
                 for each in call.list_vars():
                     yield from displays(each)

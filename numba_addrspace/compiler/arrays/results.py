@@ -8,13 +8,14 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import NumbaError, cgutils, numba_ir, seams
-from numba_addrspace._numba.pipeline import LOCAL_SYMBOL, retype
+from numba_addrspace._numba.pipeline import LOCAL_SYMBOL, retype, value_of
 from numba_addrspace.analysis.misuse.whole_program import ESCAPE
 from numba_addrspace.analysis.places import Dataflow, Place
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.lowering.arrays import buffers
 from numba_addrspace.lowering.arrays.operands import Evaluator
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
 from numba_addrspace.types import AddressSpace, CUDAArray, space_of
 from numba_addrspace.types.array import ByValue
@@ -70,8 +71,8 @@ def _pack_results(state: Any, body: Dataflow) -> None:
     counter = iter(range(len(list(memory_in(state.return_type)))))
 
     def packed(held: types.Type) -> types.Type:
-        if isinstance(held, types.BaseTuple):
-            return rebuild(held, list(map(packed, held)))
+        if isinstance(held, types.BaseTuple | types.Optional):
+            return rebuild(held, list(map(packed, parts(held))))
         own = [next(counter) for _ in memory_in(held)]
         if not (isinstance(held, CUDAArray) and is_small(known_shape(held))):
             return held
@@ -106,7 +107,11 @@ def _ownership(body: Dataflow, place: Place) -> set[bool]:
             pending += (sources := body.sources(assignment, place.part))
             is_opaque = expression(assignment, "call") and not body.original(assignment, place.part)
             found |= {True} if is_new else set()
-            found |= {False} if not is_sure and (is_opaque or not sources) else set()
+            is_none = not sources and (
+                expression(assignment, "cast", "null")
+                or isinstance(assignment.value, numba_ir.var_types)
+            )
+            found |= {False} if not (is_sure or is_none) and (is_opaque or not sources) else set()
     return found
 
 
@@ -132,6 +137,14 @@ def _each_array(
         return convert(at, source, target, value)
     if source == target:
         return value
+    if isinstance(source, types.Optional):
+        given, result = (
+            lower.context.make_helper(lower.builder, *x) for x in [(source, value), (target,)]
+        )
+        result.valid = given.valid
+        with lower.builder.if_then(given.valid):
+            result.data = _each_array(lower, source.type, target.type, given.data, convert, at)
+        return value_of(result)
     values, items = cgutils.unpack_tuple(lower.builder, value, len(source)), []
     for each in zip(source, target, values, strict=True):
         items.append(_each_array(lower, *each, convert, at))
@@ -158,6 +171,7 @@ def _packed(
         context.get_constant_null(packed),
         context.make_array(held)(context, builder, array).data,
     )
+    # An instruction and no constant, so that `_settle_doubts` can give it other operands.
     flag = builder.or_(cgutils.bool_t(True in origins), cgutils.false_bit)
     if len(origins) > 1:
         vars(builder).setdefault(_DOUBTS, []).append((flag, data))
@@ -167,9 +181,9 @@ def _packed(
         copy = buffers.array_at(context, builder, own, memory)
         buffers.copy(Evaluator(context, builder), held, array, own, copy)
     contents = builder.load(builder.bitcast(memory, result.type.elements[2].as_pointer()))
-    for field, value in enumerate([array, flag, contents][packed.is_certain :], packed.is_certain):
-        result = builder.insert_value(result, value, field)
-    return result
+    result = builder.insert_value(builder.insert_value(result, flag, 1), contents, 2)
+    # An address that nothing will read would still keep the array out of registers.
+    return result if packed.is_certain else builder.insert_value(result, array, 0)
 
 
 @seams.lower_body
@@ -198,7 +212,8 @@ def unpacked(
         array, is_own, contents = cgutils.unpack_tuple(builder, fields, 3)
         own = new_array(part, own_type := local_array(wanted.dtype, wanted.extents))
         data = context.make_array(own_type)(context, builder, own).data
-        builder.store(contents, builder.bitcast(data, contents.type.as_pointer()))
+        pointer = builder.bitcast(data, contents.type.as_pointer())
+        builder.store(contents, in_space(builder, own_type, pointer))
         return own if packed.is_certain else builder.select(is_own, own, array)
 
     return _each_array(lower, held, _unpacked_type(held), value, unpack, 0)

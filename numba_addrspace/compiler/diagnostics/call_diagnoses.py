@@ -39,7 +39,7 @@ _ON_FLOATS = {
 }
 _ALLOCATES = re.compile(r"NRT|_allocate\b|meminfo")
 _NO_REASON = re.compile(
-    r"No implementation of|Invalid use of|No definition for|Cannot resolve|^\W*$"
+    r"No implementation of|Invalid use of|No definition for|Cannot resolve|Var\(|scipy|^\W*$"
 )
 
 

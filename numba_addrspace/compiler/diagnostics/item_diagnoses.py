@@ -12,7 +12,7 @@ from numba_addrspace.compiler.diagnostics.evidence import Evidence
 from numba_addrspace.compiler.diagnostics.wording import counted, listed, nearest, noun, one
 from numba_addrspace.types import Misuse
 from numba_addrspace.types.half_types import NUMBERS
-from numba_addrspace.types.numpy_types.array_expressions import KEEP, ArrayExpression
+from numba_addrspace.types.numpy_types.array_expressions import KEEP, SMALL, ArrayExpression
 from numba_addrspace.types.weak import Weak
 
 _DISPLAYS = {"build_list": "list", "build_map": "dict", "build_set": "set"}
@@ -42,15 +42,20 @@ def expression_of_arrays(failure: Evidence) -> Misuse | None:
         operands = [failure.statement.target]
     elif access := failure.node("getitem", "static_getitem"):
         operands = [access.value]
-    elif failure.node("binop", "unary", "inplace_binop") or (call and (
-        failure.body.function(call) is bool
-        or remedies.for_function(failure.qualified_name(call.func))
-    )):
+    elif failure.node("binop", "unary", "inplace_binop") or (
+        call
+        and (
+            failure.body.function(call) is bool
+            or remedies.for_function(failure.qualified_name(call.func))
+        )
+    ):
         return None
     for each in operands:
         if isinstance(failure.body.held(each), ArrayExpression):
-            problem = f"{failure.subject(each)} has a run-time size, so a kernel cannot keep it"
-            return Misuse(f"{problem}: it can only be stored, reduced or combined", KEEP)
+            problem = f"{failure.subject(each)} has a run-time size or over {SMALL} elements"
+            return Misuse(
+                f"{problem}, so it can only be stored or given to NumPy's functions", KEEP
+            )
     return None
 
 

@@ -96,6 +96,8 @@ def attribute(failure: Evidence) -> Misuse | None:
         return _assigned(failure, owner, name)
 
     whole = f"`{failure.body.spell(owner)}.{name}`"
+    if isinstance(held, types.Record) and "is not aligned" in failure.reason:
+        return Misuse(f"{whole} is not aligned", "make the dtype with np.dtype(..., align=True)")
     remedy = remedies.for_function(failure.attribute_name(owner, name))
     is_namespace = inspect.ismodule(value) or inspect.isclass(value)
     if remedy and (name in known or not is_namespace):

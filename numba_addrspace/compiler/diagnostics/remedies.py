@@ -34,7 +34,11 @@ _FUNCTIONS = {
         "with xoroshiro128p_uniform_float32(states, i) or xoroshiro128p_normal_float32(states, i)",
     ),
     r"numpy\.(arange|linspace|logspace|indices|meshgrid)": Remedy(
-        NO_HEAP, "loop over a range, and compute each value from its index"
+        _ABSENT, "loop over a range, and compute each value from its index"
+    ),
+    r"numba\..*\.empty_inferred": Remedy(
+        "stands for a comprehension, which a kernel cannot make an array of",
+        "spell out the items, or fill np.empty in a loop",
     ),
     r"numpy\.(sort|argsort|(arg)?partition|unique|(nan)?(median|percentile|quantile))"
     r"|builtins\.sorted": Remedy(

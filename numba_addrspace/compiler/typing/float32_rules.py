@@ -10,13 +10,14 @@ from typing import Any
 
 from numba import types
 
-from numba_addrspace._numba import seams
+from numba_addrspace._numba import AbstractTemplate, Signature, seams
 from numba_addrspace._numba.dispatcher import can_compile
 from numba_addrspace.compiler.mode import OPTION, STOCK
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.overrides.float32_arithmetic import CONJUGATE, is_small_power
 from numba_addrspace.types import weak
 from numba_addrspace.types.half_types import NUMBERS
-from numba_addrspace.types.structure import unless_none
+from numba_addrspace.types.structure import rebuild, unless_none
 from numba_addrspace.types.weak import Weak, as_double, as_single, has_double, has_weak
 
 # These hand on the items of a tuple as they are.
@@ -66,6 +67,8 @@ def _takes_weak(function: Any, key: Any, operands: tuple[types.Type, ...]) -> bo
 def _arithmetic(resolve: Callable[..., Any], key: Any, operands: tuple[types.Type, ...]) -> Any:
     """With no `float64` among them, the operands make a `float32` or another weak number."""
     single = functools.partial(resolve, as_single, weak.converted(key, operands, types.float32))
+    if is_small_power(key, operands) and operands[0] == types.complex64:
+        return types.complex64(*operands)
     if any(map(weak.is_inexact, operands)):
         return single()
     if (double := resolve(as_double, operands)) is None:
@@ -87,11 +90,33 @@ def _unify_in_float32(
         is_integer = isinstance(other, types.Integer)
         if is_integer and one in (types.float32, types.complex64) and unit.current().float32:
             return one
+    classes = {getattr(each, "instance_class", None) for each in (first, second)}
+    if has_weak(first, second) and isinstance(first, types.BaseNamedTuple) and len(classes) == 1:
+        items = list(map(context.unify_pairs, first, second))
+        return None if None in items else rebuild(first, items)
     return stock(context, first, second)
+
+
+@seams.resolve_setitem
+def _store_weak(
+    stock: Callable[..., Any], context: Any, whole: types.Type, index: types.Type, value: types.Type
+) -> Any:
+    if isinstance(unless_none(whole), types.Array) and isinstance(value, types.BaseTuple):
+        value = as_double(value) if has_double(whole, value) else as_single(value)
+    return stock(context, whole, index, value)
+
+
+class _Conjugate(AbstractTemplate):
+    key = CONJUGATE
+
+    def generic(self, args: Any, kws: Any) -> Any:
+        return None if args or kws else Signature(self.this, (), self.this)
 
 
 @seams.resolve_getattr
 def _weak_attribute(stock: Callable[..., Any], context: Any, owner: types.Type, name: str) -> Any:
     if not isinstance(owner, Weak):
         return stock(context, owner, name)
+    if name == "conjugate":
+        return types.BoundFunction(_Conjugate, owner)
     return weak.PYTHON_FLOAT if name in ("real", "imag") else stock(context, owner.single, name)

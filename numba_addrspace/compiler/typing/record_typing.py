@@ -16,7 +16,8 @@ from numba_addrspace.types import (
     is_typed,
     space_of,
 )
-from numba_addrspace.types.alignment import element_alignment
+from numba_addrspace.types.alignment import element_alignment, shaped_view
+from numba_addrspace.types.array import extents_of
 from numba_addrspace.types.hardware import VECTOR_BYTES
 from numba_addrspace.types.structure import rebuild
 
@@ -83,6 +84,8 @@ def _item_assignment(stock: Callable[..., Any], template: Any, args: Any, kws: A
 
 def _iteration(stock: Callable[..., types.Type], iterator: types.IteratorType) -> types.Type:
     item = stock(iterator)
+    if isinstance(iterator, types.ArrayIterator) and iterator.array_type.ndim > 1:
+        item = shaped_view(item, extents_of(iterator.array_type)[1:])
     if isinstance(item, types.BaseTuple):  # of `np.ndenumerate`
         return rebuild(item, [_inside(iterator, part) for part in item])
     return _inside(iterator, item)

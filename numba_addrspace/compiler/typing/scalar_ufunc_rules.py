@@ -8,7 +8,7 @@ from numba import types
 
 from numba_addrspace._numba import seams, typeof
 from numba_addrspace._numba.scalar_types import declare
-from numba_addrspace.lowering.overrides.scalar_ufuncs import own_loop
+from numba_addrspace.lowering.overrides.scalar_ufuncs import in_numpy, own_loop
 from numba_addrspace.types.numpy_types.ufunc_loops import is_elementwise, parameters_of
 
 for _name in vars(np).keys() & {"bitwise_count", "fix", "frexp", "heaviside", "modf"}:
@@ -19,7 +19,7 @@ for _name in vars(np).keys() & {"bitwise_count", "fix", "frexp", "heaviside", "m
 def _type_ufuncs(
     stock: Callable[..., Any], context: Any, function: Any, args: Any, kws: Any
 ) -> Any:
-    key = getattr(function, "typing_key", function)
+    key = in_numpy(getattr(function, "typing_key", function), args)
     signature = _signature(key, tuple(args), dict(kws)) if is_elementwise(key) else None
     return signature or stock(context, function, args, kws)
 

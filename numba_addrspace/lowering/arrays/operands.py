@@ -1,6 +1,7 @@
 """An operand as a shape and a way to compute any element, so that expressions fuse."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -181,8 +182,7 @@ class Evaluator:
         def at(index: Indices) -> Any:
             given = [each.at(index) for each in operands]
             if is_real_power and exponent in EXPONENTS:
-                base = given[0].astype(expression.dtype)
-                return base.like(multiplied_out(self.builder, base.value, exponent))
+                return multiplied_out(operator.mul, given[0].astype(expression.dtype), exponent)
             return apply(expression.function, given)
 
         aligned = [view for each in operands for view in each.aligned]
@@ -298,8 +298,8 @@ class Evaluator:
             ]
 
         zero = self._number(0, types.intp)
-        found = self._fold(shape, [item([word(0)] * len(shape)), zero, zero], step)
-        return found[wants_index]
+        best, where, _ = self._fold(shape, [item([word(0)] * len(shape)), zero, zero], step)
+        return where if wants_index else best
 
 
 _EXTREMA: dict[Any, Any] = dict.fromkeys([np.min, np.argmin], np.less)

@@ -1,15 +1,18 @@
-"""A float to a small constant power, as a product."""
+"""A number to a small constant power, as a product."""
 
-from llvmlite import ir
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 EXPONENTS = range(1, 65)
 
 
-def multiplied_out(builder: ir.IRBuilder, base: ir.Value, exponent: int) -> ir.Value:
-    """Return a float to one of the `EXPONENTS`, in stock's order and so with its rounding."""
-    square, product = base, None
+def multiplied_out(multiply: Callable[[T, T], T], base: T, exponent: int) -> T:
+    """Return `base` to one of the `EXPONENTS`, in stock's order and so with its rounding."""
+    square, factors = base, []
     for bit in reversed(f"{exponent:b}"):
-        if bit == "1":
-            product = square if product is None else builder.fmul(product, square)
-        square = builder.fmul(square, square)
-    return product
+        factors += [square] * int(bit)
+        square = multiply(square, square)
+    return functools.reduce(multiply, factors)

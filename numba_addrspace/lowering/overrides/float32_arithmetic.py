@@ -12,9 +12,12 @@ from numba_addrspace._numba import StructModel, cgutils, lowering_registry, regi
 from numba_addrspace._numba.pipeline import folded_arguments
 from numba_addrspace.lowering.core.small_powers import EXPONENTS, multiplied_out
 from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
+from numba_addrspace.lowering.ufuncs import Traced, apply
 from numba_addrspace.types import weak
 from numba_addrspace.types.half_types import NUMBERS
 from numba_addrspace.types.weak import Weak, has_double, has_weak
+
+CONJUGATE = "weak.conjugate"
 
 
 @register_model(Weak)
@@ -56,47 +59,76 @@ def _part(context: Any, builder: ir.IRBuilder, held: Weak, value: ir.Value, name
     return cgutils.make_anonymous_struct(builder, parts)
 
 
+@lowering_registry.lower(CONJUGATE, Weak)
+def _conjugate(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
+    held, values = sig.return_type, cgutils.unpack_tuple(builder, args[0], 2)
+    pair = [
+        Traced(context, builder, *each)
+        for each in zip(values, (held.double, held.single), strict=True)
+    ]
+    return cgutils.make_anonymous_struct(builder, [apply(np.conjugate, [x]).value for x in pair])
+
+
+def is_small_power(function: Any, operands: Sequence[types.Type]) -> bool:
+    """Tell whether this is a power that we multiply out. Stock's complex one is in `float64`."""
+    return function in weak.POWERS and getattr(operands[-1], "literal_value", 0) in EXPONENTS
+
+
 @seams.lower_expression
 def _lower_in_float32(
     stock: Callable[..., ir.Value], lower: Any, result_type: types.Type, expression: Any
 ) -> ir.Value:
     is_operation = expression.op in ("unary", "binop", "inplace_binop", "call")
     signature = lower.fndesc.calltypes.get(expression) if is_operation else None
-    if signature is None or not has_weak(result := signature.return_type):
+    if signature is None or not (
+        has_weak(result := signature.return_type) or result == types.complex64
+    ):
         return stock(lower, result_type, expression)
     function, given = function_of(lower, expression), signature.args
-    if not weak.is_arithmetic(function, given):
+    if not (
+        weak.is_arithmetic(function, given)
+        and (has_weak(result) or is_small_power(function, given))
+    ):
         return stock(lower, result_type, expression)
 
     context, builder = lower.context, lower.builder
     if expression.op == "call":
-        values = folded_arguments(lower, expression, signature)
+        values, callee = (
+            folded_arguments(lower, expression, signature),
+            lower.typeof(expression.func.name),
+        )
     else:
-        values = operands_of(lower, expression, given)
-    precisions = [weak.converted(function, given, real) for real in (types.float64, types.float32)]
-    pair = [_apply(context, builder, function, values, given, each) for each in precisions]
-    return context.cast(builder, _paired(context, builder, result, *pair), result, result_type)
+        values, callee = (
+            operands_of(lower, expression, given),
+            context.typing_context.resolve_value_type(function),
+        )
+
+    def computed(real: types.Float) -> tuple[ir.Value, types.Type]:
+        wanted = weak.converted(function, given, real)
+        operands = [
+            context.cast(builder, *each) for each in zip(values, given, wanted, strict=True)
+        ]
+        if is_small_power(function, given):
+            base = Traced(context, builder, operands[0], wanted[0])
+            return multiplied_out(operator.mul, base, given[-1].literal_value).value, base.type
+        return _call(context, builder, callee, operands, wanted)
+
+    if not has_weak(result):
+        return context.cast(builder, *computed(types.float32), result_type)
+    pair = _paired(context, builder, result, computed(types.float64), computed(types.float32))
+    return context.cast(builder, pair, result, result_type)
 
 
-def _apply(
-    context: Any,
-    builder: ir.IRBuilder,
-    function: Any,
-    values: Sequence[ir.Value],
-    given: Sequence[types.Type],
-    wanted: Sequence[types.Type],
+def _call(
+    context: Any, builder: ir.IRBuilder, callee: Any, values: Sequence[ir.Value], given: Any
 ) -> tuple[ir.Value, types.Type]:
-    values = [context.cast(builder, *each) for each in zip(values, given, wanted, strict=True)]
-    is_real_power = function is operator.pow and isinstance(wanted[0], types.Float)
-    if is_real_power and (exponent := getattr(wanted[1], "literal_value", 0)) in EXPONENTS:
-        return multiplied_out(builder, values[0], exponent), wanted[0]
-    callee = context.typing_context.resolve_value_type(function)
-    signature = context.typing_context.resolve_function_type(callee, wanted, {})
-    triples = zip(values, wanted, signature.args, strict=True)
-    operands = [context.cast(builder, *triple) for triple in triples]
-    before = builder.block, len(builder.block.instructions)
+    signature = context.typing_context.resolve_function_type(callee, given, {})
+    operands = [
+        context.cast(builder, *each) for each in zip(values, given, signature.args, strict=True)
+    ]
+    block, start = builder.block, len(builder.block.instructions)
     result = context.get_function(callee, signature)(builder, operands)
-    _let_die(before[0].instructions[before[1] :])
+    _let_die(block.instructions[start:])
     return result, signature.return_type
 
 

@@ -28,5 +28,5 @@ def _multiply_out(
         return stock(lower, result_type, expression)
 
     base = operands_of(lower, expression, (real, signature.args[1]))[0]
-    product = multiplied_out(lower.builder, base, exponent.literal_value)
+    product = multiplied_out(lower.builder.fmul, base, exponent.literal_value)
     return lower.context.cast(lower.builder, product, real, result_type)

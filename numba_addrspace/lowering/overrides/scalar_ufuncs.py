@@ -1,5 +1,7 @@
 """NumPy's elementwise functions on scalars. Stock lowers a third of the ufuncs that it types."""
 
+import cmath
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +16,17 @@ from numba_addrspace.lowering.ufuncs import Traced, apply
 from numba_addrspace.types.half_types import HALVES
 from numba_addrspace.types.numpy_types.ufunc_loops import Loop, is_elementwise, loop_of, real_type
 from numba_addrspace.types.structure import unless_none
+
+_SAME_IN_CMATH = "sqrt exp log log10 sin cos tan sinh cosh tanh"
+_OF_CMATH = {getattr(cmath, name): getattr(np, name) for name in _SAME_IN_CMATH.split()}
+
+
+def in_numpy(function: Any, operands: Sequence[types.Type]) -> Any:
+    """Return the function to compute. Numba's `cmath` works in `float64`, whatever it is given."""
+    is_single = tuple(operands) == (types.complex64,) and unit.current().float32
+    return (
+        _OF_CMATH.get(function, function) if is_single and inspect.isbuiltin(function) else function
+    )
 
 
 def own_loop(function: Any, operands: Sequence[types.Type]) -> Loop | None:
@@ -34,7 +47,7 @@ def own_loop(function: Any, operands: Sequence[types.Type]) -> Loop | None:
 def _lower_numpy(
     stock: Callable[..., Any], context: Any, function: Any, signature: Any, *args: Any, **kws: Any
 ) -> Any:
-    key = getattr(function, "typing_key", function)
+    key = in_numpy(getattr(function, "typing_key", function), signature.args)
     if own_loop(key, signature.args) is None:
         return stock(context, function, signature, *args, **kws)
 

@@ -18,7 +18,15 @@ from numba_addrspace.types.half_types import HALVES, NUMBERS
 from numba_addrspace.types.numpy_types.array_expressions import ArrayExpression, known_shape
 from numba_addrspace.types.numpy_types.ufunc_loops import loop_of, real_type
 from numba_addrspace.types.structure import as_items
-from numba_addrspace.types.weak import Weak, as_single, has_double, has_weak
+from numba_addrspace.types.weak import (
+    PYTHON_COMPLEX,
+    PYTHON_FLOAT,
+    Weak,
+    as_single,
+    has_double,
+    has_weak,
+    is_inexact,
+)
 
 _NAMES = (
     "add add sub subtract mul multiply truediv divide floordiv floor_divide mod remainder "
@@ -101,14 +109,16 @@ class Rules(NamedTuple):
                 problem = "cannot make an array of items whose shapes differ or are not constant"
                 _refuse(problem, "give it numbers, or arrays of one static shape")
             items = [self.element(item) for item in given]
-            return functools.reduce(self._common, map(types.unliteral, map(as_single, items)))
+            return functools.reduce(self._common, map(types.unliteral, items))
         element = given.dtype if isinstance(given, types.Array | ArrayExpression) else given
         if not isinstance(element, (*NUMBERS, Weak, types.NoneType)):
             raise UnfitError
         return element
 
     def _common(self, *elements: types.Type) -> types.Type:
-        return self._loop(np.add, elements)[1]
+        common = self._loop(np.add, elements)[1]
+        stays_weak = has_weak(*elements) and not any(map(is_inexact, elements))
+        return (PYTHON_COMPLEX if _kind(common) > 2 else PYTHON_FLOAT) if stays_weak else common
 
     def _loop(self, function: Any, elements: Sequence[types.Type]) -> tuple[list[Any], Any]:
         """Return the types that go into a function, and the one that comes out."""
@@ -134,7 +144,7 @@ class Rules(NamedTuple):
     def elementwise(self, function: Any, *operands: types.Type) -> ArrayExpression:
         """Type a ufunc, or a function such as `np.where`."""
         shapes, elements = list(map(known_shape, operands)), list(map(self.element, operands))
-        chosen = range(function is np.where, 1 if function in _COUNTING else len(operands))
+        chosen = _PROMOTED.get(function, range(len(operands)))
         arrays = [elements[n] for n in chosen if shapes[n]]
         if floats := [each for each in arrays if _kind(each) > 1]:  # as Python's integers do
             for n in chosen:
@@ -254,7 +264,9 @@ class Rules(NamedTuple):
     def norm(self, x: Any, ord: Any = None, axis: Any = None) -> ArrayExpression:
         """Type `np.linalg.norm`."""
         of_vectors = len(known_shape(x)) == 1 or not _is_none(axis)
-        if not (_is_none(ord) or (of_vectors and getattr(ord, "literal_value", None) == 2)):
+        if not (
+            _is_none(ord) or getattr(ord, "literal_value", None) == (2 if of_vectors else "fro")
+        ):
             fix = "write np.abs(x).sum() for the 1-norm, or np.abs(x).max() for the largest"
             _refuse("in a kernel, np.linalg.norm is Euclidean", fix)
         return self.reduction(np.linalg.norm, x, axis)
@@ -263,6 +275,8 @@ class Rules(NamedTuple):
         """Return each function's rule, and how many of its leading parameters hold operands."""
         found: dict[Any, tuple[Callable[..., ArrayExpression], int]] = {
             np.array: (self.array, 1),
+            np.asarray: (self.array, 1),
+            sum: (lambda items: self.reduction(np.sum, items, types.literal(0)), 1),
             np.copy: (lambda a: self.array(a), 1),
             np.eye: (self.eye, 0),
             np.identity: (lambda n, dtype=None: self.eye(n, dtype=dtype), 0),
@@ -287,12 +301,18 @@ class Rules(NamedTuple):
 
 
 REDUCTIONS = np.sum, np.prod, np.min, np.max, np.mean, np.any, np.all, np.argmin, np.argmax
-_COUNTING = np.round, np.around, np.ldexp  # whose second operand stays an integer
+# The operands that are promoted together, where a condition or a count is not among them.
+_PROMOTED: dict[Any, Sequence[int]] = {
+    np.where: (1, 2),
+    np.round: (0,),
+    np.around: (0,),
+    np.ldexp: (0,),
+}
 
 
 def working_type(reduction: ArrayExpression) -> types.Type:
     """Return the type that a reduction converts its operand's elements to."""
-    element = Rules(has_weak(*reduction.operands)).element(*reduction.operands)
+    element = as_single(Rules(float32=False).element(*reduction.operands))
     is_kept = reduction.function in (np.argmin, np.argmax) or isinstance(element, types.Complex)
     return element if is_kept and reduction.dtype != types.boolean else reduction.dtype
 

@@ -37,7 +37,7 @@ def returns_nested(a):
 
 @device
 def returns_optional(a):
-    mine = cuda.local.array(4, float32)
+    mine = cuda.local.array(400, float32)
     return mine if a[0] else None  # here
 
 

@@ -26,6 +26,7 @@ VECTORS = [
     "(k << 1) + (k & 3) * ~k + k / 2 + k.astype(np.float32) + (u > 3) * (k == 5)",
     "u * (u - v).sum() + (u * v).min() + np.argmax(u - v) + np.any(u > v) + (u + 1).prod()",
     "(u + v)[0] + (m - n)[1, -1] + len(u - v) + (m + u).shape[1] + (m * 2).size + u.copy()",
+    "np.sqrt((u[0], 4, v[1])) * np.mean([u[0], 2]) + np.asarray((1, 2, 3)) * sum(u * v)",
 ]
 MATRICES = [
     "m + u",
@@ -195,6 +196,21 @@ def test_a_field_of_a_record_is_an_array_of_static_shape():
     points = np.array([(U,), (V,)], [("v", "f4", 3)])
     kernel_of(body, "p", False)[1, 1](points)
     assert points["v"].tolist() == [list(U + 2 * V), [1, *(U + V)[1:]]]
+
+
+def test_a_field_widens_an_array_only_if_it_is_wide():
+    given = {"u": U, "p": np.zeros(1, np.dtype([("narrow", "f4"), ("wide", "f8")], align=True))}
+    body = "a, b = u * (p[0].narrow * 0.5), u * (p[0].wide * 0.5)"
+    (kernel,) = kernel_of(body, given, True).overloads.values()
+    typemap = kernel._type_annotation.typemap
+    assert (typemap["a"].dtype, typemap["b"].dtype) == (float32, types.float64)
+
+
+@launches
+def test_the_mean_of_a_small_array_is_stocks():
+    given = {"out": np.zeros(1), "u": np.float32([1, 2, 2])}
+    kernel_of("out[0] = u.mean()", given, True)[1, 1](*given.values())
+    assert given["out"][0] == 5 / 3
 
 
 def test_an_update_of_a_row_stores_it_once():

@@ -11,6 +11,19 @@ from tests.support import launches
 from tests.tiers import covering, full
 
 HELPERS = """
+    import collections
+    Ray = collections.namedtuple("Ray", "start step")
+
+    @device
+    def bent(start, step):
+        return Ray(start + 1, step * 2)
+
+    @device
+    def gap_if_ahead(a, b):
+        if a[0] < b[0]:
+            return None
+        return a - b
+
     @device
     def unit(a):
         return a / np.linalg.norm(a)
@@ -55,6 +68,8 @@ IN_REGISTERS = [
     "top = u * 0\nfor i in range(n):\n    d = m[i] - u\n    if d[0] > top[0]: top = d\nu[:] = top",
     "x = u * 2 if n else u + 1\nbump(x)\nu[:] = nested(x)",
     "r, s = row_and_sum(m)\nr[0] = 50\nu[:] = s\nm[:, 0] = column(m)",
+    "for row in m:\n    d = gap_if_ahead(row, u)\n    if d is not None: row[:] = d * 2",
+    "r = bent(u, m[0])\nu[:] = r.start - r.step",
 ]
 ALIASED = [
     "x = u * 2\ny = x if n else u + 1\ny[0] = 50\nu[:] = x",
@@ -64,6 +79,7 @@ ALIASED = [
     "x = same_or_new(u, n > 5)\nx[0] = 50\ny = same_or_new(u, n)\ny[1] = 60\nm[0] = y",
     "a = b = c = u * 1\nfor r in m:\n    a, b, c = b, c, r * 2\n    bump(b)\nu[:] = a + b + c",
     "p = (u * 1, u * 2)\nfor i in range(n): p = (m[i] + 1, p[0])\nu[:] = p[0] - p[1]",
+    "r = bent(u, m[0])\nfor i in range(n): r = bent(r.step, r.start)\nu[:] = r.start - r.step",
 ]
 
 
@@ -71,7 +87,7 @@ ALIASED = [
 @covering(most=6)
 @pytest.mark.parametrize("body", IN_REGISTERS)
 def test_arrays_that_a_loop_or_a_branch_passes_on_stay_in_registers(body):
-    assert not local_bytes(check(body, helpers=HELPERS, **GIVEN))
+    assert not local_bytes(check(body, helpers=HELPERS, options={"strict": True}, **GIVEN))
 
 
 @launches

@@ -7,6 +7,7 @@ import pytest
 from numba import cuda, float32, float64, int64, types
 
 import numba_addrspace as nas
+from tests.compiler.arrays.programs import check, numbers
 from tests.support import fp64, launches
 from tests.tiers import covering
 
@@ -196,3 +197,40 @@ def test_a_sine_has_no_more_fp64_than_libdevices_for_huge_arguments():
 def test_stock_has_no_such_option():
     with pytest.raises(TypeError, match="float32=True need typed=True"):
         nas.compile(lambda n: None, (types.int32,), typed=False, float32=True)
+
+
+HELPERS = """
+    import cmath, collections
+    Ray = collections.namedtuple("Ray", "start step")
+
+    @device
+    def hit(x):
+        if x > 4:
+            return Ray(x * 2.0, x + 1.0)
+        return Ray(0.1, 0.3)
+"""
+
+
+@launches
+@covering(most=4)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m[0, :] = dt; m[1][1:] = 0.1; m[2] = (m[2, 0], 0.1, 1.0); m[3] = (0.1, 0.2, dt)",
+        "m[0] += (0.1, 0.2, 1); m[1] = m[2] * (0.1, dt, 0.3); m[3, 0] = sum(m[3])",
+        "r = Ray(0.1, 1.0)\nfor x in m[0]: r = Ray(r.start + x, hit(x).step * 0.3)\nm[1, :2] = r",
+        "m[0, 0] = (dt + 0.2j).conjugate().imag; m[1, 0] = ((m[1, 0] + 0.1j) ** 3).real",
+        "m[0, 0] = abs(cmath.sqrt(m[0, 0] + 0.1j))",
+    ],
+)
+def test_weak_numbers_in_slices_tuples_and_complex_arithmetic(body, dtype):
+    kernel = check(body, False, HELPERS, {"float32": True}, m=numbers(4, 3, dtype=dtype), dt=0.1)
+    assert dtype == "f8" or not fp64(nas.compile(kernel, kernel.signatures[0], cc=(9, 0)))
+
+
+@launches
+def test_cudas_own_arithmetic_on_weak_numbers():
+    kernel = kernel_of("cuda.selp(k > 2, 0.3, 0.1) + cuda.fma(dt, dt, 0.2) + cuda.cbrt(dt)")
+    kernel[1, 1](np.ones(1), np.ones(1, int), 0.1, out := np.zeros(1))
+    np.testing.assert_allclose(out, 0.1 + 0.21 + 0.1 ** (1 / 3), 1e-15)
