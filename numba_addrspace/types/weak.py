@@ -72,6 +72,11 @@ def weak_for(given: types.Type) -> types.Type:
     return _each(lambda each: _BY_DOUBLE.get(each, each), given)
 
 
+def weak_like(number: types.Type) -> types.Type:
+    """Return the weak type that has this single precision, or else the type itself."""
+    return next((weak for weak in _BY_DOUBLE.values() if weak.single == number), number)
+
+
 def as_single(given: types.Type) -> types.Type:
     """Return the type with each weak number in it in single precision."""
     return _each(lambda each: each.single if isinstance(each, Weak) else each, given)

@@ -38,7 +38,7 @@ from numba_addrspace.types.numpy_types.array_expressions import (
 from numba_addrspace.types.numpy_types.array_functions import Rules, UnfitError
 from numba_addrspace.types.numpy_types.ufunc_loops import is_elementwise, parameters_of
 from numba_addrspace.types.structure import as_items, unless_none
-from numba_addrspace.types.weak import has_double, weak_for
+from numba_addrspace.types.weak import Weak, has_double, weak_for
 
 Arguments = Mapping[int | str, types.Type]  # by position or keyword
 
@@ -51,14 +51,17 @@ _ALLOCATING |= {
     for like in ("", "_like")
 }
 
+_STORES = numba_ir.setitem_types + numba_ir.staticsetitem_types
+_FUNCTIONS = frozenset(Rules(float32=False).table())
+
 declare(np.inner)
 declare(np.matmul)
 declare(operator.imatmul)
 
 
 @functools.cache
-def _table(float32: bool) -> dict[Any, tuple[Callable[..., ArrayExpression], int]]:
-    return Rules(float32).table()
+def _table(rules: Rules) -> dict[Any, tuple[Callable[..., ArrayExpression], int]]:
+    return rules.table()
 
 
 @seams.constrain_call
@@ -68,7 +71,7 @@ def _type_array_call(
     is_users = unit.current().typed and location_of(inferer.func_ir)
     found = _operands(constraint, typevars, function) if is_users else None
     try:
-        signature = _signature(inferer, function, *found) if found else None
+        signature = _signature(inferer, constraint.target, function, *found) if found else None
     except UnfitError as error:
         signature = unit.refuse(error.misuse) if error.misuse else None
     if not signature:
@@ -96,12 +99,17 @@ def _operands(constraint: Any, typevars: Any, callee: Any) -> tuple[Any, Argumen
 
 
 def _is_candidate(function: Any) -> bool:
-    tables = functions.OPERATORS, functions.IN_PLACE, _table(False), (len, operator.getitem)
+    tables = functions.OPERATORS, functions.IN_PLACE, _FUNCTIONS, (len, operator.getitem)
     return is_elementwise(function) or any(function in table for table in tables)
 
 
 def _signature(
-    inferer: Any, callee: Any, function: Any, given: Arguments, variables: Mapping[Any, Variable]
+    inferer: Any,
+    target: str,
+    callee: Any,
+    function: Any,
+    given: Arguments,
+    variables: Mapping[Any, Variable],
 ) -> ArrayCall | None:
     if function is len or function is operator.getitem:
         return _look_into(function, given)
@@ -118,7 +126,9 @@ def _signature(
     }
     out = 0 if is_in_place and is_array_like(given[0]) else _out_of(function, settled)
     operands = settled if is_in_place else {key: t for key, t in settled.items() if key != out}
-    found, sources = _expression(function, operands)
+    float32 = unit.current().float32
+    rules = Rules(float32, float32 and out is None and _is_consumed(inferer.func_ir, target))
+    found, sources = _expression(rules, function, operands)
     result = _held_as(found) if out is None else _stored_in(given[out], found)
     return ArrayCall(result, list(given.values()), found, sources, out)
 
@@ -203,10 +213,22 @@ def _out_of(function: Any, given: Arguments) -> int | str | None:
     return next((key for key in keys if given.get(key, types.none) != types.none), None)
 
 
-def _expression(function: Any, given: Arguments) -> tuple[ArrayExpression, list[Any]]:
+def _is_consumed(func_ir: Any, name: str) -> bool:
+    """Tell whether a result goes straight into an operator or an assignment to an item."""
+    for block in func_ir.blocks.values() if name.startswith("$") else ():
+        for statement in block.body:
+            if node := expression(statement, "binop", "inplace_binop", "unary"):
+                operands = [node.rhs] if node.op == "inplace_binop" else node.list_vars()
+            else:
+                operands = [statement.value] if isinstance(statement, _STORES) else []
+            if any(each.name == name for each in operands):
+                return True
+    return False
+
+
+def _expression(rules: Rules, function: Any, given: Arguments) -> tuple[ArrayExpression, list[Any]]:
     """Return the expression, and where each of its operands comes from."""
-    rules = Rules(unit.current().float32)
-    rule, count = _table(rules.float32).get(function, (None, None))
+    rule, count = _table(rules).get(function, (None, None))
     positions = sorted(key for key in given if isinstance(key, int))
     keywords = {key: key for key in given if isinstance(key, str)}
     parameters = inspect.signature(rule) if rule else parameters_of(function, keywords)
@@ -234,6 +256,8 @@ def _held_as(found: ArrayExpression) -> types.Type:
     """A function that exists to make an array makes one of any static size."""
     if not found.ndim:
         return found.dtype
+    if isinstance(found.dtype, Weak):
+        return found
     is_made = found.function in _ALLOCATING and None not in found.extents
     if (
         is_made
@@ -331,7 +355,7 @@ def _lists_for_numpy(func_ir: Any) -> Iterator[Any]:
         for call in block.find_exprs("call"):
             function = evaluate(call.func, definition)
             is_numpys = (
-                isinstance(function, Hashable) and function is not sum and function in _table(False)
+                isinstance(function, Hashable) and function is not sum and function in _FUNCTIONS
             )
             if is_numpys or is_elementwise(function):
                 for each in call.list_vars():

@@ -29,6 +29,7 @@ from numba_addrspace.types.numpy_types.array_expressions import (
     ByValueCall,
     Default,
 )
+from numba_addrspace.types.weak import has_double
 
 _FRAME = "_addrspace_arrays"
 
@@ -203,7 +204,7 @@ def _store(
     context, builder = lower.context, lower.builder
     view = context.typing_context.resolve_function_type(operator.getitem, sig.args[:2], {})
     array = lower.lower_getitem(view.return_type, None, whole, index, view)
-    evaluator = Evaluator(context, builder)
+    evaluator = Evaluator(context, builder, has_double(view.return_type))
     source = evaluator.operand(held, lower.loadvar(value.name))
     return stores.assign(evaluator, view.return_type, array, source)
 

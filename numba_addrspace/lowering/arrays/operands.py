@@ -18,6 +18,7 @@ from numba_addrspace.lowering.ufuncs import Traced, apply
 from numba_addrspace.types.half_types import widened
 from numba_addrspace.types.numpy_types.array_expressions import ArrayExpression, known_shape
 from numba_addrspace.types.numpy_types.array_functions import REDUCTIONS, working_type
+from numba_addrspace.types.weak import as_double, as_single, has_double
 
 _MISFIT = "the shapes of these arrays do not broadcast together"
 
@@ -46,20 +47,21 @@ def _gathering(shape: Sequence[Extent], at: Callable[[Indices], Any], *parts: Op
 class Evaluator:
     """Makes operands in the function that `builder` is in. Shapes are checked as it does."""
 
-    def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
+    def __init__(self, context: Any, builder: ir.IRBuilder, is_double: bool = False) -> None:
         self.context, self.builder = context, builder
+        self._settled = as_double if is_double else as_single  # what becomes of a weak number
 
     def operand(self, held: types.Type, value: ir.Value) -> Operand:
         """Return a number, an array or an expression as one."""
         if isinstance(held, types.Array):
             return self._array(held, value)
         if not isinstance(held, ArrayExpression):
-            return Operand((), lambda _: self._traced(value, held))
+            return Operand((), lambda _: self._traced(value, held).astype(self._settled(held)))
         return self.expression(held, cgutils.unpack_tuple(self.builder, value, len(held.operands)))
 
     def expression(self, expression: ArrayExpression, values: Sequence[ir.Value]) -> Operand:
         """Return an expression, given the value of each of its operands."""
-        function, dtype = expression.function, expression.dtype
+        function, dtype = expression.function, self._settled(expression.dtype)
         pairs = list(zip(expression.operands, values, strict=True))
         if function is np.array:
             return self._converted(*pairs[0], dtype)
@@ -157,7 +159,7 @@ class Evaluator:
 
     def _converted(self, held: types.Type, value: ir.Value, dtype: types.Type) -> Operand:
         if not isinstance(held, types.BaseTuple):
-            operand = self.operand(held, value)
+            operand = Evaluator(self.context, self.builder, has_double(dtype)).operand(held, value)
             return operand._replace(at=lambda index: operand.at(index).astype(dtype))
         values = cgutils.unpack_tuple(self.builder, value, len(held))
         items = [self._converted(*each, dtype) for each in zip(held, values, strict=True)]
@@ -177,12 +179,13 @@ class Evaluator:
         shape = self._common_shape(operands)
         operands = [self.stretched(each, shape) for each in operands]
         exponent = getattr(expression.operands[-1], "literal_value", 0)
-        is_real_power = expression.function is np.power and expression.dtype in types.real_domain
+        dtype = self._settled(expression.dtype)
+        is_real_power = expression.function is np.power and dtype in types.real_domain
 
         def at(index: Indices) -> Any:
             given = [each.at(index) for each in operands]
             if is_real_power and exponent in EXPONENTS:
-                return multiplied_out(operator.mul, given[0].astype(expression.dtype), exponent)
+                return multiplied_out(operator.mul, given[0].astype(dtype), exponent)
             return apply(expression.function, given)
 
         aligned = [view for each in operands for view in each.aligned]

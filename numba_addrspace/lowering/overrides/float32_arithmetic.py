@@ -47,7 +47,8 @@ def _cast_weak(
         pair = (context.cast(builder, value, source, t) for t in (target.double, target.single))
         return cgutils.make_anonymous_struct(builder, list(pair))
     if isinstance(source, Weak) and isinstance(target, NUMBERS):
-        field, held = (0, source.double) if has_double(target) else (1, source.single)
+        is_free = isinstance(value, ir.Constant) and isinstance(target, types.Integer)
+        field, held = (0, source.double) if is_free or has_double(target) else (1, source.single)
         return context.cast(builder, builder.extract_value(value, field), held, target)
     return stock(context, builder, value, source, target)
 

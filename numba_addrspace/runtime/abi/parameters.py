@@ -122,7 +122,7 @@ class Parameter(NamedTuple):
     def words_of(self, scalar: Any) -> Sequence[Any]:
         """Return the `fields` of what `convert` has given."""
         if scalar.dtype.kind in "mM" or scalar.dtype == BFLOAT16:
-            return [np.asarray(scalar).view(self.fields)[()]]
+            return [np.asarray(scalar).view(self.fields[0])[()]]
         words = [scalar.real, scalar.imag] if scalar.dtype.kind == "c" else [scalar]
         with np.errstate(over="ignore"):
             return [*words, *map(np.float32, words)] if self.weak else words

@@ -26,6 +26,7 @@ from numba_addrspace.types.weak import (
     has_double,
     has_weak,
     is_inexact,
+    weak_like,
 )
 
 _NAMES = (
@@ -98,9 +99,13 @@ def _kind(number: types.Type) -> int:
 
 
 class Rules(NamedTuple):
-    """The rules of a function that is compiled with `float32=True`, or without."""
+    """The rules for a function that is compiled with `float32=True`, or without.
+
+    An array has one dtype, but a result that `is_consumed` at once can stay weak until then.
+    """
 
     float32: bool
+    is_consumed: bool = False
 
     def element(self, given: types.Type) -> types.Type:
         """Return the type of an operand's elements."""
@@ -153,6 +158,8 @@ class Rules(NamedTuple):
                     is_kept = is_exponent and isinstance(elements[n], types.Literal)
                     elements[n] = elements[n] if is_kept else real_type(floats[0])
         given, result = self._loop(function, elements)
+        if self.is_consumed and is_inexact(result) and not any(map(is_inexact, elements)):
+            given, result = list(map(weak_like, given)), weak_like(result)
         converted = [
             _converted(operand, dtype) if shape else dtype
             for operand, dtype, shape in zip(operands, given, shapes, strict=True)
@@ -171,7 +178,8 @@ class Rules(NamedTuple):
 
     def array(self, a: Any, dtype: Any = None) -> ArrayExpression:
         """Type `np.array`, `np.copy` and `astype`."""
-        dtype = self._dtype(dtype, self.element(a))
+        stays_weak = isinstance(element := self.element(a), Weak) and self.is_consumed
+        dtype = element if stays_weak and _is_none(dtype) else self._dtype(dtype, element)
         return ArrayExpression(np.array, [a], dtype, known_shape(a))
 
     def full(self, shape: Any, fill_value: Any, dtype: Any = None) -> ArrayExpression:

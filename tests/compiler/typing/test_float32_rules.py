@@ -221,12 +221,20 @@ HELPERS = """
         "m[0] += (0.1, 0.2, 1); m[1] = m[2] * (0.1, dt, 0.3); m[3, 0] = sum(m[3])",
         "r = Ray(0.1, 1.0)\nfor x in m[0]: r = Ray(r.start + x, hit(x).step * 0.3)\nm[1, :2] = r",
         "m[0, 0] = (dt + 0.2j).conjugate().imag; m[1, 0] = ((m[1, 0] + 0.1j) ** 3).real",
+        "m[0] = np.where(m[1] > 4, 0.1, dt); m[2] *= np.array([0.1, 0.2, 1]) ** 2 + (m[3] > 4) / 3",
         "m[0, 0] = abs(cmath.sqrt(m[0, 0] + 0.1j))",
     ],
 )
 def test_weak_numbers_in_slices_tuples_and_complex_arithmetic(body, dtype):
     kernel = check(body, False, HELPERS, {"float32": True}, m=numbers(4, 3, dtype=dtype), dt=0.1)
     assert dtype == "f8" or not fp64(nas.compile(kernel, kernel.signatures[0], cc=(9, 0)))
+
+
+@launches
+def test_an_array_of_integers_meets_weak_numbers():
+    given = {"k": np.array([1, 2, 7]), "wide": np.ones((2, 3))}
+    body = "wide[0] = k * 0.1; wide[1] += -(k / 3); k[0] = 1e9 + 7"
+    check(body, options={"float32": True}, **given)
 
 
 @launches
