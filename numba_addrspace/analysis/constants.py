@@ -17,7 +17,7 @@ from numba import types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.statements import expression
-from numba_addrspace.types.dtypes import comparable
+from numba_addrspace.types.dtype_spellings import comparable
 
 UNKNOWN: Any = object()
 
@@ -154,7 +154,7 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
         raise _NotConstantError
     try:  # a kernel widens NumPy's small integers, where NumPy would let them wrap
         result = function(*(int(x) if isinstance(x, np.integer) else x for x in operands))
-        is_unsigned = all(isinstance(x, np.unsignedinteger) for x in operands)
+        is_unsigned = [isinstance(x, np.unsignedinteger) for x in operands] == [True, True]
         return (
             np.uint64(result % 2**64)
             if is_unsigned and _is_arithmetic(function, result)

@@ -31,7 +31,7 @@ _READING_METHODS = {"ravel", "reshape", "transpose", "view", *(f.__name__ for f 
 _SHARED_WITH_OTHERS = frozenset([AddressSpace.GLOBAL, AddressSpace.SHARED])
 
 
-class Place(NamedTuple):
+class ArraySlot(NamedTuple):
     """The `part`th array in a variable. One that hides its arrays has a single part."""
 
     name: str
@@ -56,10 +56,10 @@ class Dataflow(Body):
         node = getattr(statement, "value", None)
         return self._calltypes.get(node) if isinstance(node, numba_ir.expr_types) else None
 
-    def places(self, variable: Variable) -> list[Place]:
+    def places(self, variable: Variable) -> list[ArraySlot]:
         """Return the places of a variable. A number has none."""
         count = len(self.memory(variable)) or _may_point(self.held(variable))
-        return [Place(variable.name, part) for part in range(count)]
+        return [ArraySlot(variable.name, part) for part in range(count)]
 
     def new_parts(self, statement: Statement) -> Mapping[int, bool]:
         """Return which arrays of a result may be new, and for each whether it is sure to be."""
@@ -70,11 +70,11 @@ class Dataflow(Body):
         call = expression(statement, "call")
         return bool(call) and space_allocated_by(self.function(call)) is AddressSpace.LOCAL
 
-    def original(self, assignment: Statement, part: int) -> Place | None:
+    def original(self, assignment: Statement, part: int) -> ArraySlot | None:
         """Return the place whose whole array an assignment passes on, if there is just one."""
         node, signature = assignment.value, self.signature(assignment)
         if isinstance(signature, ArrayCall):
-            return Place(node.lhs.name) if expression(node, "inplace_binop") else None
+            return ArraySlot(node.lhs.name) if expression(node, "inplace_binop") else None
         given = [place for each in self.operands(assignment) for place in self.places(each)]
         if item := expression(node, "static_getitem", "getattr"):
             whole = self.type(item.value)
@@ -89,14 +89,14 @@ class Dataflow(Body):
                 return None
             before = sum(len(list(memory_in(each))) for each in list(whole)[:index])
             is_plain = self.memory(item.value) and self.memory(assignment.target)
-            return Place(item.value.name, before + part) if is_plain else None
+            return ArraySlot(item.value.name, before + part) if is_plain else None
         is_in_order = isinstance(node, numba_ir.var_types) or expression(node, *_IN_ORDER)
         if call := expression(node, "call"):
             is_in_order = self._is_named_tuple(call) and not call.kws
         is_whole = is_in_order and len(given) == len(self.places(assignment.target))
         return given[part] if is_whole else None
 
-    def sources(self, assignment: Statement, part: int) -> list[Place]:
+    def sources(self, assignment: Statement, part: int) -> list[ArraySlot]:
         """Return the places whose memory one part of a result may lie in."""
         if original := self.original(assignment, part):
             return [original]
@@ -106,7 +106,7 @@ class Dataflow(Body):
         if expression(assignment, "phi"):
             count = len(self.places(assignment.target))
             if all(len(self.places(each)) == count for each in operands):
-                return [Place(each.name, part) for each in operands]
+                return [ArraySlot(each.name, part) for each in operands]
         return [place for each in operands for place in self.places(each)]
 
     def written(self, statement: Statement) -> list[Variable]:

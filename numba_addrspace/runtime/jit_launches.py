@@ -28,7 +28,7 @@ from numba_addrspace.runtime.stock_launches import (
     check_as_bound_by_stock,
     launch_as_stock,
 )
-from numba_addrspace.types.dtypes import element_type
+from numba_addrspace.types.dtype_spellings import element_type
 from numba_addrspace.types.half_types import NUMBERS
 from numba_addrspace.types.weak import has_weak, weak_for
 

@@ -11,14 +11,14 @@ from numba import types
 
 from numba_addrspace._numba import array_lowering, cgutils, lowering_registry, seams
 from numba_addrspace._numba.pipeline import lower_plain_call
-from numba_addrspace.analysis.lifetimes import Lifetimes, Placement
-from numba_addrspace.analysis.places import Dataflow, Place, new_parts
+from numba_addrspace.analysis.placement import Lifetimes, Placement
+from numba_addrspace.analysis.places import ArraySlot, Dataflow, new_parts
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.compiler.arrays import results
 from numba_addrspace.compiler.callees import library_called
 from numba_addrspace.lowering.arrays import buffers, stores
+from numba_addrspace.lowering.arrays.evaluator import Evaluator
 from numba_addrspace.lowering.arrays.nests import count, word
-from numba_addrspace.lowering.arrays.operands import Evaluator
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
 from numba_addrspace.lowering.overrides.indexing import as_integers
@@ -39,7 +39,7 @@ class _Frame:
 
     def __init__(self, lower: Any, body: Dataflow, placement: Placement) -> None:
         self.lower, self.body, self.placement = lower, body, placement
-        self._buffers: dict[Place, list[ir.Value]] = {}
+        self._buffers: dict[ArraySlot, list[ir.Value]] = {}
 
     def new_array(self, part: int, held: CUDAArray) -> ir.Value:
         """Return an array for one part of the current statement's result."""
@@ -48,7 +48,7 @@ class _Frame:
         holders = sorted(self.placement.holders.get(id(statement), ()))
         variables = (self.body.assignments[name][0].target for name in holders)
         wanted = 1 + sum(map(self._most_arrays, variables))
-        own = self._buffers.setdefault(Place(statement.target.name, part), [])
+        own = self._buffers.setdefault(ArraySlot(statement.target.name, part), [])
         own += (buffers.allocate(context, builder, held) for _ in range(wanted - len(own)))
         pointers = [
             p for name in holders for p in buffers.pointers_in(builder, lower.loadvar(name))

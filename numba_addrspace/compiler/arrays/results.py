@@ -10,10 +10,10 @@ from numba import types
 from numba_addrspace._numba import NumbaError, cgutils, numba_ir, seams
 from numba_addrspace._numba.pipeline import LOCAL_SYMBOL, retype, value_of
 from numba_addrspace.analysis.misuse.whole_program import ESCAPE
-from numba_addrspace.analysis.places import Dataflow, Place
+from numba_addrspace.analysis.places import ArraySlot, Dataflow
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.lowering.arrays import buffers
-from numba_addrspace.lowering.arrays.operands import Evaluator
+from numba_addrspace.lowering.arrays.evaluator import Evaluator
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
@@ -90,7 +90,7 @@ def _pack_results(state: Any, body: Dataflow) -> None:
             retype(state.typemap, cast.target, result)
 
 
-def _ownership(body: Dataflow, place: Place) -> set[bool]:
+def _ownership(body: Dataflow, place: ArraySlot) -> set[bool]:
     """Return True if a place may lie in the function's own frame, and False if it may not."""
     found, pending, seen = set[bool](), [place], set()
     while pending:

@@ -16,7 +16,7 @@ import numpy as np
 
 from numba_addrspace._numba.dispatcher import can_compile
 from numba_addrspace._numba.templates import type_of
-from numba_addrspace.types.dtypes import element_type
+from numba_addrspace.types.dtype_spellings import element_type
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _INTEGERS = {np.dtype(code).type for code in np.typecodes["Integer"]}  # the signed ones

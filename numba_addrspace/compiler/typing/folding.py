@@ -21,7 +21,7 @@ from numba_addrspace.device import cast, const, is_in, shared
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.device.builtins import builtin_of
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.types.dtypes import element_type
+from numba_addrspace.types.dtype_spellings import element_type
 
 Conversion = Callable[[Any], Any]  # gives what a parameter takes, or None
 _SIZED = np.zeros, np.ones, np.empty, np.full, np.eye, np.identity

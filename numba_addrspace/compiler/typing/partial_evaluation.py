@@ -24,7 +24,7 @@ from numba_addrspace.compiler.constants.constexpr import constant_parameters, co
 from numba_addrspace.compiler.typing.folding import Folder, constant_node
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import Location, Misuse
-from numba_addrspace.types.dtypes import comparable, element_type
+from numba_addrspace.types.dtype_spellings import comparable, element_type
 
 TypeOf = Callable[[str], types.Type | None]
 _INFERER, _HAS_CONSTANTS = "_addrspace_inferer", "_addrspace_has_constants"

@@ -10,8 +10,8 @@ from numba import types
 
 from numba_addrspace._numba import StructModel, array_lowering, cgutils, register_model
 from numba_addrspace._numba.pipeline import LOCAL_SYMBOL, value_of
+from numba_addrspace.lowering.arrays.evaluator import Evaluator
 from numba_addrspace.lowering.arrays.nests import for_each, word
-from numba_addrspace.lowering.arrays.operands import Evaluator
 from numba_addrspace.lowering.core.model import packed_strides
 from numba_addrspace.types import CUDAArray
 from numba_addrspace.types.alignment import itemsize, start_alignment

@@ -9,8 +9,8 @@ from numba import types
 
 from numba_addrspace._numba import cgutils, nvvm_utilities, print_item, seams
 from numba_addrspace._numba.number_types import VectorType
+from numba_addrspace.lowering.arrays.evaluator import Elements, Evaluator
 from numba_addrspace.lowering.arrays.nests import Indices, for_each, word
-from numba_addrspace.lowering.arrays.operands import Evaluator, Operand
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
 from numba_addrspace.types import Misuse
@@ -30,7 +30,7 @@ def _lower_print(
     def lower(builder: ir.IRBuilder, values: Sequence[ir.Value], *loc: Any) -> ir.Value:
         if len(values) > _MOST_VALUES and not any(isinstance(each, _OURS) for each in sig.args):
             return stock(context, function, sig, **kws)(builder, values)  # which warns of it
-        line = _Line(context, builder)
+        line = _Printout(context, builder)
         known = getattr(statement_being_lowered(builder), "consts", {}).items()
         spelled = {n: types.literal(repr(each)) for n, each in known if isinstance(each, bytes)}
         line.listed("", " ", "\n", [spelled.get(*each) for each in enumerate(sig.args)], values)
@@ -40,7 +40,7 @@ def _lower_print(
     return lower
 
 
-class _Line:
+class _Printout:
     """Gathers as much as one `vprintf` can print, since other threads may come between two."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
@@ -96,7 +96,7 @@ class _Line:
             place = location_of(statement_being_lowered(builder))
             unit.refuse(Misuse(f"cannot print a {held}", fix).at(*filter(None, [place])))
 
-    def _array(self, array: Operand, index: Indices) -> None:
+    def _array(self, array: Elements, index: Indices) -> None:
         if len(index) == len(array.shape):
             element = array.at(index)
             return self.item(element.type, element.value)

@@ -23,7 +23,7 @@ class Trial(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Choice:
+class Tuning:
     """The `best` of the `trials`, for launches like `launch` on a GPU like `gpu`."""
 
     gpu: str
@@ -49,13 +49,13 @@ class Choice:
         disk.write(key, json.dumps([self.launch, [trial[1:] for trial in self.trials]]).encode())
 
     @staticmethod
-    def saved(key: str, gpu: str, combinations: Sequence[Combination]) -> "Choice | None":
+    def saved(key: str, gpu: str, combinations: Sequence[Combination]) -> "Tuning | None":
         """Return what some process has kept."""
         if (payload := disk.read(key)) is None:
             return None
         launch, outcomes = json.loads(payload)
         pairs = zip(combinations, outcomes, strict=True)
-        return Choice(gpu, launch, tuple(Trial(values, *outcome) for values, outcome in pairs))
+        return Tuning(gpu, launch, tuple(Trial(values, *outcome) for values, outcome in pairs))
 
 
 def _rank(trial: Trial) -> tuple[bool, bool, float]:

@@ -22,7 +22,7 @@ _ALIGNMENT = 256  # of any allocation, so that a copy can have that of its origi
 _BALLAST_BYTES = 64 << 20  # to set so many takes a GPU longer than the host takes for one launch
 
 
-class _Copy(NamedTuple):
+class _Duplicate(NamedTuple):
     original: range
     pointer: int
 
@@ -53,11 +53,11 @@ class Rehearsal:
             if call.words[at] in original:
                 self._words[at] += pointer - original.start
 
-    def _copy(self, span: range) -> _Copy:
+    def _copy(self, span: range) -> _Duplicate:
         device, stream, skew = self._call.device, self._call.stream, span.start % _ALIGNMENT
         self._blocks.append(block := Block(device, skew + len(span), stream))
         device.copy(block.pointer + skew, span.start, len(span), stream)
-        return _Copy(span, block.pointer + skew)
+        return _Duplicate(span, block.pointer + skew)
 
     def times(self, count: int) -> list[float]:
         """Return the microseconds of so many launches, each on the data that the first has."""

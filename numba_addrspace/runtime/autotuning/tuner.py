@@ -15,14 +15,14 @@ from numba_addrspace.compiler import jit
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, typed_constant
 from numba_addrspace.compiler.constants.spelling import likeness
 from numba_addrspace.compiler.dispatch import launches
-from numba_addrspace.runtime.autotuning.choices import Choice, kind_of, portable_kind_of, size_class
+from numba_addrspace.runtime.autotuning.choices import Tuning, kind_of, portable_kind_of, size_class
 from numba_addrspace.runtime.autotuning.combinations import (
     Combination,
     Combinations,
     bracketed,
     described,
 )
-from numba_addrspace.runtime.autotuning.search import Search
+from numba_addrspace.runtime.autotuning.race import Race
 from numba_addrspace.runtime.backend.devices import Device, entered
 from numba_addrspace.runtime.backend.driver_calls import checked
 from numba_addrspace.runtime.dynamo import opaque, untraced
@@ -62,8 +62,8 @@ class _Tuner:
 
     def __init__(self, kernel: Any, combinations: Combinations) -> None:
         self._combinations, self._for_trials, self.tuned = combinations, jit(kernel), jit(kernel)
-        self._by_key: dict[str, Choice] = {}
-        self._by_kind: dict[Hashable, Choice] = {}  # the same, by what is quick to find out
+        self._by_key: dict[str, Tuning] = {}
+        self._by_kind: dict[Hashable, Tuning] = {}  # the same, by what is quick to find out
         annotated = constant_parameters(kernel.py_func).values()
         self._constants = [name for name in combinations.given if name in annotated]
         self._kinds = [
@@ -133,10 +133,10 @@ class _Tuner:
         """An integer argument may be a size or a seed. If it is a size, the grid will show that."""
         try:
             return _size_of(*bracketed(brackets[:2], self._combinations.all[0]))
-        except Exception:  # which the search will report, if no other combination does better
+        except Exception:  # which the race will report, if no other combination does better
             return None
 
-    def _choose(self, brackets: tuple[Any, ...], args: tuple[Any, ...], exact: str = "") -> Choice:
+    def _choose(self, brackets: tuple[Any, ...], args: tuple[Any, ...], exact: str = "") -> Tuning:
         combinations = self._combinations
         combinations.check_names(brackets)
         call = self._call_with(brackets[2], args)
@@ -149,19 +149,19 @@ class _Tuner:
         key = f"autotune {_kind_of(call.device)} {likeness(self._for_trials)} {values} {launch}"
         key += f" {self._size_of(brackets)} {exact}"
         if key not in self._by_key:
-            search = Search(self._for_trials, combinations, brackets, args)
-            choice: Choice | None
+            race = Race(self._for_trials, combinations, brackets, args)
+            choice: Tuning | None
             if launches.is_emulating():
-                choice = self._adopted(search, Choice(call.device.name, launch, search.first()))
-            elif not (choice := Choice.saved(key, call.device.name, combinations.all)):
-                choice = self._measured(search, call, launch)
+                choice = self._adopted(race, Tuning(call.device.name, launch, race.first()))
+            elif not (choice := Tuning.saved(key, call.device.name, combinations.all)):
+                choice = self._measured(race, call, launch)
                 if any(trial.microseconds is not None for trial in choice.trials):
                     choice.save(key)
             self._by_key[key] = choice
             self.tuned.choices.append(choice)
         return self._by_key[key]
 
-    def _measured(self, search: Search, call: KernelCall, launch: str) -> Choice:
+    def _measured(self, race: Race, call: KernelCall, launch: str) -> Tuning:
         with entered(call.device):
             if not call.can_wait():
                 raise RuntimeError(
@@ -170,15 +170,15 @@ class _Tuner:
                 )
             call.device.synchronize(call.stream)
             call.device.raise_posted()  # or a trial would get the blame
-            choice = Choice(call.device.name, launch, search.fastest())
-        if search.has_spoken:
+            choice = Tuning(call.device.name, launch, race.fastest())
+        if race.has_spoken:
             print(f"Tuned {launch}: {described(choice.best)}", file=sys.stderr, flush=True)
-        return self._adopted(search, choice)
+        return self._adopted(race, choice)
 
-    def _adopted(self, search: Search, choice: Choice) -> Choice:
+    def _adopted(self, race: Race, choice: Tuning) -> Tuning:
         """Hand the tuned dispatcher the kernel that has been chosen."""
         number = next(n for n, values in enumerate(self._combinations.all) if values is choice.best)
-        compiled = search.compiled[number]
+        compiled = race.compiled[number]
         is_new = compiled.needs.parameters not in self.tuned.overloads
         if is_new and can_compile(self.tuned) and not compiled.launch_config_sensitive:
             self.tuned.add_overload(compiled, compiled.needs.parameters)

@@ -74,7 +74,7 @@ def calls(ufuncs, x, y):
     for ufunc in ufuncs:
         exponent = "np.bitwise_and(y, y > 0)" if ufunc is np.power and y.dtype.kind == "i" else "y"
         is_undefined = ufunc is np.reciprocal and x.dtype.kind in "iu"  # at 0, in NumPy
-        first = "np.maximum(x, np.equal(x, 0))" if is_undefined else "x"
+        first = "np.bitwise_or(x, np.equal(x, 0))" if is_undefined else "x"
         call = f"np.{ufunc.__name__}({', '.join([first, exponent][: ufunc.nin])})"
         try:
             ufunc.resolve_dtypes((x.dtype, y.dtype)[: ufunc.nin] + (None,) * ufunc.nout)

@@ -1,4 +1,4 @@
-"""`nas.autotune`. With no GPU, its search runs in the emulator against a made-up clock."""
+"""`nas.autotune`. With no GPU, its race runs in the emulator against a made-up clock."""
 
 import contextlib
 import pickle
@@ -10,7 +10,7 @@ from numba import cuda, float32
 
 import numba_addrspace as nas
 from numba_addrspace.compiler.dispatch.launches import is_emulating
-from numba_addrspace.runtime.autotuning import rehearsals, search, tuner
+from numba_addrspace.runtime.autotuning import race, rehearsals, tuner
 from numba_addrspace.runtime.backend import emulation
 from numba_addrspace.runtime.cache import disk
 from tests.support import launches
@@ -19,7 +19,7 @@ from tests.tiers import full
 
 @pytest.fixture
 def timed(backend, monkeypatch, tmp_path):
-    """Have the tuner search. The emulator's launches take a microsecond for each block."""
+    """Have the tuner race. The emulator's launches take a microsecond for each block."""
     monkeypatch.setenv(disk.VARIABLE, str(tmp_path))
     if not is_emulating():
         return
@@ -141,7 +141,7 @@ def test_it_says_why_nothing_is_left(timed):
 
 def test_choices_are_kept_on_disk_and_progress_is_shown(timed, monkeypatch, capsys):
     a = cuda.to_device(np.zeros(100))
-    monkeypatch.setattr(search, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(race, "QUIET_SECONDS", 0)
     (first := tuned_add_one())[blocks_for(a), 32](a)
     shown = capsys.readouterr().err
     assert "Tuning add_one: trying 2 of 2, each=4\n" in shown

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 from numba import types
 
 from numba_addrspace._numba import control_flow, numba_ir
-from numba_addrspace.analysis.places import Dataflow, Place
+from numba_addrspace.analysis.places import ArraySlot, Dataflow
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
 from numba_addrspace.types.numpy_types.array_expressions import KEEP, ArrayExpression, is_small
@@ -37,8 +37,8 @@ class Placement(NamedTuple):
 class _Points(NamedTuple):
     """A place may point into the buffer of another."""
 
-    place: Place
-    other: Place
+    place: ArraySlot
+    other: ArraySlot
 
     def is_live(self, live: frozenset[str]) -> bool:
         return self.place.name in live
@@ -47,8 +47,8 @@ class _Points(NamedTuple):
 class _Twins(NamedTuple):
     """Two places may stand for one array, which `owner` has copied."""
 
-    place: Place
-    other: Place
+    place: ArraySlot
+    other: ArraySlot
     owner: str
 
     def is_live(self, live: frozenset[str]) -> bool:
@@ -155,7 +155,7 @@ class Lifetimes:
         distinct = {id(family): family for family in family_of.values()}.values()
         return [family for family in distinct if family.isdisjoint(unfit) and gains(family)]
 
-    def _is_made_here(self, assignment: Statement, part: int, seen: set[Place]) -> bool:
+    def _is_made_here(self, assignment: Statement, part: int, seen: set[ArraySlot]) -> bool:
         """Follow a part back through tuples. An argument has other names, which we cannot see."""
         if self.body.new_parts(assignment).get(part) or self.body.allocates(assignment):
             return True
@@ -196,12 +196,12 @@ class Lifetimes:
         return holders, unfit
 
 
-def _pointing_into(buffers: set[Place], facts: Iterable[_Points | _Twins]) -> set[Place]:
+def _pointing_into(buffers: set[ArraySlot], facts: Iterable[_Points | _Twins]) -> set[ArraySlot]:
     return {f.place for f in facts if isinstance(f, _Points) and f.other in buffers}
 
 
 def _copied(
-    place: Place, inherited: set[_Points | _Twins], facts: _Aliases
+    place: ArraySlot, inherited: set[_Points | _Twins], facts: _Aliases
 ) -> set[_Points | _Twins]:
     """Return the facts of an owner's copy, given those that it would have had as a pointer."""
     buffers = {f.other for f in inherited if isinstance(f, _Points)}

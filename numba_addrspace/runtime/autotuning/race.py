@@ -26,7 +26,7 @@ _ROUNDS = 3.0, 1.3, 1.1, 1.0
 _MOST_LAUNCHES, _MICROSECONDS = 9, 5000  # of one combination in one round
 
 
-class Search:
+class Race:
     """`kernel[brackets](*args)`, with each of the `combinations` filled in."""
 
     def __init__(
@@ -56,14 +56,14 @@ class Search:
     def fastest(self) -> tuple[Trial, ...]:
         """Time them all."""
         try:
-            return self._race()
+            return self._run_rounds()
         except MemoryError:
             problem = f"the GPU has no room for a copy of what {self._combinations.name} writes"
             warnings.warn(f"{problem}, so it is not tuned", RuntimeWarning, stacklevel=1)
             self._times.clear()
             return self.first()
 
-    def _race(self) -> tuple[Trial, ...]:
+    def _run_rounds(self) -> tuple[Trial, ...]:
         running = list(range(len(self._combinations.all)))
         for factor in _ROUNDS:
             for done, number in enumerate(running):
