@@ -310,7 +310,7 @@ def test_only_an_array_that_the_code_writes_has_to_be_writable(cc):
     line = int32[::1]
     signature = types.complex64, line, types.UniTuple(line, 2), *[line] * 6
     code = nas.compile(writes_in_every_way, signature, cc=cc)
-    (kernel,) = nas.deserialize(nas.serialize(code, emulator=False))._signatures
+    (kernel,) = stored.load(nas.serialize(code, emulator=False))._signatures
     assert [p.name for p in kernel.parameters if p.readonly] == ["read", "pair[0]", "staged"]
 
 

@@ -325,9 +325,9 @@ def _array_attribute(stock: Callable[..., Any], context: Any, owner: types.Type,
         found = {"shape": shape, "size": types.intp, "ndim": types.intp}.get(name)
     else:
         found = stock(context, owner, name)
-    if name == "T" and found:
-        return shaped_view(found, known_shape(owner)[::-1])
-    return found or (types.BoundFunction(_method(name), owner) if name in _METHODS else None)
+    if found is None:
+        return types.BoundFunction(_method(name), owner) if name in _METHODS else None
+    return shaped_view(found, known_shape(owner)[::-1]) if name == "T" else found
 
 
 @seams.rewrite_untyped

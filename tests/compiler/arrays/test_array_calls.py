@@ -126,6 +126,12 @@ def test_a_row_of_one_element_is_stretched_at_run_time():
 
 
 @launches
+def test_an_array_with_no_axes():
+    body = "for i in np.ndindex(a.shape): a[i] *= 2\na += 1\nu[:] = u * a + a.sum() + (a + 1)"
+    check(body, False, a=np.array(2, np.float32), u=U)
+
+
+@launches
 def test_new_arrays():
     body = """
         z, e = np.zeros((2, 3)), np.empty(len(u), u.dtype)

@@ -1,4 +1,4 @@
-"""`nas.autotune`. With no GPU, its race runs in the emulator against a made-up clock."""
+"""`nas.autotune`. With no GPU, its search runs in the emulator against a made-up clock."""
 
 import contextlib
 import pickle
@@ -19,7 +19,7 @@ from tests.tiers import full
 
 @pytest.fixture
 def timed(backend, monkeypatch, tmp_path):
-    """Have the tuner race. The emulator's launches take a microsecond for each block."""
+    """Have the tuner search. The emulator's launches take a microsecond for each block."""
     monkeypatch.setenv(disk.VARIABLE, str(tmp_path))
     if not is_emulating():
         return
