@@ -21,7 +21,8 @@ def written_parameters(ptx: str, symbol: str) -> set[int]:
     sources: dict[str, set[str]] = defaultdict(set)
     pending: list[str] = []
     functions = _FUNCTION.split(_COMMENT.sub("", ptx))  # each has registers of its own
-    body = "".join(text for text in functions if f"{symbol}_param_" in text)
+    # Without the list of parameters, which has no semicolon to end a search for an instruction.
+    body = "".join(text.partition("{")[2] for text in functions if f"{symbol}_param_" in text)
     for opcode, operands in _INSTRUCTION.findall(_LABEL.sub("", body)):
         family, names = opcode.partition(".")[0], _NAME.findall(operands)
         if family in _READS and ".param" not in opcode:

@@ -30,7 +30,7 @@ class _ExpressionModel(StructModel):
         super().__init__(models, expression, fields)
 
 
-class Elements(NamedTuple):
+class LazyArray(NamedTuple):
     """An element reads its own place in each `aligned` view, and any in a `gathered` one."""
 
     shape: Sequence[Extent]
@@ -39,9 +39,11 @@ class Elements(NamedTuple):
     gathered: Sequence[MemRef] = ()
 
 
-def _gathering(shape: Sequence[Extent], at: Callable[[Indices], Any], *parts: Elements) -> Elements:
+def _gathering(
+    shape: Sequence[Extent], at: Callable[[Indices], Any], *parts: LazyArray
+) -> LazyArray:
     views = [view for part in parts for view in (*part.aligned, *part.gathered)]
-    return Elements(shape, at, gathered=views)
+    return LazyArray(shape, at, gathered=views)
 
 
 class Evaluator:
@@ -51,15 +53,15 @@ class Evaluator:
         self.context, self.builder = context, builder
         self._settled = as_double if is_double else as_single  # what becomes of a weak number
 
-    def operand(self, held: types.Type, value: ir.Value) -> Elements:
+    def operand(self, held: types.Type, value: ir.Value) -> LazyArray:
         """Return a number, an array or an expression as one."""
         if isinstance(held, types.Array):
             return self._array(held, value)
         if not isinstance(held, ArrayExpression):
-            return Elements((), lambda _: self._traced(value, held).astype(self._settled(held)))
+            return LazyArray((), lambda _: self._traced(value, held).astype(self._settled(held)))
         return self.expression(held, cgutils.unpack_tuple(self.builder, value, len(held.operands)))
 
-    def expression(self, expression: ArrayExpression, values: Sequence[ir.Value]) -> Elements:
+    def expression(self, expression: ArrayExpression, values: Sequence[ir.Value]) -> LazyArray:
         """Return an expression, given the value of each of its operands."""
         function, dtype = expression.function, self._settled(expression.dtype)
         pairs = list(zip(expression.operands, values, strict=True))
@@ -69,7 +71,7 @@ class Evaluator:
             shape: Any = expression.extents
             return self.stretched(self._converted(*pairs[0], dtype), shape)
         if not pairs:
-            return Elements(expression.extents, functools.partial(self._filler, function, dtype))
+            return LazyArray(expression.extents, functools.partial(self._filler, function, dtype))
         if function in (*REDUCTIONS, np.linalg.norm):
             return self._reduction(expression, *pairs[0])
         if product := _PRODUCTS.get(function):
@@ -109,7 +111,7 @@ class Evaluator:
             self._require(self._is(first, second), problem)
         return first if isinstance(first, int) else second
 
-    def _common_shape(self, operands: Sequence[Elements]) -> list[Extent]:
+    def _common_shape(self, operands: Sequence[LazyArray]) -> list[Extent]:
         shape: list[Extent] = []
         for axis in range(-max(len(each.shape) for each in operands), 0):
             extents = [each.shape[axis] for each in operands if len(each.shape) >= -axis]
@@ -121,7 +123,7 @@ class Evaluator:
     def _longer(self, first: Extent, second: Extent) -> Extent:
         return self.builder.select(self._is(first, 1), word(second), word(first))
 
-    def stretched(self, operand: Elements, shape: Sequence[Extent]) -> Elements:
+    def stretched(self, operand: LazyArray, shape: Sequence[Extent]) -> LazyArray:
         """Return an operand with `shape`, which it has to broadcast to."""
         builder, moves = self.builder, []
         for own, wanted in zip(
@@ -148,16 +150,16 @@ class Evaluator:
         array = self.context.make_array(held)(self.context, self.builder, value)
         return functools.partial(cgutils.get_item_pointer, self.context, self.builder, held, array)
 
-    def _array(self, held: types.Array, value: ir.Value) -> Elements:
+    def _array(self, held: types.Array, value: ir.Value) -> LazyArray:
         context, builder, pointer = self.context, self.builder, self.pointer(held, value)
 
         def at(index: Indices) -> Any:
             loaded = array_lowering.load_item(context, builder, held, pointer(index))
             return self._traced(loaded, held.dtype)
 
-        return Elements(self.shape_of(held, value), at, [MemRef.of(context, builder, held, value)])
+        return LazyArray(self.shape_of(held, value), at, [MemRef.of(context, builder, held, value)])
 
-    def _converted(self, held: types.Type, value: ir.Value, dtype: types.Type) -> Elements:
+    def _converted(self, held: types.Type, value: ir.Value, dtype: types.Type) -> LazyArray:
         if not isinstance(held, types.BaseTuple):
             operand = Evaluator(self.context, self.builder, has_double(dtype)).operand(held, value)
             return operand._replace(at=lambda index: operand.at(index).astype(dtype))
@@ -175,7 +177,7 @@ class Evaluator:
 
         return _gathering([len(items), *items[0].shape], at, *items)
 
-    def _elementwise(self, expression: ArrayExpression, operands: Sequence[Elements]) -> Elements:
+    def _elementwise(self, expression: ArrayExpression, operands: Sequence[LazyArray]) -> LazyArray:
         shape = self._common_shape(operands)
         operands = [self.stretched(each, shape) for each in operands]
         exponent = getattr(expression.operands[-1], "literal_value", 0)
@@ -189,7 +191,7 @@ class Evaluator:
             return apply(expression.function, given)
 
         aligned = [view for each in operands for view in each.aligned]
-        return Elements(shape, at, aligned, [view for each in operands for view in each.gathered])
+        return LazyArray(shape, at, aligned, [view for each in operands for view in each.gathered])
 
     def _fold(
         self, shape: Sequence[Extent], start: Sequence[Any], step: Callable[..., Sequence[Any]]
@@ -217,7 +219,7 @@ class Evaluator:
 
     # Products
 
-    def matmul(self, a: Elements, b: Elements, dtype: types.Type) -> Elements:
+    def matmul(self, a: LazyArray, b: LazyArray, dtype: types.Type) -> LazyArray:
         """Return the product of vectors and matrices."""
         inner = self.same(
             a.shape[-1], b.shape[0], "the inner axes of this product differ in length"
@@ -232,15 +234,15 @@ class Evaluator:
 
         return _gathering([*a.shape[:-1], *b.shape[1:]], at, a, b)
 
-    def vdot(self, a: Elements, b: Elements, dtype: types.Type) -> Elements:
+    def vdot(self, a: LazyArray, b: LazyArray, dtype: types.Type) -> LazyArray:
         """Return the product of two vectors, the first conjugated."""
         return self.matmul(a._replace(at=lambda index: np.conjugate(a.at(index))), b, dtype)
 
-    def outer(self, a: Elements, b: Elements, dtype: types.Type) -> Elements:
+    def outer(self, a: LazyArray, b: LazyArray, dtype: types.Type) -> LazyArray:
         """Return the product of each pair of elements."""
         return _gathering([*a.shape, *b.shape], lambda n: a.at(n[:1]) * b.at(n[1:]), a, b)
 
-    def cross(self, a: Elements, b: Elements, dtype: types.Type) -> Elements:
+    def cross(self, a: LazyArray, b: LazyArray, dtype: types.Type) -> LazyArray:
         """Return the cross product. It is always small, so its index is a constant."""
         for each in a, b:
             self.same(3, each.shape[0], "np.cross takes two vectors of three elements")
@@ -255,7 +257,7 @@ class Evaluator:
 
     def _reduction(
         self, expression: ArrayExpression, held: types.Type, value: ir.Value
-    ) -> Elements:
+    ) -> LazyArray:
         function, axis, dtype = expression.function, expression.axis, expression.dtype
         working = widened(working_type(expression))
         source = self._converted(held, value, working)
@@ -309,7 +311,7 @@ class Evaluator:
 
 _EXTREMA: dict[Any, Any] = dict.fromkeys([np.min, np.argmin], np.less)
 _EXTREMA |= dict.fromkeys([np.max, np.argmax], np.greater)
-_PRODUCTS: dict[Any, Callable[..., Elements]] = {
+_PRODUCTS: dict[Any, Callable[..., LazyArray]] = {
     np.matmul: Evaluator.matmul,
     np.inner: Evaluator.matmul,
     np.vdot: Evaluator.vdot,

@@ -9,7 +9,7 @@ from numba import types
 
 from numba_addrspace._numba import cgutils, nvvm_utilities, print_item, seams
 from numba_addrspace._numba.number_types import VectorType
-from numba_addrspace.lowering.arrays.evaluator import Elements, Evaluator
+from numba_addrspace.lowering.arrays.evaluator import Evaluator, LazyArray
 from numba_addrspace.lowering.arrays.nests import Indices, for_each, word
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
@@ -96,7 +96,7 @@ class _Printout:
             place = location_of(statement_being_lowered(builder))
             unit.refuse(Misuse(f"cannot print a {held}", fix).at(*filter(None, [place])))
 
-    def _array(self, array: Elements, index: Indices) -> None:
+    def _array(self, array: LazyArray, index: Indices) -> None:
         if len(index) == len(array.shape):
             element = array.at(index)
             return self.item(element.type, element.value)

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import array_lowering, cgutils
-from numba_addrspace.lowering.arrays.evaluator import Elements, Evaluator
+from numba_addrspace.lowering.arrays.evaluator import Evaluator, LazyArray
 from numba_addrspace.lowering.arrays.nests import Extent, Indices, count, for_each, word
 from numba_addrspace.lowering.copy import overlap
 from numba_addrspace.lowering.copy.walks import MemRef
@@ -31,7 +31,7 @@ def _storing(evaluator: Evaluator, held: types.Array, array: ir.Value) -> Store:
     return lambda index, x: array_lowering.store_item(context, builder, held, x, pointer(index))
 
 
-def fill(evaluator: Evaluator, held: types.Array, array: ir.Value, source: Elements) -> None:
+def fill(evaluator: Evaluator, held: types.Array, array: ir.Value, source: LazyArray) -> None:
     """Store `source` in an array of its shape, which it does not overlap."""
     store = _storing(evaluator, held, array)
     for_each(
@@ -39,7 +39,7 @@ def fill(evaluator: Evaluator, held: types.Array, array: ir.Value, source: Eleme
     )
 
 
-def assign(evaluator: Evaluator, held: types.Array, array: ir.Value, source: Elements) -> None:
+def assign(evaluator: Evaluator, held: types.Array, array: ir.Value, source: LazyArray) -> None:
     """Store `source` in any array that it broadcasts to."""
     context, builder = evaluator.context, evaluator.builder
     shape = evaluator.shape_of(held, array)

@@ -127,7 +127,7 @@ def test_a_row_of_one_element_is_stretched_at_run_time():
 
 @launches
 def test_an_array_with_no_axes():
-    body = "for i in np.ndindex(a.shape): a[i] *= 2\na += 1\nu[:] = u * a + a.sum() + (a + 1)"
+    body = "a[a.shape] *= 2\na += 1\nu[:] = u * a + a.sum() + (a + 1)"
     check(body, False, a=np.array(2, np.float32), u=U)
 
 
