@@ -37,7 +37,7 @@ MATRICES = [
 
 
 @launches
-@covering
+@covering(most=6)
 @either_way
 @pytest.mark.parametrize("expression", VECTORS + MATRICES)
 def test_an_expression_has_numpys_value(expression, is_static):
@@ -64,7 +64,7 @@ def test_an_update_in_place(body, is_static):
 
 
 @launches
-@covering
+@covering(most=4)
 @pytest.mark.parametrize("size", [5, 256, 700])
 @pytest.mark.parametrize(
     "body",

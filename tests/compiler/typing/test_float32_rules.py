@@ -63,6 +63,7 @@ def expected(expression, a, n):
     return [eval(expression, scope | {"i": i, "x": x, "k": k}) for i, (x, k) in rows]
 
 
+@covering(most=4)
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_float32_data_meets_no_fp64_instruction(expression):
     signature = float32[::1], int64[::1], float, float32[::1]

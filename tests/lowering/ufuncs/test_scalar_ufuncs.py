@@ -200,7 +200,7 @@ def test_a_ufunc_refuses_what_numpys_does():
 
 
 @launches
-@covering(most=2)
+@covering(most=1)
 @pytest.mark.parametrize("ufunc", [np.cbrt, np.heaviside, np.logaddexp, np.exp2, np.rint, np.fmod])
 def test_an_algorithm_takes_a_ufunc_or_an_operator_that_calls_one(ufunc):
     operands = [np.float32([0.5, 2, 7]), np.float32([3, 1, 2])][: ufunc.nin]
