@@ -37,11 +37,10 @@ from numba_addrspace.analysis.integer_flow import (
     target,
 )
 from numba_addrspace.analysis.program import Procedure, Program, Site
-from numba_addrspace.analysis.statements import Statement, Variable, expression
+from numba_addrspace.analysis.statements import SET_ITEM, Statement, Variable, expression
 from numba_addrspace.analysis.uses import uses
 from numba_addrspace.types.structure import unless_none
 
-_SET_ITEM = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _INDEX_NAMES = "i", "j", "idx"  # among the parameters of `nas.*`
 # These bring in no negative factor of their own, or else have a rule in `_falls`.
 _READABLE = abs, divmod, enumerate, int, len, max, min, range, slice, zip, cuda.selp
@@ -160,7 +159,7 @@ def _indexings(site: Site) -> Iterator[tuple[Node, Node]]:
     """Yield each array of a statement with its index, which in a call comes right after it."""
     function, statement = site.function, site.statement
     pairs: Iterable[tuple[Variable, Any]] = ()
-    if isinstance(statement, _SET_ITEM):
+    if isinstance(statement, SET_ITEM):
         pairs = [(statement.target, getattr(statement, "index_var", statement.index))]
     elif node := expression(statement, "getitem", "static_getitem"):
         pairs = [(node.value, node.index if node.op == "getitem" else node.index_var)]

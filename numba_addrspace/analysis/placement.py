@@ -20,8 +20,12 @@ from numba_addrspace._numba import control_flow, numba_ir
 from numba_addrspace.analysis.places import ArraySlot, Dataflow
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
-from numba_addrspace.types.numpy_types.array_expressions import KEEP, ArrayExpression, is_small
-from numba_addrspace.types.structure import parts
+from numba_addrspace.types.numpy_types.array_expressions import (
+    KEEP,
+    ArrayExpression,
+    expressions_in,
+    is_small,
+)
 
 T = TypeVar("T")
 Facts = frozenset[T]
@@ -111,7 +115,7 @@ class Lifetimes:
                     found[id(statement)] = statement, _stale(body.own_name(operand))
             live = self._live_after[id(statement)]
             own = {statement.target.name} if isinstance(statement, numba_ir.assign_types) else set()
-            waiting = {n: list(_expressions(body.held(self._variables[n]))) for n in live - own}
+            waiting = {n: list(expressions_in(body.held(self._variables[n]))) for n in live - own}
             written = body.spaces_written(statement) if any(waiting.values()) else frozenset()
             changed = {name for name, each in waiting.items() if _reads_any(each, written)}
             return (stale - own | changed) & live
@@ -220,13 +224,6 @@ def _both_ways(new: set[_Points | _Twins], assigned: str) -> Iterator[_Points | 
 def _is_movable(held: types.Array) -> bool:
     is_local = isinstance(held, CUDAArray) and held.addrspace is AddressSpace.LOCAL
     return is_local and held.layout == "C" and held.mutable and is_small(held.extents)
-
-
-def _expressions(held: types.Type) -> Iterator[ArrayExpression]:
-    if isinstance(held, ArrayExpression):
-        yield held
-    for part in parts(held):
-        yield from _expressions(part)
 
 
 def _reads_any(expressions: list[ArrayExpression], written: frozenset[AddressSpace]) -> bool:

@@ -7,6 +7,8 @@ from numba_addrspace._numba import numba_ir
 Statement = Any
 Variable = Any
 
+SET_ITEM = numba_ir.setitem_types + numba_ir.staticsetitem_types
+
 
 def expression(node: Any, *kinds: str) -> Any:
     """Return the expression that `node` is or assigns, if it is of one of these kinds."""

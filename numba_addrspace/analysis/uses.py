@@ -9,14 +9,14 @@ from numba import types
 
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body
-from numba_addrspace.analysis.statements import Statement, Variable, argument, expression
+from numba_addrspace.analysis.statements import SET_ITEM, Statement, Variable, argument, expression
 from numba_addrspace.device.builtins import Builtin, builtin_of
 from numba_addrspace.lowering.overrides import cache_hints
 from numba_addrspace.lowering.overrides.atomics import DTYPES
 from numba_addrspace.types import Operation
 from numba_addrspace.types.structure import memory_in, parts, unless_none
 
-_ASSIGNMENTS = numba_ir.setitem_types + numba_ir.staticsetitem_types + numba_ir.setattr_types
+_ASSIGNMENTS = SET_ITEM + numba_ir.setattr_types
 
 
 class Use(NamedTuple):

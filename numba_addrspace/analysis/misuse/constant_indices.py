@@ -5,9 +5,15 @@ from typing import Any
 
 from numba import types
 
-from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body, by_axis, known_index, static_shape
-from numba_addrspace.analysis.statements import Statement, Variable, argument, expression, index_of
+from numba_addrspace.analysis.statements import (
+    SET_ITEM,
+    Statement,
+    Variable,
+    argument,
+    expression,
+    index_of,
+)
 from numba_addrspace.analysis.uses import is_indexed
 from numba_addrspace.device import load, store
 from numba_addrspace.device.builtins import builtin_of
@@ -70,7 +76,7 @@ def counts_from_the_end(body: Body, statement: Statement) -> bool:
 
 
 def _indexing(body: Body, statement: Statement) -> tuple[Variable, Any]:
-    if isinstance(statement, numba_ir.setitem_types + numba_ir.staticsetitem_types):
+    if isinstance(statement, SET_ITEM):
         return statement.target, index_of(statement)
     if access := expression(statement, "getitem", "static_getitem"):
         return access.value, index_of(access)

@@ -5,9 +5,15 @@ from collections.abc import Callable
 
 from numba import types
 
-from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.body import Body, Shape, indexed_shape, known_index, static_shape
-from numba_addrspace.analysis.statements import Statement, Variable, argument, expression, index_of
+from numba_addrspace.analysis.statements import (
+    SET_ITEM,
+    Statement,
+    Variable,
+    argument,
+    expression,
+    index_of,
+)
 from numba_addrspace.device import block, copy
 from numba_addrspace.types import Misuse
 from numba_addrspace.types.copies import RESHAPE, may_pair_off
@@ -20,7 +26,7 @@ def mismatched(body: Body, statement: Statement) -> tuple[Variable, Misuse] | No
     if call and any(body.function(call) is f for f in (copy, block.copy, block.copy_async)):
         dst, src = argument(call, 0, "dst"), argument(call, 1, "src")
         to, fits = dst and static_shape(body, dst), may_pair_off
-    elif isinstance(statement, numba_ir.setitem_types + numba_ir.staticsetitem_types):
+    elif isinstance(statement, SET_ITEM):
         dst, src = statement.target, statement.value
         if not (
             isinstance(body.type(dst), types.Array) and isinstance(body.type(src), types.Array)

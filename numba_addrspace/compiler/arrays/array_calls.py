@@ -17,7 +17,7 @@ from numba_addrspace._numba import AbstractTemplate, bfloat16, cuda_target, numb
 from numba_addrspace._numba.scalar_types import declare, has_stock_loops
 from numba_addrspace._numba.templates import definition_of
 from numba_addrspace.analysis.constants import evaluate, sole_definition
-from numba_addrspace.analysis.statements import Variable, expression
+from numba_addrspace.analysis.statements import SET_ITEM, Variable, expression
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import is_numbas, location_of
 from numba_addrspace.types import Misuse, Operation, misuse
@@ -38,7 +38,7 @@ from numba_addrspace.types.numpy_types.array_expressions import (
 from numba_addrspace.types.numpy_types.array_functions import Rules, UnfitError
 from numba_addrspace.types.numpy_types.ufunc_loops import is_elementwise, parameters_of
 from numba_addrspace.types.structure import as_items, unless_none
-from numba_addrspace.types.weak import Weak, has_double, weak_for
+from numba_addrspace.types.weak import Weak, has_double, is_inexact, weak_for
 
 Arguments = Mapping[int | str, types.Type]  # by position or keyword
 
@@ -51,7 +51,6 @@ _ALLOCATING |= {
     for like in ("", "_like")
 }
 
-_STORES = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _FUNCTIONS = frozenset(Rules(float32=False).table())
 
 declare(np.inner)
@@ -127,7 +126,9 @@ def _signature(
     out = 0 if is_in_place and is_array_like(given[0]) else _out_of(function, settled)
     operands = settled if is_in_place else {key: t for key, t in settled.items() if key != out}
     float32 = unit.current().float32
-    rules = Rules(float32, float32 and out is None and _is_consumed(inferer.func_ir, target))
+    has_floats = any(is_inexact(getattr(each, "dtype", each)) for each in operands.values())
+    may_be_weak = float32 and out is None and not has_floats
+    rules = Rules(float32, may_be_weak and _is_consumed(inferer.func_ir, target))
     found, sources = _expression(rules, function, operands)
     result = _held_as(found) if out is None else _stored_in(given[out], found)
     return ArrayCall(result, list(given.values()), found, sources, out)
@@ -220,7 +221,7 @@ def _is_consumed(func_ir: Any, name: str) -> bool:
             if node := expression(statement, "binop", "inplace_binop", "unary"):
                 operands = [node.rhs] if node.op == "inplace_binop" else node.list_vars()
             else:
-                operands = [statement.value] if isinstance(statement, _STORES) else []
+                operands = [statement.value] if isinstance(statement, SET_ITEM) else []
             if any(each.name == name for each in operands):
                 return True
     return False

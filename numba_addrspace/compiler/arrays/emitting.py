@@ -19,8 +19,7 @@ from numba_addrspace.compiler.callees import library_called
 from numba_addrspace.lowering.arrays import buffers, stores
 from numba_addrspace.lowering.arrays.evaluator import Evaluator
 from numba_addrspace.lowering.arrays.nests import count, word
-from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
+from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
 from numba_addrspace.lowering.overrides.indexing import as_integers
 from numba_addrspace.types import CUDAArray
 from numba_addrspace.types.numpy_types.array_expressions import (
@@ -77,7 +76,7 @@ def _place_small_arrays(stock: Callable[..., None], lower: Any) -> None:
         body = Dataflow(lower.func_ir, typemap, calltypes, library_called)
         lifetimes = Lifetimes(body)
         for statement, found in lifetimes.stale_expressions() if has_expressions else ():
-            unit.refuse(found.at(*filter(None, [location_of(statement)])))
+            refuse_at(statement, found)
         placement = lifetimes.placement() if has_new_arrays else Placement(set(), {})
         vars(lower)[_FRAME] = _Frame(lower, body, placement)
     stock(lower)

@@ -1,7 +1,8 @@
 """Device functions that return arrays: a view of what outlives them, or their own by value."""
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -16,12 +17,12 @@ from numba_addrspace.lowering.arrays import buffers
 from numba_addrspace.lowering.arrays.evaluator import Evaluator
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.model import in_space
-from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
+from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
 from numba_addrspace.types import AddressSpace, CUDAArray, space_of
 from numba_addrspace.types.array import ByValue
 from numba_addrspace.types.numpy_types.array_expressions import (
-    ArrayExpression,
     ByValueCall,
+    expressions_in,
     is_small,
     known_shape,
     local_array,
@@ -39,16 +40,11 @@ def _infer_arrays(stock: Callable[..., bool], inference: Any, state: Any) -> boo
     except NumbaError as error:  # stock allows only an argument, and checks that last of all
         if not (function.typed and "Only accept returning of array passed into" in str(error)):
             raise
-    has_arrays = any(
-        isinstance(t, types.Array | ArrayExpression) for t in _leaves(state.return_type)
-    )
-    if function.typed and has_arrays and not function.is_kernel and not state.typing_errors:
-        _pack_results(state, Dataflow(state.func_ir, state.typemap, state.calltypes))
+    if function.typed and not function.is_kernel and not state.typing_errors:
+        held = [*memory_in(state.return_type), *expressions_in(state.return_type)]
+        if any(not isinstance(each, types.Record) for each in held):
+            _pack_results(state, Dataflow(state.func_ir, state.typemap, state.calltypes))
     return True
-
-
-def _leaves(held: types.Type) -> Iterator[types.Type]:
-    yield from (leaf for part in parts(held) for leaf in _leaves(part)) if parts(held) else [held]
 
 
 def _pack_results(state: Any, body: Dataflow) -> None:
@@ -59,16 +55,13 @@ def _pack_results(state: Any, body: Dataflow) -> None:
         for cast in casts
         for place in body.places(cast.target)
     }
-    for cast in casts:
-        has_expression = any(isinstance(t, ArrayExpression) for t in _leaves(state.return_type))
-        if has_expression and any(
-            True in found for (at, _), found in is_own.items() if at == id(cast)
-        ):
+    for cast in casts if list(expressions_in(state.return_type)) else ():
+        if any(True in is_own[id(cast), place.part] for place in body.places(cast.target)):
             found = ESCAPE.named("an expression of run-time size that reads an array")
-            unit.refuse(found.at(*filter(None, [location_of(cast)])))
+            refuse_at(cast, found)
     if any(isinstance(t, types.RecursiveCall) for t in state.typemap.values()):
         return  # whose calls have been typed already. The check of the whole program refuses it.
-    counter = iter(range(len(list(memory_in(state.return_type)))))
+    counter = itertools.count()
 
     def packed(held: types.Type) -> types.Type:
         if isinstance(held, types.BaseTuple | types.Optional):

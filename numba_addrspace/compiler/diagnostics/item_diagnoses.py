@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 
 from numba_addrspace._numba import numba_ir
-from numba_addrspace.analysis.statements import Variable, expression
+from numba_addrspace.analysis.statements import SET_ITEM, Variable, expression
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.call_diagnoses import hint
 from numba_addrspace.compiler.diagnostics.evidence import Evidence
@@ -16,7 +16,6 @@ from numba_addrspace.types.numpy_types.array_expressions import KEEP, SMALL, Arr
 from numba_addrspace.types.weak import Weak
 
 _DISPLAYS = {"build_list": "list", "build_map": "dict", "build_set": "set"}
-_STORES = numba_ir.setitem_types + numba_ir.staticsetitem_types
 _ONE_TYPE = "give its items one type, as with float32(...), or use a constant index for each"
 
 
@@ -38,7 +37,7 @@ def container(failure: Evidence) -> Misuse | None:
 def expression_of_arrays(failure: Evidence) -> Misuse | None:
     """An expression of run-time size, where only an array will do."""
     operands, call = failure.operands(), failure.node("call")
-    if isinstance(failure.statement, _STORES):
+    if isinstance(failure.statement, SET_ITEM):
         operands = [failure.statement.target]
     elif access := failure.node("getitem", "static_getitem"):
         operands = [access.value]
@@ -83,7 +82,7 @@ def item(failure: Evidence) -> Misuse | None:
     """`a[i]`, read or assigned."""
     if access := failure.node("getitem", "static_getitem"):
         whole, stored = access.value, None
-    elif isinstance(access := failure.statement, _STORES):
+    elif isinstance(access := failure.statement, SET_ITEM):
         whole, stored = access.target, access.value
     else:
         return None

@@ -12,7 +12,7 @@ from numba_addrspace._numba.number_types import VectorType
 from numba_addrspace.lowering.arrays.evaluator import Evaluator, LazyArray
 from numba_addrspace.lowering.arrays.nests import Indices, for_each, word
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.specialisations import location_of, statement_being_lowered
+from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
 from numba_addrspace.types import Misuse
 from numba_addrspace.types.numpy_types.array_expressions import ArrayExpression
 
@@ -93,8 +93,7 @@ class _Printout:
             self.add(template, *values)
         else:
             fix = "print numbers, constant strings and bytes, and tuples and arrays of numbers"
-            place = location_of(statement_being_lowered(builder))
-            unit.refuse(Misuse(f"cannot print a {held}", fix).at(*filter(None, [place])))
+            refuse_at(statement_being_lowered(builder), Misuse(f"cannot print a {held}", fix))
 
     def _array(self, array: LazyArray, index: Indices) -> None:
         if len(index) == len(array.shape):

@@ -15,7 +15,7 @@ from numba_addrspace._numba import control_flow, seams
 from numba_addrspace._numba.pipeline import insert, value_of
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import (
-    location_of,
+    refuse_at,
     statement_being_lowered,
     statement_of,
 )
@@ -92,7 +92,7 @@ def _unroll_as_requested(stock: Callable[..., ir.Block], lower: Any) -> ir.Block
         if not headers:
             fix = "write `for i in nas.unroll(range(n))`"
             found = Misuse("no `for` loop runs directly over this nas.unroll", fix)
-            unit.refuse(found.at(*filter(None, [location_of(statement)])))
+            refuse_at(statement, found)
         loops = control_flow(lower.blocks).loops()  # a `for` that always breaks is none of them
         for loop in filter(None, map(loops.get, headers)):
             first, *others = _latches(lower, loop)

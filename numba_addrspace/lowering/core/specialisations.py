@@ -7,7 +7,7 @@ without it long before a kernel is reported on or emulated. These notes never re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
 from llvmlite import ir
@@ -15,7 +15,7 @@ from numba import cuda
 
 from numba_addrspace._numba import numba_ir, seams
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.types import Location, is_typed
+from numba_addrspace.types import Location, Misuse, is_typed
 from numba_addrspace.types.copies import CopyPlan
 
 _SPECIALISATION, _STATEMENT = "_addrspace_specialisation", "_addrspace_statement"
@@ -85,6 +85,11 @@ def location_of(statement: Any) -> Location | None:
     if not isinstance(loc, numba_ir.loc_types) or is_numbas(loc.filename):
         return None
     return Location(loc.filename, loc.line)
+
+
+def refuse_at(statement: Any, misuse: Misuse) -> NoReturn:
+    """Refuse a statement, with its line if the user wrote it."""
+    unit.refuse(misuse.at(*filter(None, [location_of(statement)])))
 
 
 @seams.begin_lowering

@@ -11,7 +11,11 @@ from numba import types
 from numba_addrspace._numba import StructModel, cgutils, lowering_registry, register_model, seams
 from numba_addrspace._numba.pipeline import folded_arguments
 from numba_addrspace.lowering.core.small_powers import EXPONENTS, multiplied_out
-from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
+from numba_addrspace.lowering.overrides.int32_arithmetic import (
+    function_of,
+    operands_of,
+    signature_of,
+)
 from numba_addrspace.lowering.ufuncs import Traced, apply
 from numba_addrspace.types import weak
 from numba_addrspace.types.half_types import NUMBERS
@@ -79,8 +83,7 @@ def is_small_power(function: Any, operands: Sequence[types.Type]) -> bool:
 def _lower_in_float32(
     stock: Callable[..., ir.Value], lower: Any, result_type: types.Type, expression: Any
 ) -> ir.Value:
-    is_operation = expression.op in ("unary", "binop", "inplace_binop", "call")
-    signature = lower.fndesc.calltypes.get(expression) if is_operation else None
+    signature = signature_of(lower, expression)
     if signature is None or not (
         has_weak(result := signature.return_type) or result == types.complex64
     ):

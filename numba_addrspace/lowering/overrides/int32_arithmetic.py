@@ -25,8 +25,8 @@ _MAY_OVERFLOW = {
 def _lower_in_32_bits(
     stock: Callable[..., ir.Value], lower: Any, result_type: types.Type, expression: Any
 ) -> ir.Value:
-    signature: Any = lower.fndesc.calltypes.get(expression) if unit.current().int32 else None
-    if signature is None or expression.op not in ("unary", "binop", "inplace_binop", "call"):
+    signature: Any = signature_of(lower, expression) if unit.current().int32 else None
+    if signature is None:
         return stock(lower, result_type, expression)
     function, context, builder = function_of(lower, expression), lower.context, lower.builder
     if function is range and signature.args[:2] == (types.int32,) * 2:
@@ -47,6 +47,12 @@ def _lower_in_32_bits(
         values = [values[0].type(0), *values]
     result = context.get_function(function, signature)(builder, values)
     return context.cast(builder, result, signature.return_type, result_type)
+
+
+def signature_of(lower: Any, expression: Any) -> Any:
+    """Return the signature of an operator or a call, and None for any other expression."""
+    is_operation = expression.op in ("unary", "binop", "inplace_binop", "call")
+    return lower.fndesc.calltypes.get(expression) if is_operation else None
 
 
 def function_of(lower: Any, expression: Any) -> Any:

@@ -15,7 +15,11 @@ from numba import types
 from numba_addrspace._numba import IntegerModel, cgutils, register_model, seams
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.exact_integers import floor_divmod, integer_power, shift
-from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
+from numba_addrspace.lowering.overrides.int32_arithmetic import (
+    function_of,
+    operands_of,
+    signature_of,
+)
 from numba_addrspace.types.promotion import (
     EXACT,
     LONG,
@@ -42,8 +46,7 @@ _NOT_IN_PLACE = {
 def _lower_as_numpy(
     stock: Callable[..., ir.Value], lower: Any, result_type: types.Type, expression: Any
 ) -> ir.Value:
-    is_operation = expression.op in ("unary", "binop", "inplace_binop", "call")
-    signature = lower.fndesc.calltypes.get(expression) if is_operation else None
+    signature = signature_of(lower, expression)
     if signature is None or not (unit.current().as_numpy or _long_among(signature.args)):
         return stock(lower, result_type, expression)
     function = function_of(lower, expression)

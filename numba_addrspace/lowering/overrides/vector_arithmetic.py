@@ -13,7 +13,11 @@ from numba import types
 from numba_addrspace._numba import CoreTypingError, TypingError, cgutils, lowering_registry, seams
 from numba_addrspace._numba.number_types import VectorType
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.overrides.int32_arithmetic import function_of, operands_of
+from numba_addrspace.lowering.overrides.int32_arithmetic import (
+    function_of,
+    operands_of,
+    signature_of,
+)
 from numba_addrspace.types import Misuse
 from numba_addrspace.types.numpy_types.vector_operations import (
     OPERATIONS,
@@ -51,8 +55,7 @@ def _is_defined(typing_context: Any, function: Any, operands: Sequence[types.Typ
 def _lower_vectors(
     stock: Callable[..., ir.Value], lower: Any, result_type: types.Type, expression: Any
 ) -> ir.Value:
-    is_operation = expression.op in ("unary", "binop", "inplace_binop", "call")
-    if not (is_operation and (signature := lower.fndesc.calltypes.get(expression))):
+    if (signature := signature_of(lower, expression)) is None:
         return stock(lower, result_type, expression)
     context, builder, function = lower.context, lower.builder, function_of(lower, expression)
     spelled = expression.fn if expression.op == "inplace_binop" else function

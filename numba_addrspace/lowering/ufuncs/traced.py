@@ -115,11 +115,6 @@ def formula(kinds: str, *functions: Any) -> Callable[[Formula], Formula]:
     return define
 
 
-def has_formula(function: Any, first: types.Type) -> bool:
-    """Tell whether we define `function` for a first operand of this type."""
-    return (function, as_dtype(first).kind) in _formulas
-
-
 def apply(function: Any, operands: Sequence[Traced]) -> Any:
     """Emit `function` of any operands that it takes, converted as NumPy would."""
     loop = loop_of(function, [each.type for each in operands])
@@ -141,6 +136,6 @@ def apply(function: Any, operands: Sequence[Traced]) -> Any:
 def evaluate(function: Any, operands: Sequence[Any]) -> Any:
     """Emit `function` of operands that have the types of one of its loops."""
     first = operands[0]
-    if has_formula(function, first.type):
+    if (function, first.kind) in _formulas:
         return _formulas[function, first.kind](*operands)
     return first.call(function, *operands[1:])

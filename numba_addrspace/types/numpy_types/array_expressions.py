@@ -12,7 +12,7 @@ from numba import types
 
 from numba_addrspace._numba import Signature
 from numba_addrspace.types.array import AddressSpace, CUDAArray, Extents, extents_of
-from numba_addrspace.types.structure import unless_none
+from numba_addrspace.types.structure import parts, unless_none
 
 SMALL = 256  # the most elements that an expression is computed into at once
 KEEP = (
@@ -50,6 +50,14 @@ def _arrays_in(operands: Sequence[types.Type]) -> Iterator[types.Array]:
             yield from _arrays_in(each)
         elif isinstance(each, types.Array):
             yield each
+
+
+def expressions_in(held: types.Type) -> Iterator[ArrayExpression]:
+    """Yield each expression that a type is or holds."""
+    if isinstance(held, ArrayExpression):
+        yield held
+    for part in parts(held):
+        yield from expressions_in(part)
 
 
 class Default(NamedTuple):

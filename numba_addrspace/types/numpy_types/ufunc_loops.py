@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import as_dtype, from_dtype
-from numba_addrspace.types.half_types import HALVES
+from numba_addrspace.types.half_types import HALVES, NUMBERS
 from numba_addrspace.types.structure import unless_none
 
 _BYTES = types.boolean, types.int8, types.uint8  # which a half holds exactly
@@ -23,12 +23,6 @@ class Loop(NamedTuple):
 
     operands: tuple[types.Type, ...]
     result: types.Type
-
-
-def is_number(given: types.Type) -> bool:
-    """Tell whether this is a bool, an integer, a float of any width or a complex number."""
-    kinds = types.Boolean, types.Integer, types.Float, types.Complex
-    return isinstance(given, kinds) or given in HALVES
 
 
 def real_type(given: types.Type) -> types.Type:
@@ -180,12 +174,12 @@ def loop_of(function: Any, operands: Sequence[types.Type]) -> Loop | None:
     """Return how an elementwise function computes, or None unless it takes these as scalars."""
     given = list(map(unless_none, operands))
     if isinstance(function, np.ufunc):
-        is_scalar = len(given) == function.nin and all(map(is_number, given))
+        is_scalar = len(given) == function.nin and all(isinstance(t, NUMBERS) for t in given)
         return _of_ufunc(function, given) if is_scalar else None
     rule = _RULES[function]
     parameters = inspect.signature(rule).parameters.values()
     is_scalar = len(given) == len(parameters) and all(
-        is_number(operand) or (operand == types.none and parameter.default is None)
+        isinstance(operand, NUMBERS) or (operand == types.none and parameter.default is None)
         for operand, parameter in zip(given, parameters, strict=True)
     )
     return rule(*given) if is_scalar else None
