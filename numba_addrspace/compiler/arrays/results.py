@@ -18,7 +18,7 @@ from numba_addrspace.lowering.arrays.evaluator import Evaluator
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
-from numba_addrspace.types import AddressSpace, CUDAArray, space_of
+from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
 from numba_addrspace.types.array import ByValue
 from numba_addrspace.types.numpy_types.array_expressions import (
     ByValueCall,
@@ -81,6 +81,18 @@ def _pack_results(state: Any, body: Dataflow) -> None:
         state.return_type = result
         for cast in casts:
             retype(state.typemap, cast.target, result)
+            copied = [ArraySlot(cast.target.name, part) for part in by_value_parts(result)]
+            roots = [_root(body, slot) for slot in copied if True in is_own[id(cast), slot.part]]
+            if len(set(roots)) < len(roots):
+                problem = "cannot return one local array twice, since each item would be a copy"
+                refuse_at(cast, Misuse(problem, "return it once, or write .copy() on one of them"))
+
+
+def _root(body: Dataflow, slot: ArraySlot) -> ArraySlot:
+    """Return the array that a slot is sure to be, or to be a view of."""
+    first, *others = body.assignments[slot.name]
+    sources = [] if others or expression(first, "phi") else body.sources(first, slot.part)
+    return _root(body, sources[0]) if len(sources) == 1 else slot
 
 
 def _ownership(body: Dataflow, place: ArraySlot) -> set[bool]:

@@ -155,3 +155,10 @@ def test_what_cannot_be_copied_cannot_outlive_its_function(result):
     helpers = f"@device\ndef make(u, n):\n    return {result}"
     with nas.emulate(), pytest.raises(nas.AddressSpaceError, match="ends with its function"):
         check("make(u, n)", helpers=helpers, **GIVEN)
+
+
+@pytest.mark.parametrize("result", ["t, t", "t, t[1:]"])
+def test_one_array_cannot_be_returned_as_two_copies(result):
+    helpers = f"@device\ndef make(u):\n    t = u * 2\n    return {result}"
+    with nas.emulate(), pytest.raises(nas.AddressSpaceError, match="one local array twice"):
+        check("make(u)", helpers=helpers, **GIVEN)
