@@ -11,12 +11,13 @@ Then it gets more buffers, and takes one that nothing holds.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from numba import types
 
-from numba_addrspace._numba import control_flow, numba_ir
+from numba_addrspace._numba import numba_ir
+from numba_addrspace.analysis.liveness import Facts, Liveness
 from numba_addrspace.analysis.places import ArraySlot, Dataflow
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
@@ -26,9 +27,6 @@ from numba_addrspace.types.numpy_types.array_expressions import (
     expressions_in,
     is_small,
 )
-
-T = TypeVar("T")
-Facts = frozenset[T]
 
 
 class Placement(NamedTuple):
@@ -62,48 +60,12 @@ class _Twins(NamedTuple):
 _Aliases = Facts[_Points | _Twins]
 
 
-class Lifetimes:
+class Lifetimes(Liveness):
     """The function must have no phi."""
 
     def __init__(self, body: Dataflow) -> None:
-        self.body, self._blocks = body, body.func_ir.blocks
-        self._graph = control_flow(self._blocks)
+        super().__init__(body)
         self._variables = {name: first.target for name, (first, *_) in body.assignments.items()}
-        self._live_after = self._liveness()
-
-    def _statements(self, label: int) -> list[Statement]:
-        return [s for s in self._blocks[label].body if not isinstance(s, numba_ir.del_types)]
-
-    def _liveness(self) -> dict[int, frozenset[str]]:
-        """Return, by a statement's id, the variables with places that may be read after it."""
-        body, after, pending = self.body, {}, set(self._blocks)
-        at_start = dict.fromkeys(self._blocks, frozenset[str]())
-        while pending:
-            pending.remove(label := max(pending))
-            live = frozenset().union(*(at_start[n] for n, _ in self._graph.successors(label)))
-            for statement in reversed(self._statements(label)):
-                after[id(statement)] = live
-                if isinstance(statement, numba_ir.assign_types):
-                    live -= {statement.target.name}
-                live |= {each.name for each in body.operands(statement) if body.places(each)}
-            if live != at_start[label]:
-                at_start[label] = live
-                pending.update(n for n, _ in self._graph.predecessors(label))
-        return after
-
-    def _solve(self, step: Callable[[Statement, Facts[T]], Facts[T]]) -> None:
-        """Run a forward analysis of facts that may hold, until `step` has seen them all."""
-        at_start = {min(self._blocks): frozenset[T]()}
-        pending = set(at_start)
-        while pending:
-            pending.remove(label := min(pending))
-            facts = at_start[label]
-            for statement in self._statements(label):
-                facts = step(statement, facts)
-            for following, _ in self._graph.successors(label):
-                if following not in at_start or not facts <= at_start[following]:
-                    at_start[following] = facts | at_start.get(following, frozenset())
-                    pending.add(following)
 
     def stale_expressions(self) -> Iterator[tuple[Statement, Misuse]]:
         """Yield each use of an expression whose operands may have changed since it was written."""
@@ -113,14 +75,14 @@ class Lifetimes:
             for operand in body.operands(statement):
                 if operand.name in stale:
                     found[id(statement)] = statement, _stale(body.own_name(operand))
-            live = self._live_after[id(statement)]
+            live = self.live_after(statement)
             own = {statement.target.name} if isinstance(statement, numba_ir.assign_types) else set()
             waiting = {n: list(expressions_in(body.held(self._variables[n]))) for n in live - own}
             written = body.spaces_written(statement) if any(waiting.values()) else frozenset()
             changed = {name for name, each in waiting.items() if _reads_any(each, written)}
             return (stale - own | changed) & live
 
-        self._solve(step)
+        self.solve(step)
         return iter(found.values())
 
     def placement(self) -> Placement:
@@ -173,7 +135,7 @@ class Lifetimes:
         body, holders, unfit = self.body, defaultdict[int, set[str]](set), set[str]()
 
         def step(statement: Statement, facts: _Aliases) -> _Aliases:
-            live = self._live_after[id(statement)]
+            live = self.live_after(statement)
             needed = live | {each.name for each in body.operands(statement)}
             if twins := [f for f in facts if isinstance(f, _Twins) and f.other.name in needed]:
                 written = {each.name for each in body.written(statement)}
@@ -196,7 +158,7 @@ class Lifetimes:
                     facts = facts.union(_both_ways(new, name))
             return frozenset(f for f in facts if f.is_live(live))
 
-        self._solve(step)
+        self.solve(step)
         return holders, unfit
 
 

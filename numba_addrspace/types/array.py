@@ -217,11 +217,13 @@ class ByValue(types.Type):
     """A result that carries its elements, since they may lie in a frame that has ended.
 
     Unless that `is_certain`, it may also be a view of memory that outlives the function.
+    `overlaps` numbers the other arrays of the result that may be copies of the same elements.
     """
 
-    def __init__(self, array: CUDAArray, is_certain: bool) -> None:
-        super().__init__(f"{'' if is_certain else 'maybe '}by value {array}")
-        self.array, self.is_certain = array, is_certain
+    def __init__(self, array: CUDAArray, is_certain: bool, overlaps: tuple[int, ...]) -> None:
+        shared = f" with {overlaps}" if overlaps else ""
+        super().__init__(f"{'' if is_certain else 'maybe '}by value {array}{shared}")
+        self.array, self.is_certain, self.overlaps = array, is_certain, overlaps
 
 
 def refine(plain: types.Array, facts: Facts) -> types.Array:

@@ -49,7 +49,9 @@ _HOLDERS = VIEWERS | {
     types.StarArgTuple: _TUPLE,
     types.StarArgUniTuple: _TUPLE,
     types.Optional: _of_one("type"),
-    ByValue: _Holder(lambda t: [t.array], lambda t, parts: ByValue(parts[0], t.is_certain)),
+    ByValue: _Holder(
+        lambda t: [t.array], lambda t, parts: ByValue(parts[0], t.is_certain, t.overlaps)
+    ),
     types.NumpyNdIterType: _of_many("arrays"),
     types.Pair: _Holder(
         lambda t: [t.first_type, t.second_type], lambda t, parts: types.Pair(*parts)

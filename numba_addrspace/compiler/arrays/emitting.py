@@ -13,6 +13,7 @@ from numba_addrspace._numba import array_lowering, cgutils, lowering_registry, s
 from numba_addrspace._numba.pipeline import lower_plain_call
 from numba_addrspace.analysis.placement import Lifetimes, Placement
 from numba_addrspace.analysis.places import ArraySlot, Dataflow, new_parts
+from numba_addrspace.analysis.split_results import Overlaps, split_parts
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.compiler.arrays import results
 from numba_addrspace.compiler.callees import library_called
@@ -77,6 +78,9 @@ def _place_small_arrays(stock: Callable[..., None], lower: Any) -> None:
         lifetimes = Lifetimes(body)
         for statement, found in lifetimes.stale_expressions() if has_expressions else ():
             refuse_at(statement, found)
+        if any(map(split_parts, calltypes.values())):
+            for statement, found in Overlaps(body).lost_writes:
+                refuse_at(statement, found)
         placement = lifetimes.placement() if has_new_arrays else Placement(set(), {})
         vars(lower)[_FRAME] = _Frame(lower, body, placement)
     stock(lower)

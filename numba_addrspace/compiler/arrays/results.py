@@ -12,13 +12,14 @@ from numba_addrspace._numba import NumbaError, cgutils, numba_ir, seams
 from numba_addrspace._numba.pipeline import LOCAL_SYMBOL, retype, value_of
 from numba_addrspace.analysis.misuse.whole_program import ESCAPE
 from numba_addrspace.analysis.places import ArraySlot, Dataflow
+from numba_addrspace.analysis.split_results import Overlaps
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.lowering.arrays import buffers
 from numba_addrspace.lowering.arrays.evaluator import Evaluator
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
-from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
+from numba_addrspace.types import AddressSpace, CUDAArray, space_of
 from numba_addrspace.types.array import ByValue
 from numba_addrspace.types.numpy_types.array_expressions import (
     ByValueCall,
@@ -61,7 +62,7 @@ def _pack_results(state: Any, body: Dataflow) -> None:
             refuse_at(cast, found)
     if any(isinstance(t, types.RecursiveCall) for t in state.typemap.values()):
         return  # whose calls have been typed already. The check of the whole program refuses it.
-    counter = itertools.count()
+    counter, overlaps = itertools.count(), Overlaps(body).returned
 
     def packed(held: types.Type) -> types.Type:
         if isinstance(held, types.BaseTuple | types.Optional):
@@ -70,29 +71,18 @@ def _pack_results(state: Any, body: Dataflow) -> None:
         if not (isinstance(held, CUDAArray) and is_small(known_shape(held))):
             return held
         origins = set().union(*(found for (_, part), found in is_own.items() if part in own))
+        others = tuple(sorted(overlaps[own[0]]))
         if origins == {True}:
-            return ByValue(local_array(held.dtype, held.extents), is_certain=True)
+            return ByValue(local_array(held.dtype, held.extents), is_certain=True, overlaps=others)
         layout = "C" if held.layout == "C" else "A"
         loose = CUDAArray.of(held, layout=layout, alignment=None, aligned_rows=False)
-        return ByValue(loose, is_certain=False) if True in origins else held
+        return ByValue(loose, is_certain=False, overlaps=others) if True in origins else held
 
     if (result := packed(state.return_type)) != state.return_type:
         vars(state.func_ir.func_id)[_OWNERSHIP] = state.return_type, is_own
         state.return_type = result
         for cast in casts:
             retype(state.typemap, cast.target, result)
-            copied = [ArraySlot(cast.target.name, part) for part in by_value_parts(result)]
-            roots = [_root(body, slot) for slot in copied if True in is_own[id(cast), slot.part]]
-            if len(set(roots)) < len(roots):
-                problem = "cannot return one local array twice, since each item would be a copy"
-                refuse_at(cast, Misuse(problem, "return it once, or write .copy() on one of them"))
-
-
-def _root(body: Dataflow, slot: ArraySlot) -> ArraySlot:
-    """Return the array that a slot is sure to be, or to be a view of."""
-    first, *others = body.assignments[slot.name]
-    sources = [] if others or expression(first, "phi") else body.sources(first, slot.part)
-    return _root(body, sources[0]) if len(sources) == 1 else slot
 
 
 def _ownership(body: Dataflow, place: ArraySlot) -> set[bool]:

@@ -157,8 +157,60 @@ def test_what_cannot_be_copied_cannot_outlive_its_function(result):
         check("make(u, n)", helpers=helpers, **GIVEN)
 
 
-@pytest.mark.parametrize("result", ["t, t", "t, t[1:]"])
-def test_one_array_cannot_be_returned_as_two_copies(result):
-    helpers = f"@device\ndef make(u):\n    t = u * 2\n    return {result}"
-    with nas.emulate(), pytest.raises(nas.AddressSpaceError, match="one local array twice"):
-        check("make(u)", helpers=helpers, **GIVEN)
+TWO_RESULTS = """
+    @device
+    def bump(a):
+        a[0] += 1
+
+    @device
+    def twice(a):
+        t = a * 2
+        return t, t
+
+    @device
+    def make(u, n):
+        s, t = u + 1, u * 2
+        {}
+"""
+OVERLAPPING = [
+    "return t, t",
+    "return t[:2], t[1:]",
+    "return t, (s if n > 5 else t)",
+    "for i in range(n): s = t\n        return s, t",
+    "if n > 5: return s, t\n        return s, s",
+    "return twice(u)",
+    "return t, (u if n > 5 else t)",
+]
+APART = [
+    "return t, t.copy()",
+    "if n: s, t = t, s\n        return s, t",
+    "for i in range(n): s, t = t, 2 * t - s\n        return s, t",
+    "if n > 5: return s, t\n        return t, s",
+    "return (u, u) if n else (s, t)",
+    "return twice(u)[0], twice(u)[1]",
+]
+
+
+@covering(most=4)
+@pytest.mark.parametrize("write", ["a[1] = 50", "a += 1", "bump(a[1:])"])
+@pytest.mark.parametrize("ending", OVERLAPPING)
+def test_a_write_that_only_one_copy_of_a_result_would_get_is_refused(ending, write):
+    body = f"a, b = make(u, n)\n{write}\nu[0] = b[0] + b[1]"
+    with nas.emulate(), pytest.raises(nas.AddressSpaceError, match="its local array twice"):
+        check(body, helpers=TWO_RESULTS.format(ending), **GIVEN)
+
+
+@launches
+@covering(most=2)
+@pytest.mark.parametrize("ending", OVERLAPPING)
+def test_one_array_may_be_returned_twice_if_no_write_can_tell(ending):
+    body = "a, b = make(u, n)\nm[0, 0] = a[1] * b[0]\nbump(a)\nm[1, 0] = a[0]"
+    check(body, helpers=TWO_RESULTS.format(ending), **GIVEN)
+
+
+@launches
+@covering(most=3)
+@pytest.mark.parametrize("ending", APART)
+def test_results_that_were_apart_may_be_written(ending):
+    body = "a, b = make(u, n)\nbump(a)\nm[0], m[1] = a, b"
+    check(body, helpers=TWO_RESULTS.format(ending), **GIVEN)
