@@ -5,6 +5,7 @@ Each variable that is given a new array has one buffer. Two things can then go w
 In a loop over `x = x + v`, the variable may hold either of two arrays, and a choice between two
 addresses keeps both in memory. So the variables of such a family each own a buffer, and assigning
 one to another copies the elements. That is done only if no write can tell a copy from its original.
+A tuple of arrays owns a buffer for each.
 
 And a statement may run again while the array that it last made is still held, as after `old = x`.
 Then it gets more buffers, and takes one that nothing holds.
@@ -21,12 +22,15 @@ from numba_addrspace.analysis.liveness import Facts, Liveness
 from numba_addrspace.analysis.places import ArraySlot, Dataflow
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, space_of
+from numba_addrspace.types.half_types import NUMBERS
 from numba_addrspace.types.numpy_types.array_expressions import (
     KEEP,
     ArrayExpression,
     expressions_in,
     is_small,
 )
+from numba_addrspace.types.structure import memory_in
+from numba_addrspace.types.weak import Weak
 
 
 class Placement(NamedTuple):
@@ -55,6 +59,9 @@ class _Twins(NamedTuple):
 
     def is_live(self, live: frozenset[str]) -> bool:
         return self.place.name in live and self.other.name in live
+
+    def reversed(self) -> "_Twins":
+        return _Twins(self.other, self.place, self.owner)
 
 
 _Aliases = Facts[_Points | _Twins]
@@ -100,16 +107,16 @@ class Lifetimes(Liveness):
         body, origins, unfit = self.body, defaultdict(list), set[str]()
         family_of: dict[str, set[str]] = {}
         for name, assignments in body.assignments.items():
-            if not isinstance(held := body.type(assignments[0].target), types.Array):
+            held = body.type(assignments[0].target)
+            if not (count := len(list(memory_in(held)))):
                 continue
             family = family_of.setdefault(name, {name})
             unfit |= set() if _is_movable(held) else {name}
             for assignment in assignments:
-                original = body.original(assignment, 0)
-                if original and isinstance(body.type(self._variables[original.name]), types.Array):
-                    family |= family_of.get(original.name, {original.name})
+                if whole := self._passed_whole(assignment):
+                    family |= family_of.get(whole, {whole})
                     family_of |= dict.fromkeys(family, family)
-                elif self._is_made_here(assignment, 0, set()):
+                elif all(self._is_made_here(assignment, part, set()) for part in range(count)):
                     origins[name].append(assignment)
                 elif not expression(assignment, "null", "undef"):
                     unfit.add(name)
@@ -120,6 +127,17 @@ class Lifetimes(Liveness):
 
         distinct = {id(family): family for family in family_of.values()}.values()
         return [family for family in distinct if family.isdisjoint(unfit) and gains(family)]
+
+    def _passed_whole(self, assignment: Statement) -> str | None:
+        """Return the variable whose array, or whose tuple of arrays, an assignment passes on."""
+        if not isinstance(self.body.type(assignment.target), types.Array):
+            is_copy = isinstance(assignment.value, numba_ir.var_types)
+            return assignment.value.name if is_copy and self.body.memory(assignment.value) else None
+        original = self.body.original(assignment, 0)
+        is_array = original and isinstance(
+            self.body.type(self._variables[original.name]), types.Array
+        )
+        return original.name if original and is_array else None
 
     def _is_made_here(self, assignment: Statement, part: int, seen: set[ArraySlot]) -> bool:
         """Follow a part back through tuples. An argument has other names, which we cannot see."""
@@ -143,19 +161,23 @@ class Lifetimes(Liveness):
             if isinstance(statement, numba_ir.assign_types):
                 name, before = statement.target.name, facts
                 others = facts = frozenset(f for f in before if f.is_live(needed - {name}))
-                for place in body.places(statement.target):
+                # A twin of the variable itself is of the array that it is about to lose.
+                passed = {f for f in before if isinstance(f, _Points) or f.other.name != name}
+                for place in (places := body.places(statement.target)):
                     sources = body.sources(statement, place.part)
-                    new = {f._replace(place=place) for f in before if f.place in sources}
+                    new = {f._replace(place=place) for f in passed if f.place in sources}
                     is_made = place.part in body.new_parts(statement) or body.allocates(statement)
                     held = _pointing_into({place}, others)
                     if name in owners and (is_made or sources):
-                        if {at.name for at in held} & (live if sources else needed):
+                        is_one_copy = sources and len(places) == 1  # which may be onto itself
+                        if {at.name for at in held} & (live if is_one_copy else needed):
                             unfit.add(name)
                         new = _copied(place, new, facts)
                     elif is_made:
                         holders[id(statement)] |= {at.name for at in held}
                         new.add(_Points(place, place))
-                    facts = facts.union(_both_ways(new, name))
+                    new |= {f.reversed() for f in new if isinstance(f, _Twins)}
+                    facts, passed = facts.union(new), passed | new
             return frozenset(f for f in facts if f.is_live(live))
 
         self.solve(step)
@@ -175,15 +197,9 @@ def _copied(
     return {_Points(place, place), *twins, *(f for f in inherited if isinstance(f, _Twins))}
 
 
-def _both_ways(new: set[_Points | _Twins], assigned: str) -> Iterator[_Points | _Twins]:
-    for fact in new:
-        if isinstance(fact, _Points):
-            yield fact
-        elif fact.other.name != assigned:  # which has just lost the array that this was about
-            yield from (fact, _Twins(fact.other, fact.place, fact.owner))
-
-
-def _is_movable(held: types.Array) -> bool:
+def _is_movable(held: types.Type) -> bool:
+    if isinstance(held, types.BaseTuple):
+        return all(isinstance(item, (*NUMBERS, Weak)) or _is_movable(item) for item in held)
     is_local = isinstance(held, CUDAArray) and held.addrspace is AddressSpace.LOCAL
     return is_local and held.layout == "C" and held.mutable and is_small(held.extents)
 

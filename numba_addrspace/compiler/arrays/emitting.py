@@ -1,6 +1,7 @@
 """The lowering of statements that make, copy or store the result of an array expression."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -95,10 +96,20 @@ def _copy_to_owner(
         return value
     if frame.body.new_parts(statement) or expression(statement, "null", "undef"):
         return value
-    own = frame.new_array(0, held)
-    if not frame.body.allocates(statement):
-        buffers.copy(Evaluator(lower.context, lower.builder), held, value, held, own)
-    return own
+    context, builder, parts = lower.context, lower.builder, itertools.count()
+
+    def owned(held: types.Type, value: ir.Value) -> ir.Value:
+        if isinstance(held, types.BaseTuple):
+            items = cgutils.unpack_tuple(builder, value, len(held))
+            return context.make_tuple(builder, held, list(map(owned, held, items)))
+        if not isinstance(held, CUDAArray):
+            return value
+        own = frame.new_array(next(parts), held)
+        if not frame.body.allocates(statement):
+            buffers.copy(Evaluator(context, builder), held, value, held, own)
+        return own
+
+    return owned(held, value)
 
 
 @seams.lower_expression

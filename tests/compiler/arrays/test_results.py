@@ -70,6 +70,8 @@ IN_REGISTERS = [
     "r, s = row_and_sum(m)\nr[0] = 50\nu[:] = s\nm[:, 0] = column(m)",
     "for row in m:\n    d = gap_if_ahead(row, u)\n    if d is not None: row[:] = d * 2",
     "r = bent(u, m[0])\nu[:] = r.start - r.step",
+    "r = Ray(u.copy(), m[0] * 1)\nfor i in range(n): r = bent(r.step, r.start)\nu[:] = r.start",
+    "p = (u * 1, u * 2, 0)\nfor i in range(n): p = (m[i] + p[1], p[0], i)\nu[:] = p[0] - p[2]",
 ]
 ALIASED = [
     "x = u * 2\ny = x if n else u + 1\ny[0] = 50\nu[:] = x",
@@ -78,6 +80,8 @@ ALIASED = [
     "x = u\nfor i in range(n):\n    x[0] += 1\n    x = x[::-1] + m[i]\nm[0] = x",
     "x = same_or_new(u, n > 5)\nx[0] = 50\ny = same_or_new(u, n)\ny[1] = 60\nm[0] = y",
     "a = b = c = u * 1\nfor r in m:\n    a, b, c = b, c, r * 2\n    bump(b)\nu[:] = a + b + c",
+    "x = u * 1\nfor r in m: x = x + r\ny = x if n else u * 2\np = x, y\nbump(p[0])\nu[:] = p[1]",
+    "p = (u * 1, u * 2)\nfor r in m:\n    t = r * 2\n    p = t, t\nbump(p[0])\nu[:] = p[1]",
     "p = (u * 1, u * 2)\nfor i in range(n): p = (m[i] + 1, p[0])\nu[:] = p[0] - p[1]",
     "r = bent(u, m[0])\nfor i in range(n): r = bent(r.step, r.start)\nu[:] = r.start - r.step",
 ]
@@ -118,6 +122,11 @@ STATEMENTS = st.one_of(
         "{} = {} if i % 2 else m[i] * 2",
         "m[i] += {}",
         "if i == 1: {} = {}",
+        "p = {}, {}",
+        "p = p[1], {} * 2",
+        "p = step(p[1], {})[:2] if i % 2 else p",
+        "{}, {} = p",
+        "bump(p[0])",
     ]
 )
 
@@ -127,7 +136,8 @@ STATEMENTS = st.one_of(
 @given(st.lists(STATEMENTS, min_size=2, max_size=6))
 def test_any_loop_of_assignments_and_updates_matches_numpy(statements):
     loop = "\n    ".join(["for i in range(n):", *statements])
-    body = f"x, y, z = u + 1, u * 2, u * 3\n{loop}\nu[:] = x + 3 * y + 7 * z"
+    body = f"x, y, z = u + 1, u * 2, u * 3\np = u * 4, u * 5\n{loop}\n"
+    body += "u[:] = x + 3 * y + 7 * z + p[0] - 2 * p[1]"
     with nas.emulate():
         check(body, helpers=HELPERS, u=numbers(3, dtype="f8"), m=numbers(4, 3, dtype="f8"), n=4)
 
