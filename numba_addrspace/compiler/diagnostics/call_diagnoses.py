@@ -50,6 +50,8 @@ def hint(given: Sequence[Any]) -> str | None:
             return "choose an axis, as in cuda.threadIdx.x"
         if isinstance(each, types.NoneType | types.Optional):
             return "see that it is not None: a function that ends with no `return` gives None"
+        if re.fullmatch(r"\w+\dx[1-4]", getattr(getattr(each, "typing_key", None), "__name__", "")):
+            return "call it to make a vector; for many, use cuda.local.array or nas.load"
         if noun(each) in ("function", "method"):
             return "call the function, with parentheses"
     return None
@@ -107,6 +109,9 @@ def call(failure: Evidence) -> Misuse | None:
     """A call of a function or a method."""
     if not (node := failure.node("call")) or (callee := failure.body.type(node.func)) is None:
         return None
+    if isinstance(callee, types.RecursiveCall):
+        problem = f"cannot find the type of this recursive call of {_callee(failure, node)}"
+        return Misuse(problem, "merge functions that call each other into one, or write a loop")
     if not isinstance(callee, types.Callable):
         fix = "drop the parentheses, or check that no variable hides the function's name"
         if isinstance(callee, types.Array):

@@ -13,7 +13,7 @@ from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.statements import Statement, expression
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.evidence import Evidence
-from numba_addrspace.compiler.diagnostics.wording import counted, listed, noun, one
+from numba_addrspace.compiler.diagnostics.wording import contrasted, counted, listed, noun, one
 from numba_addrspace.types import Location, Misuse
 
 
@@ -23,7 +23,7 @@ def recursion(failure: Evidence) -> Misuse | None:
         names = Counter(site.state.func_id.func for site in failure.sites)
         ((function, depth),) = names.most_common(1)
         if depth > 1:
-            problem = f"`{function.__name__}` calls itself with new types each time, without end"
+            problem = f"`{function.__name__}` calls itself with new types each time, too often"
             fix = "pass the same types in each call, or write a loop"
             return Misuse(problem, fix, places=failure.callers)
         if failure.reason:  # or else it is one of Numba's own functions that never ends
@@ -116,9 +116,8 @@ def two_types(failure: Evidence) -> Misuse | None:
         return Misuse(problem, "return that type, or change the signature")
     origins = {body.type(s.target): s for s in _origins(body, name)}
     lines = [origins[t].loc.line if t in origins else None for t in (first, second)]
-    clash = [
-        one(t) + (f" on line {n}" if n else "") for t, n in zip((first, second), lines, strict=True)
-    ]
+    words = zip(contrasted(first, second), lines, strict=True)
+    clash = [each + (f" on line {n}" if n else "") for each, n in words]
     own = body.own_name(failure.statement.target)
     return Misuse(
         f"{f'`{own}`' if own else 'this value'} is {clash[0]}, and {clash[1]}",

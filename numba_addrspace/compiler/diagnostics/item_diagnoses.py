@@ -5,6 +5,7 @@ from typing import Any
 from numba import types
 
 from numba_addrspace._numba import numba_ir
+from numba_addrspace._numba.number_types import VectorType
 from numba_addrspace.analysis.statements import SET_ITEM, Variable, expression
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.call_diagnoses import hint
@@ -97,6 +98,8 @@ def item(failure: Evidence) -> Misuse | None:
             meant = nearest(field, fields)
             fix = f"write `{meant}`" if meant else f"choose from {listed(fields)}"
             return Misuse(f"{subject} has no field `{field}`", fix)
+        if stored and isinstance(held, types.Record):
+            return field_store(failure, held, field, stored)
         return None
     if isinstance(held, types.Array):
         return _index(failure, whole, index) or (_store(failure, whole, stored) if stored else None)
@@ -109,6 +112,12 @@ def item(failure: Evidence) -> Misuse | None:
             fix = "index an array, with no more indices than it has dimensions"
         return Misuse(f"{subject} is a number, and cannot be indexed", fix)
     return Misuse(f"{subject} cannot be indexed", hint([held]) or "index an array or a tuple")
+
+
+def field_store(failure: Evidence, record: types.Record, name: str, value: Variable) -> Misuse:
+    """A value that a record's field cannot take."""
+    problem = f"cannot store {failure.subject(value)} in the field `{name}`"
+    return Misuse(problem, f"give it a value of type {record.typeof(name)}")
 
 
 def _index(failure: Evidence, array: Variable, index: Any) -> Misuse | None:
@@ -145,6 +154,8 @@ def _store(failure: Evidence, array: Variable, value: Variable) -> Misuse | None
     given, dtype = failure.body.type(value), failure.body.type(array).dtype
     if isinstance(given, types.Complex) and not isinstance(dtype, types.Complex):
         fix = "store its .real, its .imag or its abs(), or use a complex array"
+    elif isinstance(given, VectorType):
+        fix = "store its components as a tuple, as in out[i] = v.x, v.y, v.z"
     elif isinstance(given, types.Array | types.BaseTuple):
         fix = "index the value to get one element, or assign to a slice of the same shape"
     else:

@@ -13,6 +13,7 @@ from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.statements import Variable, expression
 from numba_addrspace.compiler.diagnostics import remedies
 from numba_addrspace.compiler.diagnostics.evidence import Evidence, name_of
+from numba_addrspace.compiler.diagnostics.item_diagnoses import field_store
 from numba_addrspace.compiler.diagnostics.wording import listed, nearest
 from numba_addrspace.types import Misuse
 
@@ -131,6 +132,8 @@ def _instead(name: str, held: Any, known: list[str]) -> str:
         return f"write {remedies.ARRAY_ATTRIBUTES[name]} for an array `a`"
     if isinstance(held, types.Number) and hasattr(np.ndarray, name):
         return "use it on the array, not on an element or a number"
+    if isinstance(held, types.Module) and name in ("int", "float", "complex"):  # of old NumPy
+        return f"write Python's own `{name}`"
     if meant := nearest(name, known):
         return f"write `{meant}`"
     if 0 < len(public := [each for each in known if each[0] != "_"]) <= _MOST_LISTED:
@@ -141,8 +144,7 @@ def _instead(name: str, held: Any, known: list[str]) -> str:
 def _assigned(failure: Evidence, owner: Variable, name: str) -> Misuse:
     held, value = failure.body.type(owner), failure.statement.value
     if isinstance(held, types.Record):
-        problem = f"cannot store {failure.subject(value)} in the field `{name}`"
-        return Misuse(problem, f"give it a value of type {held.typeof(name)}")
+        return field_store(failure, held, name, value)
     fix = "make a new value, and assign that to the variable"
     if isinstance(held, types.Array):
         fix = "use reshape or view for a new view of it, or assign to its elements"

@@ -79,6 +79,15 @@ def one(numba_type: Any) -> str:
     return words if words == "None" else f"{'an' if words[0] in 'aeio8' else 'a'} {words}"
 
 
+def contrasted(first: Any, second: Any) -> tuple[str, str]:
+    """Return two types in words. If those would be alike, they name an item that differs."""
+    if one(first) == one(second) and isinstance(first, types.BaseTuple):
+        for ours, theirs in (contrasted(*pair) for pair in zip(first, second, strict=False)):
+            if ours != theirs:
+                return f"{one(first)} with {ours}", f"{one(second)} with {theirs}"
+    return one(first), one(second)
+
+
 def counted(number: int, singular: str, plural: str = "") -> str:
     """Return `1 index` or `2 indices`."""
     return f"{number} {singular if number == 1 else plural or singular + 's'}"

@@ -18,6 +18,7 @@ from numba_addrspace.runtime.jit_launches import ready_call
 from numba_addrspace.runtime.launch.kernel_calls import KernelCall
 from numba_addrspace.types.hardware import MOST_SHARED_BYTES
 
+MOST_REASONS = 8
 QUIET_SECONDS = 2.0  # before any progress is shown, and between its lines
 
 # The combinations take turns, so that a drift in clocks touches all alike. After each round, those
@@ -138,6 +139,8 @@ class Race:
             f"  {some[0]}{f' and {len(some) - 1} more' * (len(some) > 1)}: {reason}"
             for reason, some in reasons.items()
         ]
+        if len(lines) > MOST_REASONS:
+            lines[MOST_REASONS:] = [f"  and {len(lines) - MOST_REASONS} other reasons"]
         failure = RuntimeError("\n".join([f"{problem}:", *lines]))
         failure.__cause__ = first
         return failure

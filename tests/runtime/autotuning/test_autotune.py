@@ -123,6 +123,12 @@ def test_what_raises_is_passed_over(timed):
     assert "not two" in kernel.choices[0].trials[1].problem
 
 
+def test_it_gives_only_the_first_few_reasons(timed):
+    kernel = nas.autotune(threads=range(2000, 2040))(nas.jit(lambda out: None))
+    with pytest.raises(RuntimeError, match=r"threads=2007: .*\n  and 32 other reasons$"):
+        kernel[1, lambda threads: threads](np.zeros(1))
+
+
 def test_it_says_why_nothing_is_left(timed):
     @nas.autotune(n=[10**6, 1], threads=[2048, 4096])
     @nas.jit
