@@ -32,7 +32,7 @@ resolve_function = Seam(
     _TYPING,
     "resolve_function_type",
     "self func args kws",
-    order="place_records call_as_numpy call_in_float32 type_ufuncs "
+    order="refuse_field_key place_records call_as_numpy call_in_float32 type_ufuncs "
     "type_vectors type_halves type_views memoise",
 )
 resolve_getattr = Seam(
@@ -41,7 +41,9 @@ resolve_getattr = Seam(
 resolve_setitem = Seam(
     _TYPING, "resolve_setitem", "self target index value", order="store_weak type_store"
 )
-resolve_setattr = Seam(_TYPING, "resolve_setattr", "self target attr value")
+resolve_setattr = Seam(
+    _TYPING, "resolve_setattr", "self target attr value", order="refuse_field_attribute assignment"
+)
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
 rewrite_untyped = Seam(
@@ -106,13 +108,13 @@ get_lowering = Seam(
     "numba.cuda.core.base:BaseContext",
     "get_function",
     "self fn sig",
-    order="lower_print lower_numpy lower_halves index_pointer",
+    order="lower_print lower_numpy lower_halves lower_integer_power index_pointer",
 )
 cast_value = Seam(
     "numba.cuda.core.base:BaseContext",
     "cast",
     "self builder val fromty toty",
-    order="cast_weak cast_halves",
+    order="refuse_arrays_as_numbers cast_weak cast_halves",
 )
 make_array = Seam(_ARRAYS, "make_array", "array_type")
 load_item = Seam(_ARRAYS, "load_item", "context builder arrayty ptr")

@@ -22,8 +22,9 @@ from numba_addrspace.types.dtype_spellings import comparable
 UNKNOWN: Any = object()
 
 _PURE_FUNCTIONS: tuple[Any, ...] = (abs, bool, divmod, int, len, max, min, range, slice, sum)
-_PURE_FUNCTIONS += (math.ceil, math.floor, math.gcd, math.log2, math.sqrt, float, pow)
+_PURE_FUNCTIONS += (math.ceil, math.floor, math.gcd, math.log2, math.sqrt, float, pow, tuple)
 _PURE_FUNCTIONS += (math.cos, math.exp, math.log, math.log10, math.pow, math.sin, math.tan)
+_OF_ONE_OPERAND = (round, np.ceil, np.floor, np.log2, np.prod, np.sqrt)
 _FOR_PYTHON_ALONE = (math.comb, math.isqrt, math.lcm, math.prod, np.dtype, np.issubdtype)
 _TESTS: tuple[Any, ...] = (
     operator.eq,
@@ -129,11 +130,23 @@ def _expression(node: Any, of: Callable[[Any], Any]) -> Any:
             function = of(node.func)
             if is_for_python_alone(function) or any(function is f for f in _PURE_FUNCTIONS):
                 return _apply(function, *map(of, node.args))
+            if len(node.args) == 1 and any(function is f for f in _OF_ONE_OPERAND):
+                return _of_pythons(function, of(node.args[0]))
             if isinstance(function, types.Integer):
                 function = np.dtype(function.name).type
             if isinstance(function, type) and issubclass(function, np.integer):
                 return _apply(function, *map(of, node.args))
     raise _NotConstantError
+
+
+def _of_pythons(function: Callable[..., Any], operand: Any) -> Any:
+    """A kernel counts what these make of Python's numbers as Python's."""
+    is_shape = type(operand) is tuple and all(type(extent) is int for extent in operand)
+    if not (is_shape if function is np.prod else type(operand) in (int, float)):
+        raise _NotConstantError
+    with np.errstate(all="raise"):
+        result = _apply(function, operand)
+    return result.item() if isinstance(result, np.generic) else result
 
 
 def _attribute(owner: Any, name: str) -> Any:

@@ -3,6 +3,7 @@
 from numba_addrspace.compiler.typing import (
     captures,
     extensions,
+    field_stores,
     float32_rules,
     folding,
     half_rules,

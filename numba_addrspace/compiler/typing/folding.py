@@ -69,6 +69,11 @@ class Folder:
         node = constant_node(statement.target.name, value, statement.loc)
         replace_value(self.func_ir, statement, node)
 
+    def fold_operand(self, block: Any, statement: Statement, value: Any) -> None:
+        """Replace the tuple that a statement indexes or loops over."""
+        self.folded.append(statement.value.value)
+        statement.value.value = self._define(block, value, statement)
+
     def _define(self, block: Any, value: Any, before: Statement, label: str = "table") -> Variable:
         """Insert a statement that gives a new variable the constant `value`."""
         if isinstance(value, tuple):

@@ -10,6 +10,7 @@ costs no more to compile, and keeps the types that stock gives it.
 
 import inspect
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -21,9 +22,11 @@ from numba_addrspace.analysis.body import Body, static_shape
 from numba_addrspace.analysis.constants import UNKNOWN, evaluate, is_for_python_alone
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
+from numba_addrspace.compiler.typing.field_stores import store_through_views
 from numba_addrspace.compiler.typing.folding import Folder, constant_node
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import Location, Misuse
+from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.dtype_spellings import comparable, element_type
 
 TypeOf = Callable[[str], types.Type | None]
@@ -92,6 +95,9 @@ class _Knowledge(Body):
             held = self.type(attribute.value)
             if isinstance(held, types.Array) and attribute.attr in ("dtype", "itemsize"):
                 return held.dtype if attribute.attr == "dtype" else _itemsize(held.dtype)
+            if isinstance(held, types.Array) and attribute.attr == "nbytes":
+                shape: Any = static_shape(self, attribute.value) or (None,)
+                return UNKNOWN if None in shape else math.prod(shape) * itemsize(held.dtype)
         if item := expression(node, "getitem", "static_getitem"):
             whole = self.definition(item.value)
             whole = self.definition(whole.value) if expression(whole, "exhaust_iter") else whole
@@ -149,9 +155,12 @@ def _fold_types(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
         except NumbaError:
             found = {name: each.type for i in inferers[:1] for name, each in i.typevars.items()}
             known = _Knowledge(func_ir, found.get)
-            if state.func_ir is not func_ir or not (folded := _evaluate(known)):
+            if state.func_ir is not func_ir:
                 raise
-            relied_on.append((known, folded))
+            if not store_through_views(known):
+                if not (folded := _evaluate(known)):
+                    raise
+                relied_on.append((known, folded))
             function.refusal = None
         finally:
             del vars(func_ir)[_INFERER]
@@ -190,7 +199,9 @@ def _evaluate(known: _Knowledge) -> list[Variable]:
     for block in func_ir.blocks.values():
         for each in list(folder.arguments_in(block)):
             folder.fold_argument(block, *each)
-        for statement in block.find_insts(numba_ir.assign_types):
+        for statement in list(block.find_insts(numba_ir.assign_types)):
+            if floats := _walked_as_floats(known, statement):
+                folder.fold_operand(block, statement, floats)
             if _is_for_the_compiler(known, statement):
                 folder.fold_statement(statement, known.value(statement.target))
         branch = block.terminator
@@ -205,6 +216,17 @@ def _evaluate(known: _Knowledge) -> list[Variable]:
     return folder.folded
 
 
+def _walked_as_floats(known: _Knowledge, statement: Statement) -> tuple[float, ...] | None:
+    """A loop needs items of one type, which weights such as `(1, -2.5, 1)` can be given."""
+    node = expression(statement, "getiter", "getitem")
+    if not node or known.value(statement.target) is not UNKNOWN:
+        return None
+    items = known.value(node.value)
+    is_mixed = type(items) is tuple and set(map(type, items)) == {int, float}
+    is_exact = is_mixed and all(abs(x) <= 2**53 for x in items if type(x) is int)
+    return tuple(map(float, items)) if is_exact else None
+
+
 def _is_for_the_compiler(known: _Knowledge, statement: Statement) -> bool:
     """Tell whether a statement works out a constant by means that a GPU lacks."""
     node = statement.value
@@ -216,7 +238,8 @@ def _is_for_the_compiler(known: _Knowledge, statement: Statement) -> bool:
     operands = [known.value(operand) for operand in node.list_vars()]
     if node.op == "call":
         return is_for_python_alone(operands[0]) or any(map(_is_symbolic, operands[1:]))
-    return any(map(_is_symbolic, operands))
+    is_repeated = node.op == "binop" and node.fn is operator.mul and isinstance(value, tuple)
+    return is_repeated or any(map(_is_symbolic, operands))
 
 
 def _is_symbolic(value: Any) -> bool:

@@ -25,7 +25,7 @@ from numba_addrspace.lowering.core.specialisations import (
     statement_being_lowered,
 )
 from numba_addrspace.lowering.ptx.traps import assert_or_raise, device_assert
-from numba_addrspace.types import AddressSpace, CUDAArray, is_typed
+from numba_addrspace.types import AddressSpace, CUDAArray, CUDANestedArray, is_typed
 from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.array import extents_of
 from numba_addrspace.types.copies import Contiguity, CopyPlan, plan, widest
@@ -63,7 +63,8 @@ def _assign_slice(
 
     if overlap.never_meet(dst, src):
         _assign_apart(context, builder, dst, src)
-    elif fits_registers(whole_type):  # where comparing addresses would force it into memory
+    elif fits_registers(whole_type) or _is_small_field(whole_type):
+        # Comparing addresses would force the one into memory, and cost more than the other's copy.
         staged = _temporary(context, builder, dst, math.prod(whole_type.shape))
         _assign_apart(context, builder, staged, src)
         _assign_apart(context, builder, dst, staged)
@@ -82,6 +83,12 @@ def _assign_slice(
                 else:
                     device_assert(builder, is_done, _NEEDS_A_COPY)
     return context.get_dummy_value()
+
+
+def _is_small_field(whole: types.Array) -> bool:
+    return isinstance(whole, CUDANestedArray) and fits_registers(
+        CUDAArray.of(whole, addrspace=AddressSpace.LOCAL)
+    )
 
 
 def _view_type(context: Any, builder: ir.IRBuilder, whole: types.Array, index: types.Type) -> Any:

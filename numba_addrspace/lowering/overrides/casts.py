@@ -7,8 +7,11 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import NoLoweringError, cgutils, float16, lowering_registry, seams
-from numba_addrspace.types import CUDAArray, CUDARecord, erase, is_typed
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
+from numba_addrspace.types import CUDAArray, CUDARecord, Misuse, erase, is_typed
 from numba_addrspace.types.array import Facts
+from numba_addrspace.types.half_types import NUMBERS
 from numba_addrspace.types.structure import VIEWERS
 
 
@@ -56,6 +59,24 @@ def _cast_viewer(
 
 for viewer in VIEWERS:
     lowering_registry.lower_cast(viewer, viewer)(_cast_viewer)
+
+
+@seams.cast_value
+def _refuse_arrays_as_numbers(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    value: ir.Value,
+    *both: types.Type,
+) -> ir.Value:
+    """Stock types any value for an atomic or a field, and takes an array's first element."""
+    source, target = both
+    is_array = isinstance(source, types.Array) and source.ndim > 0
+    if is_array and isinstance(target, NUMBERS) and unit.current().typed:
+        fix = "index it to get one element, reduce it as with .sum(), or loop over the elements"
+        found = Misuse(f"this takes one {target}, and is given a {source.ndim}-d array", fix)
+        refuse_at(statement_being_lowered(builder), found)
+    return stock(context, builder, value, source, target)
 
 
 @lowering_registry.lower(bool, float16)

@@ -12,8 +12,9 @@ from numba import cuda, float32, int64, types
 
 import numba_addrspace as nas
 from numba_addrspace import constexpr
+from tests.compiler.arrays.programs import function_of
 from tests.support import build, instructions, launches, opcodes, python, shared_bytes
-from tests.tiers import full
+from tests.tiers import covering, full
 
 A = np.arange(1, 9, dtype=np.float32)
 
@@ -130,6 +131,38 @@ def test_an_arm_that_is_not_taken_need_not_type():
     assert run(kernel, Side.LEFT, 4)[1] == -1
     with pytest.raises(Exception, match="no_such_thing"):
         run(kernel, "other", 4)
+
+
+@covering(most=2)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "(*tile, 2)",
+        "(n,) * 2",
+        "int(np.ceil(n / 2)) + int(np.log2(n)) * int(np.sqrt(n))",
+        "np.prod(tile) + round(n / 2)",
+        "np.zeros(tile, np.int16).nbytes",
+    ],
+)
+def test_shapes_are_worked_out_as_python_does(shape):
+    body = f"out[0] = cuda.local.array({shape}, np.float32).size"
+    with nas.emulate():
+        function = function_of(body, ["out", "n: nas.constexpr", "tile: nas.constexpr"])
+        nas.jit(function)[1, 1](out := np.zeros(1), 5, (2, 3))
+    assert out[0] == np.prod(eval(shape, {"np": np, "n": 5, "tile": (2, 3)}))
+
+
+@launches
+def test_a_loop_takes_weights_of_which_some_are_integers():
+    @nas.jit
+    def kernel(a, out, weights: nas.constexpr):
+        for k in range(len(weights)):
+            out[0] += weights[k] * a[k]
+        for weight in weights:
+            out[1] += weight
+        out[2] = cuda.local.array(weights[0], float32).size
+
+    assert list(run(kernel, (4, -2.5, 1), threads=1)[:3]) == [2, 2.5, 4]
 
 
 @launches

@@ -357,7 +357,7 @@ def mask(a, flags):
 
 @says("tuple.* different types", "one type")
 def mixed_tuple(a, n):
-    a[0] = (1, 2.5)[n]  # here
+    a[0] = (n, 2.5)[n]  # here
 
 
 @says("tuple.* different types", "one type")
@@ -914,3 +914,50 @@ def chosen(how: nas.constexpr):
 @says("`x` has no value", "each branch")
 def no_branch_is_left(a):
     a[0] = chosen("c")  # here
+
+
+@says("has no attribute `int`", "Python's own `int`")
+def removed_from_numpy(a, x):
+    a[np.int(x)] = 0  # here
+
+
+@says("`a.view` cannot take", "nas.load")
+def viewed_as_vectors(a):
+    a[0] = a.view(cuda.float32x4)[0].x  # here
+
+
+@says("cannot store `v`", r"v\.x, v\.y")
+def vector_into_a_row(m, x):
+    v = cuda.float32x3(x, x, x)
+    m[0] = v  # here
+
+
+@says("in the field `mass`", "float32")
+def array_into_a_field(points, a):
+    points[0]["mass"] = a  # here
+
+
+@device
+def is_even(n):
+    return True if n == 0 else is_odd(n - 1)  # here
+
+
+@device
+def is_odd(n):
+    return False if n == 0 else is_even(n - 1)  # here
+
+
+@says("recursive call of `is_even`", "merge")
+def mutual_recursion(flags, n):
+    flags[0] = is_even(n)  # here
+
+
+Segment = collections.namedtuple("Segment", "start end")
+
+
+@says("Segment with a 1-d array of float32 on .* Segment with a 2-d array", "one type")
+def named_tuples_that_differ(a, m, n):
+    s = Segment(a, a)
+    if n:
+        s = Segment(m, a)  # here
+    a[0] = s.end[0]
