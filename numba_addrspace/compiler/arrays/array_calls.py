@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from numba_addrspace._numba import AbstractTemplate, bfloat16, cuda_target, numba_ir, seams, typeof
+from numba_addrspace._numba import AbstractTemplate, cuda_target, numba_ir, seams, typeof
 from numba_addrspace._numba.scalar_types import declare, has_stock_loops
 from numba_addrspace._numba.templates import definition_of
 from numba_addrspace.analysis.constants import evaluate, sole_definition
@@ -42,7 +42,9 @@ from numba_addrspace.types.weak import Weak, has_double, is_inexact, weak_for
 
 Arguments = Mapping[int | str, types.Type]  # by position or keyword
 
-_SAME_NAME = "sum prod min max mean any all argmin argmax dot copy clip round conj conjugate"
+_SAME_NAME = (
+    "sum prod min max mean var std any all argmin argmax dot copy clip round conj conjugate"
+)
 _METHODS = {name: getattr(np, name) for name in _SAME_NAME.split()} | {"astype": np.array}
 _ALLOCATING = {np.array, np.copy, np.eye, np.identity}
 _ALLOCATING |= {
@@ -51,6 +53,7 @@ _ALLOCATING |= {
     for like in ("", "_like")
 }
 
+_PRODUCTS = np.dot, np.matmul, np.inner, np.vdot, np.outer, np.cross
 _FUNCTIONS = frozenset(Rules(float32=False).table())
 
 declare(np.inner)
@@ -144,8 +147,8 @@ def _is_ours(function: Any, given: Arguments) -> bool:
     if function is np.asarray:  # which of an array is that array
         return isinstance(first, types.BaseTuple) and not has_heap
     if function is sum:
-        return getattr(first, "dtype", None) == types.float32 and unit.current().float32
-    if function in (*functions.REDUCTIONS, np.amin, np.amax) and isinstance(first, types.Array):
+        return getattr(first, "dtype", None) in (types.float32, *HALVES) and unit.current().float32
+    if function in (*functions.REDUCTIONS, *functions.SYNONYMS) and isinstance(first, types.Array):
         return (len(given) > 1 and not has_heap) or _reduces_better(function, first)
     is_stocks = has_stock_loops(function) and (has_heap or len(given) > function.nin)
     has_arrays = any(isinstance(each, types.Array | types.BaseTuple) for each in given.values())
@@ -153,10 +156,10 @@ def _is_ours(function: Any, given: Arguments) -> bool:
 
 
 def _reduces_better(function: Any, array: types.Array) -> bool:
-    """Stock lacks some reductions of halves, and its loops can keep a small array in memory."""
+    """Stock accumulates halves as halves, and its loops can keep a small array in memory."""
     if array.dtype in HALVES:
-        return array.dtype == bfloat16 or function is np.sum
-    if function is np.mean:  # which in stock is a `float64`
+        return True
+    if function in (np.mean, np.average, np.var, np.std):  # which in stock give a `float64`
         return unit.current().float32
     return array.layout == "C" and is_small(known_shape(array))
 
@@ -215,16 +218,23 @@ def _out_of(function: Any, given: Arguments) -> int | str | None:
 
 
 def _is_consumed(func_ir: Any, name: str) -> bool:
-    """Tell whether a result goes straight into an operator or an assignment to an item."""
+    """Tell whether a result goes straight into arithmetic or an assignment to an item."""
+    definition = functools.partial(sole_definition, func_ir)
     for block in func_ir.blocks.values() if name.startswith("$") else ():
         for statement in block.body:
             if node := expression(statement, "binop", "inplace_binop", "unary"):
                 operands = [node.rhs] if node.op == "inplace_binop" else node.list_vars()
+            elif call := expression(statement, "call"):
+                operands = call.args if _computes(evaluate(call.func, definition)) else []
             else:
                 operands = [statement.value] if isinstance(statement, SET_ITEM) else []
             if any(each.name == name for each in operands):
                 return True
     return False
+
+
+def _computes(function: Any) -> bool:
+    return is_elementwise(function) or any(function is each for each in _PRODUCTS)
 
 
 def _expression(rules: Rules, function: Any, given: Arguments) -> tuple[ArrayExpression, list[Any]]:
@@ -298,7 +308,7 @@ def _type_store(
     stock: Callable[..., Any], context: Any, whole: types.Type, index: types.Type, value: types.Type
 ) -> Any:
     if not isinstance(value, ArrayExpression):
-        return stock(context, whole, index, value)
+        return stock(context, whole, index, _as_elements_of(context, unless_none(whole), value))
     whole = unless_none(whole)
     view = context.resolve_function_type(operator.getitem, (whole, index), {})
     if view is None or any(isinstance(each, types.Array) for each in as_items(index)):
@@ -308,6 +318,15 @@ def _type_store(
     except UnfitError as error:
         return unit.refuse(error.misuse) if error.misuse else None
     return types.none(whole, index, value)
+
+
+def _as_elements_of(context: Any, array: types.Type, value: types.Type) -> types.Type:
+    """Stock stores only a tuple whose items have one type, and so not `x, y, 0`."""
+    is_mixed = isinstance(value, types.Tuple | types.NamedTuple) and unit.current().typed
+    if not (is_mixed and isinstance(array, types.Array) and len(value)):
+        return value
+    fits = all(context.can_convert(item, array.dtype) for item in value)
+    return types.UniTuple(array.dtype, len(value)) if fits else value
 
 
 @functools.cache

@@ -162,7 +162,7 @@ class Evaluator:
     def _converted(self, held: types.Type, value: ir.Value, dtype: types.Type) -> LazyArray:
         if not isinstance(held, types.BaseTuple):
             operand = Evaluator(self.context, self.builder, has_double(dtype)).operand(held, value)
-            return operand._replace(at=lambda index: operand.at(index).astype(dtype))
+            return operand._replace(at=lambda index: _as_numpy_casts(operand.at(index), dtype))
         values = cgutils.unpack_tuple(self.builder, value, len(held))
         items = [self._converted(*each, dtype) for each in zip(held, values, strict=True)]
 
@@ -282,9 +282,16 @@ class Evaluator:
         item: Callable[[Indices], Any],
         dtype: types.Type,
     ) -> Any:
+        real = getattr(dtype, "underlying_float", dtype)
         if function is np.linalg.norm:
-            real = getattr(dtype, "underlying_float", dtype)
             return np.sqrt(self._total(shape, lambda k: _squared_length(item(k)), real))
+        if function in (np.var, np.std):
+            mean = self._reduce(np.mean, shape, item, dtype)
+            variance = self._reduce(np.mean, shape, lambda k: _squared_length(item(k) - mean), real)
+            return variance if function is np.var else np.sqrt(variance)
+        if function is np.nansum:
+            zero = self._number(0, dtype)
+            return self._total(shape, lambda k: np.where(np.isnan(x := item(k)), zero, x), dtype)
         if function in (np.sum, np.any, np.mean):
             total = self._total(shape, item, dtype)
             size = self._traced(word(count(self.builder, shape)), types.intp)
@@ -318,6 +325,11 @@ _PRODUCTS: dict[Any, Callable[..., LazyArray]] = {
     np.outer: Evaluator.outer,
     np.cross: Evaluator.cross,
 }
+
+
+def _as_numpy_casts(x: Any, dtype: types.Type) -> Any:
+    """Stock's cast of a `float16` to an integer rounds to the nearest, where NumPy truncates."""
+    return (x.astype(widened(x.type)) if isinstance(dtype, types.Integer) else x).astype(dtype)
 
 
 def _squared_length(x: Any) -> Any:

@@ -170,7 +170,8 @@ class Rules(NamedTuple):
 
     def _dtype(self, given: Any, default: types.Type) -> types.Type:
         if given in (None, types.none):
-            return self._beside(types.unliteral(default), ())
+            stays_weak = isinstance(default, Weak) and self.is_consumed
+            return default if stays_weak else self._beside(types.unliteral(default), ())
         if (pythons := _PYTHONS.get(getattr(given, "typing_key", None))) is not None:
             return pythons
         named = None if isinstance(given, types.Array) else parse_dtype(given)
@@ -178,9 +179,7 @@ class Rules(NamedTuple):
 
     def array(self, a: Any, dtype: Any = None) -> ArrayExpression:
         """Type `np.array`, `np.copy` and `astype`."""
-        stays_weak = isinstance(element := self.element(a), Weak) and self.is_consumed
-        dtype = element if stays_weak and _is_none(dtype) else self._dtype(dtype, element)
-        return ArrayExpression(np.array, [a], dtype, known_shape(a))
+        return ArrayExpression(np.array, [a], self._dtype(dtype, self.element(a)), known_shape(a))
 
     def full(self, shape: Any, fill_value: Any, dtype: Any = None) -> ArrayExpression:
         """Type `np.full`. Its shape is a constant, or an array that has one."""
@@ -252,6 +251,8 @@ class Rules(NamedTuple):
         along = None if _is_none(axis) else getattr(axis, "literal_value", axis)
         if along is not None and along not in range(-len(shape), len(shape)):
             problem = f"the axis of {function.__name__} must be a constant below {len(shape)}"
+            if isinstance(axis, types.BaseTuple):
+                _refuse(f"{problem}, not a tuple", "reduce along one axis at a time")
             _refuse(problem, "give it a literal, a global or a nas.constexpr")
         along = along and along % len(shape)
         extents = () if along is None else shape[:along] + shape[along + 1 :]
@@ -263,11 +264,12 @@ class Rules(NamedTuple):
             return types.boolean
         if function in (np.argmin, np.argmax):
             return types.int64
-        if function in (np.sum, np.prod) and is_exact:
+        if function in (np.sum, np.nansum, np.prod) and is_exact:
             return types.int64 if getattr(element, "signed", True) else types.uint64
-        if function in (np.mean, np.linalg.norm) and is_exact:
+        is_real = function in (np.linalg.norm, np.var, np.std)
+        if (is_real or function is np.mean) and is_exact:
             return types.float32 if self.float32 else types.float64
-        return real_type(element) if function is np.linalg.norm else element
+        return real_type(element) if is_real else element
 
     def norm(self, x: Any, ord: Any = None, axis: Any = None) -> ArrayExpression:
         """Type `np.linalg.norm`."""
@@ -299,7 +301,7 @@ class Rules(NamedTuple):
         products = {np.matmul: np.matmul, np.dot: np.matmul, np.inner: np.inner, np.vdot: np.vdot}
         for function, computed in products.items():
             found[function] = functools.partial(self._of_two, computed), 2
-        reductions = {each: each for each in REDUCTIONS} | {np.amin: np.min, np.amax: np.max}
+        reductions = {each: each for each in REDUCTIONS} | SYNONYMS
         for function, computed in reductions.items():
             found[function] = functools.partial(self.reduction, computed), 1
         return found
@@ -308,7 +310,9 @@ class Rules(NamedTuple):
         return self.matmul(a, b, function)
 
 
-REDUCTIONS = np.sum, np.prod, np.min, np.max, np.mean, np.any, np.all, np.argmin, np.argmax
+REDUCTIONS: Any = np.sum, np.prod, np.min, np.max, np.mean, np.any, np.all, np.argmin, np.argmax
+REDUCTIONS += np.nansum, np.var, np.std
+SYNONYMS = {np.amin: np.min, np.amax: np.max, np.average: np.mean}
 # The operands that are promoted together, where a condition or a count is not among them.
 _PROMOTED: dict[Any, Sequence[int]] = {
     np.where: (1, 2),

@@ -27,6 +27,7 @@ VECTORS = [
     "u * (u - v).sum() + (u * v).min() + np.argmax(u - v) + np.any(u > v) + (u + 1).prod()",
     "(u + v)[0] + (m - n)[1, -1] + len(u - v) + (m + u).shape[1] + (m * 2).size + u.copy()",
     "np.sqrt((u[0], 4, v[1])) * np.mean([u[0], 2]) + np.asarray((1, 2, 3)) * sum(u * v)",
+    "(u - v).var() + np.std(m, axis=0) + np.nansum(np.log(u - u.mean())) + np.average(u * k)",
 ]
 MATRICES = [
     "m + u",
@@ -167,6 +168,8 @@ def test_new_arrays():
         "np.outer(k, k)",
         "(k > 0) + (k > 1)",
         "np.outer(k, k).sum(0)",
+        "np.outer(k, k).var(0)",
+        "np.outer(u, u * 1j).std(0)",
     ],
 )
 def test_a_result_has_numpys_dtype(expression):
@@ -194,6 +197,28 @@ def test_other_dtypes(dtype):
     body = "a += a * 2; out[0], out[1], out[2] = np.vdot(a, a), np.linalg.norm(a), (a + a).sum()"
     kernel_of(body, ["a", "out"], False)[1, 1](a, out)
     np.testing.assert_allclose(abs(out), [126, 126**0.5, 36], 1e-2)
+
+
+@launches
+@covering
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("name", ["mean", "average", "var", "std", "nansum"])
+def test_a_long_array_of_halves_is_reduced_in_float32(name, dtype):
+    a = numbers(4096, dtype=dtype)
+    kernel_of(f"out[0] = np.{name}(a)", ["a", "out"], False)[1, 1](a, out := np.zeros(1))
+    np.testing.assert_allclose(out, getattr(np, name)(a.astype("f8")), ml_dtypes.finfo(dtype).eps)
+
+
+@launches
+@either_way
+def test_astype_truncates_a_float16(is_static):
+    h = np.float16([1.7, 2.5, -1.7, 254.9])
+    check("out[:] = h.astype(np.int32)", is_static, h=h, out=np.zeros(4, np.float32))
+
+
+@launches
+def test_a_row_takes_a_tuple_of_mixed_numbers():
+    check("m[0] = u[0], 0.5, k[1]; k[:] = 2**24 + 1, u[1], True", False, m=M, u=U, k=K)
 
 
 @launches
@@ -245,6 +270,9 @@ def test_an_extension_keeps_its_own_meaning():
         ("np.cross(u[:2], u[:2])", True, "np.cross", "three"),
         ("np.linalg.norm(u, 1)", True, "Euclidean", "np.abs"),
         ("m.sum(axis=2)", True, "constant below 2", "literal"),
+        ("m.sum(axis=(0, 1))", True, "not a tuple", "one axis"),
+        ("cuda.atomic.add(u, 0, u * u)", True, "one float32.*1-d array", "sum"),
+        ("cuda.stcg(k, 0, m)", False, "one int32.*2-d array", "one element"),
         ("np.zeros(k[0])", True, "run-time size", "cuda.local.array"),
         ("np.zeros(len(u))", False, "run-time size", "cuda.local.array"),
         ("np.zeros(10**6)", True, "local bytes", "from the host"),

@@ -53,6 +53,7 @@ EXPRESSIONS = [
     "abs(x * 0.1j + 0.3) + (dt * (0.1 + 0.3j)).imag",
     "x * (PLANCK * PLANCK / MASS / MASS) + math.pow(x, k) + math.atan2(x, k)",
     "math.hypot(x, 0.1) + math.ldexp(dt, 3) + math.fmod(x, k) + cuda.selp(k > 2, 0.1, x)",
+    "x * k**2 + math.sqrt(i**2 + k**2) + (-1) ** k * x / 10**k",
 ]
 
 
@@ -223,6 +224,8 @@ HELPERS = """
         "r = Ray(0.1, 1.0)\nfor x in m[0]: r = Ray(r.start + x, hit(x).step * 0.3)\nm[1, :2] = r",
         "m[0, 0] = (dt + 0.2j).conjugate().imag; m[1, 0] = ((m[1, 0] + 0.1j) ** 3).real",
         "m[0] = np.where(m[1] > 4, 0.1, dt); m[2] *= np.array([0.1, 0.2, 1]) ** 2 + (m[3] > 4) / 3",
+        "m[0] = np.full(3, dt); m[1, 0] = np.dot(np.array([0.1, 0.2, dt]), m[2])",
+        "m[0] = np.maximum(np.array([0.1, 9.1, dt]), m[1] / 99); m[2] = 0.1, 1, m[3].std()",
         "m[0, 0] = abs(cmath.sqrt(m[0, 0] + 0.1j))",
     ],
 )
