@@ -270,6 +270,8 @@ def of_one_type(context: Any, given: types.Type) -> types.Type:
     """Give one type to a tuple such as `(v, 0.5)`, so that it can be iterated as in stock."""
     items = list(given) if isinstance(given, types.BaseTuple) else []
     are_real = _are_real([item for item in items if item != PYTHON_FLOAT])
-    if not (are_real and any(isinstance(item, Marked | Weak) for item in items)):
+    has_integer = any(isinstance(item, types.Integer) for item in items)
+    ours: Any = Marked if has_integer else Marked | Weak  # stock refuses `(i, 0.5)` too
+    if not (are_real and any(isinstance(item, ours) for item in items)):
         return given
     return rebuild(given, [context.unify_types(*items)] * len(items))

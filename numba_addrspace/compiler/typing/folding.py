@@ -69,10 +69,14 @@ class Folder:
         node = constant_node(statement.target.name, value, statement.loc)
         replace_value(self.func_ir, statement, node)
 
-    def fold_operand(self, block: Any, statement: Statement, value: Any) -> None:
-        """Replace the tuple that a statement indexes or loops over."""
-        self.folded.append(statement.value.value)
-        statement.value.value = self._define(block, value, statement)
+    def fold_operand(self, block: Any, statement: Statement, operand: Variable, value: Any) -> None:
+        """Replace a tuple that a statement indexes, loops over or passes."""
+        self.folded.append(operand)
+        constant = self._define(block, value, statement)
+        if call := expression(statement, "call"):
+            call.args = [constant if each is operand else each for each in call.args]
+        else:
+            statement.value.value = constant
 
     def _define(self, block: Any, value: Any, before: Statement, label: str = "table") -> Variable:
         """Insert a statement that gives a new variable the constant `value`."""

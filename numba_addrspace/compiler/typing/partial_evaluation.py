@@ -30,6 +30,7 @@ from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.dtype_spellings import comparable, element_type
 
 TypeOf = Callable[[str], types.Type | None]
+_MIXED_TUPLES = types.Tuple, types.NamedTuple
 _INFERER, _HAS_CONSTANTS = "_addrspace_inferer", "_addrspace_has_constants"
 
 
@@ -158,7 +159,7 @@ def _fold_types(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
             if state.func_ir is not func_ir:
                 raise
             if not store_through_views(known):
-                if not (folded := _evaluate(known)):
+                if not (folded := _evaluate(known) or _unify_items(known)):
                     raise
                 relied_on.append((known, folded))
             function.refusal = None
@@ -200,8 +201,6 @@ def _evaluate(known: _Knowledge) -> list[Variable]:
         for each in list(folder.arguments_in(block)):
             folder.fold_argument(block, *each)
         for statement in list(block.find_insts(numba_ir.assign_types)):
-            if floats := _walked_as_floats(known, statement):
-                folder.fold_operand(block, statement, floats)
             if _is_for_the_compiler(known, statement):
                 folder.fold_statement(statement, known.value(statement.target))
         branch = block.terminator
@@ -216,15 +215,32 @@ def _evaluate(known: _Knowledge) -> list[Variable]:
     return folder.folded
 
 
-def _walked_as_floats(known: _Knowledge, statement: Statement) -> tuple[float, ...] | None:
+def _unify_items(known: _Knowledge) -> list[Variable]:
     """A loop needs items of one type, which weights such as `(1, -2.5, 1)` can be given."""
-    node = expression(statement, "getiter", "getitem")
-    if not node or known.value(statement.target) is not UNKNOWN:
-        return None
-    items = known.value(node.value)
-    is_mixed = type(items) is tuple and set(map(type, items)) == {int, float}
-    is_exact = is_mixed and all(abs(x) <= 2**53 for x in items if type(x) is int)
-    return tuple(map(float, items)) if is_exact else None
+    folder = Folder(known.func_ir, known.value)
+    for block in known.func_ir.blocks.values():
+        for statement in list(block.find_insts(numba_ir.assign_types)):
+            for variable in _walked_by(known, statement):
+                if _is_mixed(items := known.value(variable)):
+                    folder.fold_operand(block, statement, variable, tuple(map(float, items)))
+    return folder.folded
+
+
+def _walked_by(known: _Knowledge, statement: Statement) -> list[Variable]:
+    """Return what a statement loops over, or indexes with a value that has to wait for the run."""
+    if node := expression(statement, "getiter"):
+        return [node.value]
+    if (node := expression(statement, "getitem")) and known.type(node.index):
+        return [node.value] if known.value(node.index) is UNKNOWN else []
+    call = expression(statement, "call")
+    is_loop = call and any(known.function(call) is each for each in (enumerate, zip))
+    return list(call.args) if is_loop else []
+
+
+def _is_mixed(items: Any) -> bool:
+    """Tell whether a tuple has integers and floats, and a float can hold each."""
+    has_both = type(items) is tuple and set(map(type, items)) == {int, float}
+    return has_both and all(abs(x) <= 2**53 for x in items if type(x) is int)
 
 
 def _is_for_the_compiler(known: _Knowledge, statement: Statement) -> bool:
@@ -239,7 +255,8 @@ def _is_for_the_compiler(known: _Knowledge, statement: Statement) -> bool:
     if node.op == "call":
         return is_for_python_alone(operands[0]) or any(map(_is_symbolic, operands[1:]))
     is_repeated = node.op == "binop" and node.fn is operator.mul and isinstance(value, tuple)
-    return is_repeated or any(map(_is_symbolic, operands))
+    is_picked = node.op == "getitem" and isinstance(known.type(node.value), _MIXED_TUPLES)
+    return is_repeated or is_picked or any(map(_is_symbolic, operands))
 
 
 def _is_symbolic(value: Any) -> bool:

@@ -153,6 +153,17 @@ def test_shapes_are_worked_out_as_python_does(shape):
 
 
 @launches
+@pytest.mark.parametrize("float32", [False, True])
+def test_an_index_that_the_types_know_picks_an_item_as_it_is(float32):
+    @nas.jit(float32=float32)
+    def kernel(a, factors: nas.constexpr):
+        a[0] *= factors[len(a.shape) - 1]
+
+    kernel[1, 1](a := np.array([2**55 + 1]), (3, 0.5))
+    assert a[0] == 3 * (2**55 + 1)
+
+
+@launches
 def test_a_loop_takes_weights_of_which_some_are_integers():
     @nas.jit
     def kernel(a, out, weights: nas.constexpr):
@@ -161,8 +172,12 @@ def test_a_loop_takes_weights_of_which_some_are_integers():
         for weight in weights:
             out[1] += weight
         out[2] = cuda.local.array(weights[0], float32).size
+        for k, weight in enumerate(weights):
+            out[3] += k * weight
+        for weight, x in zip(weights, a):
+            out[4] += weight * x
 
-    assert list(run(kernel, (4, -2.5, 1), threads=1)[:3]) == [2, 2.5, 4]
+    assert list(run(kernel, (4, -2.5, 1), threads=1)[:5]) == [2, 2.5, 4, -0.5, 2]
 
 
 @launches
