@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from numba_addrspace._numba import numba_ir, seams
@@ -24,7 +25,8 @@ def _array_field(owner: types.Type | None, key: Any) -> str | None:
     record, key = unless_none(owner), getattr(key, "literal_value", key)
     if not (isinstance(record, types.Record) and unit.current().typed):
         return None
-    name = dict(enumerate(record.fields)).get(key) if isinstance(key, int) else key
+    names = list(record.fields)
+    name = names[key] if isinstance(key, int) and -len(names) <= key < len(names) else key
     is_field = isinstance(name, str) and name in record.fields
     return name if is_field and isinstance(record.typeof(name), types.NestedArray) else None
 
@@ -72,12 +74,19 @@ def _field_stored(body: Body, statement: Statement) -> str | None:
 def _through_view(body: Body, scope: Any, store: Statement, name: str) -> list[Statement]:
     if _is_updated_already(body, store.value):
         return []
-    view, everything = (scope.redefine(each, store.loc) for each in ("$field", "$everything"))
-    return [
-        numba_ir.Assign(numba_ir.Expr.getattr(store.target, name, store.loc), view, store.loc),
-        numba_ir.Assign(numba_ir.Const(..., store.loc), everything, store.loc),
-        numba_ir.SetItem(view, everything, store.value, store.loc),
-    ]
+    statements, value, loc = [], store.value, store.loc
+
+    def assign(node: Any) -> Variable:
+        statements.append(numba_ir.Assign(node, scope.redefine("$field", loc), loc))
+        return statements[-1].target
+
+    view = assign(numba_ir.Expr.getattr(store.target, name, loc))
+    if isinstance(body.type(value), types.BaseTuple):  # which then has a shape, and broadcasts
+        function = assign(numba_ir.Global("array", np.array, loc))
+        dtype = assign(numba_ir.Expr.getattr(view, "dtype", loc))
+        value = assign(numba_ir.Expr.call(function, [value, dtype], (), loc))
+    everything = assign(numba_ir.Const(..., loc))
+    return [*statements, numba_ir.SetItem(view, everything, value, loc)]
 
 
 def _is_updated_already(body: Body, value: Variable) -> bool:

@@ -27,6 +27,7 @@ def bodies():
         "r[0].spin = (r[1].spin @ r[1].spin).T; b = r[1]; b.spin = b.spin.T; b.pos = b.pos[::-1]",
         "r[0].pos = (1, 2.5, m[0, 0]); r[0].spin = np.eye(2); r[1].pos = 0; r[1].spin = m[0, :2]",
         "r[0].pos = m[0] + m[1]; r[1].pos += m[2]; r[1]['spin'] *= 2; r[0].tag = 3",
+        "r[0].spin = (1, 2), (3, m[0, 0]); r[1].spin = 5, 6; r[1][-2] = m[:1, :2]; r[0][-1] = 7",
         "r[0].past = r[0].past[::-1]; r[1].past = r[0].past * 2",
         "for b in r:\n    t = b.pos * 2\n    t += 1\n    b.pos = t",
     ],
@@ -46,6 +47,7 @@ def test_a_small_field_is_copied_through_registers():
     assert not local_bytes(kernel)
 
 
-def test_a_static_shape_that_does_not_fit_is_refused():
+@pytest.mark.parametrize("value", ["r[1].spin[0] * 2", "1, 2"])
+def test_a_static_shape_that_does_not_fit_is_refused(value):
     with nas.emulate(), pytest.raises(nas.AddressSpaceError, match=r"shape \(2,\) into `r\["):
-        kernel_of("r[0].pos = r[1].spin[0] * 2", "r", False)[1, 1](bodies())
+        kernel_of(f"r[0].pos = {value}", "r", False)[1, 1](bodies())
