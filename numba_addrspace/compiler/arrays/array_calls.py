@@ -149,7 +149,7 @@ def _is_ours(function: Any, given: Arguments) -> bool:
     if function is sum:
         return getattr(first, "dtype", None) in (types.float32, *HALVES) and unit.current().float32
     if function in (*functions.REDUCTIONS, *functions.SYNONYMS) and isinstance(first, types.Array):
-        return (len(given) > 1 and not has_heap) or _reduces_better(function, first)
+        return len(given) > 1 or _reduces_better(function, first)
     is_stocks = has_stock_loops(function) and (has_heap or len(given) > function.nin)
     has_arrays = any(isinstance(each, types.Array | types.BaseTuple) for each in given.values())
     return has_arrays and ("out" in given or not is_stocks)
@@ -225,7 +225,7 @@ def _is_consumed(func_ir: Any, name: str) -> bool:
             if node := expression(statement, "binop", "inplace_binop", "unary"):
                 operands = [node.rhs] if node.op == "inplace_binop" else node.list_vars()
             elif call := expression(statement, "call"):
-                operands = call.args if _computes(evaluate(call.func, definition)) else []
+                operands = call.args[: _operand_count(evaluate(call.func, definition))]
             else:
                 operands = [statement.value] if isinstance(statement, SET_ITEM) else []
             if any(each.name == name for each in operands):
@@ -233,8 +233,11 @@ def _is_consumed(func_ir: Any, name: str) -> bool:
     return False
 
 
-def _computes(function: Any) -> bool:
-    return is_elementwise(function) or any(function is each for each in _PRODUCTS)
+def _operand_count(function: Any) -> int | None:
+    """Return how many of its arguments a function computes with, or None for all."""
+    if is_elementwise(function):
+        return getattr(function, "nin", None)
+    return 2 if any(function is each for each in _PRODUCTS) else 0
 
 
 def _expression(rules: Rules, function: Any, given: Arguments) -> tuple[ArrayExpression, list[Any]]:

@@ -260,7 +260,9 @@ class Evaluator:
     ) -> LazyArray:
         function, axis, dtype = expression.function, expression.axis, expression.dtype
         working = widened(working_type(expression))
-        source = self._converted(held, value, working)
+        is_narrowed = working == types.float32 and getattr(held, "dtype", 0) in types.integer_domain
+        is_shifted = is_narrowed and function in (np.var, np.std)
+        source = self._converted(held, value, held.dtype if is_shifted else working)
         shape = list(source.shape)
         along = shape if axis is None else [shape.pop(axis)]
         if function in _EXTREMA:
@@ -271,9 +273,19 @@ class Evaluator:
             def item(k: Indices) -> Any:
                 return source.at(k if axis is None else [*index[:axis], *k, *index[axis:]])
 
-            return self._reduce(function, along, item, working).astype(dtype)
+            term = self._above_least(along, item, held.dtype) if is_shifted else item
+            return self._reduce(function, along, term, working).astype(dtype)
 
         return _gathering([] if axis is None else shape, at, source)
+
+    def _above_least(
+        self, shape: Sequence[Extent], item: Callable[[Indices], Any], dtype: types.Integer
+    ) -> Callable[[Indices], Any]:
+        """Give integers as `float32` distances from the least, to keep the digits that vary."""
+        most = self._number(0, dtype).constant(dtype.maxval)
+        least = self._fold(shape, [most], lambda k, x: [np.minimum(x, item(k))])[0]
+        base = least.astype(types.uint64)
+        return lambda k: (item(k).astype(types.uint64) - base).astype(types.float32)
 
     def _reduce(
         self,

@@ -179,7 +179,11 @@ class Rules(NamedTuple):
 
     def array(self, a: Any, dtype: Any = None) -> ArrayExpression:
         """Type `np.array`, `np.copy` and `astype`."""
-        return ArrayExpression(np.array, [a], self._dtype(dtype, self.element(a)), known_shape(a))
+        wanted = self._dtype(dtype, element := self.element(a))
+        if _kind(element) == 3 and _kind(wanted) in (1, 2):
+            problem = f"converting {as_single(element)} to {wanted} would drop the imaginary part"
+            _refuse(problem, "take .real or abs first")
+        return ArrayExpression(np.array, [a], wanted, known_shape(a))
 
     def full(self, shape: Any, fill_value: Any, dtype: Any = None) -> ArrayExpression:
         """Type `np.full`. Its shape is a constant, or an array that has one."""

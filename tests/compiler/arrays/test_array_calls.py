@@ -210,6 +210,23 @@ def test_a_long_array_of_halves_is_reduced_in_float32(name, dtype):
 
 
 @launches
+@covering
+@pytest.mark.parametrize("name", ["average", "sum", "var", "argmin"])
+def test_a_reduction_takes_an_axis_with_the_nrt_too(name, monkeypatch):
+    monkeypatch.setattr("numba.cuda.core.config.CUDA_ENABLE_NRT", True)
+    check(f"u[:] = np.{name}(m, axis=0)", False, m=M, u=U)
+
+
+@launches
+@covering
+@pytest.mark.parametrize(
+    "k", [np.int32([1, 2, 6]) + 10**9, np.int64([-(2**63), 2**63 - 1]), np.int8([-128, 127, 3])]
+)
+def test_the_spread_of_integers_keeps_its_digits_in_float32(k):
+    check("u[:2] = k.var(), k.std()", False, options={"float32": True}, k=k, u=U)
+
+
+@launches
 @either_way
 def test_astype_truncates_a_float16(is_static):
     h = np.float16([1.7, 2.5, -1.7, 254.9])
@@ -270,6 +287,7 @@ def test_an_extension_keeps_its_own_meaning():
         ("np.cross(u[:2], u[:2])", True, "np.cross", "three"),
         ("np.linalg.norm(u, 1)", True, "Euclidean", "np.abs"),
         ("m.sum(axis=2)", True, "constant below 2", "literal"),
+        ("np.array((1j, 2), np.float32)", True, "imaginary part", "real"),
         ("m.sum(axis=(0, 1))", True, "not a tuple", "one axis"),
         ("cuda.atomic.add(u, 0, u * u)", True, "one float32.*1-d array", "sum"),
         ("cuda.stcg(k, 0, m)", False, "one int32.*2-d array", "one element"),

@@ -226,6 +226,7 @@ HELPERS = """
         "m[0] = np.where(m[1] > 4, 0.1, dt); m[2] *= np.array([0.1, 0.2, 1]) ** 2 + (m[3] > 4) / 3",
         "m[0] = np.full(3, dt); m[1, 0] = np.dot(np.array([0.1, 0.2, dt]), m[2])",
         "m[0] = np.maximum(np.array([0.1, 9.1, dt]), m[1] / 99); m[2] = 0.1, 1, m[3].std()",
+        "x = np.add(m[0], m[1], np.full(3, 0.1)); m[2] = x",
         "m[0, 0] = abs(cmath.sqrt(m[0, 0] + 0.1j))",
     ],
 )
