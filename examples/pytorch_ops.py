@@ -60,6 +60,8 @@ for op in rms_norm, softmax:
 
 
 if __name__ == "__main__":
+    if not cuda.is_available():
+        raise SystemExit("This example needs an NVIDIA GPU and its driver.")
     x = torch.randn(8, 64, 4000, device="cuda", dtype=torch.bfloat16)
     gain = torch.rand(4000, device="cuda", dtype=torch.bfloat16)
     both = torch.compile(lambda x: softmax(rms_norm(x, gain)), fullgraph=True, backend="aot_eager")
