@@ -53,7 +53,6 @@ _ALLOCATING |= {
     for like in ("", "_like")
 }
 
-_PRODUCTS = np.dot, np.matmul, np.inner, np.vdot, np.outer, np.cross
 _FUNCTIONS = frozenset(Rules(float32=False).table())
 
 declare(np.inner)
@@ -237,7 +236,7 @@ def _operand_count(function: Any) -> int | None:
     """Return how many of its arguments a function computes with, or None for all."""
     if is_elementwise(function):
         return getattr(function, "nin", None)
-    return 2 if any(function is each for each in _PRODUCTS) else 0
+    return 2 if any(function is each for each in functions.PRODUCTS) else 0
 
 
 def _expression(rules: Rules, function: Any, given: Arguments) -> tuple[ArrayExpression, list[Any]]:

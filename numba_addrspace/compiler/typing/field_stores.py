@@ -57,7 +57,8 @@ def store_through_views(body: Body) -> bool:
             statements += _through_view(body, block.scope, statement, name) if name else [statement]
             is_changed |= bool(name)
         block.body[:] = statements
-    redefine_all(body.func_ir)
+    if is_changed:
+        redefine_all(body.func_ir)
     return is_changed
 
 

@@ -154,10 +154,10 @@ def _fold_types(stock: Callable[..., bool], inference: Any, state: Any) -> bool:
             changed = stock(inference, state)
             break
         except NumbaError:
-            found = {name: each.type for i in inferers[:1] for name, each in i.typevars.items()}
-            known = _Knowledge(func_ir, found.get)
             if state.func_ir is not func_ir:
                 raise
+            found = {name: each.type for i in inferers[:1] for name, each in i.typevars.items()}
+            known = _Knowledge(func_ir, found.get)
             if not store_through_views(known):
                 if not (folded := _evaluate(known) or _unify_items(known)):
                     raise
@@ -200,7 +200,7 @@ def _evaluate(known: _Knowledge) -> list[Variable]:
     for block in func_ir.blocks.values():
         for each in list(folder.arguments_in(block)):
             folder.fold_argument(block, *each)
-        for statement in list(block.find_insts(numba_ir.assign_types)):
+        for statement in block.find_insts(numba_ir.assign_types):
             if _is_for_the_compiler(known, statement):
                 folder.fold_statement(statement, known.value(statement.target))
         branch = block.terminator

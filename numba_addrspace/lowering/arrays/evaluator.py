@@ -18,6 +18,7 @@ from numba_addrspace.lowering.ufuncs import Traced, apply
 from numba_addrspace.types.half_types import widened
 from numba_addrspace.types.numpy_types.array_expressions import ArrayExpression, known_shape
 from numba_addrspace.types.numpy_types.array_functions import REDUCTIONS, working_type
+from numba_addrspace.types.numpy_types.ufunc_loops import real_type
 from numba_addrspace.types.weak import as_double, as_single, has_double
 
 _MISFIT = "the shapes of these arrays do not broadcast together"
@@ -294,7 +295,7 @@ class Evaluator:
         item: Callable[[Indices], Any],
         dtype: types.Type,
     ) -> Any:
-        real = getattr(dtype, "underlying_float", dtype)
+        real = real_type(dtype)
         if function is np.linalg.norm:
             return np.sqrt(self._total(shape, lambda k: _squared_length(item(k)), real))
         if function in (np.var, np.std):

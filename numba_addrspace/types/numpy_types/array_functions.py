@@ -180,7 +180,8 @@ class Rules(NamedTuple):
     def array(self, a: Any, dtype: Any = None) -> ArrayExpression:
         """Type `np.array`, `np.copy` and `astype`."""
         wanted = self._dtype(dtype, element := self.element(a))
-        if _kind(element) == 3 and _kind(wanted) in (1, 2):
+        is_complex = isinstance(as_single(element), types.Complex)
+        if is_complex and not isinstance(as_single(wanted), types.Complex | types.Boolean):
             problem = f"converting {as_single(element)} to {wanted} would drop the imaginary part"
             _refuse(problem, "take .real or abs first")
         return ArrayExpression(np.array, [a], wanted, known_shape(a))
@@ -302,8 +303,7 @@ class Rules(NamedTuple):
             rule = functools.partial(self.filled, getattr(np, name))
             found |= dict.fromkeys([getattr(np, name), getattr(np, f"{name}_like")], (rule, 0))
         found |= dict.fromkeys([np.full, np.full_like], (self.full, 2))
-        products = {np.matmul: np.matmul, np.dot: np.matmul, np.inner: np.inner, np.vdot: np.vdot}
-        for function, computed in products.items():
+        for function, computed in _INNER_PRODUCTS.items():
             found[function] = functools.partial(self._of_two, computed), 2
         reductions = {each: each for each in REDUCTIONS} | SYNONYMS
         for function, computed in reductions.items():
@@ -314,6 +314,8 @@ class Rules(NamedTuple):
         return self.matmul(a, b, function)
 
 
+_INNER_PRODUCTS = {np.matmul: np.matmul, np.dot: np.matmul, np.inner: np.inner, np.vdot: np.vdot}
+PRODUCTS = *_INNER_PRODUCTS, np.outer, np.cross
 REDUCTIONS: Any = np.sum, np.prod, np.min, np.max, np.mean, np.any, np.all, np.argmin, np.argmax
 REDUCTIONS += np.nansum, np.var, np.std
 SYNONYMS = {np.amin: np.min, np.amax: np.max, np.average: np.mean}
