@@ -22,12 +22,12 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.compiler import install, jit, plan_copy, uninstall
     from numba_addrspace.compiler.constants.constexpr import constexpr
     from numba_addrspace.device import *
-    from numba_addrspace.emulator import emulate
     from numba_addrspace.inspection.compiled import Compiled, compile
     from numba_addrspace.inspection.report import Report, report
     from numba_addrspace.runtime import dispatchers as _dispatchers
     from numba_addrspace.runtime.autotuning.tuner import autotune
     from numba_addrspace.runtime.contexts import Context, Resources
+    from numba_addrspace.runtime.emulation import emulate
     from numba_addrspace.runtime.recording import record
     from numba_addrspace.runtime.serialization import deserialize, serialize
 

@@ -2,52 +2,34 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import numbers
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from numba_addrspace._numba import compiler_lock
-from numba_addrspace.compiler import target
-from numba_addrspace.compiler.dispatch import launches
-from numba_addrspace.lowering.core import unit
 
 if TYPE_CHECKING:
-    from numba_addrspace.emulator.run import Run
+    from numba_addrspace.emulator.run import Emulator
 
 CHECKS = ("space", "bounds", "alignment", "unwritten", "race", "barrier", "overflow", "overlap")
+MAX_STEPS = 10**8
 
 
-@contextlib.contextmanager
-def emulate(*, checks: bool | Collection[str] = True, max_steps: int = 10**8) -> Iterator[Run]:
-    """Within the block, kernels that this thread launches run on the CPU.
-
-    `checks` is True for all, False for none, or the names of those to make. A launch fails once
-    its threads have taken `max_steps` loop iterations and calls with none of them finishing.
-    """
+def new_emulator(
+    checks: bool | Collection[str] = True, max_steps: int = MAX_STEPS, seed: int = 0
+) -> Emulator:
+    """Return an emulator with the options of `emulate`, or refuse them."""
     chosen = _choose_checks(checks)
     if not isinstance(max_steps, numbers.Integral) or not 0 < int(max_steps) < 1 << 62:
         raise ValueError(f"max_steps must be a positive integer below 2**62, not {max_steps!r}")
+    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 1 << 63:
+        raise ValueError(f"seed must be an integer from 0 to 2**63 - 1, not {seed!r}")
     _import_machine()
-    from numba_addrspace.emulator import device
-    from numba_addrspace.emulator.run import Run
+    from numba_addrspace.emulator.run import Emulator
 
-    run, cc = Run(chosen, max_steps), target.usable()
-    launches.include_plain_kernels()
-    with (
-        target.targeting(cc),
-        unit.setting(device.current, device.new_context(cc)),
-        launches.using(emulator=run),
-    ):
-        try:
-            yield run
-        except BaseException as error:
-            for text, _ in run._posted:
-                error.add_note(f"Before this, a kernel raised an exception: {text}")
-            raise
-    run._raise_posted()
+    return Emulator(chosen, int(max_steps), int(seed))
 
 
 @functools.cache
@@ -64,6 +46,3 @@ def _choose_checks(checks: bool | Collection[str]) -> frozenset[str]:
     if isinstance(checks, Collection) and all(check in CHECKS for check in checks):
         return frozenset(checks)
     raise ValueError(f"checks must be True, False or a set out of {CHECKS}, not {checks!r}")
-
-
-__all__ = ["emulate"]

@@ -12,7 +12,7 @@ from numba_addrspace._numba.kernel import flatten_argument, view_at, view_of
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch, Words
 from numba_addrspace.emulator.executable import Executable
 from numba_addrspace.emulator.machine.state import region_of
-from numba_addrspace.emulator.memory import Allocation
+from numba_addrspace.emulator.memory import Allocation, aligned_bytes
 from numba_addrspace.types import EmulationError
 
 
@@ -51,7 +51,7 @@ class _StagedArray:
         first = -sum(min(reach, 0) for reach in reaches) if array.size else 0
         size = sum(map(abs, reaches)) + array.itemsize if array.size else 0
         self.extent = range(array.ctypes.data - first, array.ctypes.data - first + size)
-        self.allocation = Allocation(size, poisoned=False)
+        self.allocation = Allocation(aligned_bytes(size))
         self._inside = np.ndarray(
             array.shape, array.dtype, self.allocation.bytes, first, array.strides
         )

@@ -26,7 +26,7 @@ _FORALL_THREADS = 128
 
 def _synchronize() -> None:
     if run := launches.current().emulator:
-        run._raise_posted()
+        run.raise_posted()
 
 
 class _Stream(Stream):

@@ -2,13 +2,20 @@
 
 import collections
 import contextlib
+import ctypes
 import itertools
 import mmap
 import weakref
 
 import numpy as np
 
-from numba_addrspace.emulator.machine.state import LOCAL_REGIONS, MACHINE, REGIONS, pointer_to
+from numba_addrspace.emulator.machine.state import (
+    LOCAL_REGIONS,
+    MACHINE,
+    REGIONS,
+    pointer_to,
+    region_of,
+)
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.hardware import ALLOCATION_ALIGNMENT
 
@@ -59,11 +66,17 @@ _freed: collections.deque[int] = collections.deque()
 
 
 class Allocation:
-    """Global memory, which kernels can reach for as long as this object lives."""
+    """Global memory, which kernels can reach for as long as this object lives.
 
-    def __init__(self, size: int, poisoned: bool = True) -> None:
-        self.bytes = aligned_bytes(size)
-        if poisoned:
+    Given a size, it is new, and nothing has written it. Given an array of bytes, it is those, which
+    the host may write at any time, and so they all count as written.
+    """
+
+    def __init__(self, contents: int | np.ndarray) -> None:
+        if isinstance(contents, np.ndarray):
+            self.bytes = contents
+        else:
+            self.bytes = aligned_bytes(contents)
             self.bytes.fill(POISON)
         # A number is used again as late as can be, so that a dangling pointer stays one.
         if (number := next(_unused)) >= REGIONS:
@@ -73,7 +86,7 @@ class Allocation:
                 )
             number = _freed.popleft()
         map_region(number, self.bytes, AddressSpace.GLOBAL)
-        self.pointer = pointer_to(number, 0)
+        self.pointer = pointer_to(number, self.bytes.ctypes.data)
         weakref.finalize(self, _free, number)
 
 
@@ -87,3 +100,17 @@ def host_address(region: np.void, pointer: int, size: int) -> int | None:
     offset = pointer - int(region["start"])
     inside = 0 <= offset <= offset + size <= int(region["size"])
     return int(region["host"]) + offset if inside else None
+
+
+def transfer(target: int, source: int, size: int) -> None:
+    """Copy bytes, as the driver does. Each address is the host's, or a kernel's pointer."""
+    if size:
+        ctypes.memmove(_resolved(target, size), _resolved(source, size), size)
+
+
+def _resolved(pointer: int, size: int) -> int:
+    if not (number := region_of(pointer)):
+        return pointer
+    if (address := host_address(machine["regions"][number], pointer, size)) is None:
+        raise EmulationError(f"the {size} bytes at {pointer:#x} are in no array", "bounds")
+    return address

@@ -56,7 +56,7 @@ def _proceed(launch: KernelLaunch) -> None:
         return kernel.launch(args, grid, block, stream, shared_bytes)
     if isinstance(kernel, TypedKernel):
         shared_bytes = dynamic_bytes(shared_bytes, kernel.needs.dynamic_bytes)
-    return emulator._launch(launch._replace(shared_bytes=shared_bytes))
+    return emulator.launch(launch._replace(shared_bytes=shared_bytes))
 
 
 def check_as_bound_by_stock(kernel: JitKernel, launch: KernelLaunch) -> None:

@@ -23,14 +23,14 @@ OUTSIDE = {path: text for path, text in SOURCES.items() if path not in INSIDE}
 
 OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_make", "_replace"}
 # A data model has `_fields` too, so only these modules may read a named tuple's.
-READ_FIELDS = "conflicts", "flow", "freezing", "schema", "spelling"
+READ_FIELDS = "flow", "freezing", "run_report", "schema", "spelling"
 # Of Python and PyTorch.
 OF_OTHERS = {"_C", "_SimpleCData", "_cuda_getCurrentRawStream", "_getframe"}
 OF_OTHERS |= {"_torchdynamo_disable"}
 OF_METACLASSES = {"_abc_impl", "_is_internal"}  # which set these on every class
 # Members of public classes, which are private to users and not to our other modules.
 SHARED_AMONG_OURS = {"_kernel", "_kind", "_launch", "_named", "_signatures"}
-SHARED_AMONG_OURS |= {"_posted", "_raise_posted", "_variant_for", "_variants"}
+SHARED_AMONG_OURS |= {"_variant_for", "_variants"}
 
 LOOKUP = re.compile(r"(attr|attrgetter|\.get|\.pop|\.setdefault)$")
 PUBLIC = {"numba", "numba.cuda", "numba.types", "llvmlite", "llvmlite.ir", "llvmlite.binding"}

@@ -14,7 +14,7 @@ from numba_addrspace.compiler import target
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
 from numba_addrspace.emulator.machine.state import region_of
-from numba_addrspace.emulator.memory import Allocation, host_address, machine
+from numba_addrspace.emulator.memory import Allocation, transfer
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.views import Shape
@@ -57,7 +57,7 @@ class Emulated:
 
     def raise_posted(self) -> None:
         if emulator := launches.current().emulator:
-            emulator._raise_posted()
+            emulator.raise_posted()
 
     def launch(
         self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
@@ -66,7 +66,7 @@ class Emulated:
         _run(kernel, shape, shared_bytes, struct.unpack(f"{len(words)}q", fields))
 
     def guard(self, code: Bytecode) -> None:
-        code.call(launches.current).attribute("emulator").attribute("_posted").length().require(0)
+        code.call(launches.current).attribute("emulator").attribute("posted").length().require(0)
 
     def guard_memory(self, pointer: Word, size: Word | int) -> None:
         ((pointer.code.call(owns, pointer).integer() < 1) * size).require(0)
@@ -89,18 +89,16 @@ class Emulated:
         del self._allocations[pointer]
 
     def set(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
-        ctypes.memmove(
-            _address(pointer, len(pattern) * count), pattern * count, len(pattern) * count
-        )
+        self.upload(pointer, np.frombuffer(pattern * count, np.uint8), stream)
 
     def copy(self, dst: int, src: int, nbytes: int, stream: int) -> None:
-        ctypes.memmove(_address(dst, nbytes), _address(src, nbytes), nbytes)
+        transfer(_checked(dst, nbytes), _checked(src, nbytes), nbytes)
 
     def upload(self, dst: int, src: np.ndarray, stream: int) -> None:
-        ctypes.memmove(_address(dst, src.nbytes), src.ctypes.data, src.nbytes)
+        transfer(_checked(dst, src.nbytes), src.ctypes.data, src.nbytes)
 
     def download(self, dst: np.ndarray, src: int, stream: int) -> None:
-        ctypes.memmove(dst.ctypes.data, _address(src, dst.nbytes), dst.nbytes)
+        transfer(dst.ctypes.data, _checked(src, dst.nbytes), dst.nbytes)
 
     def order(self, earlier: int, later: int) -> None:
         """Everything is in order."""
@@ -135,7 +133,7 @@ def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) 
             arguments.names[pointer] = parameter.name.partition("[")[0]
     grid, block = cast(tuple[Dimensions, Dimensions], (shape[:3], shape[3:]))
     launch = launches.KernelLaunch(kernel.listing, arguments, grid, block, 0, shared_bytes)
-    launches.current().emulator._launch(launch)
+    launches.current().emulator.launch(launch)
 
 
 def _run_in_place(kernel: Kernel, shape: int, shared_bytes: int, table: int) -> bool:
@@ -153,8 +151,7 @@ def owns(pointer: int) -> bool:
     return region_of(pointer) != 0
 
 
-def _address(pointer: int, nbytes: int) -> int:
-    address = host_address(machine["regions"][region_of(pointer)], pointer, nbytes)
-    if address is None:
+def _checked(pointer: int, nbytes: int) -> int:
+    if nbytes and not owns(pointer):
         raise EmulationError(f"the {nbytes} bytes at {pointer:#x} are in no array", "bounds")
-    return address
+    return pointer

@@ -1,9 +1,11 @@
 """Shared-memory bank conflicts by source line."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from numba_addrspace.emulator.counts import Requests
+from numba_addrspace.types import AddressSpace
 
 
 class SharedAccesses(NamedTuple):
@@ -17,13 +19,21 @@ class SharedAccesses(NamedTuple):
     ways: int  # the most words that one of them asked of one bank
 
 
-@dataclass(frozen=True)
-class BankReport:
+class RunReport:
     """What `report` returns. It prints as a table."""
 
-    lines: tuple[SharedAccesses, ...]
-    # From the listings: a blob's files are not here, and others may have their names.
-    _sources: Mapping[tuple[str, int], str] = field(repr=False, compare=False)
+    def __init__(self, counts: Sequence[Requests]) -> None:
+        totals: dict[tuple[str, int, str], SharedAccesses] = {}
+        for each in (each for each in counts if each.space is AddressSpace.SHARED):
+            key = each.place.file, each.place.line, each.op
+            old = totals.get(key, SharedAccesses(*key, 0, 0, 0))
+            conflicts = old.conflicts + each.transactions - each.fewest
+            totals[key] = SharedAccesses(
+                *key, old.requests + each.requests, conflicts, max(old.ways, each.ways)
+            )
+        self.lines = tuple(sorted(totals.values()))
+        # From the listings: a blob's files are not here, and others may have their names.
+        self._sources = {each.place[:2]: each.place.source for each in counts}
 
     @property
     def conflicts(self) -> int:
