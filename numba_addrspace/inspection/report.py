@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import functools
 import json
+import math
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +23,8 @@ from numba_addrspace.inspection.resources import resources
 from numba_addrspace.lowering.core.specialisations import location_of
 from numba_addrspace.lowering.link.relocation import relocation_of
 from numba_addrspace.types import AddressSpace, erase
+from numba_addrspace.types.hardware import MOST_THREADS
+from numba_addrspace.types.occupancy import Occupancy, occupancy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +58,7 @@ class Report:
             self.cc: tuple[int, int] = target_of(kernel.library)
             self.accesses = self._attribution.accesses(in_sass)
             used = resources(kernel.library)
+        self._dynamic_bytes = kernel.needs.dynamic_bytes if isinstance(kernel, TypedKernel) else 0
         moved = relocation_of(source.library).nbytes
         self._resources = used = used._replace(shared_bytes=used.shared_bytes + moved)
         self.registers, self.shared_bytes = used.registers, used.shared_bytes
@@ -81,6 +86,20 @@ class Report:
         with self._targeting():
             return self._attribution.accesses(in_ptx)
 
+    def occupancy(self, threads: int | Sequence[int], shared_bytes: int = 0) -> Occupancy:
+        """Return how much of a launch a multiprocessor holds at once, and what limits that.
+
+        `threads` and `shared_bytes` are the block and the dynamic shared memory of the launch.
+        """
+        dynamic = max(_count("shared_bytes", shared_bytes, least=0), self._dynamic_bytes)
+        sizes = threads if isinstance(threads, tuple | list) else [threads]
+        block = math.prod(_count("threads", size, least=1) for size in sizes)
+        if not 1 <= len(sizes) <= 3 or block > MOST_THREADS:
+            raise ValueError(
+                f"a block has 1 to 3 dimensions and at most {MOST_THREADS} threads, not {threads}"
+            )
+        return occupancy(self.cc, self.registers, self.shared_bytes, block, dynamic)
+
     def to_json(self) -> str:
         """Return all that the report holds, with each space by its name."""
         return json.dumps(as_data(self), indent=2)
@@ -104,6 +123,14 @@ class Report:
     def __repr__(self) -> str:
         counts = f"{len(self.accesses)} accesses, {len(self.generic)} generic"
         return f"<Report of {self.kernel}{self.signature}: {counts}>"
+
+
+def _count(name: str, value: Any, *, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return int(value)
 
 
 def as_data(report: Report) -> dict[str, Any]:
