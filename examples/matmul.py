@@ -132,10 +132,13 @@ def loads_of(kernel):
     return ", ".join(f"{loads.count(kind)} {kind}" for kind in sorted(set(loads)))
 
 
+HAS_GPU = cuda.is_available()  # inside `nas.emulate()`, the emulated one would count
+
+
 def timed(launch):
     """Launch it. With a GPU, also return the median time of five more launches."""
     launch()
-    if not cuda.is_available():
+    if not HAS_GPU:
         return "no GPU"
     events = [cuda.event() for _ in range(6)]
     for event in events:
@@ -147,20 +150,20 @@ def timed(launch):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*Grid size")
-    side = int(sys.argv[1]) if sys.argv[1:] else 4096 if cuda.is_available() else TILE
+    side = int(sys.argv[1]) if sys.argv[1:] else 4096 if HAS_GPU else TILE
     if side <= 0 or side % TILE:
         sys.exit(f"The side must be a positive multiple of {TILE}.")
     operands = np.random.default_rng(0).integers(-8, 8, (2, side, side)).astype(np.float32)
     expected = operands[0] @ operands[1]  # whole numbers, so it is exact
 
-    with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
+    with contextlib.nullcontext() if HAS_GPU else nas.emulate():
         a, b = map(cuda.to_device, operands)
         for name, (kernel, tile) in STEPS.items():
             c = cuda.to_device(np.full_like(expected, np.nan))
             launch = functools.partial(kernel[(side // tile,) * 2, (16, 16)], a, b, c)
             print(f"{name:18}{timed(launch):>11}   loads: {loads_of(kernel)}")
             np.testing.assert_array_equal(c.copy_to_host(), expected)
-        if cuda.is_available():
+        if HAS_GPU:
             launch = functools.partial(algorithms.make_matmul(float32), a, b, out=c)
             print(f"{'algorithms.matmul':18}{timed(launch):>11}")
     print("Each result matches NumPy.")

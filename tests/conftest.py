@@ -99,7 +99,7 @@ def installed():
 @pytest.fixture
 def dispatch(monkeypatch):
     """Let dispatchers compile, link and cache where there is no GPU to load the result on."""
-    if cuda.is_available():
+    if target.has_gpu():
         yield
         return
     monkeypatch.setattr(_numba.Kernel, "bind", lambda kernel: kernel.library.get_cubin())

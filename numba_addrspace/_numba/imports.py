@@ -72,11 +72,11 @@ NAMES = {
     "supported_ccs": "numba.cuda.cudadrv.nvrtc:get_supported_ccs",
     # Emulator
     "ArgumentHint": "numba.cuda.args:ArgHint",
+    "HostBuffer": "numba.cuda.cext.mviewbuf:MemAlloc",
     "In": "numba.cuda.args:In",
-    "MemoryPointer": "numba.cuda.cudadrv.driver:MemoryPointer",
+    "ManagedDevice": "numba.cuda.cudadrv.devices:_DeviceContextManager",
     "c_helpers": "numba._helperlib:c_helpers",
     "device_pointer": "numba.cuda.cudadrv.driver:device_pointer",
-    "host_pointer": "numba.cuda.cudadrv.driver:host_pointer",
     "define_stock_atomics": "numba.cuda.cudadrv.nvvm:llvm_replace",
     # Simulator
     "SimulatedKernel": "numba.cuda.simulator.kernel:FakeCUDAKernel",

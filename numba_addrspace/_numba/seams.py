@@ -199,12 +199,7 @@ build_kernel = Seam(
 cache_key = Seam("numba.cuda.dispatcher:CUDACache", "_index_key", "self sig codegen")
 read_cache = Seam("numba.cuda.dispatcher:CUDACache", "load_overload", "self sig target_context")
 load_cached = Seam("numba.cuda.dispatcher:CUDACacheImpl", "rebuild", "self target_context payload")
-choose_block = Seam(
-    "numba.cuda.dispatcher:ForAll",
-    "_compute_thread_per_block",
-    "self dispatcher",
-    order="emulated_block reserve_for_block",
-)
+choose_block = Seam("numba.cuda.dispatcher:ForAll", "_compute_thread_per_block", "self dispatcher")
 current_device = Seam("numba.cuda.dispatcher", "get_current_device", "")
 library_target = Seam(_LIBRARY, "_ensure_cc", "self cc")
 link_cubin = Seam(_LIBRARY, "get_cubin", "self cc", order="explain_link link")
@@ -225,10 +220,18 @@ synchronizations = [
 ]
 launch = Seam(_KERNEL, "launch", "self args griddim blockdim")
 wrap_argument = Seam("numba.cuda.dispatcher", "wrap_arg", "value")
-get_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "get_or_create_context", "self devnum")
-ensure_context = Seam("numba.cuda.cudadrv.devices:_Runtime", "ensure_context", "self")
-transpose = Seam("numba.cuda.kernels.transpose", "transpose", "a")
-transfers = [
-    Seam("numba.cuda.cudadrv.driver", name, "dst src size")
-    for name in ("host_to_device", "device_to_host", "device_to_device")
-]
+add_callback = Seam("numba.cuda.cudadrv.driver:Stream", "add_callback", "self callback")
+load_function = Seam(_LIBRARY, "get_cufunc", "self")
+
+# Finding a GPU. These are wrapped when the emulator is first used.
+_DRIVER = "numba.cuda.cudadrv.driver:Driver"
+_RUNTIME = "numba.cuda.cudadrv.devices:_Runtime"
+driver_is_available = Seam(_DRIVER, "is_available", "self")
+driver_error = Seam("numba.cuda", "cuda_error", "")
+find_driver_function = Seam(_DRIVER, "__getattr__", "self fname")
+get_device = Seam(_DRIVER, "get_device", "self devnum")
+list_devices = Seam("numba.cuda.cudadrv.devices:_DeviceList", "lst", "self")
+active_context = Seam(_DRIVER, "get_active_context", "self")
+get_context = Seam(_RUNTIME, "get_or_create_context", "self devnum")
+ensure_context = Seam(_RUNTIME, "ensure_context", "self")
+close_contexts = Seam(_RUNTIME, "reset", "self")

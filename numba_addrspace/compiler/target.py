@@ -17,16 +17,20 @@ from numba_addrspace.types.hardware import OLDEST
 ComputeCapability = tuple[int, int]
 Architectures = ComputeCapability | Sequence[ComputeCapability] | None
 
-_HOPPER = (9, 0)
+HOPPER = (9, 0)
 
 _target: ContextVar[ComputeCapability | None] = ContextVar("target", default=None)
 
 
 def has_gpu() -> bool:
-    """As `cuda.is_available`, which also wants libNVVM. What has been loaded runs without that."""
+    """Tell whether there is a real GPU.
+
+    `cuda.is_available` counts the emulated one too, and wants libNVVM, which a blob runs without.
+    """
     try:
-        # numba-cuda says yes while another thread is still starting the driver. This waits for it.
-        return driver.driver.is_available and not driver.binding.cuInit(0)[0]
+        driver.driver.ensure_initialized()
+        # numba-cuda returns while another thread is still starting the driver. This waits for it.
+        return not (driver.driver.initialization_error or driver.binding.cuInit(0)[0])
     except (cuda.CudaSupportError, RuntimeError):
         return False
 
@@ -57,7 +61,7 @@ def choose_all(cc: Architectures) -> list[ComputeCapability]:
 
 def current() -> ComputeCapability:
     """Return what this thread compiles for: its target, or else the GPU, or else Hopper."""
-    cc = _target.get() or _of_gpu() or _HOPPER
+    cc = _target.get() or _of_gpu() or HOPPER
     if cc < OLDEST:
         raise RuntimeError(_too_old("this GPU has", cc))
     return cc
@@ -66,7 +70,7 @@ def current() -> ComputeCapability:
 def usable() -> ComputeCapability:
     """Return what to emulate: the GPU if there is one that can be compiled for, or else Hopper."""
     cc = _of_gpu()
-    return cc if cc and _can_compile_for(cc) else _HOPPER
+    return cc if cc and _can_compile_for(cc) else HOPPER
 
 
 def has_usable_gpu() -> bool:
@@ -98,6 +102,12 @@ def targeting(cc: ComputeCapability) -> contextlib.AbstractContextManager[None]:
     return unit.setting(_target, cc)
 
 
+def target_everywhere(cc: ComputeCapability) -> None:
+    """As `targeting`, for every thread and for good."""
+    global _target
+    _target = ContextVar("target", default=cc)
+
+
 @seams.current_device
 def _current_device(stock: Callable[[], Any]) -> Any:
     cc = _target.get()
@@ -109,7 +119,7 @@ def _library_target(stock: Callable[..., Any], library: Any, cc: Any) -> Any:
     target = _target.get()
     if cc is not None or target is None:
         return stock(library, cc)
-    return (*target, "a" if target >= _HOPPER else "")  # as a launch does
+    return (*target, "a" if target >= HOPPER else "")  # as a launch does
 
 
 @seams.cache_target
@@ -144,7 +154,7 @@ def load_if_put_off(kernel: Any) -> None:
 def _nvrtc_program(stock: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """cuda.core asks the driver whether it could load any PTX that it makes. Make a cubin."""
     program = stock(*args, **options)
-    if _target.get() is None or cuda.is_available():
+    if _target.get() is None or has_gpu():
         return program
 
     def compile(kind: str, **options: Any) -> Any:

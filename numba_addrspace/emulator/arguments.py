@@ -7,13 +7,32 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from numba_addrspace._numba import ArgumentHint, In
+from numba_addrspace._numba import ArgumentHint, In, device_pointer, seams
 from numba_addrspace._numba.kernel import flatten_argument, view_at, view_of
-from numba_addrspace.compiler.dispatch.launches import KernelLaunch, Words
+from numba_addrspace.compiler.dispatch.launches import (
+    KernelLaunch,
+    Words,
+    is_emulating,
+    remedy_for_gpu_array,
+)
 from numba_addrspace.emulator.executable import Executable
 from numba_addrspace.emulator.machine.state import region_of
 from numba_addrspace.emulator.memory import Allocation, aligned_bytes
 from numba_addrspace.types import EmulationError
+
+
+def is_emulated(pointer: int) -> bool:
+    """Tell whether an address is the emulator's, and not the host's or a GPU's."""
+    return region_of(pointer) != 0
+
+
+@seams.wrap_argument
+def _wrap_argument(stock: Callable[..., Any], value: Any) -> Any:
+    if is_emulating():
+        return ArrayArgument(value)
+    if hasattr(value, "__cuda_memory__") and is_emulated(device_pointer(value) or 0):
+        raise EmulationError("an array that was made inside `emulate()` cannot be used on a GPU")
+    return stock(value)
 
 
 class ArrayArgument:
@@ -26,10 +45,10 @@ class ArrayArgument:
     def to_device(self, afterwards: list[Callable[[], None]], stream: Any) -> Any:
         value = self._value
         if interface := getattr(value, "__cuda_array_interface__", None):
-            if (pointer := interface["data"][0]) and not region_of(pointer):
+            if (pointer := interface["data"][0]) and not is_emulated(pointer):
                 raise EmulationError(
                     f"the emulator cannot reach the GPU memory of this {type(value).__name__}: "
-                    "pass a NumPy array, or call `cuda.to_device` inside `emulate()`"
+                    + remedy_for_gpu_array(value)
                 )
             array = value if hasattr(value, "gpu_data") else cuda.as_cuda_array(value, sync=False)
             return view_of(array)

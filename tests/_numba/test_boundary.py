@@ -26,7 +26,7 @@ OF_NAMED_TUPLES = {"_asdict", "_field_defaults", "_make", "_replace"}
 READ_FIELDS = "flow", "freezing", "run_report", "schema", "spelling"
 # Of Python and PyTorch.
 OF_OTHERS = {"_C", "_SimpleCData", "_cuda_getCurrentRawStream", "_getframe"}
-OF_OTHERS |= {"_torchdynamo_disable"}
+OF_OTHERS |= {"_lazy_init", "_torchdynamo_disable"}
 OF_METACLASSES = {"_abc_impl", "_is_internal"}  # which set these on every class
 # Members of public classes, which are private to users and not to our other modules.
 SHARED_AMONG_OURS = {"_kernel", "_kind", "_launch", "_named", "_signatures"}

@@ -9,7 +9,7 @@ from numba import cuda, float32
 import numba_addrspace as nas
 from numba_addrspace import algorithms, cli
 from numba_addrspace.compiler import target
-from numba_addrspace.emulator import device
+from numba_addrspace.compiler.dispatch.launches import is_emulating
 from tests.tiers import covering
 
 TOO_OLD = r"^numba_addrspace needs compute capability 7\.5 or newer, and {} 7\.0$"
@@ -23,9 +23,7 @@ def beside(monkeypatch):
         gpu, stock = SimpleNamespace(compute_capability=cc), cuda.get_current_device
         monkeypatch.setattr(target, "has_gpu", lambda: True)
         monkeypatch.setattr(cuda, "is_available", lambda: True)
-        monkeypatch.setattr(
-            cuda, "get_current_device", lambda: stock() if device.current.get() else gpu
-        )
+        monkeypatch.setattr(cuda, "get_current_device", lambda: stock() if is_emulating() else gpu)
 
     return install
 

@@ -436,18 +436,3 @@ def test_what_it_cannot_run_is_no_trouble_until_it_is_reached():
     with nas.emulate():
         nas.jit(reads_the_clock)[1, 1](a)
     assert a[0] == 0
-
-
-@pytest.mark.parametrize(
-    ("call", "feature"),
-    [
-        (cuda.event, "create_event"),
-        (lambda: cuda.mapped_array(1), "mapped memory"),
-        (lambda: cuda.managed_array(1), "memallocmanaged"),
-        (lambda: cuda.stream().add_callback(print), "callbacks"),
-        (lambda: cuda.device_array((2, 3)).T, "transpose"),
-    ],
-)
-def test_what_the_host_side_lacks_is_named(call, feature):
-    with nas.emulate(), pytest.raises(nas.EmulationError, match=feature):
-        call()

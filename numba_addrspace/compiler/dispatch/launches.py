@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import numbers
+import sys
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -67,6 +68,13 @@ def using(**changes: Any) -> contextlib.AbstractContextManager[None]:
     return unit.setting(_current, current()._replace(**changes))
 
 
+def use_everywhere(backend: Backend) -> None:
+    """Make this the backend of every thread, present or future. No launch may have been made."""
+    global _current, current
+    _current = ContextVar("backend", default=backend)
+    current = _current.get
+
+
 def include_plain_kernels() -> None:
     """From now on, plain kernels go to the current backend too. Until then, they pay nothing."""
     seams.call_kernel.activate()
@@ -75,3 +83,12 @@ def include_plain_kernels() -> None:
 def is_emulating() -> bool:
     """Tell whether this thread's work goes to the emulator."""
     return current().emulator is not None
+
+
+def remedy_for_gpu_array(array: Any) -> str:
+    """Return what to tell someone who gives the emulator an array that is on a real GPU."""
+    remedy = "pass a NumPy array, or call `cuda.to_device` inside `emulate()`"
+    for module, name, library in [("cupy", "ndarray", "CuPy"), ("torch", "Tensor", "PyTorch")]:
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            return f"the emulator cannot run {library}, so {remedy}"
+    return remedy

@@ -236,6 +236,6 @@ def ordinal_of(name: str, view: View) -> int | None:
         if (ordinal := ordinal_at(view.pointer)) is None:
             raise off_device(name, "memory that no GPU can reach")
         return ordinal
-    if not emulation().owns(view.pointer):
+    if not emulation().is_emulated(view.pointer):
         raise ValueError(f"`{name}` is not in the emulator's memory: pass a NumPy array")
     return EMULATED

@@ -21,6 +21,6 @@ def device_numbered(ordinal: int | None) -> Device:
 def emulation() -> ModuleType:
     """Return `emulated`. To import it compiles the emulator, and the lock makes a fork wait."""
     with compiler_lock:
-        from numba_addrspace.runtime.backend import emulated
+        from numba_addrspace.runtime.backend import emulated, emulated_functions
 
     return emulated

@@ -13,7 +13,7 @@ from numba import cuda
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
-from numba_addrspace.emulator.machine.state import region_of
+from numba_addrspace.emulator.arguments import is_emulated
 from numba_addrspace.emulator.memory import Allocation, transfer
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
@@ -69,7 +69,7 @@ class Emulated:
         code.call(launches.current).attribute("emulator").attribute("posted").length().require(0)
 
     def guard_memory(self, pointer: Word, size: Word | int) -> None:
-        ((pointer.code.call(owns, pointer).integer() < 1) * size).require(0)
+        ((pointer.code.call(is_emulated, pointer).integer() < 1) * size).require(0)
 
     def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
         code.commit()
@@ -116,7 +116,7 @@ class Emulated:
         """Everything is done."""
 
     def borrow_stream(self, *, blocking: bool) -> Any:
-        return cuda.stream()
+        return cuda.default_stream()
 
     def return_stream(self, stream: Any) -> None:
         """All its streams are one."""
@@ -129,7 +129,7 @@ def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) 
     arguments.names = {}
     for parameter in kernel.parameters:
         own = [next(fields) for _ in parameter.fields]
-        if parameter.is_passed_by_address and owns(pointer := own[parameter.data_field]):
+        if parameter.is_passed_by_address and is_emulated(pointer := own[parameter.data_field]):
             arguments.names[pointer] = parameter.name.partition("[")[0]
     grid, block = cast(tuple[Dimensions, Dimensions], (shape[:3], shape[3:]))
     launch = launches.KernelLaunch(kernel.listing, arguments, grid, block, 0, shared_bytes)
@@ -146,12 +146,7 @@ def _run_in_place(kernel: Kernel, shape: int, shared_bytes: int, table: int) -> 
     return True
 
 
-def owns(pointer: int) -> bool:
-    """Tell whether an address is the emulator's."""
-    return region_of(pointer) != 0
-
-
 def _checked(pointer: int, nbytes: int) -> int:
-    if nbytes and not owns(pointer):
+    if nbytes and not is_emulated(pointer):
         raise EmulationError(f"the {nbytes} bytes at {pointer:#x} are in no array", "bounds")
     return pointer

@@ -140,7 +140,12 @@ def _print_posted(ordinal: int, process: int) -> None:
     if driver.cuDevicePrimaryCtxGetState(ordinal)[-1]:  # whether it is active
         driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(ordinal)[-1])
         driver.cuCtxSynchronize()
+    print_announcement(mailbox.raise_posted)
+
+
+def print_announcement(raise_posted: Callable[[], None]) -> None:
+    """Print what kernels have posted, when it is too late for the program to catch it."""
     try:
-        mailbox.raise_posted()
+        raise_posted()
     except (KernelError, Warning) as error:
         print(f"numba_addrspace.{type(error).__name__}: {error}", file=sys.stderr)

@@ -291,7 +291,8 @@ class Call:
 
         if ordinal != self.device.ordinal and ordinal is not None:
             here, there = name_of(self.device.ordinal), name_of(ordinal)
-            raise ValueError(f"`{name}` is on {there}, and this call runs on {here}")
+            remedy = f": {launches.remedy_for_gpu_array(array)}" if launches.is_emulating() else ""
+            raise ValueError(f"`{name}` is on {there}, and this call runs on {here}{remedy}")
         is_plain = view.strides == (dtype.itemsize,) and not view.pointer % dtype.itemsize
         if must_align and not is_plain and not view.is_aligned():
             raise ValueError(f"the elements of `{name}` are not aligned to {dtype.alignment} bytes")

@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from numba_addrspace.compiler.dispatch.launches import current, is_emulating, using
+from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.runtime.backend.devices import EMULATED, Device, stream_handle
 from numba_addrspace.runtime.graphs.capture import Capture
@@ -33,7 +33,7 @@ logs: list[Any] = []  # that are open, in any thread. While there is one, no bin
 
 def entering(scope: Scope) -> contextlib.AbstractContextManager[None]:
     """Within the block, `scope` is the innermost."""
-    return using(scopes=(scope, *current().scopes))
+    return launches.using(scopes=(scope, *launches.current().scopes))
 
 
 def claiming_launch(stream: Any) -> Scope | None:
@@ -43,9 +43,9 @@ def claiming_launch(stream: Any) -> Scope | None:
 
 def claiming(handle: int | None) -> Scope | None:
     """Return the innermost open scope with this stream. For None, any stream will do."""
-    for scope in current().scopes:
+    for scope in launches.current().scopes:
         is_ours = scope.is_open and scope.thread == threading.get_ident()
-        is_here = is_ours and (scope.device.ordinal == EMULATED) == is_emulating()
+        is_here = is_ours and (scope.device.ordinal == EMULATED) == launches.is_emulating()
         if is_here and handle in (None, scope.handle, scope.queued_on):
             return scope
     return None

@@ -1,0 +1,1 @@
+"""The folder that `run --emulate` puts first on PYTHONPATH. All that is in it can be imported."""
