@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from llvmlite import binding, ir
 from numba import cuda, float32, types
-from numba.cuda import libdevice
 from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
@@ -412,16 +411,11 @@ def synchronises_the_grid(a):
     cuda.cg.this_grid().sync()
 
 
-def rounds_up(a):
-    a[0] = libdevice.fadd_ru(a[0], a[0])
-
-
 @pytest.mark.parametrize(
     ("kernel", "feature"),
     [
         (reads_the_clock, r"the inline PTX `mov.u32 \$0, %clock;`"),
         (synchronises_the_grid, "cooperative groups"),
-        (rounds_up, "libdevice's fadd_ru"),
         (doubles, "the external function twice"),
     ],
 )

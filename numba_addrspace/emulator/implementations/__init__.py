@@ -4,7 +4,10 @@ from numba_addrspace.emulator.implementations import (
     arithmetic,
     assumption_checks,
     half_intrinsics,
+    integer_intrinsics,
     libraries,
+    rounding_modes,
+    special_functions,
     threads,
 )
 from numba_addrspace.emulator.implementations.builder import define

@@ -1,4 +1,4 @@
-"""libdevice, and the instructions whose edge cases a GPU defines and LLVM does not."""
+"""libdevice's elementary functions, and instructions whose edge cases only a GPU defines."""
 
 from llvmlite import ir
 
@@ -113,39 +113,8 @@ def _integer_power(host: HostBuilder, x: ir.Value, n: ir.Value) -> ir.Value:
     return host.fptrunc(power, x.type)
 
 
-@implements("__nv_ffs(ll)?")
-def _first_set(host: HostBuilder, x: ir.Value) -> ir.Value:
-    place = host.add(host.cttz(x, cgutils.false_bit), x.type(1))
-    return host.select(cgutils.is_null(host, x), x, place)
-
-
-@implements("__nv_(?P<unsigned>u?)mul(64)?hi")
-def _high_product(host: HostBuilder, x: ir.Value, y: ir.Value, *, unsigned: str) -> ir.Value:
-    extend, wide = host.zext if unsigned else host.sext, ir.IntType(2 * x.type.width)
-    product = host.mul(extend(x, wide), extend(y, wide))
-    return host.trunc(host.lshr(product, wide(x.type.width)), x.type)
-
-
-@implements("__nv_(?P<unsigned>u?)(ll)?(?P<name>min|max)")
-def _extremum(host: HostBuilder, x: ir.Value, y: ir.Value, *, unsigned: str, name: str) -> ir.Value:
-    return host.named(f"llvm.{unsigned or 's'}{name}.{x.type}", x, y)
-
-
-@implements("__nv_[df](?P<name>add|sub|mul|div)_rn")
-def _rounded_to_nearest(host: HostBuilder, x: ir.Value, y: ir.Value, *, name: str) -> ir.Value:
-    return getattr(host, f"f{name}")(x, y)
-
-
-implements("__nv_fmaf?_rn")(lambda host, *operands: libm(host, "fma", *operands))
-implements("__nv_(ll)?abs")(lambda host, x: host.named(f"llvm.abs.{x.type}", x, cgutils.false_bit))
-implements("__nv_brev(ll)?")(lambda host, x: host.bitreverse(x))
-implements("__nv_clz(ll)?")(lambda host, x: host.ctlz(x, cgutils.false_bit))
-implements("__nv_popc(ll)?")(lambda host, x: host.ctpop(x))
 implements("__nv_isnan[df]")(lambda host, x: host.fcmp_unordered("uno", x, x))
 implements("__nv_rsqrtf?")(lambda host, x: reciprocal(host, libm(host, "sqrt", x)))
 implements("__nv_saturatef")(saturate)
 implements("__nv_fast_fdividef")(lambda host, x, y: host.fdiv(x, y))
-implements("__nv_(float|int|double|longlong)_as_[a-z]+")(
-    lambda host, x: host.bitcast(x, host.result)
-)
 implements(r"tanh\.approx\.f32 \$0, \$1;")(lambda host, x: libm(host, "tanh", x))

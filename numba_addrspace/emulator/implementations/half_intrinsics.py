@@ -3,6 +3,7 @@
 Each operation is done in float64 and then rounded.
 """
 
+import math
 from collections.abc import Callable
 
 from llvmlite import ir
@@ -13,11 +14,11 @@ from numba_addrspace.emulator.implementations.arithmetic import (
     saturate,
     to_integer,
 )
-from numba_addrspace.emulator.implementations.builder import DOUBLE, HostBuilder, implements
+from numba_addrspace.emulator.implementations.builder import DOUBLE, WORD, HostBuilder, implements
+from numba_addrspace.emulator.implementations.rounding_modes import TO_WHOLE
 from numba_addrspace.lowering.ptx.half_precision import integer_to_odd
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_TO_WHOLE = {"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil"}
 _FROM_LIBM = "ceil cos exp exp2 exp10 floor log log2 log10 rint sin sqrt tanh trunc fma"
 _RENAMED = {"abs": "fabs", "max": "fmax", "min": "fmin", "tanh_approx": "tanh"}
 _OPERATORS = {"pl": "add", "mi": "sub", "ml": "mul", "dv": "div", "ng": "neg", "ps": "pos"}
@@ -31,6 +32,19 @@ def _comparison(compare: Callable[..., ir.Value], operator: str) -> Callable[...
     return lambda host, x, y: compare(host, operator, x, y)
 
 
+def _keeping_nan(name: str) -> Callable[..., ir.Value]:
+    return lambda host, x, y: host.named(f"llvm.{name}.f64", x, y)
+
+
+def _fma_relu(host: HostBuilder, *operands: ir.Value) -> ir.Value:
+    return _keeping_nan("maximum")(host, libm(host, "fma", *operands), DOUBLE(0))
+
+
+def _sign_of_infinity(host: HostBuilder, x: ir.Value) -> ir.Value:
+    above, below = (host.fcmp_ordered("==", x, DOUBLE(end)) for end in (math.inf, -math.inf))
+    return host.sub(host.zext(above, WORD), host.zext(below, WORD))
+
+
 _FUNCTIONS: dict[str, Callable[..., ir.Value]] = {
     "add": HostBuilder.fadd,
     "sub": HostBuilder.fsub,
@@ -40,6 +54,10 @@ _FUNCTIONS: dict[str, Callable[..., ir.Value]] = {
     "pos": lambda host, x: x,
     "rcp": reciprocal,
     "rsqrt": lambda host, x: reciprocal(host, libm(host, "sqrt", x)),
+    "max_nan": _keeping_nan("maximum"),
+    "min_nan": _keeping_nan("minimum"),
+    "fma_relu": _fma_relu,
+    "isinf": _sign_of_infinity,
     "isnan": lambda host, x: host.fcmp_unordered("uno", x, x),
     **{name: _by_libm(_RENAMED.get(name, name)) for name in [*_FROM_LIBM.split(), *_RENAMED]},
     **{name: _comparison(HostBuilder.fcmp_ordered, op) for name, op in _COMPARISONS.items()},
@@ -69,7 +87,7 @@ def _narrow(
 def _cast(host: HostBuilder, x: ir.Value, wanted: ir.Type, signed: bool, rounding: str) -> ir.Value:
     if not isinstance(wanted, ir.IntType):
         return host.fptrunc(x, wanted)
-    whole = host.fptrunc(libm(host, _TO_WHOLE[rounding], x), ir.FloatType())
+    whole = host.fptrunc(libm(host, TO_WHOLE[rounding], x), ir.FloatType())
     return to_integer(host, whole, wanted, signed)
 
 
@@ -127,6 +145,19 @@ def _construct(
     host: HostBuilder, unused: ir.Value, out: ir.Value, x: ir.Value, *, code: str, mangled: str
 ) -> None:
     host.store(_narrow(host, _format(mangled), host.load(x), code in _SIGNED), out)
+
+
+@implements(rf"_ZN{_MANGLED}C1E(?P<source>6__half|13__nv_bfloat16)_nbst")
+def _construct_from_the_other(
+    host: HostBuilder, unused: ir.Value, out: ir.Value, x: ir.Value, *, source: str, mangled: str
+) -> None:
+    host.store(host.to_half(_format(mangled), host.from_half(_format(source), host.load(x))), out)
+
+
+@implements("____nv_bfloat16__ZNK13__nv_bfloat16cvbEv_1")
+def _is_nonzero(host: HostBuilder, out: ir.Value, x: ir.Value) -> None:
+    truth = host.fcmp_unordered("!=", host.from_half("bf16", host.load(x)), DOUBLE(0))
+    host.store(host.convert(truth, out.type.pointee), out)
 
 
 @implements(r"____nv_bfloat16__ZNK13__nv_bfloat16cv(?P<code>[fahcsilxtjmy])Ev_1")

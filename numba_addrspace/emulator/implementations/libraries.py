@@ -53,6 +53,11 @@ def _print(execution: Any, template: int, arguments: int) -> None:
     sys.stdout.write(re.sub(r"%[^a-zA-Z%]*l*.", convert, string(template)))
 
 
+@implements("brkpt;")
+def _breakpoint(host: HostBuilder) -> None:
+    host.fail("trap", "the kernel reaches `breakpoint()`, and the emulator has no debugger")
+
+
 @implements("numba_attempt_nocopy_reshape")
 def _reshape(host: HostBuilder, *operands: ir.Value) -> ir.Value:
     return host.python(_find_strides, *operands)
@@ -83,7 +88,12 @@ def _find_strides(
 
 # A block of the heap serves as its own NRT_MemInfo.
 implements("NRT_MemInfo_data_fast")(lambda host, meminfo: meminfo)
-implements("NRT_MemInfo_alloc_aligned")(lambda host, size, align: host.python(_allocate, size))
+
+
+@implements("NRT_(Allocate|MemInfo_(alloc_aligned|new_varsize(_dtor)?))")
+def _new_block(host: HostBuilder, size: ir.Value, *_: ir.Value) -> ir.Value:
+    """Any block is aligned enough, and numba-cuda never calls the destructor of a list's items."""
+    return host.python(_allocate, size)
 
 
 def _allocate(execution: Any, size: int) -> int:
@@ -95,11 +105,11 @@ def _allocate(execution: Any, size: int) -> int:
     return block.pointer
 
 
-@implements("NRT_(?P<change>in|de)cref")
+@implements("NRT_(?P<change>incref|decref|Free)")
 def _count_reference(host: HostBuilder, meminfo: ir.Value, *, change: str) -> None:
     def count(execution: Any, pointer: int) -> None:
         references = execution.heap.get(pointer)
-        if references and change == "in":
+        if references and change == "incref":
             references.append(references[0])
         elif references and len(references) > 1:
             references.pop()
