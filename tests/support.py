@@ -42,7 +42,8 @@ def architecture_of(cubin):
 
 
 def sass_of(code):
-    return code.sass if isinstance(code, nas.Compiled) else disassemble(cubin_of(code))
+    """Return the bare instructions, which is quicker than `code.sass` with its lines of Python."""
+    return disassemble(cubin_of(code))
 
 
 def spaces(code):

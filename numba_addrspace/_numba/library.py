@@ -67,6 +67,11 @@ def with_register_limit(library: Any, registers: int) -> Any:
     return other
 
 
+def register_limit_of(library: Any) -> int | None:
+    """Return the most registers that ptxas is told to use, apart from any `launch_bounds`."""
+    return library._max_registers or None
+
+
 def has_modules(library: Any) -> bool:
     """One from the disk cache has only text."""
     return library._module is not None

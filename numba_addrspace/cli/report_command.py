@@ -1,4 +1,4 @@
-"""List a kernel's loads, stores and atomics by source line. No GPU is needed."""
+"""Advise on a kernel, and list its loads, stores and atomics by line. No GPU is needed."""
 
 import argparse
 import contextlib
@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numba_addrspace as nas
 from numba_addrspace._numba.dispatcher import compiled_kernels
-from numba_addrspace.cli import loading
+from numba_addrspace.cli import gate, loading
 from numba_addrspace.cli.failures import CommandError, fail, gist, printing, remark
 from numba_addrspace.compiler import mode, target
 from numba_addrspace.compiler.decorator import lenient
 from numba_addrspace.inspection import page, terminal
-from numba_addrspace.inspection.report import Report, as_data, layout, layouts
+from numba_addrspace.inspection.advice import FROM_RUNS
+from numba_addrspace.inspection.report import Report, as_data, as_page, layout
 from numba_addrspace.inspection.sass import disassembler
 
 
@@ -25,14 +26,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--cc", help="the compute capability, such as 9.0 or sm_90; default: this GPU's, else 9.0")
     add("--compare", action="store_true", help="put stock beside typed")
-    add("--ptx", action="store_true", help="show the table for the PTX, not the SASS")
-    add("--json", action="store_true", help="print JSON, not a table")
+    add("--ptx", action="store_true", help="show the table or listing for the PTX, not the SASS")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--json", action="store_true", help="print JSON, not a table")
+    instead("--listing", action="store_true", help="print the instructions under their source")
     add("--html", metavar="FILE", type=Path, help="also write a self-contained page")
+    gate.configure(parser)
     add("--fail-on-generic", action="store_true", help="exit with 1 if an access is generic")
 
 
 def main(arguments: argparse.Namespace) -> int:
     try:
+        kinds = gate.chosen_kinds(arguments)
+        if kinds and kinds <= {*FROM_RUNS}:  # so that the command could never fail
+            raise CommandError(f"only a run can find {min(kinds)!r}: see run --emulate --fail-on")
         with contextlib.redirect_stdout(sys.stderr), lenient():  # the output may be JSON
             own, reports = _reports(arguments)
         if arguments.html:
@@ -42,11 +49,12 @@ def main(arguments: argparse.Namespace) -> int:
         return fail(" ".join(str(error).splitlines()))
     except nas.AddressSpaceError as error:
         return fail(str(error))
+    subject = f"{own.kernel} ({'typed' if own.typed else 'stock'})"
+    status = gate.judge(subject, own.advice, kinds)
     if arguments.fail_on_generic and own.generic:
-        build = "typed" if own.typed else "stock"
-        remark(f"{own.kernel} ({build}) has {len(own.generic)} generic accesses")
+        remark(f"{subject} has {len(own.generic)} generic accesses")
         return 1
-    return 0
+    return status
 
 
 def _reports(arguments: argparse.Namespace) -> tuple[Report, list[Report]]:
@@ -117,7 +125,7 @@ def _save(reports: list[Report], arguments: argparse.Namespace) -> None:
     if arguments.html.exists() and arguments.html.samefile(source):
         raise CommandError(f"--html would overwrite {str(source)!r}")
     try:
-        arguments.html.write_text(page.document(*layouts(reports)), encoding="utf-8")
+        arguments.html.write_text(page.document(as_page(reports)), encoding="utf-8")
     except OSError as error:
         raise CommandError(f"cannot write {str(arguments.html)!r}: {error.strerror}") from None
 
@@ -128,5 +136,9 @@ def _print(reports: list[Report], arguments: argparse.Namespace) -> None:
             data = {"typed" if r.typed else "stock": as_data(r) for r in reports}
             both = {"stock": None, "typed": None} | data
             print(json.dumps(both if arguments.compare else data.popitem()[1], indent=2))
+        elif arguments.listing:
+            for each in reports:
+                build = f"// The {'typed' if each.typed else 'stock'} build\n" * arguments.compare
+                terminal.print_plain(build + each.listing(ptx=arguments.ptx))
         else:
             terminal.ReportTable(layout(reports, of_ptx=arguments.ptx)).show()

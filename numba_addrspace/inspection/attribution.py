@@ -1,4 +1,4 @@
-"""A kernel's accesses, each with its line of Python and, if it is generic, the reason."""
+"""A kernel's instructions, each with its line of Python and, for a generic access, the reason."""
 
 import dataclasses
 import functools
@@ -8,18 +8,17 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba_addrspace._numba.library import entry_of, is_debug_build, uses_lto
 from numba_addrspace.analysis.generic import Explainer, Reason
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.inspection import ptx, sass
-from numba_addrspace.inspection.instruction import MemoryInstruction
-from numba_addrspace.inspection.twin import Twin, counterparts
+from numba_addrspace.inspection.instruction import Instruction, MemoryInstruction
+from numba_addrspace.inspection.twin import Twin, by_constants, counterparts
 from numba_addrspace.types import AddressSpace, Location
 
 GENERIC = AddressSpace.GENERIC
-Reader = Callable[[Any], list[MemoryInstruction]]
 Route = tuple[Site, ...]
 
 _STACK = "a debug build keeps variables on the stack, and reaches them by generic addresses"
@@ -42,22 +41,70 @@ class Access:
     fix: str | None = None
 
 
+class Attributed(NamedTuple):
+    """Any instruction, and where it comes from. One of a debug build has a line but no site."""
+
+    instruction: Instruction
+    site: Site | None
+    place: Location | None
+
+
+class Language(NamedTuple):
+    """SASS or PTX: how to get the code of a library's kernel and all that it calls, and read it."""
+
+    name: str
+    code_of: Callable[[Any], str]
+    instructions: Callable[[str], Iterable[Instruction]]
+    memory_instructions: Callable[[str], list[MemoryInstruction]]
+
+
+def _sass_of(library: Any) -> str:
+    return sass.reachable(sass.disassemble(bytes(library.get_cubin().code)), entry_of(library))
+
+
+def ptx_of(library: Any) -> str:
+    """Return the PTX of a library, after link-time optimisation if there is any."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Not adding")  # a linked file that is machine code or PTX
+        text = library.get_lto_ptx() if uses_lto(library) else library.get_asm_str()
+    return ptx.without_other_kernels(text.rstrip("\0"), entry_of(library))
+
+
+SASS = Language("SASS", _sass_of, sass.instructions, sass.memory_instructions)
+PTX = Language("PTX", ptx_of, ptx.instructions, ptx.memory_instructions)
+
+
 class Attribution:
-    """Lists the accesses of `library`. `source` is the same build, with its modules."""
+    """Reads the code of `library`. `source` is the same build, with its modules."""
 
     def __init__(self, library: Any, source: Any) -> None:
-        self._library, self._source = library, source
+        self.library, self._source = library, source
         self.program = Program(source.modules, is_kernel=True)
         explainer = Explainer(self.program)
         self._reasons = functools.cache(lambda route: list(explainer.reasons(route)))
+        self.code = functools.cache(lambda language: language.code_of(library))
+        self._twin_code = functools.cache(lambda language: language.code_of(self._twin.library))
 
-    def accesses(self, read: Reader) -> tuple[Access, ...]:
-        """Return the accesses that `read` finds in the library's SASS or PTX."""
-        ours = read(self._library)
-        if is_debug_build(self._library):  # whose twin would be another build altogether
+    def accesses(self, language: Language) -> tuple[Access, ...]:
+        """Return the loads, stores and atomics, in order."""
+        ours = language.memory_instructions(self.code(language))
+        if is_debug_build(self.library):  # whose twin would be another build altogether
             return tuple(map(self._by_own_line, ours))
-        twins = counterparts(ours, read(self._twin.library))
+        twins = counterparts(ours, language.memory_instructions(self._twin_code(language)))
         return tuple(itertools.starmap(self._by_twin, zip(ours, twins, strict=True)))
+
+    def instructions(self, language: Language) -> list[Attributed]:
+        """Return all the instructions, in order."""
+        ours = list(language.instructions(self.code(language)))
+        if is_debug_build(self.library):
+            return [Attributed(each, None, self._own_line(each)) for each in ours]
+        twins = list(language.instructions(self._twin_code(language)))
+        paired = counterparts(ours, twins, by_constants)
+        sites = (next(iter(self._twin.sites(twin)), None) if twin else None for twin in paired)
+        return [
+            Attributed(each, site, site.location if site else None)
+            for each, site in zip(ours, sites, strict=True)
+        ]
 
     @functools.cached_property
     def _twin(self) -> Twin:
@@ -77,7 +124,7 @@ class Attribution:
     @functools.cached_property
     def _generic_routes(self) -> dict[Site, dict[Route, None]]:
         routes: dict[Site, dict[Route, None]] = defaultdict(dict)
-        for instruction in in_ptx(self._twin.library):
+        for instruction in ptx.memory_instructions(self._twin_code(PTX)):
             if instruction.space is GENERIC and (route := self._twin.route(instruction)):
                 routes[route[0]][tuple(self._calls(route))] = None
         return routes
@@ -91,13 +138,17 @@ class Attribution:
             yield outer
 
     def _by_own_line(self, instruction: MemoryInstruction) -> Access:
-        if not instruction.lines:
+        if not (place := self._own_line(instruction)):
             return _access(instruction, None, [], _NO_LINE)
-        file, line = instruction.lines[0]
-        place = Location(self._files.get(_as_nvvm_spells(file), file), line)
-        sites = self._sites_by_line[place] if instruction.space is GENERIC else []
+        sites = self.sites_by_line[place] if instruction.space is GENERIC else []
         found = [reason for site in sites for reason in self._reasons((site,))]
         return _access(instruction, place, found, _STACK)
+
+    def _own_line(self, instruction: Instruction | MemoryInstruction) -> Location | None:
+        if not instruction.lines:
+            return None
+        file, line = instruction.lines[0]
+        return Location(self._files.get(_as_nvvm_spells(file), file), line)
 
     @functools.cached_property
     def _files(self) -> dict[str, str]:
@@ -105,7 +156,8 @@ class Attribution:
         return {_as_nvvm_spells(os.path.abspath(file)): file for file in files}
 
     @functools.cached_property
-    def _sites_by_line(self) -> dict[Location, list[Site]]:
+    def sites_by_line(self) -> dict[Location, list[Site]]:
+        """The statements of each line, in every function that is compiled from it."""
         sites = defaultdict(list)
         for site in self.program.sites():
             sites[Location(site.statement.loc.filename, site.statement.loc.line)].append(site)
@@ -136,21 +188,3 @@ def _as_nvvm_spells(path: str) -> str:
     """NVVM escapes what is not ASCII, and ptxas may then take a backslash for a separator."""
     escaped = re.sub(rb"[^ -~]", lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(path))
     return re.sub(r"[\\/]+", "/", escaped.decode())
-
-
-def ptx_of(library: Any) -> str:
-    """Return the PTX of a library, after link-time optimisation if there is any."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Not adding")  # a linked file that is machine code or PTX
-        return (library.get_lto_ptx() if uses_lto(library) else library.get_asm_str()).rstrip("\0")
-
-
-def in_sass(library: Any) -> list[MemoryInstruction]:
-    """Return the accesses of a library's kernel, and of all that it calls, in the binary."""
-    listing = sass.disassemble(bytes(library.get_cubin().code))
-    return sass.memory_instructions(sass.reachable(listing, entry_of(library)))
-
-
-def in_ptx(library: Any) -> list[MemoryInstruction]:
-    """Return the same for the PTX."""
-    return ptx.memory_instructions(ptx.without_other_kernels(ptx_of(library), entry_of(library)))

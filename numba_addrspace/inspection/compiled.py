@@ -5,9 +5,9 @@ from typing import Any
 
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.offline import build
-from numba_addrspace.inspection.attribution import ptx_of
+from numba_addrspace.inspection.annotated import annotated
+from numba_addrspace.inspection.attribution import PTX, SASS, Attribution, Language
 from numba_addrspace.inspection.report import Report, report_on
-from numba_addrspace.inspection.sass import disassemble
 
 
 class Compiled:
@@ -25,9 +25,8 @@ class Compiled:
 
     @functools.cached_property
     def ptx(self) -> str:
-        """The PTX, after link-time optimisation if there was any."""
-        with target.targeting(self._cc):
-            return ptx_of(self._library)
+        """The PTX, after any link-time optimisation, under its lines of Python."""
+        return self._annotated(PTX)
 
     @property
     def cubin(self) -> bytes:
@@ -36,11 +35,19 @@ class Compiled:
 
     @functools.cached_property
     def sass(self) -> str:
-        """The disassembly of the binary."""
-        return disassemble(self._cubin)
+        """The instructions of the kernel and all that it calls, under their lines of Python."""
+        return self._annotated(SASS)
+
+    @functools.cached_property
+    def _attribution(self) -> Attribution:
+        return Attribution(self._library, self._library)
+
+    def _annotated(self, language: Language) -> str:
+        with target.targeting(self._cc):
+            return annotated(self._attribution, language)
 
     def report(self) -> Report:
-        """Return the loads, stores and atomics of the binary, by source line."""
+        """Return the loads, stores and atomics of the binary by source line, and advice."""
         return report_on(self._kernel)
 
 

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from numba_addrspace.inspection.advice import Advice
 from numba_addrspace.inspection.attribution import Access
 from numba_addrspace.inspection.resources import ResourceUsage
 from numba_addrspace.lowering.core.specialisations import location_of
 from numba_addrspace.types import AddressSpace, Location
+from numba_addrspace.types.occupancy import Occupancy
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,6 +23,8 @@ class Column(NamedTuple):
     title: str
     accesses: Sequence[Access]
     resources: ResourceUsage
+    occupancy: tuple[int, Occupancy] | None  # with the block's threads, where those are known
+    advice: Sequence[Advice]
 
 
 class Tally(NamedTuple):
@@ -47,6 +51,12 @@ class Layout:
     language: str
     columns: Sequence[Column]
     functions: Sequence[Any]  # the Numba IR of each
+
+    @property
+    def advice(self) -> list[tuple[str, Sequence[Advice]]]:
+        """That on each build, with the build's title if there are several."""
+        is_alone = len(self.columns) == 1
+        return [("" if is_alone else column.title, column.advice) for column in self.columns]
 
     @property
     def notes(self) -> list[tuple[str, str | None]]:
@@ -103,6 +113,23 @@ class Layout:
             "spill bytes, stored / loaded",
             [f"{r.spill_store_bytes} / {r.spill_load_bytes}" for r in used],
         )
+        if any(column.occupancy for column in self.columns):
+            yield (
+                "occupancy",
+                [_occupancy(*c.occupancy) if c.occupancy else "" for c in self.columns],
+            )
+
+
+class Grid(NamedTuple):
+    """A plain table of a run. Each row has a place, some words, figures, and a line of source."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str | int | float]]
+
+
+def _occupancy(threads: int, found: Occupancy) -> str:
+    return f"{found.fraction:.0%}: {found.blocks} x {threads} threads, limited by {found.limit}"
 
 
 def printable(text: str) -> str:

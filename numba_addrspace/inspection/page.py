@@ -1,26 +1,60 @@
-"""The report as HTML. It is built as a tree, so no text of a user's can become markup."""
+"""Reports as HTML. It is built as a tree, so no text of a user's can become markup."""
 
+from collections.abc import Sequence
 from importlib import resources
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from numba_addrspace.inspection.layout import Layout, Tally, printable
+from numba_addrspace.inspection.advice import Advice
+from numba_addrspace.inspection.layout import Grid, Layout, Tally, printable
 
 
-def document(sass: Layout, ptx: Layout) -> str:
+def document(view: Element) -> str:
     """Return a whole page."""
     html = Element("html", lang="en")
     head = SubElement(html, "head")
     SubElement(head, "meta", charset="utf-8")
     SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     SubElement(head, "meta", name="color-scheme", content="light dark")
-    _add(head, "title", f"{sass.kernel}: memory accesses")
-    SubElement(html, "body", style="margin: 0").append(_report(sass, ptx))
-    return f"<!doctype html>\n{tostring(html, encoding='unicode', method='html')}\n"
+    _add(head, "title", view.findtext("h1", ""))
+    SubElement(html, "body", style="margin: 0; display: grid; min-height: 100vh").append(view)
+    return f"<!doctype html>\n{fragment(html)}\n"
 
 
-def fragment(sass: Layout, ptx: Layout) -> str:
+def fragment(view: Element) -> str:
     """Return the same for a notebook, which has a page already."""
-    return tostring(_report(sass, ptx), encoding="unicode", method="html")
+    return tostring(view, encoding="unicode", method="html")
+
+
+def of_kernel(sass: Layout, ptx: Layout) -> Element:
+    """Return the view of a kernel's report."""
+    view = _view(sass.kernel)
+    _add(view, "p", f"{sass.signature} for {sass.target}")
+    for title, advice in sass.advice:
+        _advice(view, advice, title)
+    for layout in (sass, ptx):
+        section = _section(
+            view, f"Memory accesses in the {layout.language}", is_open=layout is sass
+        )
+        _table(_add(section, "div", kind="scroll"), layout)
+        _notes(section, layout)
+    return view
+
+
+def of_run(advice: Sequence[Advice], grids: Sequence[Grid]) -> Element:
+    """Return the view of a run's report."""
+    view = _view("Memory requests of an emulated run")
+    _advice(view, advice)
+    for title, headings, rows in grids:
+        table = SubElement(_add(_section(view, title), "div", kind="scroll"), "table")
+        kinds = ["" if isinstance(cell, str) else "figure" for cell in rows[0][:-1]]
+        head, body = SubElement(SubElement(table, "thead"), "tr"), SubElement(table, "tbody")
+        for heading, kind in zip(headings, [*kinds, ""], strict=True):
+            _add(head, "th", heading, kind)
+        for cells in rows:
+            row = _add(body, "tr", kind="request")
+            for cell, kind in zip(cells, [*kinds, "source"], strict=True):
+                _add(row, "td", str(cell), kind)
+    return view
 
 
 def _add(parent: Element, tag: str, text: str = "", kind: str = "", **attributes: str) -> Element:
@@ -29,18 +63,35 @@ def _add(parent: Element, tag: str, text: str = "", kind: str = "", **attributes
     return child
 
 
-def _report(sass: Layout, ptx: Layout) -> Element:
+def _view(title: str) -> Element:
     # The other classes keep a notebook from taking a pair of dollar signs for mathematics.
-    report = Element("div", {"class": "nas-report tex2jax_ignore mathjax_ignore"})
-    SubElement(report, "style").text = resources.files(__package__).joinpath("page.css").read_text()
-    _add(report, "h1", sass.kernel)
-    _add(report, "p", f"{sass.signature} for {sass.target}")
-    for layout in (sass, ptx):
-        view = SubElement(report, "details", {"open": ""} if layout is sass else {})
-        _add(view, "summary", f"Memory accesses in the {layout.language}")
-        _table(_add(view, "div", kind="scroll"), layout)
-        _notes(view, layout)
-    return report
+    view = Element("div", {"class": "nas-report tex2jax_ignore mathjax_ignore"})
+    SubElement(view, "style").text = resources.files(__package__).joinpath("page.css").read_text()
+    _add(view, "h1", title)
+    return view
+
+
+def _section(parent: Element, title: str, *, is_open: bool = True) -> Element:
+    section = SubElement(parent, "details", {"open": ""} if is_open else {})
+    _add(section, "summary", title)
+    return section
+
+
+def _advice(parent: Element, advice: Sequence[Advice], build: str = "") -> None:
+    of = f" for the {build} build" if build else ""
+    if not advice:
+        _add(parent, "p", f"No advice{of}.", "clean")
+        return
+    items = _add(_section(parent, f"Advice{of}, worst first"), "ul", kind="advice")
+    for each in advice:
+        item = SubElement(items, "li")
+        heading = SubElement(item, "div")
+        _add(heading, "b", each.kind, "kind").tail = " "
+        _add(heading, "code", each.place, title=printable(each.file))
+        _with_code(SubElement(item, "div"), f"{each.sentence}.")
+        fix = SubElement(item, "div")
+        _add(fix, "b", "Fix: ", "remedy")
+        _with_code(fix, f"{each.fix}.")
 
 
 def _table(parent: Element, layout: Layout) -> None:

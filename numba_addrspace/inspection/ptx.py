@@ -1,8 +1,10 @@
-"""The instructions in PTX that touch memory."""
+"""PTX: its instructions, and those that touch memory."""
 
+import itertools
 import re
+from collections.abc import Iterator
 
-from numba_addrspace.inspection.instruction import MemoryInstruction
+from numba_addrspace.inspection.instruction import Instruction, MemoryInstruction
 from numba_addrspace.lowering.ptx.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, Location
 
@@ -11,7 +13,7 @@ _SPACES = {name: space for space, name in WINDOWS.items()}
 
 # Inline PTX can put several statements on a line, inside braces.
 _INSTRUCTION = re.compile(
-    rf"(?:^|(?<=[;{{]))\s*(?:@!?%?\w+\s+)?(?P<opcode>(?:{'|'.join(_OPS)})\.[\w.:]+)\s+(?P<operands>[^;]*)"
+    r"(?:^|(?<=[;{]))\s*(?:@!?%?\w+\s+)?(?P<opcode>[a-z][\w.:]*\w)(?![^\s;])\s*(?P<operands>[^;]*)"
 )
 _TYPE = re.compile(r"\.(?:[bfsu]|bf)(?P<bits>\d+)(?:x(?P<count>\d))?\b")
 _VECTOR = re.compile(r"\.v(\d)\b")
@@ -26,14 +28,14 @@ def without_other_kernels(ptx: str, entry: str) -> str:
     return _KERNEL.sub(lambda kernel: kernel[0] if kernel["name"] == entry else "", ptx)
 
 
-def memory_instructions(ptx: str) -> list[MemoryInstruction]:
-    """Return the loads, stores and atomics of some PTX in order, less those of parameters."""
-    found = []
-    for module in re.split(r"^(?=\.version)", ptx, flags=re.MULTILINE):  # each numbers its files
+def instructions(ptx: str) -> Iterator[Instruction]:
+    """Yield those of some PTX, in order."""
+    rows = itertools.count()
+    for module in re.split(r"\n(?=\.version)", ptx):  # each numbers its files
         files = dict(_FILE.findall(module))
         chains: dict[str, tuple[Location, ...]] = {}
         lines: tuple[Location, ...] = ()
-        for text in module.splitlines():
+        for text, row in zip(module.split("\n"), rows, strict=False):
             if location := _LOCATION.match(text):
                 file, line, _ = location["at"].split()
                 own = Location(files.get(file, ""), int(line))
@@ -42,12 +44,16 @@ def memory_instructions(ptx: str) -> list[MemoryInstruction]:
             elif _FUNCTION.search(text):
                 lines = ()
             for match in _INSTRUCTION.finditer(text.partition("//")[0]):
-                if instruction := _parse(match["opcode"], match["operands"], lines):
-                    found.append(instruction)
-    return found
+                yield Instruction(match["opcode"], match["operands"], row, lines)
 
 
-def _parse(opcode: str, operands: str, lines: tuple[Location, ...]) -> MemoryInstruction | None:
+def memory_instructions(ptx: str) -> list[MemoryInstruction]:
+    """Return the loads, stores and atomics of some PTX in order, less those of parameters."""
+    return list(filter(None, (_parse(each) for each in instructions(ptx) if each.family in _OPS)))
+
+
+def _parse(instruction: Instruction) -> MemoryInstruction | None:
+    opcode, operands, _, lines = instruction
     base, *words = (word.partition("::")[0] for word in opcode.split("."))
     if base == "cp" and "global" in words:  # the report has it as a load, as it has LDGSTS
         width = 16 if "bulk" in words else int(operands.split(",")[2], 0)

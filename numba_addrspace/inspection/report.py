@@ -1,4 +1,4 @@
-"""A kernel's memory accesses by source line."""
+"""A kernel's memory accesses by source line, what it takes of a GPU, and advice."""
 
 import contextlib
 import dataclasses
@@ -8,23 +8,40 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
+from xml.etree.ElementTree import Element
 
 from numba_addrspace._numba import CUDADispatcher, mlir_objects, normalize_signature
 from numba_addrspace._numba.dispatcher import compiled_kernels
-from numba_addrspace._numba.library import target_of
 from numba_addrspace.compiler import mlir, target
 from numba_addrspace.compiler.constants.constexpr import with_constants
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import architecture_of, with_modules
 from numba_addrspace.inspection import page
-from numba_addrspace.inspection.attribution import Access, Attribution, in_ptx, in_sass
+from numba_addrspace.inspection.advice.division import divisions
+from numba_addrspace.inspection.advice.findings import Advice, worst_first
+from numba_addrspace.inspection.advice.float64 import float64_arithmetic
+from numba_addrspace.inspection.advice.generic_accesses import generic_accesses
+from numba_addrspace.inspection.advice.local_arrays import local_arrays
+from numba_addrspace.inspection.advice.machine_code import MachineCode
+from numba_addrspace.inspection.advice.pressure import low_occupancy, spills
+from numba_addrspace.inspection.advice.ptxas_warnings import ptxas_warnings
+from numba_addrspace.inspection.annotated import annotated
+from numba_addrspace.inspection.attribution import PTX, SASS, Access
 from numba_addrspace.inspection.layout import Column, Layout
-from numba_addrspace.inspection.resources import resources
 from numba_addrspace.lowering.core.specialisations import location_of
-from numba_addrspace.lowering.link.relocation import relocation_of
 from numba_addrspace.types import AddressSpace, erase
 from numba_addrspace.types.hardware import MOST_THREADS
-from numba_addrspace.types.occupancy import Occupancy, occupancy
+from numba_addrspace.types.occupancy import Occupancy
+
+_RULES = (
+    ptxas_warnings,
+    spills,
+    local_arrays,
+    float64_arithmetic,
+    divisions,
+    generic_accesses,
+    low_occupancy,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,22 +66,25 @@ class Report:
         source: Any,
         targeting: Callable[[], contextlib.AbstractContextManager[None]],
     ) -> None:
-        self._targeting, self._attribution = targeting, Attribution(kernel.library, source.library)
-        entry = self._attribution.program.entry
+        self._targeting = targeting
+        with targeting():
+            self._code = code = MachineCode(kernel, source)
+        entry, used = code.program.entry, code.resources
         self.kernel: str = entry.func_ir.func_id.func_qualname
         self.signature = f"({', '.join(map(str, kernel.signature.args))})"
         self.typed = entry.specialisation.typed
-        with targeting():
-            self.cc: tuple[int, int] = target_of(kernel.library)
-            self.accesses = self._attribution.accesses(in_sass)
-            used = resources(kernel.library)
-        self._dynamic_bytes = kernel.needs.dynamic_bytes if isinstance(kernel, TypedKernel) else 0
-        moved = relocation_of(source.library).nbytes
-        self._resources = used = used._replace(shared_bytes=used.shared_bytes + moved)
+        self.cc: tuple[int, int] = code.cc
+        self.accesses = code.accesses
         self.registers, self.shared_bytes = used.registers, used.shared_bytes
         self.local_bytes = used.local_bytes
         self.spill_store_bytes = used.spill_store_bytes
         self.spill_load_bytes = used.spill_load_bytes
+
+    @functools.cached_property
+    def advice(self) -> tuple[Advice, ...]:
+        """What makes this code slow and can be mended, worst first."""
+        with self._targeting():
+            return worst_first(finding for rule in _RULES for finding in rule(self._code))
 
     @property
     def generic(self) -> tuple[Access, ...]:
@@ -74,9 +94,7 @@ class Report:
     @property
     def copies(self) -> tuple[Copy, ...]:
         """The plan of each call to copy an array, and of each assignment of one to a slice."""
-        notes = (
-            note for f in self._attribution.program.functions for note in f.specialisation.copies
-        )
+        notes = (note for f in self._code.program.functions for note in f.specialisation.copies)
         found = (Copy(*place, *plan) for at, plan in notes if (place := location_of(at)))
         return tuple(dict.fromkeys(found))
 
@@ -84,21 +102,26 @@ class Report:
     def ptx(self) -> tuple[Access, ...]:
         """The accesses of the PTX, before ptxas has removed, merged or added any."""
         with self._targeting():
-            return self._attribution.accesses(in_ptx)
+            return self._code.attribution.accesses(PTX)
+
+    def listing(self, *, ptx: bool = False) -> str:
+        """Return the SASS, or the PTX, with the instructions under their lines of Python."""
+        with self._targeting():
+            return annotated(self._code.attribution, PTX if ptx else SASS)
 
     def occupancy(self, threads: int | Sequence[int], shared_bytes: int = 0) -> Occupancy:
         """Return how much of a launch a multiprocessor holds at once, and what limits that.
 
         `threads` and `shared_bytes` are the block and the dynamic shared memory of the launch.
         """
-        dynamic = max(_count("shared_bytes", shared_bytes, least=0), self._dynamic_bytes)
+        dynamic = _count("shared_bytes", shared_bytes, least=0)
         sizes = threads if isinstance(threads, tuple | list) else [threads]
         block = math.prod(_count("threads", size, least=1) for size in sizes)
         if not 1 <= len(sizes) <= 3 or block > MOST_THREADS:
             raise ValueError(
                 f"a block has 1 to 3 dimensions and at most {MOST_THREADS} threads, not {threads}"
             )
-        return occupancy(self.cc, self.registers, self.shared_bytes, block, dynamic)
+        return self._code.occupancy(block, dynamic)
 
     def to_json(self) -> str:
         """Return all that the report holds, with each space by its name."""
@@ -106,10 +129,10 @@ class Report:
 
     def to_html(self) -> str:
         """Return a page that needs no other file, and runs no script."""
-        return page.document(*layouts([self]))
+        return page.document(as_page([self]))
 
     def _repr_html_(self) -> str:
-        return page.fragment(*layouts([self]))
+        return page.fragment(as_page([self]))
 
     def __rich__(self) -> Any:
         # Here, so that a program that only launches kernels does not pay to import rich.
@@ -140,8 +163,11 @@ def as_data(report: Report) -> dict[str, Any]:
         name: [dataclasses.asdict(a) | {"space": a.space.name} for a in getattr(report, name)]
         for name in ("accesses", "generic", "ptx")
     }
-    lists["copies"] = list(map(dataclasses.asdict, report.copies))
-    return {name: getattr(report, name) for name in names} | report._resources._asdict() | lists
+    for name in "copies", "advice":
+        lists[name] = list(map(dataclasses.asdict, getattr(report, name)))
+    used, threads = report._code.resources._asdict(), report._code.threads
+    used["occupancy"] = threads and {"threads": threads} | report.occupancy(threads)._asdict()
+    return {name: getattr(report, name) for name in names} | used | lists
 
 
 def layout(reports: Sequence[Report], *, of_ptx: bool = False) -> Layout:
@@ -150,21 +176,23 @@ def layout(reports: Sequence[Report], *, of_ptx: bool = False) -> Layout:
         Column(
             "typed" if report.typed else "stock",
             report.ptx if of_ptx else report.accesses,
-            report._resources,
+            report._code.resources,
+            (threads, report.occupancy(threads)) if (threads := report._code.threads) else None,
+            report.advice,
         )
         for report in reports
     ]
     first = reports[0]
-    functions = [f.func_ir for report in reports for f in report._attribution.program.functions]
+    functions = [f.func_ir for report in reports for f in report._code.program.functions]
     target = "sm_{}{}".format(*first.cc)
     return Layout(
         first.kernel, first.signature, target, "PTX" if of_ptx else "SASS", columns, functions
     )
 
 
-def layouts(reports: Sequence[Report]) -> tuple[Layout, Layout]:
-    """Return the SASS view and the PTX view."""
-    return layout(reports), layout(reports, of_ptx=True)
+def as_page(reports: Sequence[Report]) -> Element:
+    """Do the same in HTML, which has both the SASS and the PTX."""
+    return page.of_kernel(layout(reports), layout(reports, of_ptx=True))
 
 
 def report(kernel: Any, sig: Any = None) -> Report:

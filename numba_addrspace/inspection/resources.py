@@ -7,6 +7,11 @@ from numba_addrspace._numba.library import entry_of, link_with_log, target_of
 from numba_addrspace.compiler.cubin import Section, sections
 from numba_addrspace.types.hardware import RESERVED_SHARED_BYTES
 
+# ptxas logs its numbered remarks, such as that on a serialised `wgmma`, as mere information.
+_WARNING = re.compile(
+    r"^.*?\b(?:warning\s*:|info\s*:(?=\s*\(C\d+\)))\s*(.*\S)", re.I | re.MULTILINE
+)
+
 
 class ResourceUsage(NamedTuple):
     registers: int
@@ -16,9 +21,14 @@ class ResourceUsage(NamedTuple):
     spill_load_bytes: int
 
 
-def resources(library: Any) -> ResourceUsage:
-    """Return those of the kernel of `library`."""
-    (cubin, log), entry, cc = link_with_log(library), entry_of(library), target_of(library)
+def assemble(library: Any) -> tuple[ResourceUsage, list[str]]:
+    """Link `library` again, and return what its kernel takes and what the tools warn of."""
+    cubin, log = link_with_log(library)
+    return _usage(library, cubin, log), list(dict.fromkeys(_WARNING.findall(log)))
+
+
+def _usage(library: Any, cubin: bytes, log: str) -> ResourceUsage:
+    entry, cc = entry_of(library), target_of(library)
 
     # The linker, if it has a say, comes last, and counts the kernel's callees in.
     *_, own = (

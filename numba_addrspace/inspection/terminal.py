@@ -1,16 +1,18 @@
-"""The report as a table. All that comes from a user's file is `Text`, and so never markup."""
+"""Reports and advice in a terminal. A user's text is always `Text`, and so never markup."""
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich import box
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType
 from rich.measure import Measurement
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from numba_addrspace.inspection.layout import Layout, Tally, printable
+from numba_addrspace.inspection.advice import Advice
+from numba_addrspace.inspection.layout import Grid, Layout, Tally, printable
 from numba_addrspace.types import AddressSpace
 
 _STYLES = {
@@ -23,19 +25,21 @@ _STYLES = {
 _WIDTH_OF_TEXT = 160
 
 
-class ReportTable:
-    """The heading, the lines that have accesses, the totals and the notes."""
+def print_plain(text: str) -> None:
+    """Print text, with a question mark for each character that standard output cannot take."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+
+class _Printable:
+    """What rich can print, and `print` too."""
 
     def show(self) -> None:
         """Print the view: in colour on a terminal, and as plain text to a pipe or a file."""
         if sys.stdout.isatty():
             Console(highlight=False).print(self)
         else:
-            encoding = sys.stdout.encoding or "utf-8"
-            print(str(self).encode(encoding, "replace").decode(encoding))
+            print_plain(str(self))
 
     def __str__(self) -> str:
         text = io.StringIO()
@@ -45,9 +49,60 @@ class ReportTable:
     def __rich_console__(
         self, console: Console, options: ConsoleOptions
     ) -> Iterator[RenderableType]:
+        raise NotImplementedError
+
+
+class AdviceList(_Printable):
+    """Each piece of advice as a compiler would give it, with its fix below."""
+
+    def __init__(self, advice: Sequence[Advice], title: str = "") -> None:
+        self._advice, self._title = advice, title
+
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
+        of = f" for the {self._title} build" if self._title else ""
+        yield Text(f"Advice{of}, worst first:" if self._advice else f"No advice{of}.", "bold")
+        for each in self._advice:
+            yield Text.assemble(printable(f"{each.place}: "), (each.kind, "bold yellow"))
+            body = Text.assemble(printable(f"{each.sentence}."), "\n", ("Fix: ", "bold green"))
+            yield Padding.indent(body.append(printable(f"{each.fix}.")), 4)
+
+
+class RunTables(_Printable):
+    """The advice on a run, and its requests."""
+
+    def __init__(self, advice: Sequence[Advice], grids: Sequence[Grid]) -> None:
+        self._advice, self._grids = advice, grids
+
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
+        yield AdviceList(self._advice)
+        for title, headings, rows in self._grids:
+            table = Table(box=None, pad_edge=False)
+            for heading, sample in zip(headings, rows[0], strict=True):
+                justify: JustifyMethod = "left" if isinstance(sample, str) else "right"
+                table.add_column(heading, justify=justify, no_wrap=heading != "source")
+            for row in rows:
+                table.add_row(*(Text(printable(str(cell))) for cell in row))
+            yield from ("", Text(f"{title}:", "bold"), table)
+
+
+class ReportTable(_Printable):
+    """The heading, the advice, the lines that have accesses, the totals and the notes."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
         layout = self._layout
         rest = f"{layout.signature}: {layout.language} for {layout.target}"
         yield Text.assemble((printable(layout.kernel), "bold"), printable(rest), "\n")
+        for title, advice in layout.advice:
+            yield from (AdviceList(advice, title), "")
 
         table = self._table(terse=False)
         fits = (

@@ -9,23 +9,28 @@ import difflib
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir
 
 from numba_addrspace._numba.library import with_ir
 from numba_addrspace.analysis.accesses import accesses
 from numba_addrspace.analysis.program import Procedure, Program, Site
-from numba_addrspace.inspection.instruction import MemoryInstruction
+from numba_addrspace.inspection.instruction import Instruction, MemoryInstruction
 from numba_addrspace.inspection.strays import Strays
 from numba_addrspace.lowering.core.specialisations import statement_of
 from numba_addrspace.lowering.link.linking import texts
 from numba_addrspace.lowering.link.optimising import optimise_alike
+from numba_addrspace.types import AddressSpace, space_of
 
 _FILE = "numba_addrspace.statements"
 _OWN_LINE = re.compile(r",? !dbg !\d+")
 _OWN_LISTS = re.compile(r"^!llvm\.(dbg\.cu|module\.flags) = .*", re.MULTILINE)
 _OFFSET = re.compile(r"\+(-?\w+)\]")
+# Registers, but for the stack pointer, and labels.
+_ALLOCATED = re.compile(r"(?:\b(?!R1\b)U?[BPR]|%[a-z]+|\.L_x_|\$L__BB\d+_)\d+(?:\.reuse)?")
+
+AnyInstruction = TypeVar("AnyInstruction", Instruction, MemoryInstruction)
 
 
 class Twin:
@@ -40,17 +45,21 @@ class Twin:
         firsts: dict[Hashable, int] = {}
         self._numbers = {}
         for number, site in enumerate(self._sites, 1):
-            is_special = site in program.callees or any(a.is_generic for a in accesses(site))
+            is_special = site in program.callees or _is_generic_or_local(site)
             loc = site.statement.loc
             key = site if is_special else (site.function, loc.filename, loc.line)
             self._numbers[id(site.statement)] = firsts.setdefault(key, number)
 
         self.library = with_ir(library, optimise_alike(library, texts(library, self._text)))
 
-    def route(self, instruction: MemoryInstruction) -> list[Site]:
+    def sites(self, instruction: Instruction | MemoryInstruction) -> list[Site]:
         """Return the site of one of the twin's instructions, and the calls inlined around it."""
         numbers = [line for file, line in instruction.lines if file.endswith(_FILE)]
-        route = [self._sites[max(number - 1, 0)] for number in numbers]
+        return [self._sites[max(number - 1, 0)] for number in numbers]
+
+    def route(self, instruction: MemoryInstruction) -> list[Site]:
+        """Return the same for an access, which is sent home if it has strayed."""
+        route = self.sites(instruction)
         return [self._strays.home(site, instruction) for site in route[:1]] + route[1:]
 
     def _text(self, module: ir.Module) -> str:
@@ -86,6 +95,13 @@ class Twin:
         return "\n".join([*lines, "}", ""])
 
 
+def _is_generic_or_local(site: Site) -> bool:
+    return any(
+        is_generic or space_of(site.function.memory(use.variable)[use.part]) is AddressSpace.LOCAL
+        for use, is_generic in accesses(site)
+    )
+
+
 class _Metadata:
     """The least debug information that gives line numbers, numbered on from `first`."""
 
@@ -116,15 +132,23 @@ class _Metadata:
         )
 
 
+def by_offsets(instruction: Instruction | MemoryInstruction) -> Hashable:
+    """Return what is likely to be the same in an access and its counterpart."""
+    return instruction.opcode, tuple(_OFFSET.findall(instruction.operands))
+
+
+def by_constants(instruction: Instruction | MemoryInstruction) -> Hashable:
+    """Return the same for any instruction."""
+    return instruction.opcode, _ALLOCATED.sub("", instruction.operands)
+
+
 def counterparts(
-    ours: Sequence[MemoryInstruction], twins: Sequence[MemoryInstruction]
-) -> list[MemoryInstruction | None]:
+    ours: Sequence[AnyInstruction],
+    twins: Sequence[AnyInstruction],
+    likeness: Callable[[AnyInstruction], Hashable] = by_offsets,
+) -> list[AnyInstruction | None]:
     """Return, for each of `ours`, the twin's instruction, which may have moved or be missing."""
-
-    def by_offset(instruction: MemoryInstruction) -> Hashable:
-        return instruction.opcode, tuple(_OFFSET.findall(instruction.operands))
-
-    keys = list(map(by_offset, ours)), list(map(by_offset, twins))
+    keys = list(map(likeness, ours)), list(map(likeness, twins))
     if keys[0] == keys[1]:
         return list(twins)
     pairs = {
@@ -132,7 +156,7 @@ def counterparts(
         for start, twin_start, size in difflib.SequenceMatcher(None, *keys).get_matching_blocks()
         for step in range(size)
     }
-    loosenings: list[Callable[[MemoryInstruction], Hashable]] = [by_offset, lambda i: i.opcode]
+    loosenings: list[Callable[[AnyInstruction], Hashable]] = [likeness, lambda i: i.opcode]
     for key in loosenings:
         spare = defaultdict[Hashable, deque[int]](deque)
         for index in sorted(set(range(len(twins))) - set(pairs.values())):

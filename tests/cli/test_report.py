@@ -75,6 +75,23 @@ def test_compare_when_only_the_other_build_fails(report, kernel, missing):
     assert f"no {missing} build to compare with" in err
 
 
+def test_fail_on_chosen_kinds(report):
+    status, out, err = report("k.py:eager", "--fail-on", "spill, generic", "--fail-on", "local")
+    assert (status, err) == (1, "noise\nswap (stock) fails on generic at k.py:10\n")
+    assert "Advice, worst first:\nk.py:10: generic\n" in out
+    assert report("k.py:eager", "--fail-on", "spill,float64,bank", "--json")[0] == 0
+    status, out, _ = report("k.py:typed", *SIG, "--fail-on", "all", "--compare")
+    assert (status, "No advice for the typed build." in out) == (0, True)
+
+
+def test_the_listing(report):
+    status, out, _ = report("k.py:eager", "--listing")
+    assert (status, out.splitlines()[2]) == (0, "swap:")
+    assert "\n// k.py:10  new[i] = old[i + 1] + a[i]\n    /*" in out
+    out = report("k.py:eager", "--listing", "--ptx", "--compare")[1]
+    assert (out.count(".entry swap("), out.count("// The typed build")) == (2, 1)
+
+
 def test_a_full_disk(report, monkeypatch):
     with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", full)
@@ -179,6 +196,9 @@ def test_a_module_of_a_package_with_no_gpu(tmp_path):
         (["k.py:plain", "--sig", "int32(ROW, int32)"], "a kernel returns void"),
         (["k.py:plain", "--sig", "ROW"], "swap takes 2 arguments, but the signature has 1"),
         (["k.py:plain", "--sig", "int32, int32"], "does not compile for (int32, int32)"),
+        (["k.py:eager", "--fail-on", "spills"], "takes generic, float64, division, local, spill,"),
+        (["k.py:eager", "--fail-on", "local,"], "or all, not ''"),
+        (["k.py:eager", "--fail-on", "bank"], "only a run can find 'bank'"),
         (["k.py:eager", "--cc", "hopper"], "--cc takes one of"),
         (["k.py:eager", "--cc", "3.0"], "8.0, 8.6"),
         (["k.py:eager", "--html", "no/o.html"], "cannot write 'no/o.html'"),

@@ -99,7 +99,8 @@ def test_the_kernels_of_a_linked_library_are_left_out():
         a[0] = 1
 
     code = nas.compile(kernel, SIGNATURE)
-    assert " STS" in code.sass  # in the device runtime's own kernels
+    assert " STS" in sass_of(code)  # in the device runtime's own kernels
+    assert " STS" not in code.sass
     assert nas.SHARED not in {access.space for access in code.report().accesses}
 
 

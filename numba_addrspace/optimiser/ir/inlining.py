@@ -26,7 +26,7 @@ _UNSUPPORTED = {
     r"^!\d+ = .*emissionKind: FullDebug": "debug code",
     r"^(define|declare) .* byval\b": "a `byval` argument",
 }
-_LINE_INFORMATION = re.compile(r",? !dbg !\d+|^!llvm\.\S+ = .*|.*call void @.llvm\.dbg.*", re.M)
+_LINE_INFORMATION = re.compile(r",? !dbg !\d+|^!llvm\.\S+ = .*|^.*call void @.llvm\.dbg.*", re.M)
 
 
 class Inlined(NamedTuple):

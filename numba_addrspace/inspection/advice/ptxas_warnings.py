@@ -1,0 +1,24 @@
+"""What ptxas and the linker warn of, in a log that Numba does not show."""
+
+import math
+from collections.abc import Iterator
+
+from numba_addrspace.inspection.advice.findings import Finding, finding
+from numba_addrspace.inspection.advice.machine_code import MachineCode
+from numba_addrspace.inspection.annotated import with_short_names
+
+_FIXES = {  # by words of the warning
+    "register count": "give max_registers a value that this architecture allows",
+    "maxrregcount": "give either max_registers or launch_bounds, not both",
+    "minnctapersm": "ask launch_bounds for no more blocks than a multiprocessor can hold",
+    "cannot be statically determined": "write the recursion as a loop",
+}
+_OTHERWISE = "change the option or the code that it names"
+
+
+def ptxas_warnings(code: MachineCode) -> Iterator[Finding]:
+    """Yield one for each. They come first, since the code may not be what was asked for."""
+    for warning in code.warnings:
+        fix = next((fix for words, fix in _FIXES.items() if words in warning), _OTHERWISE)
+        message = f"ptxas warns: {with_short_names(warning).rstrip('.')}"
+        yield finding("ptxas", code.definition, math.inf, message, fix)
