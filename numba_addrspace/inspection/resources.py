@@ -21,6 +21,11 @@ class ResourceUsage(NamedTuple):
     spill_load_bytes: int
 
 
+def resources(library: Any) -> ResourceUsage:
+    """Return those of the kernel of `library`."""
+    return assemble(library)[0]
+
+
 def assemble(library: Any) -> tuple[ResourceUsage, list[str]]:
     """Link `library` again, and return what its kernel takes and what the tools warn of."""
     cubin, log = link_with_log(library)

@@ -9,7 +9,7 @@ from numba_addrspace._numba.library import target_of, with_register_limit
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import max_threads_of
 from numba_addrspace.inspection.attribution import SASS, Attributed, Attribution
-from numba_addrspace.inspection.resources import ResourceUsage, assemble
+from numba_addrspace.inspection.resources import ResourceUsage, assemble, resources
 from numba_addrspace.inspection.sass import loop_depths
 from numba_addrspace.lowering.link.relocation import relocation_of
 from numba_addrspace.types import Location
@@ -66,4 +66,4 @@ class MachineCode:
 
     def with_registers(self, limit: int) -> ResourceUsage:
         """Return what the kernel would take with `max_registers=limit`."""
-        return assemble(with_register_limit(self.kernel.library, limit))[0]
+        return resources(with_register_limit(self.kernel.library, limit))
