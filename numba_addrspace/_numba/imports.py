@@ -23,6 +23,7 @@ NAMES = {
     "cuda_templates": "numba.cuda.typing.templates:builtin_registry",
     "float16": "numba.cuda.types:float16",
     "intrinsic": "numba.cuda.extending:intrinsic",
+    "cpu_intrinsic": "numba.extending:intrinsic",
     "is_signature": "numba.cuda.core.sigutils:is_signature",
     "normalize_signature": "numba.cuda.core.sigutils:normalize_signature",
     "parse_dtype": "numba.cuda.typing.npydecl:parse_dtype",

@@ -21,6 +21,7 @@ array_iterator_yields = [
 ]
 
 # Type inference
+function_code = Seam("numba.cuda.core.bytecode", "get_code_object", "obj")
 can_convert = Seam(_TYPING, "can_convert", "self fromty toty", order="convert_halves can_convert")
 unify_pairs = Seam(
     _TYPING,

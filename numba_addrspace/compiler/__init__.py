@@ -10,6 +10,7 @@ from numba_addrspace.compiler import (
     kernels,
     orphans,
     typing,
+    while_tests,
 )
 from numba_addrspace.compiler.copy_plans import plan_copy
 from numba_addrspace.compiler.decorator import jit

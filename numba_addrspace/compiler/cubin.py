@@ -10,6 +10,7 @@ _FRAME_ENTRY = struct.Struct("<4xQq")  # 64-bit DWARF: the length of the rest, a
 _IS_CIE = -1
 _SYMBOL = struct.Struct("<IxBHQQ")
 _IS_SHARED, _UNDEFINED = 0x40, 0
+_REGISTER_COUNT = struct.Struct("<4sI")  # how its entry in `.nv.info` begins, and the symbol
 
 
 class Section(NamedTuple):
@@ -65,6 +66,15 @@ def device_variables(cubin: bytes) -> Iterator[str]:
     for symbol in symbols(cubin):
         if symbol.size and symbol.section in numbers:
             yield names[symbol.name : names.index(0, symbol.name)].decode()
+
+
+def registers(cubin: bytes, kernel: str) -> int:
+    """Return how many each thread of a kernel takes."""
+    names, info = contents(cubin, ".strtab"), contents(cubin, ".nv.info")
+    wanted = f"{kernel}\0".encode()
+    number = next(n for n, each in enumerate(symbols(cubin)) if names.startswith(wanted, each.name))
+    _, _, rest = info.partition(_REGISTER_COUNT.pack(b"\x04\x2f\x08\x00", number))
+    return struct.unpack_from("<I", rest)[0]
 
 
 def has_dynamic_shared(cubin: bytes) -> bool:

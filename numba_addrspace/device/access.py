@@ -121,8 +121,10 @@ def _load_async(
     chosen = plan_word(dst, src, width, architecture())
 
     def emit(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> None:
-        target = in_space(builder, dst, item_pointer(context, builder, dst, held[0], i, held[1]))
-        source = in_space(builder, src, item_pointer(context, builder, src, held[2], j, held[3]))
+        target, source = (
+            in_space(builder, a, item_pointer(context, builder, a, array, index, value, width))
+            for a, index, array, value in [(dst, i, *held[:2]), (src, j, *held[2:])]
+        )
         note_copy(builder, chosen)
         if chosen.method == "async":
             cp_async.copy_word(builder, target, source, chosen.width)
@@ -160,7 +162,7 @@ class _LoadOrStore:
         caches = qualified.LOAD_CACHES if name == "load" else qualified.STORE_CACHES
         choice(name, "cache", cache, [None, *caches])
         self._array, self._index, self._cache = a, i, caches.get(cache)
-        self._reads = name == "load"
+        self._reads, self._width = name == "load", width
         self._ordering = None
         if (order, scope) != (None, None):
             orders = ("relaxed", "acquire" if self._reads else "release", "seq_cst")
@@ -179,7 +181,7 @@ class _LoadOrStore:
         self, context: Any, builder: ir.IRBuilder, array: ir.Value, index: ir.Value
     ) -> tuple[ir.Value, str]:
         """Return the pointer and the qualifiers."""
-        item = item_pointer(context, builder, self._array, array, self._index, index)
+        item = item_pointer(context, builder, self._array, array, self._index, index, self._width)
         if self._cache:
             return _in_global(builder, self._array, item), f"global.{self._cache}"
         pointer = in_space(builder, self._array, item)

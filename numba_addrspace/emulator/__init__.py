@@ -13,7 +13,17 @@ from numba_addrspace._numba import compiler_lock
 if TYPE_CHECKING:
     from numba_addrspace.emulator.run import Emulator
 
-CHECKS = ("space", "bounds", "alignment", "unwritten", "race", "barrier", "overflow", "overlap")
+CHECKS = (
+    "space",
+    "bounds",
+    "alignment",
+    "unwritten",
+    "race",
+    "barrier",
+    "overflow",
+    "overlap",
+    "exception",
+)
 MAX_STEPS = 10**8
 
 

@@ -24,3 +24,5 @@ class Requests(NamedTuple):
     fewest: int  # the transactions, had each request asked for its distinct bytes side by side
     ways: int  # the most words that one request asked of one bank; 0 in global memory
     worst: tuple[int | None, ...]  # each lane's byte in the array, in the most wasteful request
+    shape: tuple[int, ...] | None = None  # these two are known for a static shared array
+    itemsize: int | None = None

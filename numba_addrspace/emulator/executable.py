@@ -9,7 +9,8 @@ import numpy as np
 
 from numba_addrspace._numba.pipeline import CONSTANT_SYMBOL
 from numba_addrspace.emulator import implementations, jit
-from numba_addrspace.emulator.instrument import Instrumentation
+from numba_addrspace.emulator.implementations.threads import GRID_SYNC
+from numba_addrspace.emulator.instrumentation import Instrumentation
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.machine.native import SERVICES
 from numba_addrspace.emulator.machine.state import MAX_LINES, pointer_to
@@ -36,6 +37,7 @@ class Executable:
     def __init__(self, listing: Listing) -> None:
         self.name, self.entry_name, self.lines = listing.name, listing.symbol, listing.lines
         self.parameters, self.max_threads = listing.parameters, listing.max_threads
+        self.is_cooperative = any(each.operation == GRID_SYNC for each in listing.stand_ins)
 
         definitions, self.callbacks = implementations.define(listing.stand_ins)
         module = jit.parse(*listing.modules, definitions)

@@ -10,6 +10,8 @@ from numba_addrspace.compiler.dispatch.exceptions import Raise
 
 VERSION = 1  # of what its modules may call, and of how they mark lines
 STAND_IN = "nas.meaning."  # stored modules call these names
+# An index past its axis moves the pointer this far, so that only an access through it faults.
+STRAY = 0x1A2B3C5D << 8
 Index = Annotated[int, range(1 << 31)]
 
 _NAMED = {str(t): t for t in (ir.VoidType(), ir.HalfType(), ir.FloatType(), ir.DoubleType())}

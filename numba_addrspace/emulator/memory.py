@@ -10,9 +10,13 @@ import weakref
 import numpy as np
 
 from numba_addrspace.emulator.machine.state import (
+    BLOCK,
+    DEFINED,
     LOCAL_REGIONS,
     MACHINE,
+    NEVER_WRITTEN,
     REGIONS,
+    THREAD,
     pointer_to,
     region_of,
 )
@@ -21,6 +25,7 @@ from numba_addrspace.types.hardware import ALLOCATION_ALIGNMENT
 
 # What memory holds before anything is written: NaN as a float, and -1 as an integer.
 POISON = 0xFF
+_NORESERVE = 0x4000  # which `mmap` names from Python 3.13
 
 # Numbers for the variables of whichever kernel is running. Those above are for allocations.
 STATIC_REGIONS = range(LOCAL_REGIONS, 2 * LOCAL_REGIONS)
@@ -28,7 +33,7 @@ STATIC_REGIONS = range(LOCAL_REGIONS, 2 * LOCAL_REGIONS)
 
 def reserve(size: int) -> np.ndarray:
     """Return zeroed bytes that take up memory only where they are touched."""
-    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NORESERVE)
     with contextlib.suppress(AttributeError, OSError):  # not every system has huge pages
         pages.madvise(mmap.MADV_NOHUGEPAGE)
     return np.frombuffer(pages, np.uint8)
@@ -48,13 +53,27 @@ def aligned_copy(contents: np.ndarray) -> np.ndarray:
 machine = reserve(MACHINE.itemsize).view(MACHINE).reshape(())
 
 
+def view_at(address: int, dtype: np.dtype, count: int) -> np.ndarray:
+    memory = (ctypes.c_uint8 * (count * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype)
+
+
+def current_block() -> np.void:
+    return view_at(int(machine["block"]), BLOCK, 1)[0]
+
+
 def current_thread() -> np.void:
-    return machine["threads"][machine["current"]]
+    return view_at(int(machine["thread"]), THREAD, 1)[0]
 
 
 def map_region(number: int, host: np.ndarray, space: AddressSpace, line: int = 0) -> None:
-    address = host.ctypes.data
-    machine["regions"][number] = (pointer_to(number, address), host.size, address, space, line)
+    at = host.ctypes.data
+    machine["regions"][number] = (pointer_to(number, at), host.size, at, space, line, 0, 0, False)
+
+
+def map_shared(number: int, offset: int, size: int, line: int) -> None:
+    start, space = pointer_to(number, offset), AddressSpace.SHARED
+    machine["regions"][number] = (start, size, offset, space, line, 0, 0, True)
 
 
 def unmap_region(number: int) -> None:
@@ -69,15 +88,17 @@ class Allocation:
     """Global memory, which kernels can reach for as long as this object lives.
 
     Given a size, it is new, and nothing has written it. Given an array of bytes, it is those, which
-    the host may write at any time, and so they all count as written.
+    the host may write at any time, and so they all count as written. What `is_private` is a
+    thread's own, from the heap: it holds no results, and no others race for it.
     """
 
-    def __init__(self, contents: int | np.ndarray) -> None:
+    def __init__(self, contents: int | np.ndarray, *, is_private: bool = False) -> None:
         if isinstance(contents, np.ndarray):
-            self.bytes = contents
+            self.bytes, self._marks = contents, None
         else:
             self.bytes = aligned_bytes(contents)
             self.bytes.fill(POISON)
+            self._marks = np.full(contents, NEVER_WRITTEN, np.uint8)
         # A number is used again as late as can be, so that a dangling pointer stays one.
         if (number := next(_unused)) >= REGIONS:
             if not _freed:
@@ -86,6 +107,9 @@ class Allocation:
                 )
             number = _freed.popleft()
         map_region(number, self.bytes, AddressSpace.GLOBAL)
+        region = machine["regions"][number]
+        region["marks"] = 0 if self._marks is None else self._marks.ctypes.data
+        region["is_array"] = not is_private
         self.pointer = pointer_to(number, self.bytes.ctypes.data)
         weakref.finalize(self, _free, number)
 
@@ -104,13 +128,19 @@ def host_address(region: np.void, pointer: int, size: int) -> int | None:
 
 def transfer(target: int, source: int, size: int) -> None:
     """Copy bytes, as the driver does. Each address is the host's, or a kernel's pointer."""
-    if size:
-        ctypes.memmove(_resolved(target, size), _resolved(source, size), size)
+    if not size:
+        return
+    (to, to_marks), (at, marks) = _resolved(target, size), _resolved(source, size)
+    ctypes.memmove(to, at, size)
+    if to_marks:
+        ctypes.memmove(to_marks, marks, size) if marks else ctypes.memset(to_marks, DEFINED, size)
 
 
-def _resolved(pointer: int, size: int) -> int:
+def _resolved(pointer: int, size: int) -> tuple[int, int]:
+    """Return the host's address of the bytes, and that of their marks if they have any."""
     if not (number := region_of(pointer)):
-        return pointer
-    if (address := host_address(machine["regions"][number], pointer, size)) is None:
+        return pointer, 0
+    region = machine["regions"][number]
+    if (address := host_address(region, pointer, size)) is None:
         raise EmulationError(f"the {size} bytes at {pointer:#x} are in no array", "bounds")
-    return address
+    return address, int(region["marks"]) and int(region["marks"] - region["host"]) + address

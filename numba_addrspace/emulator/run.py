@@ -3,17 +3,16 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from numba_addrspace.compiler.dispatch.exceptions import Posted, announce
+from numba_addrspace.compiler.dispatch.exceptions import announce
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.emulator.counts import Requests
 from numba_addrspace.emulator.executable import Executable
-from numba_addrspace.emulator.execution import Execution
+from numba_addrspace.emulator.execution import Execution, Mailbox
 from numba_addrspace.emulator.listing import Listing
-from numba_addrspace.emulator.machine.state import OPERATIONS, AccessKind, Pause
+from numba_addrspace.emulator.machine.state import Pause
+from numba_addrspace.emulator.tallies import Totals
 from numba_addrspace.emulator.translate import translate
-from numba_addrspace.types import AddressSpace, EmulationError
+from numba_addrspace.types import EmulationError, KernelError
 
 _programs: WeakKeyDictionary[Any, Executable] = WeakKeyDictionary()
 
@@ -22,18 +21,24 @@ class Emulator:
     """Runs launches, and keeps their counts and the exceptions that they have posted."""
 
     def __init__(self, checks: frozenset[str], max_steps: int, seed: int) -> None:
-        self._checks = sum(1 << Pause[check.upper()] for check in checks)
-        self._max_steps, self._seed = max_steps, seed
-        self._totals: dict[Any, Requests] = {}
-        self.posted: dict[Posted, None] = {}
+        self._options = sum(1 << Pause[check.upper()] for check in checks), max_steps, seed
+        self._totals = Totals()
+        self.posted: Mailbox = {}
 
     def counts(self) -> tuple[Requests, ...]:
         """Return those of all the launches that have finished so far."""
-        return tuple(self._totals.values())
+        return self._totals.requests()
 
     def raise_posted(self) -> None:
+        """Raise what a GPU would, with the thread that it cannot name."""
         posted, self.posted = self.posted, {}
-        announce(list(posted))
+        try:
+            announce(list(posted))
+        except KernelError as error:
+            vars(error).update(vars(next(iter(posted.values()))))
+            for first in posted.values():
+                error.add_note(f"First raised {str(first).partition(chr(10))[2]}")
+            raise
 
     def launch(self, launch: KernelLaunch) -> None:
         if (program := _programs.get(kernel := launch.kernel)) is None:
@@ -41,17 +46,8 @@ class Emulator:
             program = _programs[kernel] = Executable(listing)
         execution = Execution(launch, program, self.posted)
         try:
-            tallies = execution.run(self._checks, self._max_steps)
+            tallies = execution.run(*self._options)
         except EmulationError:  # a thread that raises ends there, and others may trip over that
             self.raise_posted()
             raise
-
-        for line, access in np.argwhere(tallies["requests"]):
-            op = OPERATIONS[AccessKind(access)].name.lower()
-            key = program.name, program.lines[int(line)], op, AddressSpace.SHARED, None, 4
-            requests, conflicts, ways = tallies[line, access].tolist()
-            old = self._totals.get(key, Requests(*key, 0, 0, 0, 0, ()))
-            totals = old.transactions + requests + conflicts, old.fewest + requests
-            self._totals[key] = Requests(
-                *key, old.requests + requests, *totals, max(old.ways, ways), ()
-            )
+        self._totals.add(execution, tallies)

@@ -18,9 +18,10 @@ from numba_addrspace import optimiser
 from numba_addrspace._numba import define_stock_atomics
 from numba_addrspace._numba.pipeline import LOCAL_SYMBOL
 from numba_addrspace.compiler.dispatch.exceptions import raises_of
+from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import max_threads_of, with_modules
-from numba_addrspace.emulator.listing import STAND_IN, VERSION, Line, Listing, StandIn, spell
-from numba_addrspace.lowering.core.assumptions import Assumption
+from numba_addrspace.emulator.listing import STAND_IN, STRAY, VERSION, Line, Listing, StandIn, spell
+from numba_addrspace.lowering.core.assumptions import Assumption, exception_in, subscript_of
 from numba_addrspace.lowering.core.specialisations import location_of, statement_of
 from numba_addrspace.lowering.link.aliases import merged_ir
 from numba_addrspace.lowering.link.linking import each_once
@@ -37,7 +38,8 @@ _IGNORED = ("llvm.dbg.", "llvm.assume", "llvm.lifetime.")
 _UNDEFINED_AT_EDGES = {"shl", "lshr", "ashr", "sdiv", "udiv", "srem", "urem", "fptosi", "fptoui"}
 _MAX_RECORD_BYTES = 2048  # LLVM copies one byte by byte, and takes quadratic time to compile that
 _METADATA = re.compile(r"(,? ![\w.]+ !\d+)+$")
-_FEATURES = {"cudaCG": "cooperative groups", "fp8": "float8", "NRT_": "NRT"}
+_BARRIERS = ("llvm.nvvm.barrier0", "cudaCGSynchronize")
+_FEATURES = {"fp8": "float8", "NRT_": "NRT"}
 
 
 def translate(kernel: Any) -> Listing:
@@ -53,7 +55,7 @@ def translate(kernel: Any) -> Listing:
         parameters=tuple(inspect.signature(kernel.py_func).parameters),
         max_threads=max_threads_of(kernel),
         raises=raises_of(kernel),
-        lines=tuple(Line(*place, place.source.strip()) for place in translation.lines),
+        lines=tuple(Line(*place, place.source.strip()) for place, _ in translation.lines),
         first_uses=tuple(translation.first_uses.items()),
         stand_ins=tuple(translation.stand_ins),
         modules=translation.texts,
@@ -66,7 +68,10 @@ class _Translation:
     def __init__(self, kernel: Any, is_variant: bool) -> None:
         self._is_variant, self._frames = is_variant, itertools.count()
         code = kernel.py_func.__code__
-        self.lines = {Location(code.co_filename, code.co_firstlineno): 0}
+        self.lines = {(Location(code.co_filename, code.co_firstlineno), 0): 0}
+        # Typed kernels post their exceptions, and debug builds raise them.
+        is_typed = isinstance(kernel, TypedKernel) and kernel.needs.mode.typed
+        self._hides_exceptions = not (is_typed or kernel.debug)
         self.first_uses: dict[str, int] = {}
         self.stand_ins: list[StandIn] = []
 
@@ -111,17 +116,55 @@ class _Translation:
                 if line not in (None, marked):
                     text.append(f'call void @"nas.line"(i32 {(marked := line)})')
                 # Numba leaves some allocations in loops, where ours would pile up.
-                is_stray = block is not function.blocks[0] and _has_fixed_size(instruction)
-                text.insert(3 if is_stray else len(text), self._instruction(instruction))
+                is_late = block is not function.blocks[0] and _has_fixed_size(instruction)
+                text.insert(3 if is_late else len(text), self._checked(instruction))
+            if self._hides_exceptions and (raised := exception_in(block)):
+                text[-1:-1] = self._raise(*raised)
         return "\n".join([*text, "}"])
 
+    def _raise(self, exception: str, leaving: ir.Instruction) -> list[str]:
+        line, stand_in = (
+            self._line(leaving),
+            self._declared(f"raise {exception}", "", ir.VoidType()),
+        )
+        marker = [] if line is None else [f'call void @"nas.line"(i32 {line})']
+        return [*marker, f"call void {stand_in}()"]
+
     def _line(self, instruction: ir.Instruction) -> int | None:
-        if (location := location_of(statement_of(instruction))) is None:
+        if (location := location_of(statement := statement_of(instruction))) is None:
             return None  # a fault in Numba's own Python belongs to the line that called it
-        line = self.lines.setdefault(location, len(self.lines))
+        # A line may hold two barriers, or be compiled twice, as Python does a `while` test.
+        callee = getattr(getattr(instruction, "callee", None), "name", "")
+        may_wait = callee in self._defined or callee.startswith(_BARRIERS)
+        line = self.lines.setdefault((location, id(statement) * may_wait), len(self.lines))
         if instruction.opname == "addrspacecast":
             self.first_uses.setdefault(getattr(instruction.operands[0], "name", ""), line)
         return line
+
+    def _checked(self, instruction: ir.Instruction) -> str:
+        """Return its text, with the checks of what has been noted on it."""
+        text = self._instruction(instruction)
+        if not (subscript := subscript_of(instruction)):
+            return text
+
+        def named(pointer: ir.Instruction, role: object) -> str:
+            return f'{pointer.get_reference()[:-1]}.{role}"'
+
+        own, plain = instruction.get_reference(), named(instruction, "plain")
+        lines, count = [plain + text.removeprefix(own)], "0"
+        stray = named(subscript.pointer, "stray")
+        if subscript.pointer is instruction:
+            for axis, index, extent, wraps, width in subscript.indices:
+                operands = index, extent, _WORD(axis), _WORD(width)
+                operation = "assume.within" + ".wrapped" * wraps
+                check = self._declared(operation, "", _WORD, *(x.type for x in operands))
+                is_past, total = named(instruction, axis), named(instruction, f"{axis}.total")
+                lines.append(f"{is_past} = call i64 {check}({_listed(operands)})")
+                lines.append(f"{total} = add i64 {count}, {is_past}")
+                count = total
+            lines.append(f"{stray} = mul i64 {count}, {STRAY}")
+        lines.append(f"{own} = getelementptr i8, {instruction.type} {plain}, i64 {stray}")
+        return "\n".join(lines)
 
     def _instruction(self, instruction: ir.Instruction) -> str:
         opcode = instruction.opname
@@ -169,8 +212,7 @@ class _Translation:
         callee = self._declared(
             operation, description, instruction.type, *(x.type for x in operands)
         )
-        arguments = ", ".join(f"{x.type} {x.get_reference()}" for x in operands)
-        call = f"call {instruction.type} {callee}({arguments})"
+        call = f"call {instruction.type} {callee}({_listed(operands)})"
         is_void = isinstance(instruction.type, ir.VoidType)
         return call if is_void else f"{instruction.get_reference()} = {call}"
 
@@ -193,6 +235,10 @@ class _Translation:
 def _bare(line: object) -> str:
     """Return its text without the metadata."""
     return _METADATA.sub("", str(line).rstrip())
+
+
+def _listed(operands: Sequence[ir.Value]) -> str:
+    return ", ".join(f"{x.type} {x.get_reference()}" for x in operands)
 
 
 def _is_variable(pointer: ir.Value) -> bool:

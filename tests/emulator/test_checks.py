@@ -2,6 +2,7 @@ import dataclasses
 import functools
 import pickle
 import re
+from inspect import getsource
 
 import numpy as np
 import pytest
@@ -27,7 +28,9 @@ def test_the_faulty_kernel_is_caught(name):
     assert (error.kind, error.file, error.line) == (pair.kind, twins.__file__, pair.line)
     assert (error.block, error.thread) == ((pair.block, 0, 0), (pair.thread, 0, 0))
     assert f"in thread {error.thread} of block {error.block}" in str(error)
-    assert re.search(rf"at .*twins.py:{pair.line}: .*# fails", str(error))
+    assert re.search(
+        rf"at .*twins.py:{pair.line}: .*# fails|what line {pair.line} reads", str(error)
+    )
     assert vars(pickle.loads(pickle.dumps(error))) == vars(error)
 
 
@@ -63,12 +66,12 @@ def test_with_no_checks_a_barrier_counts_finished_threads_as_a_gpu_does():
     np.testing.assert_array_equal(out, TWINS["early_return"].expected)
 
 
-# compute-sanitizer does not count atomics in a race. And it knows where all of shared, local or
-# constant memory ends, but not where one array does.
+# compute-sanitizer looks for races only in shared memory, and leaves out atomics. And it knows
+# where all of shared, local or constant memory ends, but not where one array does.
 SEEN_BY = {
     name: "racecheck"
     for name, pair in TWINS.items()
-    if pair.kind == "race" and "atomic" not in pair.message
+    if pair.kind == "race" and "atomic" not in pair.message and "shared" in getsource(pair.make)
 }
 SEEN_BY |= dict.fromkeys(
     [
@@ -318,6 +321,8 @@ def test_one_lane_hands_over_what_its_warp_wrote():
         {"checks": None},
         {"max_steps": 0},
         {"max_steps": 1.5},
+        {"seed": -1},
+        {"seed": "1"},
     ],
     ids=str,
 )

@@ -407,15 +407,12 @@ def reads_the_clock(a):
         a[0] = clock()
 
 
-def synchronises_the_grid(a):
-    cuda.cg.this_grid().sync()
 
 
 @pytest.mark.parametrize(
     ("kernel", "feature"),
     [
         (reads_the_clock, r"the inline PTX `mov.u32 \$0, %clock;`"),
-        (synchronises_the_grid, "cooperative groups"),
         (doubles, "the external function twice"),
     ],
 )

@@ -8,7 +8,7 @@ from numba import cuda, int64
 
 import numba_addrspace as nas
 from tests.support import launches
-from tests.tiers import full
+from tests.tiers import covering, full
 
 
 @launches
@@ -99,10 +99,10 @@ def test_threads_interleave_in_the_same_way_every_time_and_in_every_python_threa
 
 @nas.jit
 def spin(flags):
-    if cuda.blockIdx.x == 1:
-        flags[0] = 1
-    while flags[0] == 0:
-        cuda.syncthreads()
+    if cuda.grid(1) == cuda.gridsize(1) - 1 and cuda.blockIdx.x:
+        cuda.atomic.exch(flags, 0, 1)
+    while cuda.syncthreads_and(cuda.threadIdx.x or cuda.atomic.add(flags, 0, 0) == 0):
+        pass
 
 
 @full
@@ -118,9 +118,76 @@ def test_a_kernel_that_cannot_finish_ends_at_the_default_bound():
     assert caught.value.line - forever.py_func.__code__.co_firstlineno in (2, 3)
 
 
-def test_waiting_for_a_later_block_is_explained():
-    with nas.emulate(max_steps=10**5), pytest.raises(nas.EmulationError, match="a later one"):
-        spin[2, 64](np.zeros(1))
+@launches
+@pytest.mark.parametrize("blocks", [2, 100])
+def test_a_block_may_wait_for_a_later_one(blocks):
+    spin[blocks, 64](flags := np.zeros(1, np.int64))
+    assert flags[0] == 1
+
+
+def test_waiting_for_a_block_that_a_gpu_would_not_start_is_explained():
+    limit = "a GPU holds 132 such blocks, and later ones must wait"
+    with nas.emulate(max_steps=10**5), pytest.raises(nas.EmulationError, match=limit):
+        spin[133, 1, 0, 200_000](np.zeros(1, np.int64))
+
+
+@nas.jit
+def look_back(prefixes, spins):
+    block, before = cuda.blockIdx.x, 0
+    while block and before == 0:
+        before = nas.load(prefixes, block - 1, order="acquire")
+        spins[block] += before == 0
+    nas.store(prefixes, block, before + 1, order="release")
+
+
+def test_a_look_back_really_waits_and_each_seed_has_a_schedule_of_its_own():
+    def spins(seed):
+        prefixes, spins = np.zeros((2, 40), np.int64)
+        with nas.emulate(seed=seed):
+            look_back[40, 1](prefixes, spins)
+        assert prefixes.tolist() == list(range(1, 41))
+        return tuple(spins)
+
+    schedules = list(map(spins, range(4)))
+    assert all(map(any, schedules))
+    assert len(set(schedules)) == 4
+    assert list(map(spins, range(4))) == schedules
+
+
+def test_a_seed_changes_the_order_within_a_block():
+    def first(seed):
+        order = np.zeros((96, 1), np.int64)
+        with nas.emulate(seed=seed):
+            take_tickets[1, 96](np.zeros(1, np.int64), order)
+        return int(order.argmin())
+
+    firsts = [first(seed) for seed in range(12)]
+    assert firsts[0] == 0
+    assert len({thread // 32 for thread in firsts}) > 1 < len({thread % 32 for thread in firsts})
+
+
+def rotate(a, b, steps):
+    i, grid = cuda.grid(1), cuda.cg.this_grid()
+    for _ in range(steps):
+        b[i] = a[(i + 1) % len(a)]
+        grid.sync()
+        a, b = b, a
+
+
+@covering
+@launches
+@pytest.mark.parametrize("jit", [cuda.jit, nas.jit])
+@pytest.mark.parametrize(("blocks", "threads"), [(1, 1), (3, 40), (140, 32)])
+def test_grid_sync(jit, blocks, threads):
+    a = np.arange(blocks * threads)
+    jit(rotate)[blocks, threads](a, np.zeros_like(a), 4)
+    np.testing.assert_array_equal(a, np.roll(np.arange(len(a)), -4))
+
+
+def test_a_cooperative_grid_that_a_gpu_cannot_hold_is_refused():
+    a = np.zeros(1)
+    with nas.emulate(), pytest.raises(nas.EmulationError, match="at most 264 such blocks, not 265"):
+        cuda.jit(rotate, max_registers=32)[265, 1024](a, a, 0)
 
 
 def test_the_bound_is_on_steps_with_no_thread_finishing():
@@ -137,12 +204,12 @@ def test_a_signal_interrupts_a_launch():
         raise KeyboardInterrupt
 
     with nas.emulate(max_steps=2**60):
-        spin[1, 64](np.ones(1))
+        spin[1, 64](np.ones(1, np.int64))
         previous = signal.signal(signal.SIGALRM, interrupt)
         signal.setitimer(signal.ITIMER_REAL, 0.3)
         try:
             with pytest.raises(KeyboardInterrupt):
-                spin[1, 64](np.zeros(1))
+                spin[1, 64](np.zeros(1, np.int64))
         finally:
             signal.signal(signal.SIGALRM, previous)
     assert ticket_order().max() == 200 * 150 - 1

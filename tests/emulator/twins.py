@@ -381,6 +381,240 @@ def fence_between_zeroing_and_counting(bad):
     return kernel
 
 
+@twins("race", 0, 4, r"load at byte 0 of the global array `out`, with no barrier", 32 * (A < 4))
+def counting_without_an_atomic(bad):
+    def kernel(a, out):
+        k = a[cuda.grid(1)] % 4
+        if bad:
+            out[k] += 1  # fails
+        else:
+            cuda.atomic.add(out, k, 1)
+
+    return kernel
+
+
+@twins("race", 1, 0, r"no grid barrier.* a store by thread \(0, 0, 0\) of block \(0,", N * (A < 1))
+def one_thread_of_each_block_adds(bad):
+    def kernel(a, out):
+        if cuda.threadIdx.x == 0 and bad:
+            out[0] += 32  # fails
+        elif cuda.threadIdx.x == 0:
+            cuda.atomic.add(out, 0, 32)
+
+    return kernel
+
+
+@twins("race", 0, 3, r"load at byte 1 of the global array `out`", 0x4040 * (A < 1))
+def counting_in_bytes(bad):
+    def kernel(a, out):
+        counts, i = out.view(uint8), cuda.grid(1)
+        if i < (4 if bad else 2):
+            counts[i % 2 if i != 2 else 3] += 64  # fails
+
+    return kernel
+
+
+@twins("race", 0, 1, r"store .* since a store by thread \(0, 0, 0\)", 127 * (A < 1))
+def maximum_by_a_test(bad):
+    def kernel(a, out):
+        x = a[cuda.grid(1)] + int(bad)
+        if not bad:
+            cuda.atomic.max(out, 0, x)
+        elif max(x, 0) > (0 if cuda.grid(1) < 2 else out[0]):
+            out[0] = x  # fails
+
+    return kernel
+
+
+@twins("race", 0, 1, r"store at byte 4 of the global array `a`.* a load", np.roll(A, -1))
+def shifting_in_place(bad):
+    def kernel(a, out):
+        i, target = cuda.grid(1), a if bad else out
+        target[i] = a[(i + 1) % len(a)]  # fails
+
+    return kernel
+
+
+@twins("race", 1, 0, r"store .* no grid barrier.* since a load by thread \(63,", A[::-1] + 1)
+def block_barrier_in_place_of_the_grids(bad):
+    def kernel(a, out):
+        i = cuda.grid(1)
+        a[i] = i + 1  # fails
+        cuda.syncthreads() if bad else cuda.cg.this_grid().sync()
+        out[i] = a[len(a) - 1 - i]
+
+    return kernel
+
+
+@twins("race", 1, 0, r"load .* nor a fence and an atomic, since a store", [7, 1, 7] + [0] * 125)
+def flag_with_a_fence_for_one_block(bad):
+    def kernel(a, out):
+        if cuda.grid(1) == 0:
+            out[0] = 7
+            cuda.threadfence_block() if bad else cuda.threadfence()
+            cuda.atomic.exch(out, 1, 1)
+        elif cuda.grid(1) == N:
+            while not cuda.atomic.add(out, 1, 0):
+                pass
+            cuda.threadfence()
+            out[2] = out[0]  # fails
+
+    return kernel
+
+
+@twins("race", 1, 0, r"since a store by thread \(40, 0, 0\) of block", [7, 1, 7] + [0] * 125)
+def flag_raised_before_the_blocks_barrier(bad):
+    def kernel(a, out):
+        if cuda.grid(1) == 40:
+            out[0] = 7
+        if not bad:
+            cuda.syncthreads()
+        if cuda.grid(1) == N - 1:
+            cuda.threadfence()
+            cuda.atomic.exch(out, 1, 1)
+        elif cuda.grid(1) == N:
+            while not cuda.atomic.add(out, 1, 0):
+                pass
+            cuda.threadfence()
+            out[2] = out[0]  # fails
+
+    return kernel
+
+
+@twins("race", 0, 32, r"atomic .* since a load by thread \(0, 0, 0\)", [1] + [0] * 127)
+def spin_on_a_plain_load(bad):
+    def kernel(a, out):
+        if cuda.grid(1) == 0:
+            while (out[0] if bad else cuda.atomic.add(out, 0, 0)) == 0:
+                pass
+        elif cuda.grid(1) == 32:
+            cuda.atomic.exch(out, 0, 1)  # fails
+
+    return kernel
+
+
+@twins("bounds", 0, 7, "byte 32 of the global array `a`: index 8 is past axis 1, whose len", A)
+def past_the_end_of_a_row(bad):
+    def kernel(a, out):
+        row, column = divmod(cuda.grid(1), 8)
+        out[cuda.grid(1)] = a.reshape(16, 8)[row, column + int(bad)]  # fails
+
+    return kernel
+
+
+@twins("bounds", 1, 0, "index -65 is past axis 0, whose length is 64", A, cuda.jit)
+def before_the_start_of_a_slice(bad):
+    def kernel(a, out):
+        block, t = cuda.blockIdx.x, cuda.threadIdx.x
+        part = out[block * N : block * N + N]
+        cuda.atomic.add(part, t - N - block * bad, a[cuda.grid(1)])  # fails
+
+    return kernel
+
+
+@twins("bounds", 0, 0, r"shared array .* index 2 on line \d+ is past axis 0, whose length is 2", A)
+def row_past_a_slice(bad):
+    def kernel(a, out):
+        tile, t = cuda.shared.array((4, N), int32), cuda.threadIdx.x
+        row = tile[:2][a[2 if bad else 1]]
+        row[t] = a[cuda.grid(1)]  # fails
+        out[cuda.grid(1)] = row[t]
+
+    return kernel
+
+
+@twins("bounds", 0, 0, "16-byte load .* index 3 is past axis 0, whose length is 3", A * 0 + 3)
+def vector_past_a_slice(bad):
+    def kernel(a, out):
+        part = nas.aligned(a[: a[3 if bad else 4]], 16)
+        out[cuda.grid(1)] = nas.load(part, 0, 4)[3]  # fails
+
+    return kernel
+
+
+@twins("unwritten", 0, 0, r"4 bytes at byte 4 of the local array .* is stored in global", 2 * A)
+def local_sum_never_zeroed(bad):
+    def kernel(a, out):
+        sums = cuda.local.array(2, int32)
+        for k in range(1 if bad else 2):
+            sums[k] = 0
+        sums[1] += a[cuda.grid(1)]  # fails
+        out[cuda.grid(1)] = 2 * sums[1]
+
+    return kernel
+
+
+@twins("unwritten", 0, 0, "the local array .* decides what the thread does here", A, cuda.jit)
+def flag_never_cleared(bad):
+    @cuda.jit(device=True)
+    def is_set(flags):
+        return flags[0] > 0  # fails
+
+    def kernel(a, out):
+        flags = cuda.local.array(1, int32)
+        if not bad:
+            flags[0] = 0
+        if not is_set(flags):
+            out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
+@twins("exception", 1, 36, "the kernel raises AssertionError: too large", A, cuda.jit)
+def assert_in_a_plain_kernel(bad):
+    @cuda.jit(device=True)
+    def checked(x):
+        assert x < (100 if bad else 128), "too large"  # fails
+        return x
+
+    def kernel(a, out):
+        out[cuda.grid(1)] = checked(a[cuda.grid(1)])
+
+    return kernel
+
+
+@twins("exception", 0, 0, r"ValueError: range\(\) arg 3 must not be zero", A, cuda.jit)
+def exception_of_numbas_own(bad):
+    def kernel(a, out):
+        for _ in range(0, 1, a[0 if bad else 1]):  # fails
+            out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
+@twins("barrier", 0, 0, "a copy of it. Python compiles a `while` test twice", A, cuda.jit)
+def barrier_in_a_while_test(bad):
+    def kernel(a, out):
+        again = 1
+        while cuda.syncthreads_or(again):  # fails
+            again = 0
+            if bad and cuda.threadIdx.x == 0:
+                continue
+            out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
+@twins("barrier", 0, 0, r"thread \(32, 0, 0\) waits at another on this line", A)
+def two_barriers_on_one_line(bad):
+    def kernel(a, out):
+        is_first = (cuda.threadIdx.x if bad else cuda.blockIdx.x * 32) < 32
+        cuda.syncthreads() if is_first else cuda.syncthreads_or(0)  # fails
+        out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
+@twins("barrier", 0, 0, "only some blocks reach the grid's barrier: 1 finished without it", A)
+def block_that_skips_the_grids_barrier(bad):
+    def kernel(a, out):
+        if not bad or cuda.blockIdx.x == 0:
+            cuda.cg.this_grid().sync()  # fails
+        out[cuda.grid(1)] = a[cuda.grid(1)]
+
+    return kernel
+
+
 @twins("barrier", 1, 0, r"thread \(36, 0, 0\) has finished without it", np.where(A < 100, A, 0))
 def early_return(bad):
     def kernel(a, out):

@@ -1,4 +1,4 @@
-"""The checks of what copies, collectives, `wraparound=False` and `int32=True` take for granted."""
+"""The checks of what subscripts, copies, collectives and a kernel's options take for granted."""
 
 import ctypes
 from collections.abc import Callable
@@ -52,6 +52,35 @@ def _nonnegative(host: HostBuilder, index: ir.Value) -> None:
     _require(
         host, host.icmp_signed(">=", index, index.type(0)), Pause.BOUNDS, problem.format, index
     )
+
+
+@implements(r"assume\.within(?P<wraps>\.wrapped)?")
+def _within_axis(
+    host: HostBuilder,
+    index: ir.Value,
+    extent: ir.Value,
+    axis: ir.Value,
+    width: ir.Value,
+    *,
+    wraps: str | None,
+) -> ir.Value:
+    index, extent = host.sext(index, WORD), host.sext(extent, WORD)
+    if wraps:
+        index = host.select(cgutils.is_neg_int(host, index), host.add(index, extent), index)
+    last = host.add(index, host.sub(width, WORD(1)))
+    is_past, entry = host.icmp_unsigned(">=", index, extent), host.block
+    with host.if_then(host.or_(is_past, host.icmp_signed(">=", last, extent))):
+        noted = host.service("note_stray", host.select(is_past, index, extent), extent, axis)
+        past = host.block
+    is_stray = host.phi(WORD)
+    is_stray.add_incoming(WORD(0), entry)
+    is_stray.add_incoming(noted, past)
+    return is_stray
+
+
+@implements("raise (?s:(?P<exception>.*))")
+def _raise(host: HostBuilder, *, exception: str) -> None:
+    host.python(lambda execution: execution.refuse_exception(exception))
 
 
 @implements(r"assume\.apart")

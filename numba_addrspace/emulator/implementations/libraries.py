@@ -99,7 +99,7 @@ def _new_block(host: HostBuilder, size: ir.Value, *_: ir.Value) -> ir.Value:
 def _allocate(execution: Any, size: int) -> int:
     if not 0 <= size <= execution.free_heap_bytes:
         return 0
-    block = Allocation(size)
+    block = Allocation(size, is_private=True)
     execution.heap[block.pointer] = [block]  # once for each reference
     execution.free_heap_bytes -= size
     return block.pointer

@@ -7,16 +7,16 @@ from numba_addrspace.emulator.implementations.builder import WORD, HostBuilder, 
 from numba_addrspace.emulator.machine.scheduler import REGISTERS
 from numba_addrspace.types.hardware import WARP_SIZE
 
+GRID_SYNC = "cudaCGSynchronize"
 _REGISTER = r"llvm\.nvvm\.read\.ptx\.sreg\."
 
 # These take just what a service of the machine does.
 _SERVICES = {
-    "alloca": "allocate_local",
+    "alloca": "allocate_array",
     r"frame\.leave": "leave",
     rf"{_REGISTER}laneid": "lane",
     r"mov\.u32 \$0, %dynamic_smem_size;": "dynamic_bytes",
     r"llvm\.nvvm\.barrier0\.popc": "barrier",
-    r"llvm\.nvvm\.membar\.(cta|gl|sys)": "fence",
     r"llvm\.nvvm\.bar\.warp\.sync": "syncwarp",
     r"llvm\.nvvm\.shfl\.sync\.i32": "shuffle",
     r"llvm\.nvvm\.vote\.sync": "vote",
@@ -29,12 +29,18 @@ for pattern, service in _SERVICES.items():
 
 implements(rf"{_REGISTER}warpsize")(lambda host: WORD(WARP_SIZE))
 implements(r"nanosleep\.u32 \$0;")(lambda host, nanoseconds: None)
+implements("cudaCGGetIntrinsicHandle")(lambda host, scope: WORD(1))
 implements("unreachable")(lambda host: host.fail("trap", "the kernel reaches unreachable code"))
 
 
 @implements(rf"{_REGISTER}(?P<name>{'|'.join(REGISTERS)})\.(?P<axis>[xyz])")
 def _register(host: HostBuilder, *, name: str, axis: str) -> ir.Value:
     return host.service("register", REGISTERS.index(name), "xyz".index(axis))
+
+
+@implements(r"llvm\.nvvm\.membar\.(?P<scope>cta|gl|sys)")
+def _fence(host: HostBuilder, *, scope: str) -> None:
+    host.service("fence", int(scope != "cta"))
 
 
 @implements(r"mov\.u32 \$0, %lanemask_lt;")
@@ -50,6 +56,11 @@ def _any_thread(host: HostBuilder, predicate: ir.Value) -> ir.Value:
 @implements(r"llvm\.nvvm\.barrier0\.and")
 def _all_threads(host: HostBuilder, predicate: ir.Value) -> ir.Value:
     return cgutils.is_null(host, host.service("barrier", cgutils.is_null(host, predicate)))
+
+
+@implements(GRID_SYNC)
+def _grid_sync(host: HostBuilder, handle: ir.Value, flags: ir.Value) -> None:
+    host.service("grid_barrier")
 
 
 @implements(r"frame\.enter")

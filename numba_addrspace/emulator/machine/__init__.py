@@ -3,4 +3,11 @@
 A kernel calls its services at each access, barrier and loop, so they have to be native code.
 """
 
-from numba_addrspace.emulator.machine import addressing, async_copies, halves, scheduler
+from numba_addrspace.emulator.machine import (
+    addressing,
+    async_copies,
+    frames,
+    halves,
+    mbarriers,
+    residency,
+)

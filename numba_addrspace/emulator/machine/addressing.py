@@ -1,45 +1,125 @@
 """From a kernel's pointer to host memory, by way of every check."""
 
 from numba_addrspace.emulator.machine import state
-from numba_addrspace.emulator.machine.banks import note_request
+from numba_addrspace.emulator.machine.definedness import (
+    count_unwritten,
+    is_defined,
+    refuse_taint,
+    set_marks,
+    taint_of,
+)
+from numba_addrspace.emulator.machine.frames import local_region
 from numba_addrspace.emulator.machine.native import (
+    MIXER,
+    block_at,
     checking,
+    digest_of,
+    flight_at,
+    history_at,
     memcmp,
     memmove,
     memset,
     native,
     pause,
     service,
+    subroutine,
+    suspend,
+    thread_at,
 )
-from numba_addrspace.emulator.machine.races import check_shared
-from numba_addrspace.emulator.machine.state import LOCAL_REGIONS, AccessKind, Machine, Pause
+from numba_addrspace.emulator.machine.races import STORED, check_global, check_shared, refuse_races
+from numba_addrspace.emulator.machine.requests import note_request
+from numba_addrspace.emulator.machine.state import (
+    DEFINED,
+    FLIGHT,
+    LOCAL_REGIONS,
+    ROUNDS,
+    AccessKind,
+    Machine,
+    Pause,
+    Region,
+    State,
+    Use,
+)
 from numba_addrspace.types import AddressSpace
 
-pointer_to, region_of = native(state.pointer_to), native(state.region_of)
+region_of = native(state.region_of)
+FLIGHT_BYTES = FLIGHT.itemsize
 
 
 @native
 def region_number(m: Machine, pointer: int) -> int:
     """As `region_of`, but 0 too for a local array whose function has returned."""
     number = region_of(pointer)
-    returned = m.threads[m.current].locals <= number < LOCAL_REGIONS
-    return 0 if returned else number
+    return 0 if thread_at(m.thread).locals <= number < LOCAL_REGIONS else number
 
 
-@native
+@subroutine
+def refuse_flights(m: Machine, offset: int, size: int) -> None:
+    block = block_at(m.block)
+    for granule in range(offset >> m.granule, (offset + size - 1 >> m.granule) + 1):
+        flight = flight_at(block.flights + granule * FLIGHT_BYTES)
+        if flight.time >= block.began and flight.time >= (
+            block.landed[flight.barrier >> 3]
+            if flight.barrier
+            else block.threads[flight.thread].landed
+        ):
+            thread_at(m.thread).details[7] = flight.line
+            pause(m, Pause.IN_FLIGHT)
+
+
+@subroutine
+def refuse_unwritten_shared(m: Machine, offset: int, size: int, is_padded: bool) -> None:
+    block = block_at(m.block)
+    if count_unwritten(m, block.marks + offset, size) < (size if is_padded else 1):
+        return
+    # Mostly a barrier is missing, and the writer is just behind. Give every warp a turn.
+    for _ in range(ROUNDS + 1):
+        suspend(m, State.READY)
+    for granule in range(offset >> m.granule, (offset + size - 1 >> m.granule) + 1):
+        refuse_races(m, history_at(block.history), granule, 1 << STORED)
+    pause(m, Pause.UNWRITTEN)
+
+
+@subroutine
+def communicate(m: Machine, region: Region, offset: int, size: int, access: int) -> None:
+    """Before an atomic in global memory: let other blocks get ahead, and notice a spin."""
+    if not block_at(m.block).has_communicated:
+        block_at(m.block).has_communicated = m.is_yielding = True
+        suspend(m, State.READY)
+    m.has_communicated = True
+    if access == AccessKind.ATOMIC or access >= AccessKind.SWAP:
+        polls, place = thread_at(m.thread).polls, (region.start + offset) * MIXER
+        digest = place + digest_of(m, region.host + offset, size)
+        m.is_waiting |= polls[place >> 62 & 3] == digest
+        polls[place >> 62 & 3] = digest
+
+
+@subroutine
 def locate(
-    m: Machine, pointer: int, size: int, align: int, space: int, access: int, stored: int
+    m: Machine,
+    pointer: int,
+    size: int,
+    align: int,
+    space: int,
+    access: int,
+    stored: int,
+    taint: int,
 ) -> int:
-    """Return the host address for an access. `stored` is that of the new bytes, for a store."""
-    thread, number = m.threads[m.current], region_number(m, pointer)
-    region = thread.regions[number] if number < LOCAL_REGIONS else m.regions[number]
+    """Return the host address for an access, and leave the taint of what it reads in `m.taint`.
+
+    A store gives the address of its bytes in `stored`, if it has them, and their `taint`.
+    """
+    thread, number = thread_at(m.thread), region_number(m, pointer)
+    region = local_region(m, thread, number) if number < LOCAL_REGIONS else m.regions[number]
     offset = pointer - region.start
     inside = 0 <= size <= region.size and 0 <= offset <= region.size - size
     in_space = space == region.space or space == AddressSpace.GENERIC
     allowed = in_space and m.legal[access] >> region.space & 1 != 0
-    for place, detail in enumerate((pointer, size, align, space, access, number)):
-        thread.details[place] = detail
+    details = thread.details
+    details[0], details[1], details[2] = pointer, size, align
+    details[3], details[4], details[5] = space, access, number
 
+    m.taint = DEFINED
     if not allowed and region.size > 0 and checking(m, Pause.SPACE):
         pause(m, Pause.SPACE)
     if not inside:
@@ -50,11 +130,41 @@ def locate(
     if pointer & (align - 1) and checking(m, Pause.ALIGNMENT):
         pause(m, Pause.ALIGNMENT)
 
-    host = region.host + offset
-    if region.space == AddressSpace.SHARED and size > 0:
-        unchanged = access == AccessKind.STORE and stored != 0 and memcmp(host, stored, size) == 0
-        check_shared(m, host - m.shared, size, align, access, unchanged)
-        note_request(m, host - m.shared, size, align, access)
+    is_shared = region.space == AddressSpace.SHARED
+    is_result = region.space == AddressSpace.GLOBAL and region.is_array != 0
+    host, marks = region.host + offset, region.marks and region.marks + offset
+    place = host  # in shared memory
+    if is_shared:
+        host, marks = block_at(m.block).shared + place, block_at(m.block).marks + place
+    if size == 0:
+        return host
+    if is_result and access > AccessKind.STORE:
+        communicate(m, region, offset, size, access)
+    if is_shared and m.has_flights and checking(m, Pause.RACE):
+        refuse_flights(m, place, size)
+
+    is_new = marks != 0 and not is_defined(m, marks, size)
+    only_writes = access == AccessKind.STORE or access == AccessKind.EXCHANGE
+    if is_new and not only_writes and checking(m, Pause.UNWRITTEN):
+        if is_shared:  # wider than its alignment, it is a struct or a copy
+            refuse_unwritten_shared(m, place, size, access == AccessKind.RECORD or size > align)
+        m.taint = taint_of(m, number, region, offset, size, marks)
+        if AccessKind.STORE < access < AccessKind.OBSERVE:
+            refuse_taint(m, m.taint, Use.ATOMIC)
+
+    if is_shared:
+        if checking(m, Pause.RACE):
+            is_unchanged = stored != 0 and memcmp(host, stored, size) == 0
+            check_shared(m, place, size, access, is_unchanged)
+        note_request(m, number, region.space, region.host, offset, size, align, access)
+    elif is_result:
+        refuse_taint(m, taint, Use.STORE)
+        if checking(m, Pause.RACE):
+            check_global(m, region, offset, size, access, stored, is_new)
+        note_request(m, number, region.space, region.start, offset, size, align, access)
+
+    if marks and (is_new or taint) and AccessKind.STORE <= access < AccessKind.OBSERVE:
+        set_marks(m, marks, size, taint)
     if access > AccessKind.STORE:  # an atomic can order what follows it, but not itself
         m.now += 1
         thread.acquired = m.now
@@ -64,29 +174,47 @@ def locate(
 @service
 def reach(m: Machine, pointer: int, size: int, align: int, space: int, access: int) -> int:
     """Return the host address at which the kernel is to do a load or an atomic."""
-    return locate(m, pointer, size, align, space, access, 0)
+    return locate(m, pointer, size, align, space, access, 0, DEFINED)
 
 
 @service
-def store(m: Machine, pointer: int, size: int, align: int, space: int, value: int) -> None:
+def store(
+    m: Machine, pointer: int, size: int, align: int, space: int, value: int, taint: int
+) -> None:
     """Store the bytes at the host address `value`, or zeros if that is null."""
-    host = locate(m, pointer, size, align, space, AccessKind.STORE, value)
+    host = locate(m, pointer, size, align, space, AccessKind.STORE, value, taint)
     memmove(host, value, size) if value else memset(host, 0, size)
+
+
+@service
+def clear_array(m: Machine, pointer: int) -> None:
+    """Numba zeroes a local array as it allocates it. It promises no such thing: no write counts."""
+    region = local_region(m, thread_at(m.thread), region_of(pointer))
+    memset(region.host, 0, region.size)
 
 
 @service
 def copy(m: Machine, target: int, source: int, size: int) -> None:
     if size:
-        value = locate(m, source, size, 1, AddressSpace.GENERIC, AccessKind.LOAD, 0)
-        memmove(
-            locate(m, target, size, 1, AddressSpace.GENERIC, AccessKind.STORE, value), value, size
-        )
+        anywhere = AddressSpace.GENERIC
+        value = locate(m, source, size, 1, anywhere, AccessKind.LOAD, 0, DEFINED)
+        host = locate(m, target, size, 1, anywhere, AccessKind.STORE, value, m.taint)
+        memmove(host, value, size)
 
 
 @service
 def fill(m: Machine, target: int, byte: int, size: int) -> None:
     if size:
-        memset(locate(m, target, size, 1, AddressSpace.GENERIC, AccessKind.STORE, 0), byte, size)
+        host = locate(m, target, size, 1, AddressSpace.GENERIC, AccessKind.STORE, 0, DEFINED)
+        memset(host, byte, size)
+
+
+@service
+def note_stray(m: Machine, index: int, extent: int, axis: int) -> int:
+    """Take an index that is past its axis, and tell whether that is a fault."""
+    stray = thread_at(m.thread).stray
+    stray[0], stray[1], stray[2], stray[3] = index, extent, axis, m.line
+    return checking(m, Pause.BOUNDS)
 
 
 @service
@@ -96,37 +224,3 @@ def space_at(m: Machine, pointer: int) -> int:
     if 0 < number < LOCAL_REGIONS:
         return AddressSpace.LOCAL.value
     return m.regions[number].space or AddressSpace.GLOBAL.value
-
-
-@native
-def push_region(m: Machine, size: int, align: int) -> int:
-    thread = m.threads[m.current]
-    host = (thread.arena_top + align - 1) & -align
-    if thread.locals == LOCAL_REGIONS or size > thread.arena_end - host:
-        pause(m, Pause.STACK)
-    region = thread.regions[thread.locals]
-    region.start, region.line = pointer_to(thread.locals, host), m.line
-    region.size, region.host, region.space = size, host, AddressSpace.LOCAL.value
-    thread.locals, thread.arena_top = thread.locals + 1, host + size
-    return region.start
-
-
-@service
-def allocate_local(m: Machine, size: int, align: int) -> int:
-    return push_region(m, size, align)
-
-
-@service
-def enter(m: Machine, stack_pointer: int) -> int:
-    """Begin a call, and return the frame to `leave`."""
-    if stack_pointer < m.threads[m.current].stack_end:
-        pause(m, Pause.STACK)
-    push_region(m, 0, 1)
-    return m.threads[m.current].locals - 1
-
-
-@service
-def leave(m: Machine, frame: int) -> None:
-    thread = m.threads[m.current]
-    thread.locals, thread.arena_top = frame, thread.regions[frame].host
-    m.line = thread.regions[frame].line

@@ -2,29 +2,37 @@
 
 import contextlib
 import ctypes
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from numba import types
 
+from numba_addrspace._numba import cpu_intrinsic
 from numba_addrspace._numba.pipeline import WITHOUT_NRT
 from numba_addrspace.emulator import jit
-from numba_addrspace.emulator.machine.state import MACHINE, Machine, Pause
+from numba_addrspace.emulator.machine import state
+from numba_addrspace.emulator.machine.state import Machine, Pause
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 SERVICES: dict[str, Any] = {}
+_HELD: dict[Any, Any] = {}  # the code of the subroutines
+MIXER = 0x2545F4914F6CDD1D  # any large odd number
+_THREAD_BYTES = state.THREAD.itemsize
+_THREADS = state.BLOCK.itemsize - state.BLOCK["threads"].itemsize  # the offset of the last field
 
-_TYPES = {
-    Machine: numba.from_dtype(MACHINE),
-    int: types.int64,
-    float: types.float64,
-    bool: types.boolean,
-    None: types.void,
-}
+# Numba's callers and callees in C's convention disagree on the width of a `bool`.
+_SCALARS = {int: types.int64, float: types.float64, bool: types.int64, None: types.void}
+
+
+@functools.cache
+def _type_of(annotation: Any) -> types.Type:
+    return _SCALARS.get(annotation) or numba.from_dtype(*annotation.__metadata__)
 
 
 @contextlib.contextmanager
@@ -38,15 +46,19 @@ def _jit_enabled() -> Iterator[None]:
         settings["DISABLE_JIT"] = disabled
 
 
+def _signature_of(function: Callable[..., Any]) -> Any:
+    *parameters, result = map(_type_of, inspect.get_annotations(function).values())
+    return result(*parameters)
+
+
 def _compile(decorator: Any, function: Callable[..., Any], **options: Any) -> Any:
-    *parameters, result = (_TYPES[t] for t in inspect.get_annotations(function).values())
     options |= {"error_model": "numpy"} | WITHOUT_NRT
     with _jit_enabled():
         try:
-            compiler = decorator(result(*parameters), cache=True, **options)
+            compiler = decorator(_signature_of(function), cache=True, **options)
             return compiler(function)
         except (RuntimeError, OSError):  # there is nowhere to keep a cache
-            return decorator(result(*parameters), **options)(function)
+            return decorator(_signature_of(function), **options)(function)
 
 
 def native(function: Function) -> Function:
@@ -54,6 +66,12 @@ def native(function: Function) -> Function:
     return _compile(
         numba.njit, function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
     )
+
+
+def subroutine(function: Function) -> Function:
+    """As `native`, but it is not inlined, and so not compiled again with each of its callers."""
+    address = _HELD.setdefault(function, _compile(numba.cfunc, function)).address
+    return _external(function.__name__, address, _signature_of(function))
 
 
 def service(function: Function) -> Function:
@@ -64,7 +82,7 @@ def service(function: Function) -> Function:
 
 # A thread needs a stack of its own to wait inside a call. `makecontext` is the portable way onto
 # one, but `swapcontext` costs a system call, so from then on fibers switch with `_longjmp`.
-CONTEXT_BYTES = 1024  # more than any `jmp_buf`
+CONTEXT_BYTES = 512  # more than any `jmp_buf`
 _FIBERS = jit.load(
     jit.parse("""
     declare i32 @_setjmp(ptr) returns_twice
@@ -121,15 +139,30 @@ spawn = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)(_FIBERS["spawn"])
 switch_from_python = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(_FIBERS["switch"])
 
 
-def _external(name: str, address: int, result: types.Type, parameters: int) -> Any:
+def _external(name: str, address: int, signature: Any) -> Any:
     llvm.add_symbol(f"numba_addrspace_{name}", address)
-    return types.ExternalFunction(f"numba_addrspace_{name}", result(*[types.int64] * parameters))
+    return types.ExternalFunction(f"numba_addrspace_{name}", signature)
 
 
-switch = _external("switch", _FIBERS["switch"], types.void, 2)
-memmove = _external("memmove", jit.c_function("memmove"), types.void, 3)
-memset = _external("memset", jit.c_function("memset"), types.void, 3)
-memcmp = _external("memcmp", jit.c_function("memcmp"), types.int32, 3)
+switch = _external("switch", _FIBERS["switch"], types.void(*[types.int64] * 2))
+memmove = _external("memmove", jit.c_function("memmove"), types.void(*[types.int64] * 3))
+memset = _external("memset", jit.c_function("memset"), types.void(*[types.int64] * 3))
+memcmp = _external("memcmp", jit.c_function("memcmp"), types.int32(*[types.int64] * 3))
+
+
+def _viewing(dtype: np.dtype) -> Any:
+    """Return a native function from an address to the record there."""
+    record = numba.from_dtype(dtype)
+
+    def view(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return builder.inttoptr(operands[0], context.get_value_type(record))
+
+    return cpu_intrinsic(lambda typing, address: (record(types.int64), view))
+
+
+block_at, thread_at, region_at = map(_viewing, (state.BLOCK, state.THREAD, state.REGION))
+history_at, trace_at, flight_at = map(_viewing, (state.HISTORY, state.TRACE, state.FLIGHT))
+byte_at, int_at, word_at = (_viewing(np.dtype([("value", t)])) for t in ("u1", "i4", "i8"))
 
 
 @native
@@ -145,10 +178,10 @@ def checking(m: Machine, check: int) -> bool:
 
 
 @native
-def suspend(m: Machine, state: int) -> None:
+def suspend(m: Machine, why: int) -> None:
     """Hand control to the scheduler, until it finds this thread ready."""
-    thread = m.threads[m.current]
-    thread.state, thread.line, thread.instance = state, m.line, m.instance
+    thread = thread_at(m.thread)
+    thread.state, thread.line, thread.instance = why, m.line, m.instance
     switch(thread.context, m.scheduler_context)
     m.line, m.instance = thread.line, thread.instance
 
@@ -156,5 +189,21 @@ def suspend(m: Machine, state: int) -> None:
 @native
 def count_steps(m: Machine, steps: int) -> None:
     m.steps += steps
-    if m.steps > m.max_steps:
+    if m.steps > m.step_limit:
         pause(m, Pause.STEPS)
+
+
+@native
+def turn_to(m: Machine, number: int) -> None:
+    """Make that thread of the running block the current one, with its line."""
+    m.current, m.thread = number, m.block + _THREADS + number * _THREAD_BYTES
+    m.line = thread_at(m.thread).line
+
+
+@native
+def digest_of(m: Machine, host: int, size: int) -> int:
+    """Return a number that stands for some bytes."""
+    digest = 0
+    for place in range(size):
+        digest = (digest + byte_at(host + place).value) * MIXER
+    return digest

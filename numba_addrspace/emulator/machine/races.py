@@ -1,107 +1,194 @@
-"""Shared memory that is read before it is written, or that two threads race for.
+"""Accesses by two threads that nothing orders.
 
-Each granule remembers two accesses of each kind. `m.now` is a clock that ticks at each
-synchronisation, so an access from an earlier block needs no erasing.
+A history remembers two accesses of each kind for each granule of memory. `m.now` is a clock that
+ticks at each synchronisation, so an access from before one needs no erasing.
 """
 
-from numba_addrspace.emulator.machine.native import checking, native, pause, suspend
-from numba_addrspace.emulator.machine.state import ROUNDS, AccessKind, Machine, Pause, State
+from numba_addrspace.emulator.machine.native import (
+    block_at,
+    digest_of,
+    history_at,
+    memcmp,
+    native,
+    pause,
+    subroutine,
+    thread_at,
+    trace_at,
+    word_at,
+)
+from numba_addrspace.emulator.machine.state import (
+    TRACE,
+    AccessKind,
+    History,
+    Machine,
+    Pause,
+    Region,
+    Trace,
+)
 from numba_addrspace.types.hardware import WARP_SIZE
 
-KINDS = ("a store", "a load", "an atomic", "a compare-and-swap or an ordered load")
-STORED, LOADED, UPDATED, SWAPPED = range(len(KINDS))
+KINDS = (
+    "a store",
+    "a load",
+    "an atomic",
+    "a compare-and-swap or an ordered load",
+    "a load",  # for a test
+    "a store",  # of what was there already
+)
+STORED, LOADED, UPDATED, SWAPPED, TESTED, RESTORED = range(len(KINDS))
+_TRACE_BYTES = TRACE.itemsize
+_ORDERED, _IN_WARP, _IN_BLOCK, _IN_GRID = range(4)
 
 # The kind that each access is remembered as, and the kinds that it races with. A compare-and-swap
 # may meet loads, because a loop around one starts with a load, and copes with a stale value.
+_WRITES = [STORED, RESTORED]
 _RULES = {
     AccessKind.LOAD: (LOADED, [STORED, UPDATED]),
     AccessKind.RECORD: (LOADED, [STORED, UPDATED]),
-    AccessKind.STORE: (STORED, [STORED, LOADED, UPDATED, SWAPPED]),
-    AccessKind.ATOMIC: (UPDATED, [STORED, LOADED]),
-    AccessKind.EXCHANGE: (UPDATED, [STORED, LOADED]),
-    AccessKind.POLL: (UPDATED, [STORED, LOADED]),
-    AccessKind.SWAP: (SWAPPED, [STORED]),
-    AccessKind.OBSERVE: (SWAPPED, [STORED]),
+    AccessKind.TEST: (TESTED, [STORED]),
+    AccessKind.STORE: (STORED, [*_WRITES, LOADED, TESTED, UPDATED, SWAPPED]),
+    AccessKind.ATOMIC: (UPDATED, [*_WRITES, LOADED]),
+    AccessKind.REDUCE: (UPDATED, [*_WRITES, LOADED]),
+    AccessKind.EXCHANGE: (UPDATED, [*_WRITES, LOADED]),
+    AccessKind.POLL: (UPDATED, [*_WRITES, LOADED]),
+    AccessKind.SWAP: (SWAPPED, _WRITES),
+    AccessKind.OBSERVE: (SWAPPED, _WRITES),
 }
 _KIND = tuple(_RULES[access][0] for access in AccessKind)
 _RIVALS = tuple(sum(1 << kind for kind in _RULES[access][1]) for access in AccessKind)
 
 
 @native
-def is_unordered(m: Machine, granule: int, kind: int, which: int) -> bool:
-    """Tell whether nothing orders an earlier access before what the current thread does next."""
-    trace, us = m.traces[granule, kind, which], m.threads[m.current]
-    if trace.time < m.barrier_passed or trace.thread == m.current:
-        return False
-    if (
-        trace.thread // WARP_SIZE == m.current // WARP_SIZE
-        and trace.time < us.known[trace.thread % WARP_SIZE]
-    ):
-        return False
-    # A lock or a flag: they have fenced since, and then we did an atomic. On what, we do not ask.
-    return trace.time >= us.acquired or trace.time >= m.threads[trace.thread].published
+def published_at(m: Machine, block: int, thread: int) -> int:
+    """Return where it is kept until when a thread's accesses are visible to other blocks.
+
+    One past a block's last thread stands for all of them.
+    """
+    return m.published + 8 * (block % m.published_rows * (m.thread_count + 1) + thread)
 
 
 @native
-def refuse_races(m: Machine, granule: int, rivals: int) -> None:
-    for kind in range(len(KINDS)):
-        for which in range(2):
-            if rivals >> kind & 1 and is_unordered(m, granule, kind, which):
-                details = m.threads[m.current].details
-                details[6], details[7], details[8] = granule, kind, which
+def distance(m: Machine, history: History, trace: Trace) -> int:
+    """Tell how far off the thread of an earlier access is, unless something orders the two."""
+    block, us, time = block_at(m.block), thread_at(m.thread), trace.time
+    if time < history.since:
+        return _ORDERED
+    # A lock or a flag: they have fenced since, and then we did an atomic. On what, we do not ask.
+    if trace.block != block.number:
+        is_ordered = time < max(us.acquired, block.acquired) and time < max(
+            word_at(published_at(m, trace.block, trace.thread)).value,
+            word_at(published_at(m, trace.block, m.thread_count)).value,
+        )
+        return _ORDERED if is_ordered or time < m.grid_passed else _IN_GRID
+    if time < block.barrier_passed or trace.thread == m.current:
+        return _ORDERED
+    if time < us.acquired and time < block.threads[trace.thread].published:
+        return _ORDERED
+    if trace.thread ^ m.current >= WARP_SIZE:
+        return _IN_BLOCK
+    return _ORDERED if time < us.known[trace.thread & WARP_SIZE - 1] else _IN_WARP
+
+
+@native
+def trace_of(m: Machine, history: History, granule: int, kind: int, which: int) -> Trace:
+    return trace_at(
+        history.traces + ((2 * kind + which) * history.granules + granule) * _TRACE_BYTES
+    )
+
+
+@native
+def refuse_races(m: Machine, history: History, granule: int, rivals: int) -> None:
+    rivals &= history.kinds
+    for kind in range(len(KINDS) if rivals else 0):
+        for which in range(2 * (rivals >> kind & 1)):
+            trace = trace_of(m, history, granule, kind, which)
+            if trace.time < history.since:  # the second is used only after the first
+                break
+            if distance(m, history, trace):
+                details = thread_at(m.thread).details
+                details[6], details[7] = kind, trace.line
+                details[8] = trace.block * m.thread_count + trace.thread
                 pause(m, Pause.RACE)
 
 
 @native
-def remember(m: Machine, granule: int, kind: int) -> None:
-    """Of many unordered accesses keep two, from different warps if there are any."""
-    which = int(is_unordered(m, granule, kind, 0))
-    warp = m.traces[granule, kind, 0].thread // WARP_SIZE
-    spans_warps = which and m.traces[granule, kind, 1].thread // WARP_SIZE != warp
-    if not (spans_warps and m.current // WARP_SIZE == warp and is_unordered(m, granule, kind, 1)):
-        trace = m.traces[granule, kind, which]
-        trace.time, trace.thread, trace.line = m.now, m.current, m.line
+def remember(m: Machine, history: History, granule: int, kind: int) -> None:
+    """Of many unordered accesses keep two, from threads as far apart as there are."""
+    history.kinds |= 1 << kind
+    trace = first = trace_of(m, history, granule, kind, 0)
+    ours = distance(m, history, first)
+    if ours:
+        trace = trace_of(m, history, granule, kind, 1)
+        theirs = _IN_BLOCK if trace.thread ^ first.thread >= WARP_SIZE else _IN_WARP
+        theirs = _IN_GRID if trace.block != first.block else theirs
+        if theirs > ours and distance(m, history, trace):
+            return
+    trace.time, trace.line = m.now, m.line
+    trace.block, trace.thread = block_at(m.block).number, m.current
 
 
 @native
-def is_written(m: Machine, granule: int) -> bool:
-    stored, updated = m.traces[granule, STORED, 0], m.traces[granule, UPDATED, 0]
-    return stored.time >= m.block_began or updated.time >= m.block_began
+def forget(m: Machine, history: History, granule: int, kind: int) -> None:
+    for which in range(2 * (history.kinds >> kind & 1)):
+        if trace_of(m, history, granule, kind, which).time:  # or a new page would be touched
+            trace_of(m, history, granule, kind, which).time = 0
+
+
+@subroutine
+def check_shared(m: Machine, offset: int, size: int, access: int, is_unchanged: bool) -> None:
+    """Threads may all raise one flag, by storing what is there already."""
+    history = history_at(block_at(m.block).history)
+    access = AccessKind.LOAD.value if access == AccessKind.TEST else access
+    rivals = _RIVALS[access] & ~(is_unchanged << STORED)
+    for granule in range(offset >> m.granule, (offset + size - 1 >> m.granule) + 1):
+        refuse_races(m, history, granule, rivals)
+        remember(m, history, granule, _KIND[access])
 
 
 @native
-def refuse_flights(m: Machine, granule: int) -> None:
-    flight = m.flights[granule]
-    if flight.time >= max(m.block_began, m.threads[flight.thread].landed):
-        m.threads[m.current].details[6] = granule
-        pause(m, Pause.IN_FLIGHT)
+def history_of(m: Machine, region: Region, offset: int, size: int) -> History:
+    """Granules are words, until an access is narrower. The history then starts again."""
+    sizes = offset | size
+    granule = 0 if sizes & 1 else 1 if sizes & 2 else 2
+    if not region.history or history_at(region.history).granule > granule:
+        thread_at(m.thread).details[6] = granule
+        pause(m, Pause.NEW_HISTORY)
+    return history_at(region.history)
 
 
-@native
-def check_shared(
-    m: Machine, offset: int, size: int, align: int, access: int, unchanged: bool
+@subroutine
+def check_global(
+    m: Machine, region: Region, offset: int, size: int, access: int, stored: int, is_new: bool
 ) -> None:
-    """`unchanged` is for a store of what is there already. Threads may all raise one flag."""
-    first, stop = offset >> m.granule, ((offset + size - 1) >> m.granule) + 1
-    rivals = _RIVALS[access] & ~(unchanged << STORED) if checking(m, Pause.RACE) else 0
-    written = 0
-    for granule in range(first, stop):
-        written += is_written(m, granule)
-        if rivals:
-            refuse_flights(m, granule)
-    # Wider than its alignment, it is a struct or a copy, and may well take in padding too.
-    is_junk = (
-        written == 0 if access == AccessKind.RECORD or size > align else written < stop - first
-    )
-    reads = access != AccessKind.STORE and access != AccessKind.EXCHANGE
-    if reads and is_junk and checking(m, Pause.UNWRITTEN):
-        # Mostly a barrier is missing, and the writer is just behind. Give every warp a turn.
-        for _ in range(ROUNDS + 1):
-            suspend(m, State.READY)
-        for granule in range(first, stop):
-            refuse_races(m, granule, rivals & 1 << STORED)
-        pause(m, Pause.UNWRITTEN)
+    """Blocks have no barrier, so correct kernels lean on more races here than in shared memory.
 
-    for granule in range(first, stop):
-        refuse_races(m, granule, rivals)
-        remember(m, granule, _KIND[access])
+    `stored` is the address of a store's bytes, if it has them, and the place `is_new` if nothing
+    has written it.
+    """
+    history, us = history_of(m, region, offset, size), thread_at(m.thread)
+    if access == AccessKind.STORE and us.has_fenced:  # Numba has no volatile or release store
+        access = AccessKind.EXCHANGE.value
+    us.has_fenced &= access < AccessKind.STORE
+    kind, rivals = _KIND[access], _RIVALS[access]
+
+    is_unchanged = False
+    if access == AccessKind.STORE:
+        if stored and not is_new and memcmp(region.host + offset, stored, size) == 0:
+            is_unchanged, kind, rivals = True, RESTORED, 1 << UPDATED
+        if history.values < 2:
+            value = digest_of(m, stored, size) if stored else 0
+            history.values += history.values == 0 or value != history.value
+            history.value = value
+    if history.values < 2:  # so far it is an array of flags, which may be tested at any time
+        rivals = 0 if kind == TESTED else rivals & ~(1 << TESTED)
+
+    for granule in range(offset >> history.granule, (offset + size - 1 >> history.granule) + 1):
+        refuse_races(m, history, granule, rivals)
+        if is_unchanged and distance(m, history, trace_of(m, history, granule, STORED, 0)):
+            forget(m, history, granule, STORED)  # each of its writers may read the value back
+        elif access == AccessKind.ATOMIC:
+            forget(m, history, granule, UPDATED)  # its result shows that it came after those
+        elif kind == TESTED and distance(m, history, trace_of(m, history, granule, UPDATED, 0)):
+            m.now += 1  # it has seen another thread's flag
+            us.acquired = m.now
+        remember(m, history, granule, kind)

@@ -1,9 +1,9 @@
-"""The machine's whole state, as one record that Python and native code both read."""
+"""The machine's state, as records that Python and native code both read."""
 
 import enum
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -32,7 +32,14 @@ REGIONS = 1 << 18
 
 QUANTUM = 64  # the steps that a lane takes before the next one has its turn
 ROUNDS = 16  # the turns that each lane has before the next warp's
-REQUESTS = 1 << 16  # to shared memory, that are gathered before their conflicts are counted
+TIME_SLICE = 1 << 20  # the steps that a block takes before another has its turn
+RESIDENT = 4  # the blocks that run at once, unless they wait for more
+MOST_RESIDENT = 1 << 13
+REQUESTS = 1 << 16  # that are gathered before their transactions are counted
+TALLIES = 1 << 16
+
+# Beside each byte of memory is a mark: one of these, or the number of the read that tainted it.
+DEFINED, NEVER_WRITTEN = 0, 255
 
 
 def pointer_to(region: int, offset: int) -> int:
@@ -52,54 +59,71 @@ def region_of(pointer: int) -> int:
 class AccessKind(enum.IntEnum):
     LOAD = 0
     RECORD = 1  # the load of a whole record, which may take in padding that nothing has written
-    STORE = 2
-    ATOMIC = 3
-    EXCHANGE = 4  # an atomic that makes no use of the old value
-    POLL = 5  # the volatile load that starts an atomic which is really a loop
-    SWAP = 6  # a compare-and-swap
-    OBSERVE = 7  # a load with an order
+    TEST = 2  # a load that only decides branches, or feeds an atomic minimum or maximum
+    STORE = 3
+    ATOMIC = 4
+    REDUCE = 5  # an atomic that does not return the old value
+    EXCHANGE = 6  # one that makes no use of it at all
+    POLL = 7  # the volatile load that starts an atomic which is really a loop
+    SWAP = 8  # a compare-and-swap
+    OBSERVE = 9  # a load with an order
 
 
 OPERATIONS = {
     **dict.fromkeys(AccessKind, Operation.ATOMIC),
-    AccessKind.LOAD: Operation.LOAD,
-    AccessKind.RECORD: Operation.LOAD,
+    **dict.fromkeys([AccessKind.LOAD, AccessKind.RECORD, AccessKind.TEST], Operation.LOAD),
     AccessKind.STORE: Operation.STORE,
 }
 
 
+class Use(enum.IntEnum):
+    """How a value reaches a result."""
+
+    STORE = 0
+    ADDRESS = 1
+    ATOMIC = 2
+    BRANCH = 3
+
+
 class State(enum.IntEnum):
-    """What a thread is doing."""
+    """What a thread is doing. A block is in one of the first three."""
 
     READY = 0
     FINISHED = 1
-    AT_BARRIER = 2
-    AT_SYNCWARP = 3
-    AT_SHUFFLE = 4
-    AT_VOTE = 5
-    AT_MATCH = 6
-    AT_ACTIVEMASK = 7
+    AT_GRID_BARRIER = 2
+    AT_BARRIER = 3
+    AT_SYNCWARP = 4
+    AT_SHUFFLE = 5
+    AT_VOTE = 6
+    AT_MATCH = 7
+    AT_ACTIVEMASK = 8
+    AT_MBARRIER = 9
 
 
 class Pause(enum.IntEnum):
-    """Why the machine has handed control to Python. It goes on only after the first two."""
+    """Why the machine has handed control to Python. It goes on only after those before `DONE`."""
 
     BREATH = 0  # so that Ctrl-C works
-    CALLBACK = 1
-    DONE = 2
-    SPACE = 3
-    BOUNDS = 4
-    ALIGNMENT = 5
-    UNWRITTEN = 6
-    RACE = 7
-    BARRIER = 8
-    MASK = 9
-    DEADLOCK = 10
-    STEPS = 11
-    STACK = 12
-    OVERFLOW = 13
-    IN_FLIGHT = 14
-    OVERLAP = 15
+    CALLBACK = enum.auto()
+    NEW_BLOCK = enum.auto()
+    NEW_HISTORY = enum.auto()
+    DONE = enum.auto()
+    SPACE = enum.auto()
+    BOUNDS = enum.auto()
+    ALIGNMENT = enum.auto()
+    UNWRITTEN = enum.auto()
+    TAINT = enum.auto()
+    RACE = enum.auto()
+    IN_FLIGHT = enum.auto()
+    BARRIER = enum.auto()
+    GRID_BARRIER = enum.auto()
+    MASK = enum.auto()
+    DEADLOCK = enum.auto()
+    STEPS = enum.auto()
+    STACK = enum.auto()
+    OVERFLOW = enum.auto()
+    OVERLAP = enum.auto()
+    EXCEPTION = enum.auto()
 
 
 def _record(integers: str, **others: Any) -> np.dtype:
@@ -107,27 +131,53 @@ def _record(integers: str, **others: Any) -> np.dtype:
     return np.dtype(fields + [(name, *field) for name, field in others.items()], align=True)
 
 
-# `start` is a kernel's pointer and `host` a real one. Among a thread's local regions, an empty one
-# marks each call, with the `line` of the caller.
-REGION = _record("start size host space line")
+# `start` is a kernel's pointer, and `host` a real one or an offset in a block's shared memory.
+# `marks` and `history` are addresses too, or 0. Among a thread's local regions, an empty one marks
+# each call, with the `line` of the caller. `is_array` tells those that the user has made.
+REGION = _record("start size host space line marks history is_array")
+# The times, in `published` and the like, are those of the machine's clock `now`.
 THREAD = _record(
-    "state line instance context restart stack_end"
-    " locals arena arena_top arena_end mask value published acquired groups landed"
-    " agreements",
-    commits=(np.int64, MAX_GROUPS),  # the times of its last groups. Copies before `landed` have.
+    "state line instance context restart stack_end mask value agreements"
+    " regions locals arena arena_top arena_end arena_marks"
+    " published acquired has_fenced groups landed",
     index=(np.int64, 3),
     details=(np.int64, 9),  # for Python, when the machine pauses
+    stray=(np.int64, 4),  # its latest index past an axis: the index, extent, axis and line
+    polls=(np.int64, 4),  # digests of what its latest atomics have found, and where
+    commits=(np.int64, MAX_GROUPS),  # the times of its last groups. Copies before `landed` have.
     known=(np.int64, WARP_SIZE),  # until when each lane's accesses are ordered before ours
-    regions=(REGION, LOCAL_REGIONS),
 )
-# An earlier access to shared memory.
-TRACE = np.dtype([("time", np.int64), ("thread", np.int32), ("line", np.int32)], align=True)
-# What the lanes of a warp ask of shared memory in one instruction.
-REQUEST = _record("key slot line access width pieces lanes", offsets=(np.int32, WARP_SIZE))
+# An earlier access.
+TRACE = np.dtype([("time", "i8"), ("block", "u4"), ("thread", "i2"), ("line", "u2")], align=True)
+# The latest asynchronous copy to some bytes, and one more than the offset of its mbarrier.
+FLIGHT = np.dtype([("time", "i8"), ("barrier", "u4"), ("thread", "i2"), ("line", "u2")], align=True)
+# The accesses to some memory since a time. `traces` is the address of two planes for each kind,
+# of which `kinds` has a bit for those in use. A plane has a trace for each 2**`granule` bytes.
+HISTORY = _record("traces granules granule since kinds values value")
 # What the first thread to make its `number`th claim of agreement had. Older ones go unchecked.
 AGREEMENT = _record("time number digest")
 AGREEMENTS = 4096
-TALLY = _record("requests conflicts ways")
+BLOCK = _record(
+    "number state began barrier_passed acquired votes steps steps_since"
+    " warp idle_warps is_preempted has_communicated shared marks history flights",
+    index=(np.int64, 3),
+    posted=(np.int64, MOST_THREADS),  # each thread's operand, in its latest warp collective
+    agreements=(AGREEMENT, AGREEMENTS),
+    completed=(np.int64, MOST_SHARED_BYTES // 8),  # when each mbarrier's latest phase ended
+    landed=(np.int64, MOST_SHARED_BYTES // 8),  # the same, as far as any thread has waited
+    threads=(THREAD, MOST_THREADS),
+)
+# What the lanes of a warp ask of memory in one instruction. `base` is where the region starts.
+REQUEST = _record(
+    "key slot line access region space base width pieces lanes", offsets=(np.int64, WARP_SIZE)
+)
+# The sum of the requests that are alike in the first fields, and the one with the most `waste`.
+TALLY = _record(
+    "key slot line access region space width requests transactions fewest ways waste lanes",
+    worst=(np.int64, WARP_SIZE),
+)
+# A line that has read what nothing wrote, and the latest such read.
+ORIGIN = _record("line region region_line space offset size block thread")
 
 # Numba's disk cache notices a change to a function's own file or to its signature. Every function
 # in the other files takes the machine, so this field's name makes it notice a change to any file.
@@ -135,26 +185,36 @@ _FILES = Path(hardware.__file__), *sorted(Path(__file__).parent.glob("*.py"))
 
 MACHINE = _record(
     f"version_{hashlib.sha256(b''.join(map(Path.read_bytes, _FILES))).hexdigest()[:16]}"
-    # Kernels write these two: where the running thread is, and in which calls and iterations.
-    " line instance"
-    " checks max_steps thread_count dynamic_bytes shared shared_bytes granule"
-    " current steps quantum resumes host_context paused_context scheduler_context"
-    " now block_began barrier_passed votes request_count pause",
+    # Kernels write the first two: where the running thread is, and in which calls and iterations.
+    # They read the third, which is the taint of the latest load.
+    " line instance taint"
+    # The launch. `published` is the address of a table with a row for each block.
+    " checks max_steps seed thread_count block_count dynamic_bytes shared_bytes granule"
+    " published published_rows capacity"
+    # The addresses of the running block and thread, and the thread's number.
+    " block thread current"
+    " random steps step_limit finishes quantum resumes pause"
+    " host_context paused_context scheduler_context"
+    " started resident room made preempted stalls is_yielding has_communicated is_waiting"
+    " now grid_passed has_flights request_count tally_count origin_count",
     legal=(np.int64, len(AccessKind)),  # for each access, a bit for each space that allows it
-    grid=(np.int64, 3),
-    block=(np.int64, 3),
-    block_index=(np.int64, 3),
-    posted=(np.int64, MOST_THREADS),  # each thread's operand, in its latest warp collective
-    threads=(THREAD, MOST_THREADS),
+    grid_shape=(np.int64, 3),
+    block_shape=(np.int64, 3),
+    blocks=(np.int64, MOST_RESIDENT),  # those that are resident, from the oldest, then the free
     regions=(REGION, REGIONS),
-    traces=(TRACE, (MOST_SHARED_BYTES, 4, 2)),
-    flights=(TRACE, MOST_SHARED_BYTES),  # the last asynchronous copy to each granule
-    agreements=(AGREEMENT, AGREEMENTS),
+    origins=(ORIGIN, NEVER_WRITTEN),
     requests=(REQUEST, REQUESTS),
     request_slots=(np.int32, 4 * REQUESTS),
+    tallies=(TALLY, TALLIES),
+    tally_slots=(np.int32, 2 * TALLIES),
     banks=(np.int32, (WARP_SIZE, WARP_SIZE + 1)),
-    tallies=(TALLY, (MAX_LINES, len(AccessKind))),
+    sorted=(np.int64, WARP_SIZE),
     nowhere=(np.int64, 8192),  # where unchecked accesses go when they are out of bounds
 )
 
-Machine = Any
+Machine = Annotated[Any, MACHINE]
+Block = Annotated[Any, BLOCK]
+Thread = Annotated[Any, THREAD]
+Region = Annotated[Any, REGION]
+History = Annotated[Any, HISTORY]
+Trace = Annotated[Any, TRACE]

@@ -1,6 +1,20 @@
 """Barriers, fences and warp collectives: how a thread waits, and when it may go on."""
 
-from numba_addrspace.emulator.machine.native import checking, native, pause, service, suspend
+from numba_addrspace.emulator.machine.frames import local_region
+from numba_addrspace.emulator.machine.native import (
+    block_at,
+    checking,
+    history_at,
+    native,
+    pause,
+    service,
+    subroutine,
+    suspend,
+    thread_at,
+    turn_to,
+    word_at,
+)
+from numba_addrspace.emulator.machine.races import published_at
 from numba_addrspace.emulator.machine.state import AGREEMENTS, Machine, Pause, State
 from numba_addrspace.types.hardware import WARP_SIZE
 
@@ -12,71 +26,101 @@ PREDICATE_BIT = 32  # in a result that is a word and a predicate
 @service
 def barrier(m: Machine, vote: int) -> int:
     """Wait for the block, and return how many of its threads voted."""
-    m.threads[m.current].value = vote != 0
+    thread_at(m.thread).value = vote != 0
     suspend(m, State.AT_BARRIER)
-    return m.votes
+    return block_at(m.block).votes
+
+
+@service
+def grid_barrier(m: Machine) -> None:
+    suspend(m, State.AT_GRID_BARRIER)
 
 
 @native
 def at_same_place(m: Machine, one: int, other: int) -> bool:
-    """Tell whether two threads wait on one line, which the same calls led them to."""
-    a, b = m.threads[one], m.threads[other]
+    """Tell whether two threads wait at one statement, which the same calls led them to."""
+    a, b = block_at(m.block).threads[one], block_at(m.block).threads[other]
     same = a.state == b.state and a.line == b.line and a.locals == b.locals
     for number in range(a.locals if same else 0):
-        same &= a.regions[number].line == b.regions[number].line
+        same &= local_region(m, a, number).line == local_region(m, b, number).line
     return same
 
 
-@native
-def release_block(m: Machine) -> bool:
-    """With no thread ready, open the barrier. Return False if all have finished."""
-    waiting = -1
-    for number in range(m.thread_count - 1, -1, -1):
-        if m.threads[number].state != State.FINISHED:
-            waiting = number
-    if waiting < 0:
-        return False
-
-    m.votes = 0
-    for number in range(m.thread_count):
-        if m.threads[number].state > State.AT_BARRIER:
-            m.current, m.line = number, m.threads[number].line
-            pause(m, Pause.DEADLOCK)
-    for number in range(m.thread_count):
-        if checking(m, Pause.BARRIER) and not at_same_place(m, waiting, number):
-            m.current, m.line = waiting, m.threads[waiting].line
-            m.threads[waiting].details[0] = number
-            pause(m, Pause.BARRIER)
-    for number in range(m.thread_count):
-        if m.threads[number].state == State.AT_BARRIER:
-            m.threads[number].state = State.READY.value
-            m.votes += m.threads[number].value
+@subroutine
+def open_barrier(m: Machine, state: int) -> None:
+    """Let the block's threads that are in that state go on."""
+    block = block_at(m.block)
     m.now += 1
-    m.barrier_passed = m.now
-    return True
+    block.barrier_passed = history_at(block.history).since = m.now
+    block.votes = 0
+    for number in range(m.thread_count):
+        thread = block.threads[number]
+        block.acquired = max(block.acquired, thread.acquired)
+        if thread.state == state:
+            thread.state = State.READY.value
+            block.votes += thread.value
+
+
+@subroutine
+def release_block(m: Machine) -> None:
+    """With no thread ready, open the barrier. Or else the block has the state of its threads."""
+    block, waiting, state = block_at(m.block), -1, State.FINISHED.value
+    for number in range(m.thread_count):
+        own = block.threads[number].state
+        if own > State.AT_BARRIER:
+            turn_to(m, number)
+            pause(m, Pause.DEADLOCK)
+        waiting = number if waiting < 0 and own != State.FINISHED else waiting
+        state = max(state, own)
+    for number in range(m.thread_count if waiting >= 0 and checking(m, Pause.BARRIER) else 0):
+        if not at_same_place(m, waiting, number):
+            turn_to(m, waiting)
+            block.threads[waiting].details[0] = number
+            pause(m, Pause.BARRIER)
+    if state == State.AT_BARRIER:
+        open_barrier(m, state)
+    else:
+        block.state = state
+
+
+@subroutine
+def publish(m: Machine, to_grid: bool) -> None:
+    """Publish this thread's accesses, and those of its block that are ordered before them."""
+    m.now += 1
+    block, first = block_at(m.block), m.current & -WARP_SIZE
+    for number in range(first, min(first + WARP_SIZE, m.thread_count)):
+        until = m.now if number == m.current else thread_at(m.thread).known[number - first]
+        block.threads[number].published = max(block.threads[number].published, until)
+        if to_grid and until > block.barrier_passed:
+            word = word_at(published_at(m, block.number, number))
+            word.value = max(word.value, until)
+    if to_grid:
+        word_at(published_at(m, block.number, m.thread_count)).value = block.barrier_passed
 
 
 @service
-def fence(m: Machine) -> None:
-    """Publish this thread's accesses, and those of its warp that are ordered before them."""
-    m.now += 1
-    us, first = m.threads[m.current], m.current & -WARP_SIZE
-    us.published = m.now
-    for lane in range(WARP_SIZE):
-        m.threads[first + lane].published = max(m.threads[first + lane].published, us.known[lane])
+def release(m: Machine, to_grid: int) -> None:
+    """What an access with that order does first."""
+    publish(m, to_grid != 0)
 
 
-@native
+@service
+def fence(m: Machine, to_grid: int) -> None:
+    publish(m, to_grid != 0)
+    thread_at(m.thread).has_fenced = True
+
+
+@subroutine
 def order_lanes(m: Machine, first: int, lanes: int) -> None:
     """After a syncwarp, each of `lanes` is ordered after all that any of them was."""
     m.now += 1
-    leader = -1
+    threads, leader = block_at(m.block).threads, -1
     for direction in range(2):  # gather into the leader, then hand back
         for lane in range(WARP_SIZE):
             if lanes >> lane & 1:
                 leader = first + lane if leader < 0 else leader
-                giver = m.threads[leader if direction else first + lane]
-                taker = m.threads[first + lane if direction else leader]
+                giver = threads[leader if direction else first + lane]
+                taker = threads[first + lane if direction else leader]
                 giver.known[lane] = m.now
                 taker.acquired = max(taker.acquired, giver.acquired)
                 for other in range(WARP_SIZE):
@@ -84,53 +128,53 @@ def order_lanes(m: Machine, first: int, lanes: int) -> None:
 
 
 @native
-def release(m: Machine, first: int, lanes: int) -> None:
+def let_go(m: Machine, first: int, lanes: int) -> None:
     """Let `lanes` go on, each able to see the operands of all."""
     for lane in range(WARP_SIZE):
         if lanes >> lane & 1:
-            thread = m.threads[first + lane]
+            thread = block_at(m.block).threads[first + lane]
             thread.state, thread.mask = State.READY.value, lanes
-            m.posted[first + lane] = thread.value
+            block_at(m.block).posted[first + lane] = thread.value
 
 
-@native
+@subroutine
 def release_lanes(m: Machine, first: int, stop: int, turn_is_over: bool) -> None:
     """Release each collective that all its living lanes have reached."""
-    living, ready, earliest = 0, False, -1
+    threads, living, ready, earliest = block_at(m.block).threads, 0, False, -1
     for number in range(first, stop):
-        living |= (m.threads[number].state != State.FINISHED) << number - first
+        living |= (threads[number].state != State.FINISHED) << number - first
     for number in range(first, stop):
-        thread = m.threads[number]
+        thread = threads[number]
         if State.AT_BARRIER < thread.state < State.AT_ACTIVEMASK:
             arrived = 0
             for other in range(first, stop):
-                same = m.threads[other].state == thread.state
-                arrived |= (same and m.threads[other].mask == thread.mask) << other - first
+                same = threads[other].state == thread.state
+                arrived |= (same and threads[other].mask == thread.mask) << other - first
             if arrived == thread.mask & living:
                 if thread.state == State.AT_SYNCWARP:
                     order_lanes(m, first, arrived)
-                release(m, first, arrived)
+                let_go(m, first, arrived)
         ready |= thread.state == State.READY
         asks = thread.state == State.AT_ACTIVEMASK
-        if asks and (earliest < 0 or thread.line < m.threads[earliest].line):
+        if asks and (earliest < 0 or thread.line < threads[earliest].line):
             earliest = number
 
     # The active lanes are those that get there together. As on a GPU, those that are behind go
     # first and catch up, but none waits for good on a lane that spins.
     for number in range(first, stop):
-        asks = m.threads[number].state == State.AT_ACTIVEMASK
+        asks = threads[number].state == State.AT_ACTIVEMASK
         if asks and (turn_is_over or (number == earliest and not ready)):
             active = 0
             for other in range(first, stop):
-                same = m.threads[other].instance == m.threads[number].instance
-                active |= (same and m.threads[other].state == State.AT_ACTIVEMASK) << other - first
-            release(m, first, active)
+                same = threads[other].instance == threads[number].instance
+                active |= (same and threads[other].state == State.AT_ACTIVEMASK) << other - first
+            let_go(m, first, active)
 
 
-@native
+@subroutine
 def meet(m: Machine, state: int, mask: int, operand: int) -> int:
     """Wait for the lanes in `mask`, and return those that took part."""
-    thread, own = m.threads[m.current], 1 << m.current % WARP_SIZE
+    thread, own = thread_at(m.thread), 1 << m.current % WARP_SIZE
     if not mask & own and checking(m, Pause.BARRIER):
         thread.details[0] = mask
         pause(m, Pause.MASK)
@@ -143,7 +187,7 @@ def meet(m: Machine, state: int, mask: int, operand: int) -> int:
 def lanes_with(m: Machine, lanes: int, operand: int) -> int:
     found = 0
     for lane in range(WARP_SIZE):
-        found |= (m.posted[(m.current & -WARP_SIZE) + lane] == operand) << lane
+        found |= (block_at(m.block).posted[(m.current & -WARP_SIZE) + lane] == operand) << lane
     return found & lanes
 
 
@@ -167,7 +211,7 @@ def shuffle(m: Machine, mask: int, mode: int, value: int, distance: int, clamp: 
     source = (indexed, lane - distance, lane + distance, lane ^ distance)[mode & 3]
     if source < limit if mode == SHUFFLE_UP else source > limit:
         return value
-    read = m.posted[m.current - lane + source] if lanes >> source & 1 else 0
+    read = block_at(m.block).posted[m.current - lane + source] if lanes >> source & 1 else 0
     return read | 1 << PREDICATE_BIT
 
 
@@ -194,9 +238,10 @@ def match_all(m: Machine, mask: int, value: int) -> int:
 @service
 def agree(m: Machine, digest: int) -> int:
     """Tell whether the block's other threads have had this `digest`, at the same call of this."""
-    number = m.threads[m.current].agreements
-    m.threads[m.current].agreements += 1
-    first = m.agreements[number % AGREEMENTS]
-    if first.time != m.block_began or first.number < number:
-        first.time, first.number, first.digest = m.block_began, number, digest
+    number = thread_at(m.thread).agreements
+    thread_at(m.thread).agreements += 1
+    block = block_at(m.block)
+    first = block.agreements[number % AGREEMENTS]
+    if first.time != block.began or first.number < number:
+        first.time, first.number, first.digest = block.began, number, digest
     return first.number > number or first.digest == digest

@@ -157,23 +157,19 @@ def _as_leader(builder: ir.IRBuilder) -> Iterator[_Ring]:
         yield _Ring(builder)
 
 
-# The emulator's mbarrier counts its phases. The copies land with the `cp.async` groups of the
-# thread that started them, which are committed and waited for in step with these.
-
-
 @primitive("mbarrier.init.shared.b64 [$0], 1;", "l,~{{memory}}")
 def _initialise(host: HostBuilder, barrier: ir.Value) -> None:
-    host.store(_I64(0), barrier)
+    host.service("initialise_mbarrier", barrier, 1)
 
 
 @primitive("mbarrier.expect_tx.shared.b64 [$0], $1;", "l,r,~{{memory}}")
 def _expect(host: HostBuilder, barrier: ir.Value, nbytes: ir.Value) -> None:
-    host.store(host.load(barrier), barrier)
+    host.service("expect_bytes", barrier, nbytes)
 
 
 @primitive("mbarrier.arrive.shared.b64 _, [$0];", "l,~{{memory}}")
 def _arrive(host: HostBuilder, barrier: ir.Value) -> None:
-    host.store(host.add(host.load(barrier), _I64(1)), barrier)
+    host.service("arrive", barrier)
 
 
 @primitive(
@@ -181,7 +177,8 @@ def _arrive(host: HostBuilder, barrier: ir.Value) -> None:
     "=r,l,r,~{{memory}}",
 )
 def _try_wait(host: HostBuilder, barrier: ir.Value, parity: ir.Value) -> ir.Value:
-    return host.xor(host.and_(host.trunc(host.load(barrier), _I32), _I32(1)), parity)
+    host.service("wait_for_phase", barrier, parity)  # a GPU's may time out, and is tried again
+    return _I32(1)
 
 
 @primitive(
@@ -197,4 +194,4 @@ def _copy(
     *,
     window: str,
 ) -> None:
-    host.service("copy_async", target, source, nbytes, VECTOR_BYTES)
+    host.service("copy_bulk", target, source, nbytes, barrier)

@@ -15,6 +15,7 @@ from numba import types
 
 from numba_addrspace._numba import ArrayModel, RecordModel, cgutils, register_model, seams
 from numba_addrspace._numba.pipeline import plain_proxy, with_constants
+from numba_addrspace.lowering.core.assumptions import note_subscript, subscript_of
 from numba_addrspace.types import AddressSpace, CUDAArray, CUDANestedArray, CUDARecord, space_of
 from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.array import Extents
@@ -35,10 +36,12 @@ def in_space(builder: ir.IRBuilder, memory: types.Type, pointer: ir.Value) -> ir
         return pointer
     if isinstance(pointer, ir.GEPInstr):
         base = in_space(builder, memory, pointer.pointer)
-        return builder.gep(base, pointer.indices, inbounds=pointer.inbounds)
+        copy = builder.gep(base, pointer.indices, inbounds=pointer.inbounds)
+        return note_subscript(copy, subscript_of(pointer))
     placed = pointer.type.pointee.as_pointer(space.value)
     if isinstance(pointer, ir.CastInstr) and pointer.opname == "bitcast":
-        return builder.bitcast(in_space(builder, memory, pointer.operands[0]), placed)
+        copy = builder.bitcast(in_space(builder, memory, pointer.operands[0]), placed)
+        return note_subscript(copy, subscript_of(pointer))
     return builder.addrspacecast(pointer, placed)
 
 

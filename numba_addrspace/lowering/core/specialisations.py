@@ -4,7 +4,7 @@
 without it long before a kernel is reported on or emulated. These notes never reach the IR's text.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -35,6 +35,8 @@ class Specialisation:
     is_tuned: bool
     is_ours: bool  # stock would not have compiled it so
     copies: list[tuple[Any, CopyPlan]] = field(default_factory=list)  # each with its statement
+    # Each statement that makes a static array, with the shape and the size of an item.
+    allocations: list[tuple[Any, tuple[int, ...], int]] = field(default_factory=list)
 
 
 def specialisation_of(module: ir.Module | None) -> Specialisation | None:
@@ -72,6 +74,12 @@ def note_copy(builder: ir.IRBuilder, plan: CopyPlan) -> None:
     """Record how the statement that `builder` is at makes a copy."""
     if specialisation := specialisation_of(builder.module):
         specialisation.copies.append((statement_being_lowered(builder), plan))
+
+
+def note_allocation(builder: ir.IRBuilder, shape: Sequence[int], itemsize: int) -> None:
+    """Record the array that the statement which `builder` is at makes."""
+    if specialisation := specialisation_of(builder.module):
+        specialisation.allocations.append((statement_being_lowered(builder), (*shape,), itemsize))
 
 
 def is_numbas(file: str) -> bool:

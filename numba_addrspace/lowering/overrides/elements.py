@@ -13,7 +13,7 @@ from numba import types
 from numba_addrspace._numba import cgutils, seams
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.model import in_space
-from numba_addrspace.lowering.core.specialisations import is_typed_module
+from numba_addrspace.lowering.core.specialisations import is_typed_module, note_allocation
 from numba_addrspace.lowering.core.words import write_record
 from numba_addrspace.lowering.ptx import vectors
 from numba_addrspace.types import CUDAArray
@@ -75,7 +75,9 @@ def _align_records(
     """Stock aligns an array of records to one byte, whatever their fields need."""
     if isinstance(dtype, types.Record) and is_typed_module(builder.module):
         alignment = max(alignment or 1, natural_alignment(dtype))
-    return stock(context, builder, shape, dtype, *args, alignment=alignment, **options)
+    array = stock(context, builder, shape, dtype, *args, alignment=alignment, **options)
+    note_allocation(builder, shape, context.get_abi_sizeof(context.get_data_type(dtype)))
+    return array
 
 
 @seams.ufunc_operand

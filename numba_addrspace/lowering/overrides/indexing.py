@@ -9,9 +9,17 @@ from numba import types
 
 from numba_addrspace._numba import array_lowering, cgutils, seams
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.assumptions import assume
+from numba_addrspace.lowering.core.assumptions import (
+    AxisIndex,
+    Subscript,
+    assume,
+    note_subscript,
+    subscript_of,
+)
 from numba_addrspace.lowering.core.specialisations import statement_being_lowered
 from numba_addrspace.lowering.link.index_masks import maskable, maskable_offset
+
+_IS_INDEX = "_addrspace_is_index"  # and not the start of a slice, which may be the axis's end
 
 
 def as_integers(
@@ -31,11 +39,17 @@ def item_pointer(
     array: ir.Value,
     index_type: types.Type,
     index: ir.Value,
+    width: int = 1,
 ) -> ir.Value:
-    """Return the generic address of the element at an integer, or at a tuple of them."""
+    """Return the generic address of `width` elements at an integer, or at a tuple of them."""
     indices = as_integers(context, builder, index_type, index)
     struct = context.make_array(array_type)(context, builder, array)
-    return cgutils.get_item_pointer(context, builder, array_type, struct, indices, wraparound=True)
+    pointer = cgutils.get_item_pointer(context, builder, array_type, struct, indices, True)
+    if subscript := subscript_of(pointer):
+        widened, packed = list(subscript.indices), 0 if array_type.layout == "F" else -1
+        widened[packed] = widened[packed]._replace(width=width)
+        note_subscript(pointer, Subscript(pointer, widened))
+    return pointer
 
 
 @seams.wrap_index
@@ -49,9 +63,11 @@ def _wrap_index(
 ) -> ir.Value:
     function, statement = unit.current(), statement_being_lowered(builder)
     if function.wraparound or id(statement) in function.wrapping or not index_type.signed:
-        return stock(context, builder, index_type, index, size)
-    index = context.cast(builder, index, index_type, types.intp)
-    assume(builder, "nonnegative", index)
+        index = stock(context, builder, index_type, index, size)
+    else:
+        index = context.cast(builder, index, index_type, types.intp)
+        assume(builder, "nonnegative", index)
+    setattr(index, _IS_INDEX, True)
     return index
 
 
@@ -69,16 +85,23 @@ def _address_item(
     boundscheck: bool = False,
 ) -> ir.Value:
     """Every array's index comes here. Those of atomics and cache hints are not wrapped yet."""
+    if unit.current().typed and wraparound:
+        pairs, wraparound = zip(indices, shape, strict=False), False
+        indices = [
+            array_lowering.fix_integer_index(context, builder, types.intp, *p) for p in pairs
+        ]
+    integers = [
+        AxisIndex(axis, index, extent, wraparound)
+        for axis, (index, extent) in enumerate(zip(indices, shape, strict=False))
+        if wraparound or _IS_INDEX in vars(index)
+    ]
     if unit.current().typed:
-        if wraparound:
-            pairs = zip(indices, shape, strict=False)
-            indices = [
-                array_lowering.fix_integer_index(context, builder, types.intp, *p) for p in pairs
-            ]
         packed = {"C": len(indices) - 1, "F": 0}.get(layout)
         indices = [maskable(builder, index, axis != packed) for axis, index in enumerate(indices)]
-        wraparound = False
-    return stock(context, builder, data, shape, strides, layout, indices, wraparound, boundscheck)
+    pointer = stock(
+        context, builder, data, shape, strides, layout, indices, wraparound, boundscheck
+    )
+    return note_subscript(pointer, Subscript(pointer, integers))
 
 
 @seams.get_lowering

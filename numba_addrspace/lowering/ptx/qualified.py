@@ -99,17 +99,17 @@ def _enter(host: HostBuilder, pointer: ir.Value, qualifiers: str) -> tuple[ir.Va
     """Begin an emulated access. Return its pointer, and whether it is atomic."""
     order, *rest = qualifiers.split(".")
     if order in ("release", "acq_rel"):
-        host.service("fence")
+        host.service("release", int("cta" not in rest))
     if "global" in (order, *rest) and not pointer.type.addrspace:
         placed = pointer.type.pointee.as_pointer(AddressSpace.GLOBAL.value)
         pointer = host.addrspacecast(pointer, placed)
-    return pointer, order in ("relaxed", "acquire", "release")
+    return pointer, order in ("relaxed", "acquire", "release") or "cv" in rest
 
 
 @primitive("fence.{qualifiers};", "~{{memory}}")
 def _fence(host: HostBuilder, *, qualifiers: str) -> None:
     if not qualifiers.startswith("proxy"):  # which orders no thread after another
-        host.service("fence")
+        host.service("fence", int(not qualifiers.endswith("cta")))
 
 
 @primitive("prefetch.global.L2 [$0];", "l,~{{memory}}")

@@ -15,6 +15,7 @@ from llvmlite import ir
 
 from numba_addrspace._numba import cgutils, seams
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.assumptions import note_exception
 from numba_addrspace.lowering.core.specialisations import (
     location_of,
     specialisation_of,
@@ -70,6 +71,8 @@ def _report_raise(
         builder.position_at_end(blocks[site.name])
         _post(builder, ir.VoidType(), builder.ptrtoint(site, cgutils.intp_t))
     stock(convention, builder, kind, exc_args, **place)
+    if not site:
+        note_exception(builder.block, exception)
 
 
 @seams.pass_on_exception

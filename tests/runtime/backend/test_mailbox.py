@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE, since kernels here have asserts.
 """
 
+import contextlib
 import math
 import operator
 import re
@@ -15,6 +16,7 @@ from numba import cuda, float32, int64
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.compiler.cubin import variables
+from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.lowering.ptx.raises import SITE
 from tests.algorithms.support import fetched
 from tests.runtime.test_loaded import reloaded
@@ -38,6 +40,10 @@ def roots(x):
 LINE = checked_root.py_func.__code__.co_firstlineno + 3
 MESSAGE = rf"test_mailbox\.py:{LINE}: in checked_root: ValueError: no real root"
 typed = nas.jit("void(f8[::1])")(roots)
+
+
+def as_on_a_gpu():
+    return nas.emulate(checks=False) if is_emulating() else contextlib.nullcontext()
 
 
 def run_out():
@@ -170,18 +176,32 @@ def test_a_debug_build_raises_only_as_stock_does_and_a_plain_kernel_not_at_all()
 
     with pytest.raises((ValueError, SystemError), match="tid="):
         nas.jit(call, debug=True, opt=False)[1, 1](x := np.array([-1.0]))
-    cuda.jit(call)[1, 1](x)
-    cuda.synchronize()
+    with as_on_a_gpu():
+        cuda.jit(call)[1, 1](x)
+        cuda.synchronize()
     assert x == -1
 
 
 @launches
 def test_under_install_it_is_a_warning(installed):
     x = cuda.to_device(np.array([4.0, -1]))
-    cuda.jit(roots)[1, 2](x)
-    with pytest.warns(nas.AddressSpaceWarning, match=MESSAGE):
-        cuda.synchronize()
+    with as_on_a_gpu():
+        cuda.jit(roots)[1, 2](x)
+        with pytest.warns(nas.AddressSpaceWarning, match=MESSAGE):
+            cuda.synchronize()
     assert fetched(x).tolist() == [2, -1]
+
+
+@pytest.mark.parametrize("build", ["plain", "installed", "typed", "blob"])
+def test_the_emulator_names_the_line_and_the_thread_in_any_build(build, request):
+    if build == "installed":
+        request.getfixturevalue(build)
+    kernel = {"typed": typed, "blob": reloaded(typed)}.get(build) or cuda.jit(roots)
+    message = r"(?s)no real root.*in thread \(1, 0, 0\)"
+    with nas.emulate(), pytest.raises(RuntimeError, match=message) as caught:
+        kernel[2, 2](np.array([4.0, 1, 9, -1]))
+    error = caught.value
+    assert (error.kind, error.line, error.block) == ("exception", LINE, (1, 0, 0))
 
 
 def test_the_emulator_raises_it_at_the_end_of_its_block_or_notes_it_on_another():

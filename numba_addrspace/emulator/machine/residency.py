@@ -1,0 +1,112 @@
+"""Which blocks are resident, and which of them runs next.
+
+Blocks start in the order of their indices, as a look-back needs. One that keeps to itself runs to
+its end. One that does an atomic in global memory makes way for a random other, so blocks really do
+wait for one another. If all of them wait, more become resident, up to what a GPU would hold.
+"""
+
+from numba_addrspace.emulator.machine.native import (
+    block_at,
+    checking,
+    history_at,
+    memset,
+    native,
+    pause,
+    service,
+    subroutine,
+    turn_to,
+)
+from numba_addrspace.emulator.machine.requests import tally_requests
+from numba_addrspace.emulator.machine.scheduler import UNSTARTED, draw, run_block
+from numba_addrspace.emulator.machine.state import NEVER_WRITTEN, RESIDENT, Machine, Pause, State
+from numba_addrspace.emulator.machine.synchronisation import open_barrier
+from numba_addrspace.types.hardware import WARP_SIZE
+
+_PATIENCE = 8  # the turns that each block may spend waiting, before more are let in
+
+
+@native
+def has_room(m: Machine) -> bool:
+    return m.resident < m.room and m.started < m.block_count
+
+
+@subroutine
+def admit(m: Machine) -> None:
+    """Make the grid's next block resident."""
+    if m.resident == m.made:
+        pause(m, Pause.NEW_BLOCK)
+    block, rest = block_at(m.blocks[m.resident]), m.started
+    block.number, block.state = m.started, State.READY.value
+    m.started, m.resident, m.now = m.started + 1, m.resident + 1, m.now + 1
+    for axis in range(3):
+        rest, block.index[axis] = divmod(rest, m.grid_shape[axis])
+    block.began = block.barrier_passed = history_at(block.history).since = m.now
+    block.steps = block.acquired = block.idle_warps = block.has_communicated = 0
+    block.warp = draw(m, -(-m.thread_count // WARP_SIZE)) if m.seed else 0
+    memset(block.marks, NEVER_WRITTEN, m.shared_bytes)
+    for number in range(m.thread_count):
+        thread = block.threads[number]
+        thread.state, thread.line = State.READY.value, UNSTARTED
+        thread.locals, thread.arena_top = 1, thread.arena
+        thread.groups = thread.landed = thread.agreements = 0
+        thread.acquired = thread.has_fenced = 0
+        thread.polls[:] = 0
+
+
+@native
+def retire(m: Machine, place: int) -> None:
+    free = m.blocks[place]
+    m.resident -= 1
+    for later in range(place, m.resident):
+        m.blocks[later] = m.blocks[later + 1]
+    m.blocks[m.resident] = free
+
+
+@native
+def open_grid_barrier(m: Machine) -> None:
+    if m.resident < m.block_count and checking(m, Pause.BARRIER):
+        m.block = m.blocks[0]
+        turn_to(m, 0)
+        pause(m, Pause.GRID_BARRIER)
+    for place in range(m.resident):
+        m.block = m.blocks[place]
+        open_barrier(m, State.AT_GRID_BARRIER)
+        block_at(m.block).state = State.READY.value
+    m.grid_passed = m.now
+
+
+@native
+def next_ready(m: Machine, start: int) -> int:
+    """Return the place of the first block from `start` that can run. A new one follows the last."""
+    places = m.resident + has_room(m)
+    for ahead in range(places):
+        place = (start + ahead) % places
+        if place == m.resident:
+            admit(m)
+        if block_at(m.blocks[place]).state == State.READY:
+            return place
+    open_grid_barrier(m)
+    return start % places
+
+
+@service
+def run_grid(m: Machine) -> None:
+    place = 0
+    while m.resident or has_room(m):
+        while m.seed and m.resident < RESIDENT and has_room(m):
+            admit(m)
+        if m.seed or m.is_yielding or m.has_communicated:
+            place = draw(m, m.resident + has_room(m))
+        place = next_ready(m, place)
+        m.block = m.blocks[place]
+        run_block(m)
+
+        if block_at(m.block).state == State.FINISHED:
+            retire(m, place)
+        else:
+            place += 1
+        m.stalls += m.is_waiting
+        if m.stalls > _PATIENCE * m.room:
+            m.stalls, m.room = 0, min(2 * m.room, m.capacity)
+    tally_requests(m, m.request_count)
+    pause(m, Pause.DONE)
