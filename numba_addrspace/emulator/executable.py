@@ -37,6 +37,7 @@ class Executable:
     def __init__(self, listing: Listing) -> None:
         self.name, self.entry_name, self.lines = listing.name, listing.symbol, listing.lines
         self.parameters, self.max_threads = listing.parameters, listing.max_threads
+        self.registers: int | None = None  # until a launch has needed to know
         self.is_cooperative = any(each.operation == GRID_SYNC for each in listing.stand_ins)
 
         definitions, self.callbacks = implementations.define(listing.stand_ins)

@@ -1,12 +1,13 @@
 """The launches that a GPU would refuse, and how many blocks it would hold."""
 
 import math
-from typing import Any
+from typing import cast
 
 from numba_addrspace.compiler import cubin, target
-from numba_addrspace.compiler.dispatch.launches import KernelLaunch, wrong_size
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch, Words, wrong_size
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel, check_room
 from numba_addrspace.compiler.kernels import architecture_of
+from numba_addrspace.emulator.device.attributes import MULTIPROCESSORS
 from numba_addrspace.emulator.executable import Executable
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.types import AddressSpace, EmulationError
@@ -19,14 +20,12 @@ from numba_addrspace.types.hardware import (
 )
 from numba_addrspace.types.occupancy import occupancy
 
-MULTIPROCESSORS = 132  # as in an H100
-
 
 def check_launch(launch: KernelLaunch, program: Executable) -> None:
     """Refuse what a GPU would."""
     problem = _wrong_size(launch, program) or _too_many_registers(launch, program)
     if not problem and program.is_cooperative and math.prod(launch.grid) > MULTIPROCESSORS:
-        most = most_resident(launch, program, _registers(launch.kernel))
+        most = most_resident(launch, program, _registers(launch, program))
         if (blocks := math.prod(launch.grid)) > most:
             problem = f"a cooperative grid can have at most {most} such blocks, not {blocks}"
     if problem:
@@ -56,7 +55,7 @@ def _too_many_registers(launch: KernelLaunch, program: Executable) -> str | None
     threads = math.prod(launch.block)
     if program.max_threads or (allowed := most_registers(threads)) == THREAD_REGISTERS - 1:
         return None
-    if (needed := _registers(launch.kernel)) <= allowed:
+    if (needed := _registers(launch, program)) <= allowed:
         return None
     most = max(n for n in range(1, threads) if most_registers(n) >= needed)
     return (
@@ -65,11 +64,16 @@ def _too_many_registers(launch: KernelLaunch, program: Executable) -> str | None
     )
 
 
-def _registers(kernel: Any) -> int:
+def _registers(launch: KernelLaunch, program: Executable) -> int:
     """A variant that would want more than its general code is given no more."""
-    if isinstance(kernel, Listing):
-        return 0
+    if program.registers is None:
+        program.registers = min(cubin.registers(x, program.entry_name) for x in _cubins(launch))
+    return program.registers
+
+
+def _cubins(launch: KernelLaunch) -> list[bytes]:
+    if isinstance(kernel := launch.kernel, Listing):
+        return [cast(Words, launch.args).cubin]
     with target.targeting(architecture_of(kernel)):
         builds = filter(None, [kernel, getattr(kernel, "general", None)])
-        cubins = (bytes(each.library.get_cubin().code) for each in builds)
-        return min(cubin.registers(each, kernel.entry_name) for each in cubins)
+        return [bytes(each.library.get_cubin().code) for each in builds]

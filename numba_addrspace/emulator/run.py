@@ -31,7 +31,8 @@ class Emulator:
 
     def raise_posted(self) -> None:
         """Raise what a GPU would, with the thread that it cannot name."""
-        posted, self.posted = self.posted, {}
+        # In place: another thread's launch may be about to post.
+        posted = {key: first for key in list(self.posted) if (first := self.posted.pop(key, None))}
         try:
             announce(list(posted))
         except KernelError as error:

@@ -2,11 +2,11 @@
 
 import math
 import re
-import threading
 from typing import Any
 
 import numpy as np
 
+from numba_addrspace.compiler import concurrency
 from numba_addrspace.emulator.counts import Requests
 from numba_addrspace.emulator.execution import Execution
 from numba_addrspace.emulator.listing import Line, Listing
@@ -14,20 +14,21 @@ from numba_addrspace.emulator.machine.state import OPERATIONS, AccessKind
 from numba_addrspace.lowering.core.specialisations import location_of, specialisation_of
 from numba_addrspace.types import AddressSpace
 
+_lock = concurrency.Lock()
+
 
 class Totals:
     """The sum of the launches so far. Several threads may add to it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._sums: dict[tuple[Any, ...], tuple[int, Requests]] = {}  # with the waste of the worst
 
     def requests(self) -> tuple[Requests, ...]:
-        with self._lock:
+        with _lock():
             return tuple(requests for _, requests in self._sums.values())
 
     def add(self, execution: Execution, tallies: np.ndarray) -> None:
-        with self._lock:
+        with _lock():
             for tally in tallies:
                 self._add(execution, tally)
 

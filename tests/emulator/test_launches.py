@@ -407,8 +407,6 @@ def reads_the_clock(a):
         a[0] = clock()
 
 
-
-
 @pytest.mark.parametrize(
     ("kernel", "feature"),
     [

@@ -19,6 +19,7 @@ class Words(tuple[int, ...]):
     """Arguments that are already flat: an integer for each of the compiled kernel's parameters."""
 
     names: dict[int, str]  # of the arrays, by their addresses
+    cubin: bytes  # of a kernel that has been loaded from a blob or the cache
 
 
 class KernelLaunch(NamedTuple):

@@ -3,10 +3,10 @@
 from numba_addrspace.compiler.target import ComputeCapability
 from numba_addrspace.types import hardware
 
-MEMORY_BYTES = 81079 << 20
+MULTIPROCESSORS, MEMORY_BYTES = 132, 81079 << 20
 
 _CARD = {
-    "MULTIPROCESSOR_COUNT": 132,
+    "MULTIPROCESSOR_COUNT": MULTIPROCESSORS,
     "CLOCK_RATE": 1_980_000,  # in kHz, as is the next
     "MEMORY_CLOCK_RATE": 2_619_000,
     "GLOBAL_MEMORY_BUS_WIDTH": 5120,

@@ -127,6 +127,8 @@ def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) 
         raise EmulationError(f"a variant is launched with {had}, against its facts", "launch")
     arguments, fields = launches.Words(words), iter(words)
     arguments.names = {}
+    if not isinstance(kernel, JitKernel):
+        arguments.cubin = kernel.binary.cubin
     for parameter in kernel.parameters:
         own = [next(fields) for _ in parameter.fields]
         if parameter.is_passed_by_address and is_emulated(pointer := own[parameter.data_field]):
