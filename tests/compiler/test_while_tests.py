@@ -8,12 +8,12 @@ from tests.support import launches
 
 @cuda.jit(device=True)
 def any_left(left):
-    return cuda.syncthreads_or(left > 0)
+    return cuda.syncthreads_or(int32(left > 0))
 
 
 def simple(a):
     left, t = a[cuda.threadIdx.x], cuda.threadIdx.x
-    while cuda.syncthreads_or(left > 0):
+    while cuda.syncthreads_or(int32(left > 0)):
         left -= 1
         if t % 3:
             continue
@@ -22,7 +22,7 @@ def simple(a):
 
 def compound_with_else(a):
     left, t, rounds = a[cuda.threadIdx.x], cuda.threadIdx.x, 0
-    while rounds < 50 and not cuda.syncthreads_and(left <= 0):
+    while rounds < 50 and not cuda.syncthreads_and(int32(left <= 0)):
         left, rounds = left - 1, rounds + 1
         if t % 3:
             continue
@@ -51,7 +51,7 @@ def nested_and_in_a_helper(a):
 
 @nas.jit(device=True, inline="always")
 def drain(a, t, left):
-    while cuda.syncthreads_count(left > 0):
+    while cuda.syncthreads_count(int32(left > 0)):
         left -= 1
         if t % 3:
             continue
@@ -68,14 +68,14 @@ def with_a_long_body():
     source = f"""
 def long(a):
     left, t = a[cuda.threadIdx.x], cuda.threadIdx.x
-    while cuda.syncthreads_or(left > 0):
+    while cuda.syncthreads_or(int32(left > 0)):
         left -= 1
         if t % 3:
             continue
 {padding}
         cuda.atomic.add(a, t, 100)
 """
-    exec(source, names := {"cuda": cuda, "__name__": __name__})
+    exec(source, names := {"cuda": cuda, "int32": int32, "__name__": __name__})
     return names["long"]
 
 
