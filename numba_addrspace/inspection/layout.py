@@ -121,11 +121,12 @@ class Layout:
 
 
 class Grid(NamedTuple):
-    """A plain table of a run. Each row has a place, some words, figures, and a line of source."""
+    """A plain table of a run. Each row has some words, some figures, and a line of source."""
 
     title: str
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str | int | float]]
+    words: Sequence[str]  # these two are headings
+    figures: Sequence[str]
+    rows: Sequence[Sequence[str]]
 
 
 def _occupancy(threads: int, found: Occupancy) -> str:

@@ -44,16 +44,16 @@ def of_run(advice: Sequence[Advice], grids: Sequence[Grid]) -> Element:
     """Return the view of a run's report."""
     view = _view("Memory requests of an emulated run")
     _advice(view, advice)
-    for title, headings, rows in grids:
+    for title, words, figures, rows in grids:
         table = SubElement(_add(_section(view, title), "div", kind="scroll"), "table")
-        kinds = ["" if isinstance(cell, str) else "figure" for cell in rows[0][:-1]]
+        kinds = [""] * len(words) + ["figure"] * len(figures)
         head, body = SubElement(SubElement(table, "thead"), "tr"), SubElement(table, "tbody")
-        for heading, kind in zip(headings, [*kinds, ""], strict=True):
+        for heading, kind in zip([*words, *figures, "source"], [*kinds, ""], strict=True):
             _add(head, "th", heading, kind)
         for cells in rows:
             row = _add(body, "tr", kind="request")
             for cell, kind in zip(cells, [*kinds, "source"], strict=True):
-                _add(row, "td", str(cell), kind)
+                _add(row, "td", cell, kind)
     return view
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from rich import box
-from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.measure import Measurement
 from rich.padding import Padding
 from rich.table import Table
@@ -79,13 +79,15 @@ class RunTables(_Printable):
         self, console: Console, options: ConsoleOptions
     ) -> Iterator[RenderableType]:
         yield AdviceList(self._advice)
-        for title, headings, rows in self._grids:
+        for title, words, figures, rows in self._grids:
             table = Table(box=None, pad_edge=False)
-            for heading, sample in zip(headings, rows[0], strict=True):
-                justify: JustifyMethod = "left" if isinstance(sample, str) else "right"
-                table.add_column(heading, justify=justify, no_wrap=heading != "source")
+            for heading in *words, *figures:
+                table.add_column(
+                    heading, justify="right" if heading in figures else "left", no_wrap=True
+                )
+            table.add_column("source", overflow="fold")
             for row in rows:
-                table.add_row(*(Text(printable(str(cell))) for cell in row))
+                table.add_row(*(Text(printable(cell)) for cell in row))
             yield from ("", Text(f"{title}:", "bold"), table)
 
 

@@ -26,6 +26,6 @@ def generic_accesses(code: MachineCode) -> Iterator[Finding]:
     ]
     for (fix, _), found in causes.items():
         (place, why), places = min(found), {place for place, _ in found}
-        count = counted(len(found), "generic access", "generic accesses")
+        count = counted(len(found), "instruction")
         cost = _COST * code.executions(each for each in generic if each.place in places)
-        yield finding("generic", place, cost, f"{count}{on_lines(places, place)}: {why}", fix)
+        yield finding("generic", place, cost, f"{why}: {count}{on_lines(places, place)}", fix)

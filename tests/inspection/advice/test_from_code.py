@@ -277,7 +277,7 @@ FAULTS = {
             source = tile if n else a
             a[32] = source[cuda.threadIdx.x]  # here
         """,
-        "1 generic access: `source` is generic because",
+        "`source` is generic because",
         "",
         (
             (
