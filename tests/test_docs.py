@@ -30,8 +30,9 @@ import numpy as np
 import pytest
 
 import numba_addrspace as nas
+from benchmarks import tutorial
 from numba_addrspace import algorithms, cli
-from tests.support import ROOT, python
+from tests.support import ROOT, launches, python
 from tests.tiers import covering
 
 MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -91,11 +92,9 @@ def run_python(block, page, module):
 
 
 def apply_diff(block):
-    header, *lines = block["code"].splitlines(keepends=True)
-    file = Path(header.removeprefix("--- ").strip())
-    old, new = ("".join(line[1:] or line for line in lines if line[0] != sign) for sign in "+-")
-    assert file.read_text().count(old) == 1, f"{file} must have these lines once:\n{old}"
-    file.write_text(file.read_text().replace(old, new))
+    header, _, diff = block["code"].partition("\n")
+    file = Path(header.removeprefix("--- "))
+    file.write_text(tutorial.patched(file.read_text(), diff))
 
 
 def run_shell(block, backend):
@@ -139,6 +138,15 @@ def test_the_examples_run(page, backend, tmp_path, monkeypatch):
         printed = run_python(block, page, module) if is_python else run_shell(block, backend)
         if block["output"]:
             assert is_quoted(printed, block["output"]), f"{where} prints:\n{printed}"
+
+
+@covering(most=1)
+@launches
+@pytest.mark.parametrize("stage", range(4, -1, -1))
+def test_the_benchmark_of_the_tutorial_runs_each_stage(stage):
+    kernels, plates = tutorial.stages(), np.random.default_rng(0).random((2, 32, 32), np.float32)
+    assert [title[0] for title in kernels] == list("34567")
+    tutorial.checked_launch(list(kernels.values())[stage], plates)
 
 
 def test_the_make_targets_exist():

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from numba_addrspace.emulator.counts import Requests
 from numba_addrspace.emulator.listing import Line
-from numba_addrspace.inspection.advice.findings import Finding, finding, lines
+from numba_addrspace.inspection.advice.findings import Finding, also_on, finding, lines
 from numba_addrspace.inspection.advice.patterns import (
+    ACCESS_OF,
     by_array,
     fills_a_vector,
     matters,
@@ -65,11 +66,10 @@ def bank_conflicts(every: Sequence[Requests]) -> Iterator[Finding]:
             continue
         worst, place = bad[0], place_of(bad[0])
         message = (
-            f"a warp's {worst.op} of {_name(worst.array, place)} has a {worst.ways}-way bank "
-            f"conflict, because its lanes are {pattern_of(worst).stride} bytes apart"
+            f"a warp's {ACCESS_OF[worst.op]} {_name(worst.array, place)} has a {worst.ways}-way "
+            f"bank conflict, because its lanes are {pattern_of(worst).stride} bytes apart"
         )
-        if others := set(map(place_of, bad)) - {place}:
-            message += f", and likewise on {lines(others, place.file)}"
+        message += also_on(map(place_of, bad), place)
         yield finding("bank", place, waste(bad), message, fix)
 
 
@@ -84,7 +84,7 @@ def _name(array: str | Line | None, place: Location) -> str:
         return "dynamic shared memory"
     where = lines([Location(array.file, array.line)], place.file)
     assigned = re.match(r"\s*(\w+)\s*=[^,]*\(", array.source)
-    return f"`{assigned[1]}`, from {where}," if assigned else f"the shared array from {where}"
+    return f"`{assigned[1]}` of {where}" if assigned else f"the shared array of {where}"
 
 
 def _fix(worst: Requests, every: Sequence[Requests]) -> str | None:

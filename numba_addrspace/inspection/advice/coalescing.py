@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from numba_addrspace.emulator.counts import Requests
-from numba_addrspace.inspection.advice.findings import Finding, finding, lines
+from numba_addrspace.inspection.advice.findings import Finding, also_on, finding
 from numba_addrspace.inspection.advice.patterns import (
+    ACCESS_OF,
     Pattern,
     average,
     by_array,
@@ -32,13 +33,12 @@ def uncoalesced(every: Sequence[Requests]) -> Iterator[Finding]:
         array = f"`{worst.array}`" if isinstance(worst.array, str) else "a global array"
         apart = f"{pattern.stride} bytes apart" if pattern.stride else "scattered"
         nbytes = pattern.nbytes if pattern.stride else worst.width
+        taken, fewest = (average(n, worst.requests) for n in (worst.transactions, worst.fewest))
         message = (
-            f"a warp's {worst.op} of {array} takes {average(worst.transactions, worst.requests)} "
-            f"sectors where {average(worst.fewest, worst.requests)} would do, because its lanes "
-            f"ask for {nbytes}-byte pieces that are {apart}"
+            f"a warp's {ACCESS_OF[worst.op]} {array} takes {taken} sectors where {fewest} would "
+            f"do, because its lanes ask for {nbytes}-byte pieces that are {apart}"
         )
-        if others := set(map(place_of, bad)) - {place}:
-            message += f", and likewise on {lines(others, place.file)}"
+        message += also_on(map(place_of, bad), place)
         fix = _fix(worst, pattern, array, [each for each in every if each not in bad])
         yield finding("uncoalesced", place, waste(bad), message, fix)
 

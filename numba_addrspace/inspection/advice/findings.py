@@ -80,6 +80,11 @@ def lines(places: Iterable[Location], home: str) -> str:
     return f"{'lines' if len(names) > 1 else 'line'} {listed(names)}"
 
 
+def also_on(places: Iterable[Location], place: Location) -> str:
+    """Return ` (also on line 4)`, for those that are not `place`, if there are any."""
+    return f" (also on {lines(others, place.file)})" if (others := {*places} - {place}) else ""
+
+
 def on_lines(places: Iterable[Location], place: Location) -> str:
     """Return ` on lines 3 and 4`, or nothing if that would only repeat `place`."""
     return "" if (found := set(places)) <= {place} else f" on {lines(found, place.file)}"

@@ -38,7 +38,8 @@ class Widening(NamedTuple):
     """Where a `float64` first appears."""
 
     place: Location | None
-    what: str
+    noun: str
+    text: str
     fix: str
     is_weak: bool = True  # so that `float32=True` mends it
 
@@ -58,15 +59,24 @@ def float64_arithmetic(code: MachineCode) -> Iterator[Finding]:
     for place, origins in beginnings.items():
         count = counted(len(caused[place]), "FP64 instruction")
         where = on_lines((each.place for each in caused[place] if each.place), place)
-        named = list(dict.fromkeys(origin.what for origin in origins))
-        if len(named) > _MOST_NAMED:
-            named[_MOST_NAMED:] = ["others"]
         message = (
-            f"{listed(named)} {'makes' if len(named) == 1 else 'make'} the kernel compute in "
+            f"{_named(origins)} {'makes' if len(origins) == 1 else 'make'} the kernel compute in "
             f"float64, though its arrays are narrower: {count}{where}"
         )
         cost = _COST * code.executions(caused[place])
         yield finding("float64", place, cost, message, _fix(list(origins)))
+
+
+def _named(origins: Iterable[Widening]) -> str:
+    """Return `the literals 0.5 and 2.5 and the argument dt`."""
+    by_noun: dict[str, list[str]] = defaultdict(list)
+    for origin in origins:
+        by_noun[origin.noun].append(origin.text)
+    for texts in by_noun.values():
+        texts[_MOST_NAMED:] = ["others"] * (len(texts) > _MOST_NAMED)
+    return listed(
+        f"the {noun}{'s' * (len(texts) > 1)} {listed(texts)}" for noun, texts in by_noun.items()
+    )
 
 
 def _fix(origins: list[Widening]) -> str:
@@ -204,9 +214,9 @@ def _of_parameter(site: Site, reader: Site, *, is_launched: bool) -> Widening:
     name, owner = site.statement.value.name, site.function.name
     if is_launched:
         fix = f"pass `{name}` as an np.float32, or write `float32({name})`"
-        return Widening(reader.location, f"the argument `{name}`", fix, is_weak=False)
+        return Widening(reader.location, "argument", f"`{name}`", fix, is_weak=False)
     fix = f"drop the signature of `{owner}`, or say float32 in it"
-    return Widening(site.location, f"the parameter `{name}` of `{owner}`", fix, is_weak=False)
+    return Widening(site.location, "parameter", f"`{name}` of `{owner}`", fix, is_weak=False)
 
 
 def _of_statement(site: Site) -> Iterator[Widening]:
@@ -220,27 +230,27 @@ def _of_statement(site: Site) -> Iterator[Widening]:
     if isinstance(held, types.Array) and not expression(node, "binop", "arrayexpr"):
         array = name or text
         yield Widening(
-            site.location, f"the array `{array}`", f"make `{array}` float32", is_weak=False
+            site.location, "array", f"`{array}`", f"make `{array}` float32", is_weak=False
         )
     elif isinstance(node, numba_ir.var_types):  # a variable that holds a float on another path
         for each in function.assignments[node.name] if integers else []:
-            yield _narrowed(location_of(each), quote_value(function, each), "the integer", name)
+            yield _narrowed(location_of(each), quote_value(function, each), "integer", name)
     elif isinstance(node, numba_ir.const_types):
-        yield _narrowed(site.location, text, "the literal", name)
+        yield _narrowed(site.location, text, "literal", name)
     elif not operands or expression(node, "getattr"):
         is_weak = not isinstance(function.value(statement.target), np.generic)
-        yield _narrowed(site.location, text, "the constant", name)._replace(is_weak=is_weak)
+        yield _narrowed(site.location, text, "constant", name)._replace(is_weak=is_weak)
     elif expression(node, "call") and isinstance(function.type(node.func), types.NumberClass):
         fix = f"write float32 in `{text}`, if that is precise enough"
-        yield Widening(site.location, f"the conversion `{text}`", fix, is_weak=False)
+        yield Widening(site.location, "conversion", f"`{text}`", fix, is_weak=False)
     elif integers and meets_float:
-        yield from (_narrowed(site.location, quote(function, i), "the integer") for i in integers)
+        yield from (_narrowed(site.location, quote(function, i), "integer") for i in integers)
     elif integers:
-        what = "the division of integers" if _divides(node) else "the result of"
+        noun = "true division" if _divides(node) else "result"
         narrowed = [f"`float32({quote(function, each)})`" for each in integers]
-        yield Widening(site.location, f"{what} `{text}`", f"write {listed(narrowed)}")
+        yield Widening(site.location, noun, f"`{text}`", f"write {listed(narrowed)}")
     else:
-        yield _narrowed(site.location, text, "the result of")._replace(is_weak=False)
+        yield _narrowed(site.location, text, "result")._replace(is_weak=False)
 
 
 def _divides(node: Any) -> bool:
@@ -248,5 +258,5 @@ def _divides(node: Any) -> bool:
 
 
 def _narrowed(place: Location | None, text: str, noun: str, holder: str | None = None) -> Widening:
-    what = f"{noun} `{text}`" + (f" in `{holder}`" if holder else "")
-    return Widening(place, what, f"write `float32({text})`")
+    where = f" in `{holder}`" if holder else ""
+    return Widening(place, noun, f"`{text}`{where}", f"write `float32({text})`")

@@ -22,7 +22,7 @@ from numba_addrspace.analysis.flow import Value, steps, trace
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import SET_ITEM, Variable, argument, expression, index_of
 from numba_addrspace.device import unroll
-from numba_addrspace.inspection.advice.findings import Finding, finding, lines
+from numba_addrspace.inspection.advice.findings import Finding, also_on, finding, lines
 from numba_addrspace.inspection.advice.machine_code import MachineCode
 from numba_addrspace.inspection.advice.quoting import name_of, quote_index
 from numba_addrspace.inspection.attribution import Attributed
@@ -82,8 +82,7 @@ def local_arrays(code: MachineCode) -> Iterator[Finding]:
     for allocation, found in culprits.items():
         worst = min(found, key=lambda culprit: (-culprit.why, culprit.place))
         message, fix = _explain(allocation, worst)
-        if others := {each.place for each in found if each.why >= worst.why} - {worst.place}:
-            message += f", and likewise on {lines(others, worst.place.file)}"
+        message += also_on((each.place for each in found if each.why == worst.why), worst.place)
         yield finding("local", worst.place, costs[allocation], message, fix)
 
 

@@ -9,6 +9,7 @@ from numba_addrspace.emulator.counts import Requests
 from numba_addrspace.types import Location
 from numba_addrspace.types.hardware import VECTOR_BYTES
 
+ACCESS_OF = {"load": "load from", "store": "store to", "atomic": "atomic on"}
 _REGULAR = 0.75  # of the gaps, which have to be equal
 _MANY_REQUESTS, _MUCH_WASTE = 1 / 10, 1 / 3  # of all that a kernel asks of one space
 

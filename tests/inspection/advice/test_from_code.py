@@ -34,7 +34,7 @@ FAULTS = {
             i = cuda.grid(1)
             a[i] = 0.1 * math.sqrt(a[i] + 1.3)  # here
         """,
-        "the literal `0.1` and the literal `1.3` make",
+        "the literals `0.1` and `1.3` make",
         "write `float32(0.1)` and so on, or compile with @nas.jit(float32=True)",
         (("0.1", "float32(0.1)"), ("1.3", "float32(1.3)")),
     ),
@@ -82,7 +82,7 @@ FAULTS = {
             x = i / n  # here
             a[i] *= math.exp(x)
         """,
-        "the division of integers `i / n`",
+        "the true division `i / n`",
         "`float32(i)` and `float32(n)`",
         (("i / n", "float32(i) / float32(n)"),),
     ),

@@ -57,9 +57,7 @@ def test_threads_that_run_down_columns(block, jit):
     """
     launch = ((2, 2), block), SQUARE
     advice = report_on(source, *launch, jit=jit).advice
-    check(
-        advice, "uncoalesced", source, "256 bytes apart, and likewise on line 5", "last axis of `a`"
-    )
+    check(advice, "uncoalesced", source, "256 bytes apart (also on line 5)", "last axis of `a`")
     assert report_on(source, *launch, edits=[("i, j =", "j, i =")], jit=jit).advice == ()
 
 
@@ -99,7 +97,7 @@ def kernel(a, out):
 def test_a_transpose_is_sent_through_shared_memory():
     source = "def kernel(a, out):\n    x, y = cuda.grid(2)\n    out[x, y] = a[y, x]  # here"
     advice = report_on(source, (1, (32, 32)), SQUARE, SQUARE).advice
-    check(advice, "uncoalesced", source, "store of `out`", "stage a tile in shared memory")
+    check(advice, "uncoalesced", source, "store to `out`", "stage a tile in shared memory")
 
 
 @covering
@@ -112,7 +110,7 @@ def test_a_transpose_is_sent_through_shared_memory():
 def test_the_padding_of_a_tile(side, dtype, ways, padded, ends, jit):
     launch = (1, (side, side)), SQUARE.astype(dtype), SQUARE.astype(dtype)
     report = report_on(TRANSPOSE, *launch, edits=[("SIDE", str(side))], jit=jit)
-    message = f"load of `tile`, from line 3, has a {ways}-way bank conflict"
+    message = f"load from `tile` of line 3 has a {ways}-way bank conflict"
     check(report.advice, "bank", TRANSPOSE, message, f"declare it ({side}, {padded})")
     assert ("no padding ends it" not in report.advice[0].fix) == ends
 
