@@ -12,19 +12,19 @@ from numba_addrspace.emulator.machine.state import (
     OPERATIONS,
     AccessKind,
     Pause,
+    Sink,
     State,
-    Use,
     region_of,
 )
 from numba_addrspace.emulator.memory import current_block, current_thread, machine, view_at
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.hardware import WARP_SIZE
 
-_USES = {
-    Use.STORE: "is stored in global memory",
-    Use.ADDRESS: "chooses where to write",
-    Use.ATOMIC: "goes into an atomic",
-    Use.BRANCH: "decides what the thread does",
+_SINKS = {
+    Sink.STORE: "is stored in global memory",
+    Sink.ADDRESS: "chooses where to write",
+    Sink.ATOMIC: "goes into an atomic",
+    Sink.BRANCH: "decides what the thread does",
 }
 _WAITS = {State.AT_GRID_BARRIER: "the grid's barrier", State.AT_MBARRIER: "an mbarrier"}
 
@@ -146,7 +146,7 @@ def _tainted(execution: Any, taint: int, use: int) -> EmulationError:
     error = execution.error(
         "unwritten",
         f"nothing has written what {_line(execution, line)} reads: {what}. "
-        f"The value {_USES[Use(use)]}{where}",
+        f"The value {_SINKS[Sink(use)]}{where}",
     )
     error.file, error.line, _ = execution.program.lines[line]
     return error

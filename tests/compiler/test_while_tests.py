@@ -5,6 +5,8 @@ from numba import cuda, int32
 import numba_addrspace as nas
 from tests.support import launches
 
+BARRIER = 'call i32 @"llvm.nvvm.barrier0'
+
 
 @cuda.jit(device=True)
 def any_left(left):
@@ -84,8 +86,10 @@ KERNELS = [simple, compound_with_else, nested_and_in_a_helper, inlined, with_a_l
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_test_has_one_barrier(kernel):
-    ptx = nas.compile(kernel, (int32[::1],)).ptx
-    assert ptx.count("bar.red") == (2 if kernel is nested_and_in_a_helper else 1)
+    """libNVVM may peel an iteration or unroll a loop, which splits no threads."""
+    code = nas.compile(kernel, (int32[::1],))
+    assert code.llvm.count(BARRIER) == 1
+    assert kernel is not simple or code.ptx.count("bar.red") == 1
 
 
 @launches
@@ -97,9 +101,4 @@ def test_threads_that_continue_meet_those_that_do_not(kernel):
 
 
 def test_a_plain_kernel_is_left_as_it_is():
-    assert (
-        nas.compile(simple, (int32[::1],), typed=False).llvm.count(
-            'call i32 @"llvm.nvvm.barrier0.or'
-        )
-        == 2
-    )
+    assert nas.compile(simple, (int32[::1],), typed=False).llvm.count(BARRIER) == 2

@@ -23,7 +23,7 @@ from numba_addrspace.emulator.instrumentation.printed_ir import (
     split,
     values_in,
 )
-from numba_addrspace.emulator.machine.state import Use
+from numba_addrspace.emulator.machine.state import Sink
 
 CLEAN = "0"
 # Taints go to and from a function in these variables, since no other thread runs meanwhile.
@@ -162,18 +162,18 @@ class Taints:
             loaded = self._new(_LOAD, f"i64, {field('taint')}")
             self._of[access.result] = self._any([loaded, address])
             return
-        self._use(address, Use.ADDRESS)
+        self._use(address, Sink.ADDRESS)
         if access.opcode == "store" and not access.rest.startswith(("atomic ", "volatile ")):
             is_steered = _EXIT in self._slots and self._is_return(access)
             steered = self._take(self._slots[_EXIT]) if is_steered else CLEAN
             self.stored[access] = self._any([self._taint(access.operands[0]), steered])
         else:
-            self._use(self._taint(access.rest), Use.ATOMIC)
+            self._use(self._taint(access.rest), Sink.ATOMIC)
         self._added.append(access)
 
     def _follow_branch(self, join: str | None, taint: str) -> None:
         if join is None:
-            self._use(taint, Use.BRANCH)
+            self._use(taint, Sink.BRANCH)
         else:
             earlier = self._new(_LOAD, f"i64, ptr {self._slots[join]}")
             self._do(_STORE, f"i64 {self._any([earlier, taint])}, ptr {self._slots[join]}")
@@ -258,7 +258,7 @@ class Taints:
         self._do(_STORE, f"i64 {CLEAN}, ptr {slot}")
         return taint
 
-    def _use(self, taint: str, how: Use) -> None:
+    def _use(self, taint: str, how: Sink) -> None:
         if taint != CLEAN:
             self._do("call", f"void @nas.use({MACHINE}, i64 {taint}, i64 {how})")
 

@@ -37,8 +37,8 @@ from numba_addrspace.emulator.machine.state import (
     Machine,
     Pause,
     Region,
+    Sink,
     State,
-    Use,
 )
 from numba_addrspace.types import AddressSpace
 
@@ -150,7 +150,7 @@ def locate(
             refuse_unwritten_shared(m, place, size, access == AccessKind.RECORD or size > align)
         m.taint = taint_of(m, number, region, offset, size, marks)
         if AccessKind.STORE < access < AccessKind.OBSERVE:
-            refuse_taint(m, m.taint, Use.ATOMIC)
+            refuse_taint(m, m.taint, Sink.ATOMIC)
 
     if is_shared:
         if checking(m, Pause.RACE):
@@ -158,7 +158,7 @@ def locate(
             check_shared(m, place, size, access, is_unchanged)
         note_request(m, number, region.space, region.host, offset, size, align, access)
     elif is_result:
-        refuse_taint(m, taint, Use.STORE)
+        refuse_taint(m, taint, Sink.STORE)
         if checking(m, Pause.RACE):
             check_global(m, region, offset, size, access, stored, is_new)
         note_request(m, number, region.space, region.start, offset, size, align, access)

@@ -76,7 +76,7 @@ OPERATIONS = {
 }
 
 
-class Use(enum.IntEnum):
+class Sink(enum.IntEnum):
     """How a value reaches a result."""
 
     STORE = 0
