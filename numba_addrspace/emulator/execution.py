@@ -84,7 +84,8 @@ class Execution:
         if _is_running.get():  # from a signal handler, or from what a kernel prints to
             raise EmulationError("the emulator cannot launch a kernel in the middle of another")
         with _lock(), unit.setting(_is_running, True):
-            machine["checks"], machine["max_steps"], machine["seed"] = checks, max_steps, seed
+            machine["checks"], machine["seed"] = checks, seed
+            machine["max_steps"] = min(max_steps, (1 << 62) // RESIDENT)  # they share a limit
             try:
                 self._set_up()
                 self._map_variables()

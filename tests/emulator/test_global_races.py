@@ -138,6 +138,12 @@ def a_blocks_own_part_after_its_barrier(a, out):
     out[i] = other
 
 
+@idiom([0] * 8 + [1] * (N - 8), np.ones(N))
+def all_clear_the_same_elements(a, out):
+    out[:4].view(np.complex64)[1] = 0j
+    out[:8] = 0
+
+
 @idiom([0x01010101] * (N // 4) + [0] * (N - N // 4))
 def neighbouring_bytes(a, out):
     out.view(np.uint8)[cuda.grid(1)] += 1

@@ -203,7 +203,7 @@ def test_a_signal_interrupts_a_launch():
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    with nas.emulate(max_steps=2**60):
+    with nas.emulate(max_steps=2**62 - 1):
         spin[1, 64](np.ones(1, np.int64))
         previous = signal.signal(signal.SIGALRM, interrupt)
         signal.setitimer(signal.ITIMER_REAL, 0.3)

@@ -171,6 +171,14 @@ def locate(
     return host
 
 
+@subroutine
+def store_repeated(m: Machine, pointer: int, size: int, align: int, space: int, byte: int) -> None:
+    stored = m.repeated.ctypes.data if 0 <= size <= m.repeated.nbytes else 0
+    if stored:  # so that the checks can tell whether it changes anything
+        memset(stored, byte, size)
+    memset(locate(m, pointer, size, align, space, AccessKind.STORE, stored, DEFINED), byte, size)
+
+
 @service
 def reach(m: Machine, pointer: int, size: int, align: int, space: int, access: int) -> int:
     """Return the host address at which the kernel is to do a load or an atomic."""
@@ -182,8 +190,10 @@ def store(
     m: Machine, pointer: int, size: int, align: int, space: int, value: int, taint: int
 ) -> None:
     """Store the bytes at the host address `value`, or zeros if that is null."""
-    host = locate(m, pointer, size, align, space, AccessKind.STORE, value, taint)
-    memmove(host, value, size) if value else memset(host, 0, size)
+    if value:
+        memmove(locate(m, pointer, size, align, space, AccessKind.STORE, value, taint), value, size)
+    else:
+        store_repeated(m, pointer, size, align, space, 0)
 
 
 @service
@@ -205,8 +215,7 @@ def copy(m: Machine, target: int, source: int, size: int) -> None:
 @service
 def fill(m: Machine, target: int, byte: int, size: int) -> None:
     if size:
-        host = locate(m, target, size, 1, AddressSpace.GENERIC, AccessKind.STORE, 0, DEFINED)
-        memset(host, byte, size)
+        store_repeated(m, target, size, 1, AddressSpace.GENERIC, byte)
 
 
 @service

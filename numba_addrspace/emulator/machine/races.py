@@ -166,19 +166,19 @@ def check_global(
     has written it.
     """
     history, us = history_of(m, region, offset, size), thread_at(m.thread)
-    if access == AccessKind.STORE and us.has_fenced:  # Numba has no volatile or release store
-        access = AccessKind.EXCHANGE.value
-    us.has_fenced &= access < AccessKind.STORE
-    kind, rivals = _KIND[access], _RIVALS[access]
+    is_unchanged = stored != 0 and not is_new and memcmp(region.host + offset, stored, size) == 0
+    if access >= AccessKind.STORE and us.has_fenced:
+        us.has_fenced = False
+        if is_unchanged:
+            return
+        if access == AccessKind.STORE:  # Numba has no volatile or release store, so this is one
+            access = AccessKind.EXCHANGE.value
+    kind, rivals = (RESTORED, 1 << UPDATED) if is_unchanged else (_KIND[access], _RIVALS[access])
 
-    is_unchanged = False
-    if access == AccessKind.STORE:
-        if stored and not is_new and memcmp(region.host + offset, stored, size) == 0:
-            is_unchanged, kind, rivals = True, RESTORED, 1 << UPDATED
-        if history.values < 2:
-            value = digest_of(m, stored, size) if stored else 0
-            history.values += history.values == 0 or value != history.value
-            history.value = value
+    if access == AccessKind.STORE and history.values < 2:
+        value = digest_of(m, stored, size) if stored else 0
+        history.values += history.values == 0 or value != history.value
+        history.value = value
     if history.values < 2:  # so far it is an array of flags, which may be tested at any time
         rivals = 0 if kind == TESTED else rivals & ~(1 << TESTED)
 

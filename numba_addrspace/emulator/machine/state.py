@@ -209,6 +209,7 @@ MACHINE = _record(
     tally_slots=(np.int32, 2 * TALLIES),
     banks=(np.int32, (WARP_SIZE, WARP_SIZE + 1)),
     sorted=(np.int64, WARP_SIZE),
+    repeated=(np.int64, 8192),  # the bytes of a fill
     nowhere=(np.int64, 8192),  # where unchecked accesses go when they are out of bounds
 )
 
