@@ -159,6 +159,7 @@ def layouts_of(group):
         group.store(dst[0], line)
         group.load(line, src, order="striped", cache="streaming")
         nas.copy(seen[1, rank()], line)
+        nas.fill(rows, -1)
         group.load(rows, src, order="striped")
         nas.copy(seen[2, rank()], rows)
         group.store(dst[1], rows, order="striped", cache="l2")

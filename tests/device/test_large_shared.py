@@ -52,7 +52,7 @@ def test_dynamic_memory_up_to_the_limit(most, static):
         exercise(cuda.shared.array(0, uint8, 16), out)
 
     for nbytes in [KIB_48, KIB_48 + 1, most, 2048]:
-        kernel[2, 128, 0, nbytes - static](out := np.zeros(1))
+        kernel[1, 128, 0, nbytes - static](out := np.zeros(1))
         assert out[0] == nbytes - static
     with pytest.raises(ValueError, match=f"wants {most + 1} bytes of shared .* is {most}"):
         kernel[2, 128, 0, most + 1 - static](out)

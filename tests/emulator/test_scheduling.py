@@ -184,6 +184,14 @@ def test_grid_sync(jit, blocks, threads):
     np.testing.assert_array_equal(a, np.roll(np.arange(len(a)), -4))
 
 
+def test_each_block_of_a_cooperative_grid_has_its_own_limit_on_steps():
+    a, kernel = np.arange(20), cuda.jit(rotate)[20, 1]
+    with nas.emulate(max_steps=1000):
+        kernel(a, np.zeros_like(a), 200)
+        with pytest.raises(nas.EmulationError, match="raise `max_steps`"):
+            kernel(a, np.zeros_like(a), 2000)
+
+
 def test_a_cooperative_grid_that_a_gpu_cannot_hold_is_refused():
     a = np.zeros(1)
     with nas.emulate(), pytest.raises(nas.EmulationError, match="at most 264 such blocks, not 265"):

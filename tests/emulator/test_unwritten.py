@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from numba import cuda, float32
+from numba import cuda, float32, int8
 
 import numba_addrspace as nas
 from tests.tiers import covering
@@ -147,6 +147,19 @@ def test_it_is_tracked_across_launches_and_copies():
         b[3] = 0
         accumulate[1, 4](b)
         assert b.copy_to_host().tolist() == [3, 3, 3, 1]
+
+
+def test_a_narrow_lane_does_not_taint_the_word_that_it_shares():
+    @nas.jit
+    def kernel(a, out):
+        tile = nas.shared.array(4, int8, 4)
+        nas.store(tile, 0, (a[0], a[1], a[2], a[3]))
+        out[0] = tile[0]
+
+    with nas.emulate():
+        (a := cuda.device_array(4, np.int8))[0] = 5
+        kernel[1, 1](a, out := np.zeros(1))
+    assert out[0] == 5
 
 
 def test_a_complex_number_and_a_record_are_followed_whole():

@@ -203,6 +203,8 @@ class Taints:
                 r"(?:disjoint )?i1 (.*), (.*)", instruction.rest
             ):
                 return self._unless_decided(instruction, bits[1], bits[2])
+            case "or" if self._packs(instruction):
+                return self._pick("ult", *map(self._taint, operands))
             case "insertvalue" | "insertelement":
                 whole, member = map(self._taint, operands[:2])
                 is_first = operands[0].endswith((" undef", " poison", " zeroinitializer"))
@@ -219,6 +221,11 @@ class Taints:
             own = self._new("select", f"i1 {decides}, i64 {self._taint(bit)}, i64 {both}")
             both = self._pick("ult", both, own)
         return both
+
+    def _packs(self, union: Printed) -> bool:
+        """Tell whether an `or` puts a narrow lane into a word, which is then an aggregate."""
+        shifts = filter(None, map(self._function.definitions.get, union.values))
+        return any(each.opcode == "shl" and each.operands[1].isdigit() for each in shifts)
 
     def _member(self, whole: str, path: list[str]) -> str:
         """Return what was inserted there, or else as small a part around it as can be found."""

@@ -72,7 +72,7 @@ def open_grid_barrier(m: Machine) -> None:
         m.block = m.blocks[place]
         open_barrier(m, State.AT_GRID_BARRIER)
         block_at(m.block).state = State.READY.value
-    m.grid_passed = m.now
+    m.grid_passed, m.steps = m.now, 0  # no block is stuck, so each has only its own limit
 
 
 @native

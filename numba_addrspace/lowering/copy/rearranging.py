@@ -181,7 +181,7 @@ def rearrange(
     space = space_of(dst.type) or space_of(src.type)
     memory_type = CUDAArray(types.Integer.from_bitwidth(8 * word), 1, "C", addrspace=space)
     lowest = dst.at(builder, builder.sub(base, builder.ptrtoint(dst.data, _I64)))
-    memory = array(memory_type, lowest, _I64(0))
+    memory = array(memory_type, lowest, _I64(2**63 - 1))  # only the views know where it ends
     table = array(_TABLE, cells, _I64(4), _I64(len(rows)), _I64(3))
     return _out_of_line(
         context, builder, calling(_rearrange, memory_type, _TABLE)[1], memory, table

@@ -304,7 +304,7 @@ def test_dynamic_shared_memory_is_what_is_asked_for_or_needed(in_python):
 
 @launches
 def test_a_size_that_cannot_be_is_refused_after_a_binder_too(backend):
-    kernel, x = nas.jit(axpy, launch_bounds=64), cuda.device_array(1)
+    kernel, x = nas.jit(axpy, launch_bounds=64), cuda.to_device(np.zeros(1))
     for _ in range(WARM + 1):
         kernel[1, 1](x, x, 0.0)
     wrong = {
@@ -321,7 +321,7 @@ def test_a_size_that_cannot_be_is_refused_after_a_binder_too(backend):
 
 @launches
 def test_a_callback_is_called_at_each_launch():
-    configured, x, seen = nas.jit(axpy)[1, 1], cuda.device_array(1), []
+    configured, x, seen = nas.jit(axpy)[1, 1], cuda.to_device(np.zeros(1)), []
     for _ in range(WARM + 1):
         configured(x, x, 0.0)
     configured.pre_launch_callbacks.append(lambda _, launch: seen.append(launch.args[2]))

@@ -198,7 +198,7 @@ def test_a_kernel_has_one_id_however_often_it_is_compiled(path):
     x = cuda.to_device(np.zeros(4))
     with nas.record(path):
         for launch in add[1, 1], adding(1)[1, 1], add.forall(1):
-            launch(x, x)
+            launch(cuda.device_array(4), x)
     assert len({launch.code for launch in logged(path)}) == 1
 
 
