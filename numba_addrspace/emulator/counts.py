@@ -26,3 +26,4 @@ class Requests(NamedTuple):
     worst: tuple[int | None, ...]  # each lane's byte in the array, in the most wasteful request
     shape: tuple[int, ...] | None = None  # these two are known for a static shared array
     itemsize: int | None = None
+    adjacent: int = 0  # the requests whose first lane went on from where it had just stopped

@@ -33,7 +33,7 @@ class Totals:
                 self._add(execution, tally)
 
     def _add(self, execution: Execution, tally: np.void) -> None:
-        _, _, line, access, region, space, width, *counts, ways, waste, lanes, _ = tally.item()
+        _, _, line, access, region, space, width, *counts, ways, waste, lanes = tally.item()[:-3]
         program, variable = execution.program, execution.program.variables.get(region)
         array: str | Line | None = None
         if variable and variable.line:
@@ -56,6 +56,7 @@ class Totals:
                 requests=old.requests + counts[0],
                 transactions=old.transactions + counts[1],
                 fewest=old.fewest + counts[2],
+                adjacent=old.adjacent + int(tally["adjacent"]),
                 ways=max(old.ways, ways),
                 worst=worst if waste > most else old.worst,
             ),

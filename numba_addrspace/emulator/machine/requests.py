@@ -72,8 +72,8 @@ def tally_for(m: Machine, number: int) -> int:
         tally = m.tallies[m.tally_count]
         tally.key, tally.slot, tally.line, tally.access = key, slot, request.line, request.access
         tally.region, tally.space, tally.width = request.region, request.space, request.width
-        tally.requests = tally.transactions = tally.fewest = tally.ways = 0
-        tally.waste = -1
+        tally.requests = tally.transactions = tally.fewest = tally.ways = tally.adjacent = 0
+        tally.waste = tally.end = -1
         m.tally_count += 1
         m.tally_slots[slot] = m.tally_count
     return m.tally_slots[slot] - 1
@@ -101,6 +101,11 @@ def tally_request(m: Machine, number: int) -> None:
         tally.transactions += request.pieces * transactions
         tally.fewest += request.pieces * fewest
         tally.ways = max(tally.ways, most_ways)
+        leader = 0
+        while not request.lanes >> leader & 1:
+            leader += 1
+        tally.adjacent += request.pieces - (request.offsets[leader] != tally.end)
+        tally.end = request.offsets[leader] + request.pieces * request.width
         waste = 2 * (transactions - fewest) + (request.lanes == _ALL_LANES)
         if waste > tally.waste:
             tally.waste, tally.lanes = waste, request.lanes

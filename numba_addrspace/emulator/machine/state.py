@@ -173,7 +173,8 @@ REQUEST = _record(
 )
 # The sum of the requests that are alike in the first fields, and the one with the most `waste`.
 TALLY = _record(
-    "key slot line access region space width requests transactions fewest ways waste lanes",
+    "key slot line access region space width requests transactions fewest ways waste lanes "
+    "adjacent end",
     worst=(np.int64, WARP_SIZE),
 )
 # A line that has read what nothing wrote, and the latest such read.

@@ -43,11 +43,11 @@ def fills_a_vector(requests: Requests, of_array: Sequence[Requests]) -> bool:
     stride = pattern_of(requests).stride
     if not stride or VECTOR_BYTES % stride:
         return False
-    taken = {}  # bytes, by where in the stride they start
+    taken: dict[int, float] = {}  # bytes, by where in the stride they start
     for each in of_array:
         if each.op == requests.op != "atomic" and pattern_of(each).stride == stride:
             start = next(offset for offset in each.worst if offset is not None) % stride
-            taken[start] = each.width
+            taken[start] = each.width * each.requests / max(each.requests - each.adjacent, 1)
     return sum(taken.values()) >= stride
 
 
