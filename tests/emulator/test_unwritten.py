@@ -152,7 +152,7 @@ def test_it_is_tracked_across_launches_and_copies():
 def test_a_narrow_lane_does_not_taint_the_word_that_it_shares():
     @nas.jit
     def kernel(a, out):
-        tile = nas.shared.array(4, int8, 4)
+        tile = nas.shared.array(4, int8, 8)
         nas.store(tile, 0, (a[0], a[1], a[2], a[3]))
         out[0] = tile[0]
 
