@@ -13,7 +13,7 @@ from numba_addrspace.inspection.layout import printable
 from numba_addrspace.types import Location
 
 _SASS_WORD = re.compile(
-    r"""(?:U?LD|ST)[CGLS]\w*(?<!STEP)\b|\b(?:U?LD|ST|RED|BAR|BRA|CALL|RET|EXIT|NOP|VOTEU?|MATCH)\b
+    r"""(?:U?LD|ST)[CGLS]|\b(?:U?LD|ST|RED|BAR|BRA|CALL|RET|EXIT|NOP|VOTEU?|MATCH)\b
     |ATOM[GS]?\b|RED(?:G|UX)|MEMBAR|SYNCS|CCTL|UBLK|SHFL|MUFU|PRMT|LOP3|[DFHIU](?:ADD|MUL|FMA|MAD)
     |SETP|MNMX|[DHI]G?MMA|\b[FI]2[FI]|\bU?(?:MOV|SEL|SHF|LEA)\b|B?F(?:16|32|64)""",
     re.VERBOSE,
@@ -22,7 +22,8 @@ _PTX_WORD = re.compile(
     r"""\.(?:global|shared|local|const|param|entry|func|reg|sync|volatile|v[248]|[bsu]\d+)\b
     |\b(?:ldu?|st|cp|atom|red|add|sub|mul|mad|div|rem|neg|abs|min|max|and|or|not|xor|sh[lr]|mov|cvta?
         |bar|barrier|fence|vote|match|prefetch|sqrt|rcp|sin|cos|call)\.
-    |\b(?:bra|ret|trap|exit)\b|fma|selp|setp|shfl|redux|membar|mbarrier|mma|b?f(?:16|32|64)""",
+    |\b(?:bra|ret|trap|exit)\b|fma|selp|setp|shfl|redux|membar|mbarrier|\b(?:wg)?mma\b
+    |b?f(?:16|32|64)""",
     re.VERBOSE,
 )
 _COMMENT = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\s*#.*""")

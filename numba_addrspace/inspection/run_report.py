@@ -18,7 +18,7 @@ from numba_addrspace.inspection.layout import Grid
 from numba_addrspace.types import AddressSpace
 
 Key = TypeVar("Key", bound=Hashable)
-_ALGORITHMS = f"{Path(__file__).parents[1]}/algorithms/"  # whose lines are not for users to edit
+_PACKAGE = f"{Path(__file__).parents[1]}/"  # whose lines are not for users to edit
 _RULES = {AddressSpace.GLOBAL: uncoalesced, AddressSpace.SHARED: bank_conflicts}
 
 
@@ -71,7 +71,7 @@ class RunReport:
     @functools.cached_property
     def advice(self) -> tuple[Advice, ...]:
         """The accesses that waste sectors or passes and can be mended, worst first."""
-        users = (each for each in self._counts if not each.place.file.startswith(_ALGORITHMS))
+        users = (each for each in self._counts if not each.place.file.startswith(_PACKAGE))
         kernels = _grouped(users, lambda each: each.kernel)
         return worst_first(*map(_findings, kernels.values()))
 

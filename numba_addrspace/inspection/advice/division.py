@@ -1,5 +1,6 @@
 """Division of 64-bit integers. A GPU has no instruction for it, so ptxas calls a routine."""
 
+import itertools
 import operator
 import re
 from collections import defaultdict
@@ -12,7 +13,7 @@ from numba_addrspace._numba.library import is_debug_build
 from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Site
 from numba_addrspace.compiler.diagnostics.wording import listed
-from numba_addrspace.inspection.advice.findings import Finding, finding, on_lines
+from numba_addrspace.inspection.advice.findings import Finding, at_most, finding, on_lines
 from numba_addrspace.inspection.advice.machine_code import MachineCode
 from numba_addrspace.inspection.advice.quoting import quote, quote_value
 from numba_addrspace.inspection.attribution import Attributed
@@ -30,29 +31,41 @@ class _Division(NamedTuple):
     divisor: str
     fix: str
 
+    def is_related(self, other: "_Division") -> bool:
+        is_by_same = (self.place.file, self.divisor) == (other.place.file, other.divisor)
+        return is_by_same or self.place == other.place
+
 
 def divisions(code: MachineCode) -> Iterator[Finding]:
-    """Yield one for each divisor."""
+    """Yield one for each set of divisions that share lines or divisors."""
     calls = [each for each in code.instructions if _divides(each)]
     sites = code.program.sites() if calls else ()
     written = {site: division for site in sites if (division := _division_at(site))}
-    by_divisor: dict[tuple[str, str], dict[_Division, list[Attributed]]] = defaultdict(dict)
+    found: dict[_Division, list[Attributed]] = defaultdict(list)
     for call in calls:
         # A debug build drops no division, but a function that it calls may have no lines.
         is_any = not call.place and is_debug_build(code.kernel.library)
         for each in written.values() if is_any else _behind(call, written):
-            by_divisor[each.place.file, each.divisor].setdefault(each, []).append(call)
+            found[each].append(call)
 
-    for found in by_divisor.values():
-        first, *_ = same = sorted(found, key=lambda each: each.place)
-        texts = list(dict.fromkeys(each.text for each in same))
+    for same in _related(list(found)):
+        first, texts = same[0], list(dict.fromkeys(each.text for each in same))
         message = (
-            f"{listed(texts)}{on_lines((each.place for each in same), first.place)} "
+            f"{listed(at_most(texts))}{on_lines((each.place for each in same), first.place)} "
             f"{'call' if len(texts) > 1 else 'calls'} a routine for 64-bit division, which a GPU "
             "has no instruction for"
         )
         cost = _COST * code.executions({call for each in same for call in found[each]})
         yield finding("division", first.place, cost, message, first.fix)
+
+
+def _related(every: list[_Division]) -> list[list[_Division]]:
+    """Group them so that none shares a line or a divisor with one in another group."""
+    groups: list[list[_Division]] = []
+    for each in every:
+        linked = [g for g in groups if any(each.is_related(other) for other in g)]
+        groups = [g for g in groups if g not in linked] + [[*itertools.chain(*linked), each]]
+    return [sorted(group, key=lambda each: each.place) for group in groups]
 
 
 def _divides(each: Attributed) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from numba_addrspace.types import Location
 FROM_RUNS = "uncoalesced", "bank"
 KINDS = "generic", "float64", "division", "local", "spill", "ptxas", "occupancy", *FROM_RUNS
 _MOST_OF_A_KIND = 4  # for one kernel
-_MOST_LINES = 6  # that a message names
+_MOST_NAMED = 6  # lines or expressions, in a message
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,13 +71,17 @@ def _in_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda each: (-each.cost, each.advice.file, each.advice.line))
 
 
+def at_most(names: Sequence[str]) -> list[str]:
+    """Return a few of them, and then how many more there are."""
+    more = len(names) - _MOST_NAMED + 1
+    return [*names[: _MOST_NAMED - 1], f"{more} others"] if more > 1 else list(names)
+
+
 def lines(places: Iterable[Location], home: str) -> str:
     """Return `lines 3, 4 and helpers.py:9`, for a message about the file `home`."""
     ordered = sorted(set(places), key=lambda place: (place.file != home, place))
     names = [str(n) if file == home else f"{Path(file).name}:{n}" for file, n in ordered]
-    if len(names) > _MOST_LINES:
-        names[_MOST_LINES - 1 :] = [f"{len(names) - _MOST_LINES + 1} others"]
-    return f"{'lines' if len(names) > 1 else 'line'} {listed(names)}"
+    return f"{'lines' if len(names) > 1 else 'line'} {listed(at_most(names))}"
 
 
 def also_on(places: Iterable[Location], place: Location) -> str:

@@ -16,11 +16,10 @@ from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import Variable, expression
 from numba_addrspace.compiler.diagnostics.wording import counted, listed
-from numba_addrspace.inspection.advice.findings import Finding, finding, on_lines
+from numba_addrspace.inspection.advice.findings import Finding, at_most, finding, on_lines
 from numba_addrspace.inspection.advice.machine_code import MachineCode
 from numba_addrspace.inspection.advice.quoting import name_of, quote, quote_value
 from numba_addrspace.inspection.attribution import Attributed
-from numba_addrspace.lowering.core.specialisations import location_of
 from numba_addrspace.types import Location
 from numba_addrspace.types.half_types import HALVES
 from numba_addrspace.types.structure import memory_in
@@ -30,7 +29,6 @@ _ARITHMETIC = "DADD", "DMUL", "DFMA", "DSETP", "DMNMX"
 _OPERATIONS = "binop", "inplace_binop", "unary", "arrayexpr", "call"
 _NARROW_FLOATS = *HALVES, types.float32, types.complex64
 _COST = 8  # in plain instructions. It is 2 on a data centre's GPU, and up to 64 on others
-_MOST_NAMED = 4
 _OPTION = "compile with @nas.jit(float32=True)"
 
 
@@ -72,10 +70,9 @@ def _named(origins: Iterable[Widening]) -> str:
     by_noun: dict[str, list[str]] = defaultdict(list)
     for origin in origins:
         by_noun[origin.noun].append(origin.text)
-    for texts in by_noun.values():
-        texts[_MOST_NAMED:] = ["others"] * (len(texts) > _MOST_NAMED)
     return listed(
-        f"the {noun}{'s' * (len(texts) > 1)} {listed(texts)}" for noun, texts in by_noun.items()
+        f"the {noun}{'s' * (len(texts) > 1)} {listed(at_most(texts))}"
+        for noun, texts in by_noun.items()
     )
 
 
@@ -198,7 +195,7 @@ class _BackwardWalk:
             if not self._follow(
                 function, function.operands(statement), reader if is_copy else site
             ):
-                yield from _of_statement(site)
+                yield from _of_statement(site, self._program)
 
 
 def _is_called(site: Site, callee: Procedure) -> bool:
@@ -211,52 +208,61 @@ def _is_called(site: Site, callee: Procedure) -> bool:
 
 
 def _of_parameter(site: Site, reader: Site, *, is_launched: bool) -> Widening:
-    name, owner = site.statement.value.name, site.function.name
+    function, name = site.function, site.statement.value.name
+    given = function.specialisation.descriptor.argtypes[site.statement.value.index]
+    if isinstance(given, types.Omitted):
+        return _narrowed(reader, name, "default value")
     if is_launched:
-        fix = f"pass `{name}` as an np.float32, or write `float32({name})`"
+        fix = f"pass `{name}` in single precision, as np.float32 gives"
+        if isinstance(given, types.Float):
+            fix = f"pass `{name}` as an np.float32, or write `float32({name})`"
         return Widening(reader.location, "argument", f"`{name}`", fix, is_weak=False)
-    fix = f"drop the signature of `{owner}`, or say float32 in it"
-    return Widening(site.location, "parameter", f"`{name}` of `{owner}`", fix, is_weak=False)
+    fix = f"drop the signature of `{function.name}`, or say float32 in it"
+    text = f"`{name}` of `{function.name}`"
+    return Widening(site.location, "parameter", text, fix, is_weak=False)
 
 
-def _of_statement(site: Site) -> Iterator[Widening]:
+def _of_statement(site: Site, program: Program) -> Iterator[Widening]:
     """Yield what is to blame for a wide result of operands that are not wide."""
     function, statement, node = site.function, site.statement, site.statement.value
     text, name = quote_value(function, statement), name_of(function, statement.target)
-    operands, held = function.operands(statement), function.type(statement.target)
+    call, is_copy = expression(node, "call"), isinstance(node, numba_ir.var_types)
+    operands = call.args if call else function.operands(statement)
     integers = [each for each in operands if isinstance(function.type(each), types.Integer)]
-    meets_float = any(function.type(each) in _NARROW_FLOATS for each in operands)
 
-    if isinstance(held, types.Array) and not expression(node, "binop", "arrayexpr"):
-        array = name or text
-        yield Widening(
-            site.location, "array", f"`{array}`", f"make `{array}` float32", is_weak=False
-        )
-    elif isinstance(node, numba_ir.var_types):  # a variable that holds a float on another path
+    def strong(noun: str, subject: str, fix: str) -> Widening:
+        return Widening(site.location, noun, f"`{subject}`", fix, is_weak=False)
+
+    is_array = isinstance(function.type(statement.target), types.Array)
+    if is_array and not expression(node, "binop", "arrayexpr"):
+        yield strong("array", name or text, f"make `{name or text}` float32")
+    elif is_copy:  # to a variable that holds a float on another path
         for each in function.assignments[node.name] if integers else []:
-            yield _narrowed(location_of(each), quote_value(function, each), "integer", name)
+            source = program.site_of(function, each)
+            yield _narrowed(source, quote_value(function, each), "integer", name)
     elif isinstance(node, numba_ir.const_types):
-        yield _narrowed(site.location, text, "literal", name)
-    elif not operands or expression(node, "getattr"):
+        yield _narrowed(site, text.strip("()"), "literal", name)
+    elif not isinstance(node, numba_ir.expr_types) or node.op == "getattr":
         is_weak = not isinstance(function.value(statement.target), np.generic)
-        yield _narrowed(site.location, text, "constant", name)._replace(is_weak=is_weak)
-    elif expression(node, "call") and isinstance(function.type(node.func), types.NumberClass):
-        fix = f"write float32 in `{text}`, if that is precise enough"
-        yield Widening(site.location, "conversion", f"`{text}`", fix, is_weak=False)
-    elif integers and meets_float:
-        yield from (_narrowed(site.location, quote(function, i), "integer") for i in integers)
-    elif integers:
-        noun = "true division" if _divides(node) else "result"
-        narrowed = [f"`float32({quote(function, each)})`" for each in integers]
-        yield Widening(site.location, noun, f"`{text}`", f"write {listed(narrowed)}")
+        yield _narrowed(site, text, "constant", name)._replace(is_weak=is_weak)
+    elif call and isinstance(function.type(call.func), types.NumberClass):
+        yield strong("conversion", text, f"write float32 in `{text}`, if that is precise enough")
+    elif integers and any(function.type(each) in _NARROW_FLOATS for each in operands):
+        yield from (_narrowed(site, quote(function, each), "integer") for each in integers)
+    elif integers and len(integers) == len(operands):
+        narrowed = listed(f"`float32({quote(function, each)})`" for each in integers)
+        noun = "true division" if _divides(node) else "expression"
+        yield Widening(site.location, noun, f"`{text}`", f"write {narrowed}")
     else:
-        yield _narrowed(site.location, text, "result")._replace(is_weak=False)
+        yield strong("expression", text, "use a float32 version of it, or write it out in float32")
 
 
 def _divides(node: Any) -> bool:
     return bool(expression(node, "binop", "inplace_binop")) and "truediv" in node.fn.__name__
 
 
-def _narrowed(place: Location | None, text: str, noun: str, holder: str | None = None) -> Widening:
+def _narrowed(site: Site, text: str, noun: str, holder: str | None = None) -> Widening:
+    is_complex = isinstance(site.function.type(site.statement.target), types.Complex)
+    cast = "np.complex64" if is_complex and noun != "integer" else "float32"
     where = f" in `{holder}`" if holder else ""
-    return Widening(place, noun, f"`{text}`{where}", f"write `float32({text})`")
+    return Widening(site.location, noun, f"`{text}`{where}", f"write `{cast}({text})`")

@@ -31,6 +31,7 @@ from numba_addrspace.types import AddressSpace, Location
 _FIXED_ADDRESS = re.compile(r"\[R1(?:\+-?0x\w+)?\]")
 COST = 8  # of an access, in plain instructions
 _MOST_SELECTED, _MOST_UNROLLED = 16, 128  # elements
+_DEEPEST = 10  # of the operations in an index
 _COUNTERS = enumerate, np.ndenumerate
 _IN_SHARED = "give each thread a column of a shared array, as in `{}[k, cuda.threadIdx.x]`"
 
@@ -121,7 +122,7 @@ def _why(program: Program, body: Procedure, variable: Variable, above: tuple[obj
     """Tell what an integer depends on. `above` are the variables that it goes into."""
     if body.value(variable) is not UNKNOWN:
         return _Why.CONSTANT
-    if (body, variable.name) in above or len(above) > 16:
+    if (body, variable.name) in above or len(above) > _DEEPEST:
         return _Why.DATA
 
     def of(owner: Procedure, operands: list[Variable]) -> _Why:

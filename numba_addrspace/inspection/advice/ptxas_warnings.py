@@ -9,7 +9,7 @@ from numba_addrspace.inspection.annotated import with_short_names
 
 _FIXES = {  # by words of the warning
     "register count": "give max_registers a value that this architecture allows",
-    "maxrregcount": "give either max_registers or launch_bounds, not both",
+    "maxrregcount": "give max_registers no more than 255",
     "minnctapersm": "ask launch_bounds for no more blocks than a multiprocessor can hold",
     "cannot be statically determined": "write the recursion as a loop",
 }

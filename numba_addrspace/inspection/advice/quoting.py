@@ -54,6 +54,9 @@ def quote_value(body: Body, assignment: Statement, depth: int = _DEPTH) -> str:
         return f"{left[0]} {_OPERATORS[function]} {right}" if left else _OPERATORS[function] + right
     if node.op in ("getitem", "static_getitem"):
         return f"{quote(body, node.value, depth)}[{quote_index(body, index_of(node), depth - 1)}]"
+    if function is slice:
+        bounds = (quote(body, each, depth - 1) for each in operands)
+        return ":".join("" if bound == "None" else bound for bound in bounds)
     if node.op == "call":
         arguments = ", ".join(quote(body, each, depth - 1) for each in node.args)
         return f"{quote(body, node.func, depth)}({arguments})"

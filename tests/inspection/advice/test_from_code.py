@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace.inspection import resources
@@ -126,6 +127,40 @@ FAULTS = {
         "`float32(0.3)`",
         (("0.3", "float32(0.3)"),),
     ),
+    "default": Fault(
+        "float64",
+        """
+        @cuda.jit
+        def damp(x, by=0.3):
+            return x * by  # here
+        def kernel(a, n):
+            a[n] = damp(a[0])
+        """,
+        "the default value `by`",
+        "`float32(by)`",
+        (("* by", "* float32(by)"),),
+    ),
+    "complex_literal": Fault(
+        "float64",
+        """
+        def kernel(a, n):
+            a[n] *= 0.3 + 0.1j  # here
+        """,
+        "the literal `0.3+0.1j`",
+        "`np.complex64(0.3+0.1j)`",
+        (("0.3 + 0.1j", "np.complex64(0.3 + 0.1j)"),),
+        "complex64[::1], int64",
+    ),
+    "numbas_own": Fault(
+        "float64",
+        """
+        def kernel(a, n):
+            a[0] = a[1:n].mean()  # here
+        """,
+        "the expression `a[1:n].mean()`",
+        "write it out in float32",
+        (("mean()", "sum() / float32(n - 1)"),),
+    ),
     "table": Fault(
         "float64",
         """
@@ -154,12 +189,12 @@ FAULTS = {
         def kernel(a, n):
             i = cuda.grid(1)
             row = i // n  # here
-            column = i % n
+            column = i % n % len(a)
             a[row] = a[column]
         """,
         "`i // n`",
         "`uint32(i) // uint32(n)`",
-        (("i // n", "uint32(i) // uint32(n)"), ("i % n", "uint32(i) % uint32(n)")),
+        (("i // n", "uint32(i) // uint32(n)"), ("i % n % len(a)", "uint32(i) % uint32(n)")),
     ),
     "remainder_by_a_length": Fault(
         "division",
@@ -287,11 +322,12 @@ FAULTS = {
         ),
     ),
 }
+EVERYDAY = "accumulator", "remainder_by_a_length", "index_from_data"  # for `make test`
 
 
-@covering
+@covering(most=3)
 @pytest.mark.parametrize("typed", [True, False], ids=["typed", "stock"])
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [*EVERYDAY, *(name for name in FAULTS if name not in EVERYDAY)])
 def test_a_fault_and_its_fix(name, typed):
     kind, source, message, fix, edits, signature = FAULTS[name]
     faulty, repaired = (
@@ -308,7 +344,7 @@ def test_a_fault_and_its_fix(name, typed):
     [{"cc": (7, 5)}, {"cc": (10, 0)}, {"cc": (12, 0)}, {"lto": False}, {"lineinfo": True}],
     ids=str,
 )
-@pytest.mark.parametrize("name", ["accumulator", "remainder_by_a_length", "index_from_data"])
+@pytest.mark.parametrize("name", EVERYDAY)
 def test_other_builds_with_no_source_file(name, options):
     kind, source, message, fix, _, signature = FAULTS[name]
     code = nas.compile(define(source, has_file=False), signature, **options)
@@ -325,7 +361,8 @@ def test_a_debug_build_is_not_blamed_for_its_stack(name):
 
 @covering(most=1)
 @pytest.mark.parametrize(
-    "name", [name for name, fault in FAULTS.items() if fault.kind == "float64"]
+    "name",
+    [name for name, fault in FAULTS.items() if fault.kind == "float64" and name != "numbas_own"],
 )
 def test_the_option_mends_what_it_is_proposed_for(name):
     kernel, signature = define(FAULTS[name].source), FAULTS[name].signature
@@ -420,10 +457,25 @@ def test_spills(size, faulty, message, fix, repaired):
     assert nas.compile(define(HUNGRY), SIGNATURE, cc=(9, 0), **repaired).report().advice == ()
 
 
+def test_a_signature_that_widens(dispatch):
+    source = """
+    @cuda.jit("float64(float64)", device=True)  # here
+    def grow(x):
+        return math.exp(x)
+    def kernel(a, n):
+        a[n] = grow(a[0])
+    """
+    wide, narrow = (define(source, edits) for edits in ((), [("float64", "float32")]))
+    advice = nas.compile(wide, SIGNATURE).report().advice
+    check(advice, "float64", source, "the parameter `x` of `grow`", "say float32 in it")
+    assert nas.compile(narrow, SIGNATURE).report().advice == ()
+
+
 @covering(most=1)
 @pytest.mark.parametrize(
     ("faulty", "message", "fix", "repaired"),
     [
+        ({"max_registers": 300}, "will be ignored", "no more than 255", {"max_registers": 255}),
         ({"max_registers": 8}, "register count of 8", "max_registers", {"max_registers": 32}),
         (
             {"launch_bounds": (1024, 8)},
@@ -440,6 +492,23 @@ def test_what_ptxas_warns_of(faulty, message, fix, repaired):
     )
     check(before.report().advice, "ptxas", source, message, fix)
     assert after.report().advice == ()
+
+
+@cuda.jit(device=True)
+def paths(n):
+    if n < 2:
+        return n
+    return paths(n - 1) * paths(n - 2) + 1
+
+
+def test_a_recursion_is_warned_of_but_not_blamed_for_saving_registers():
+    def kernel(a):
+        a[0] = paths(a[1])
+
+    advice = nas.compile(kernel, "int64[::1],").report().advice
+    assert [(each.kind, each.fix) for each in advice] == [
+        ("ptxas", "write the recursion as a loop")
+    ]
 
 
 def test_a_numbered_remark_of_ptxas_counts_as_a_warning(monkeypatch):
@@ -524,7 +593,7 @@ SOUND = {
 }
 
 
-@covering
+@covering(most=2)
 @pytest.mark.parametrize("typed", [True, False], ids=["typed", "stock"])
 @pytest.mark.parametrize("name", SOUND)
 def test_what_only_looks_like_a_fault(name, typed):
