@@ -47,7 +47,8 @@ def fills_a_vector(requests: Requests, of_array: Sequence[Requests]) -> bool:
     for each in of_array:
         if each.op == requests.op != "atomic" and pattern_of(each).stride == stride:
             start = next(offset for offset in each.worst if offset is not None) % stride
-            taken[start] = each.width * each.requests / max(each.requests - each.adjacent, 1)
+            in_a_row = each.requests / max(each.requests - each.adjacent, 1)
+            taken[start] = max(taken.get(start, 0), each.width * in_a_row)
     return sum(taken.values()) >= stride
 
 

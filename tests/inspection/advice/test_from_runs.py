@@ -161,6 +161,7 @@ SOUND = {
     "misaligned_bytes": "out[i] = a.view(np.uint8)[i + 1]",
     "complex_numbers": "out.view(np.complex64)[i] = a.view(np.complex64)[i]",
     "four_for_each_thread": "for k in range(4): out[4 * i + k] = a[4 * i + k]",
+    "one_of_four_again": "for k in range(4): out[i] += a[4 * i + k]\n    out[i] *= a[4 * i]",
     "pairs": "x = a[2 * i]\n    out[i] = x * a[2 * i + 1]",
     "rows_of_a_narrow_block": "out[i] = a[i // 8 * 64 + i % 8 + 1]",
     "a_halo": "for k in range(16): out[i] += a[i + k]\n    if i < 32: out[i] += a[i * 64]",
