@@ -1,7 +1,4 @@
-"""Too many registers, or too much shared memory: spills, and low occupancy.
-
-A limit on registers is proposed only after the kernel has been assembled with it.
-"""
+"""Too many registers, or too much shared memory: spills, and low occupancy."""
 
 import math
 from collections import defaultdict
@@ -27,6 +24,8 @@ from numba_addrspace.types.hardware import (
 
 _MOST_REGISTERS = THREAD_REGISTERS - 1
 _ENOUGH = 0.25  # of a multiprocessor's warps. Fast kernels often have no more
+_FEW = 0.125  # for registers, which buy more for what they cost
+_FEWER_VALUES = "keep fewer values live: shorten local arrays, or unroll less with nas.unroll"
 _BLOCKS = [WARP_SIZE << shift for shift in range(6)]
 
 
@@ -58,13 +57,13 @@ def _remedy_for_spills(code: MachineCode) -> tuple[str, str] | None:
         code.resources.registers,
         getattr(code.kernel, "general", None) or code.kernel,
     )
-    fewer = "keep fewer values live: shorten local arrays, or unroll less with nas.unroll(steps, 1)"
     if registers >= _MOST_REGISTERS - 1:
-        return f"a thread can have no more than {_MOST_REGISTERS}", fewer
+        return f"a thread can have no more than {_MOST_REGISTERS}", _FEWER_VALUES
     if max_threads_of(code.kernel):  # which overrules any other limit
-        fix = f"give launch_bounds a smaller block or fewer blocks, or {fewer}"
+        fix = f"give launch_bounds a smaller block or fewer blocks, or {_FEWER_VALUES}"
         return f"launch_bounds leaves each thread {registers}", fix
 
+    # Assembling it with no limit shows whether a limit is to blame.
     free = code.with_registers(_MOST_REGISTERS)
     if free.spill_store_bytes >= code.resources.spill_store_bytes:
         return None
@@ -74,7 +73,7 @@ def _remedy_for_spills(code: MachineCode) -> tuple[str, str] | None:
     if register_limit_of(code.kernel.library):
         return (
             f"a block of this size leaves each thread {registers}",
-            f"use a smaller block, or {fewer}",
+            f"use a smaller block, or {_FEWER_VALUES}",
         )
     fix = f"compile with max_registers={_MOST_REGISTERS}: the kernel then takes {free.registers}"
     return f"ptxas chose to stay at {registers}, for the sake of occupancy", fix
@@ -119,13 +118,9 @@ def _less_shared(code: MachineCode, threads: int) -> str:
 
 
 def _fewer_registers(code: MachineCode, threads: int) -> str | None:
-    """Whoever sets a limit has weighed this. Nor is more occupancy worth a spill."""
-    if not code.occupancy(threads).blocks:
-        return f"use a smaller block, or compile with launch_bounds={threads}"
-    if max_threads_of(code.kernel) or register_limit_of(code.kernel.library):
+    """Whoever sets a limit has weighed this, and a kernel that spills is told the same already."""
+    is_limited = max_threads_of(code.kernel) or register_limit_of(code.kernel.library)
+    if is_limited or code.resources.spill_store_bytes or code.occupancy(threads).fraction > _FEW:
         return None
     wanted = math.ceil(_ENOUGH * multiprocessor(code.cc).warps) * WARP_SIZE
-    limit = most_registers(wanted + -wanted % threads)
-    if code.with_registers(limit).spill_store_bytes:
-        return None
-    return f"compile with max_registers={limit}, at which nothing spills"
+    return f"aim for {most_registers(wanted + -wanted % threads)}, and {_FEWER_VALUES}"

@@ -313,7 +313,7 @@ FAULTS = {
             a[32] = source[cuda.threadIdx.x]  # here
         """,
         "`source` is generic because",
-        "",
+        "give each space its own variable",
         (
             (
                 "source[cuda.threadIdx.x]",
@@ -556,14 +556,13 @@ def test_occupancy_is_by_launch_bounds_or_else_by_the_best_block():
 
 
 @full
-def test_a_limit_on_registers_is_proposed_only_if_nothing_then_spills():
-    for size in range(104, 200, 8):
+def test_registers_that_leave_few_warps():
+    def advice(size, **options):
         kernel = define(HUNGRY, [("48", str(size))])
-        report = nas.compile(kernel, SIGNATURE, cc=(9, 0)).report()
-        capped = nas.compile(kernel, SIGNATURE, cc=(9, 0), max_registers=128).report()
-        is_free = report.registers > 128 and not capped.spill_store_bytes
-        fixes = [each.fix for each in report.advice if each.kind == "occupancy"]
-        assert fixes == ["compile with max_registers=128, at which nothing spills"] * is_free
+        return nas.compile(kernel, SIGNATURE, cc=(9, 0), **options).report().advice
+
+    check(advice(190), "occupancy", HUNGRY, "any size, a multiprocessor holds 8 of", "aim for 128")
+    assert advice(96) == advice(190, launch_bounds=128) == ()
 
 
 def test_the_worst_comes_first_and_the_list_stays_short():
