@@ -156,7 +156,7 @@ def test_a_launched_kernel(jit, typed):
     kernel = jit(every_space)
     with pytest.raises(ValueError, match="every_space is not compiled yet"):
         nas.report(kernel)
-    kernel[1, 32](np.zeros(32, np.float32), np.zeros(32, np.int32))
+    kernel[1, 1](np.zeros(32, np.float32), np.zeros(32, np.int32))
     (built,) = kernel.overloads.values()
     report = nas.report(kernel)
     assert (report.kernel, report.typed) == ("every_space", typed)
