@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def chosen_kinds(arguments: argparse.Namespace) -> set[str]:
     """Return those that the flag names."""
-    names = [name.strip() for each in arguments.fail_on for name in each.split(",")]
+    names = [name.strip() for each in arguments.fail_on or () for name in each.split(",")]
     for name in names:
         if name not in (*KINDS, "all"):
             raise CommandError(f"--fail-on takes {', '.join(KINDS)} or all, not {name!r}")

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib.util
-import json
 import os
 import runpy
 import sys
@@ -15,7 +14,7 @@ from numba_addrspace._numba import SIMULATOR
 from numba_addrspace.cli.failures import CommandError, fail
 from numba_addrspace.cli.startup import sitecustomize
 
-_OF_THE_EMULATOR = "typed", "checks", "skip_checks", "max_steps", "seed"
+_OF_THE_EMULATOR = "typed", "checks", "skip_checks", "max_steps", "seed", "advice", "fail_on"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +40,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--max-steps", type=int, metavar="N", help="give up on a kernel after this many steps"
     )
     emulator.add_argument("--seed", type=int, metavar="N", help="choose another schedule")
+    emulator.add_argument(
+        "--advice", action="store_true", default=None, help="say at the end why kernels are slow"
+    )
+    emulator.add_argument(
+        "--fail-on", metavar="KIND,KIND", action="append", help="exit with 1 on such advice"
+    )
     # One list, because argparse would take a `--` that follows the script for its own.
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="script ...", help="a file and its arguments"
@@ -53,10 +58,20 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         _check_options(arguments)
         program = _module(command) if arguments.is_module else _script(command)
-        if arguments.emulate:
-            _emulate(_keywords_of_emulate(arguments), install if arguments.typed else None)
-        else:
+        if not arguments.emulate:
             nas.install(**install)
+        else:
+            options = {
+                "emulate": _keywords_of_emulate(arguments),
+                "install": install if arguments.typed else None,
+                "advice": None,
+            }
+            if arguments.advice or arguments.fail_on:
+                from numba_addrspace.cli import program_advice  # which the simulator cannot import
+
+                python = ["-m", *command] if arguments.is_module else ["--", *command]
+                return program_advice.run(python, options, arguments)
+            _emulate(options)
     except CommandError as error:
         return fail(str(error))
     return program()
@@ -137,15 +152,11 @@ def _keywords_of_emulate(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in keywords.items() if value is not None}
 
 
-def _emulate(keywords: dict[str, Any], install: dict[str, bool] | None) -> Any:
-    """Emulate this process and all that it starts. Return the `Run` of this one and its threads."""
-    options = {"emulate": keywords, "install": install}
+def _emulate(options: dict[str, Any]) -> None:
+    """Emulate this process and all that it starts."""
     try:
-        run = sitecustomize.start(options)
+        sitecustomize.start(options)
     except ValueError as error:
         raise CommandError(str(error)) from None
     sitecustomize.keep_other_libraries_off_gpus()
-    paths = sitecustomize.FOLDER, os.environ.get("PYTHONPATH")
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    os.environ[sitecustomize.OPTIONS] = json.dumps(options)
-    return run
+    os.environ.update(sitecustomize.environment(options))

@@ -1,5 +1,6 @@
 """The launches of one emulation."""
 
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,6 +25,8 @@ class Emulator:
         self._options = sum(1 << Pause[check.upper()] for check in checks), max_steps, seed
         self._totals = Totals()
         self.posted: Mailbox = {}
+        # It is given each launch that finishes, with the counts of that one alone.
+        self.watcher: Callable[[KernelLaunch, tuple[Requests, ...]], None] | None = None
 
     def counts(self) -> tuple[Requests, ...]:
         """Return those of all the launches that have finished so far."""
@@ -52,3 +55,6 @@ class Emulator:
             self.raise_posted()
             raise
         self._totals.add(execution, tallies)
+        if self.watcher:
+            (own := Totals()).add(execution, tallies)
+            self.watcher(launch, own.requests())

@@ -55,7 +55,7 @@ def emulate(
 
 def emulate_process(
     *, checks: bool | Collection[str] = True, max_steps: int = MAX_STEPS, seed: int = 0
-) -> Run:
+) -> Emulator:
     """From now on, all threads' kernels run on an emulated H100, and so do those of a fork.
 
     It never starts the driver, so a program does the same on any machine. Exceptions that nothing
@@ -69,7 +69,7 @@ def emulate_process(
     os.register_at_fork(after_in_child=lambda: emulator.posted.clear())  # they are the parent's
     _print_posted_at_exit(emulator)
     multiprocessing.util.register_after_fork(emulator, _print_posted_at_exit)
-    return Run(emulator)
+    return emulator
 
 
 def _wrap_numba_cuda() -> None:

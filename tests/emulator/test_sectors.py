@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from numba import cuda
+from numba import cuda, float32
 
 import numba_addrspace as nas
 from numba_addrspace.compiler.dispatch import launches
@@ -81,6 +81,19 @@ def test_a_warp_makes_one_request_though_other_blocks_run_between_its_lanes():
             kernel[6, 64](np.zeros((8, 384), np.float32), np.zeros(1))
             counts = {each.op: each[6:8] for each in launches.current().emulator.counts()}
         assert counts == {"atomic": (96, 96), "store": (96, 4 * 96)}
+
+
+def test_an_asynchronous_copy_is_a_request_to_each_space():
+    @nas.jit
+    def kernel(a):
+        tile, t = nas.shared.array(64, float32), cuda.threadIdx.x
+        nas.load_async(tile, 2 * t, a, t)
+        nas.block.wait()
+
+    with nas.emulate() as run:
+        kernel[1, 32](np.zeros(32, np.float32))
+    assert [line.sectors for line in run.report().global_lines] == [4]
+    assert run.report().conflicts == 1
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
-OPTIONS = "NUMBA_ADDRSPACE_EMULATE"  # JSON: the keywords of `emulate`, and any for `install`
+OPTIONS = "NUMBA_ADDRSPACE_EMULATE"  # JSON: the keywords of `emulate`, `install` and `Adviser`
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 _OUT_OF_SCOPE = "{} needs a real GPU, and `numba-addrspace run --emulate` emulates only Numba's"
@@ -71,15 +71,24 @@ def _hide_gpus_from_pytorch(execute: Execute, module: ModuleType) -> None:
     vars(module).update(is_available=lambda: False, device_count=lambda: 0, _lazy_init=refuse)
 
 
-def start(options: dict[str, Any]) -> Any:
-    """Emulate this process, and return its `Run`."""
+def environment(options: dict[str, Any]) -> dict[str, str]:
+    """Return the variables with which a new interpreter emulates."""
+    paths = filter(None, [FOLDER, os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join(paths), OPTIONS: json.dumps(options)}
+
+
+def start(options: dict[str, Any]) -> None:
+    """Emulate this process."""
     import numba_addrspace as nas
     from numba_addrspace.runtime.emulation import emulate_process
 
-    run = emulate_process(**options["emulate"])
+    emulator = emulate_process(**options["emulate"])
     if options["install"] is not None:
         nas.install(**options["install"])
-    return run
+    if options["advice"] is not None:
+        from numba_addrspace.cli.program_advice import Adviser
+
+        emulator.watcher = Adviser(**options["advice"])
 
 
 def _start_with_numba_cuda(options: dict[str, Any]) -> None:

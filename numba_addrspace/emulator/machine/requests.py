@@ -144,7 +144,8 @@ def note_request(
     if m.request_count == REQUESTS:
         tally_requests(m, REQUESTS // 2)
     warp = (block_at(m.block).number * MOST_THREADS + m.current) // WARP_SIZE
-    key = m.instance + warp * MIXER
+    # A copy is one instruction with two requests, and so is a generic access to two spaces.
+    key = m.instance + (warp << 8 | space << 4 | access) * MIXER
     slot = slot_of(m, key)
     if not m.request_slots[slot]:
         request = m.requests[m.request_count]

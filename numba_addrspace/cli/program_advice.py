@@ -1,0 +1,88 @@
+"""The advice on all the kernels of an emulated program, from all its processes.
+
+Each process appends to one file as it goes, since a pool may kill its workers before they exit.
+"""
+
+import argparse
+import dataclasses
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from numba_addrspace.cli import gate
+from numba_addrspace.cli.failures import CommandError, remark
+from numba_addrspace.cli.startup import sitecustomize
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch
+from numba_addrspace.emulator import new_emulator
+from numba_addrspace.emulator.counts import Requests
+from numba_addrspace.emulator.listing import Listing
+from numba_addrspace.inspection.advice import FROM_RUNS, KINDS, Advice
+from numba_addrspace.inspection.report import report_on
+from numba_addrspace.inspection.run_report import RunReport
+from numba_addrspace.inspection.sass import disassembler
+from numba_addrspace.inspection.terminal import AdviceList
+from numba_addrspace.lowering.core.specialisations import is_numbas
+
+_OURS = f"{Path(__file__).parents[1]}/"
+
+
+class Adviser:
+    """Watches launches. It judges a kernel's first with each shape of block and scale of grid."""
+
+    def __init__(self, file: str, kinds: Collection[str]) -> None:
+        self._file, self._reads_sass = file, not {*kinds} <= {*FROM_RUNS}
+        self._seen: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
+
+    def __call__(self, launch: KernelLaunch, counts: Sequence[Requests]) -> None:
+        seen = self._seen.setdefault(kernel := launch.kernel, set())
+        if (configuration := (launch.block, math.prod(launch.grid).bit_length())) in seen:
+            return
+        lists = [RunReport(counts).advice]
+        if self._reads_sass and not seen and not isinstance(kernel, Listing):
+            lists.append(report_on(kernel).advice)
+        seen.add(configuration)
+        lines = "".join(
+            json.dumps([rank, *dataclasses.astuple(each)]) + "\n"
+            for advice in lists
+            for rank, each in enumerate(advice)
+            if not (is_numbas(each.file) or each.file.startswith(_OURS))
+        )
+        with open(self._file, "ab", buffering=0) as file:  # one write, so that none are mixed
+            file.write(lines.encode())
+
+
+def run(python: Sequence[str], options: dict[str, Any], arguments: argparse.Namespace) -> int:
+    """Emulate a program in a child, given Python's arguments. A failure of its own comes first."""
+    failing = gate.chosen_kinds(arguments)
+    kinds = {*KINDS} if arguments.advice else failing
+    try:
+        new_emulator(**options["emulate"])
+        if not kinds <= {*FROM_RUNS}:
+            disassembler()
+    except (ValueError, FileNotFoundError) as error:
+        raise CommandError(str(error)) from None
+
+    with tempfile.NamedTemporaryFile() as file:
+        options = options | {"advice": {"file": file.name, "kinds": sorted(kinds)}}
+        environment = os.environ | sitecustomize.environment(options)
+        status = subprocess.run([sys.executable, *python], env=environment, check=False).returncode
+        advice = [each for each in _gathered(file.name) if each.kind in kinds]
+    remark(str(AdviceList(advice)))
+    verdict = gate.judge("the program", advice, failing)
+    return (128 - status if status < 0 else status) or verdict
+
+
+def _gathered(file: str) -> list[Advice]:
+    """Return each kernel's worst advice, then its next, and so on. Repeats of a fix are dropped."""
+    records = sorted(map(json.loads, Path(file).read_text().splitlines()), key=lambda row: row[0])
+    firsts: dict[tuple[Any, ...], Advice] = {}
+    for _, *fields in records:
+        firsts.setdefault((*fields[:3], fields[-1]), Advice(*fields))
+    return list(firsts.values())
