@@ -224,7 +224,7 @@ wrap_argument = Seam("numba.cuda.dispatcher", "wrap_arg", "value")
 add_callback = Seam("numba.cuda.cudadrv.driver:Stream", "add_callback", "self callback")
 load_function = Seam(_LIBRARY, "get_cufunc", "self")
 
-# Finding a GPU. These are wrapped when the emulator is first used.
+# Finding a GPU, and the NRT's counters. These are wrapped when the emulator is first used.
 _DRIVER = "numba.cuda.cudadrv.driver:Driver"
 _RUNTIME = "numba.cuda.cudadrv.devices:_Runtime"
 driver_is_available = Seam(_DRIVER, "is_available", "self")
@@ -236,3 +236,7 @@ active_context = Seam(_DRIVER, "get_active_context", "self")
 get_context = Seam(_RUNTIME, "get_or_create_context", "self devnum")
 ensure_context = Seam(_RUNTIME, "ensure_context", "self")
 close_contexts = Seam(_RUNTIME, "reset", "self")
+_NRT = "numba.cuda.memory_management.nrt:_Runtime"
+allocate_nrt = Seam(_NRT, "ensure_allocated", "self")
+initialize_nrt = Seam(_NRT, "ensure_initialized", "self")
+launch_nrt = Seam(_NRT, "_single_thread_launch", "self module stream name")

@@ -13,6 +13,7 @@ import pytest
 from numba import cuda, float32, guvectorize, int32, vectorize
 from numba.cuda import random
 from numba.cuda.cudadrv import driver
+from numba.cuda.memory_management import rtsys
 
 import numba_addrspace as nas
 from numba_addrspace.compiler import target
@@ -314,3 +315,22 @@ def test_a_real_tensor_or_cupy_array_is_refused(jit, cupy, torch):
         refusal = pytest.raises((nas.EmulationError, ValueError), match=f"cannot run {library}")
         with nas.emulate(), refusal:
             jit(increment)[1, 1](array)
+
+
+@launches
+def test_the_nrts_counters(monkeypatch):
+    monkeypatch.setattr("numba.cuda.core.config.CUDA_ENABLE_NRT", True)
+    monkeypatch.setattr("numba.cuda.core.config.CUDA_NRT_STATS", True)
+
+    @cuda.jit
+    def kernel(a):
+        a[0] = a.copy()[1]
+
+    rtsys.memsys_enable_stats()
+    before = rtsys.get_allocation_stats()
+    kernel[1, 1](np.zeros(2))
+    assert np.subtract(rtsys.get_allocation_stats(), before).tolist() == [1, 1, 1, 1]
+    assert rtsys.memsys_get_stats_mi_free() == before.mi_free + 1
+    rtsys.memsys_disable_stats()
+    with pytest.raises(RuntimeError, match="NRT stats are disabled"):
+        rtsys.get_allocation_stats()

@@ -4,4 +4,4 @@ Importing this wraps numba-cuda's ways to the driver. They do as before for thre
 emulate, except that an emulated array or event stays the emulator's wherever it is used.
 """
 
-from numba_addrspace.emulator.device import discovery, driver_api
+from numba_addrspace.emulator.device import discovery, driver_api, nrt_statistics

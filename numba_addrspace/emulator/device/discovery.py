@@ -14,7 +14,7 @@ from numba_addrspace.emulator.device.context import current_device
 from numba_addrspace.types import EmulationError
 
 
-def _replaces(seam: Seam) -> Callable[[Hook], Hook]:
+def replaces(seam: Seam) -> Callable[[Hook], Hook]:
     """Have a function answer for a method while this thread emulates. It is given no `self`."""
 
     def decorate(answer: Hook) -> Hook:
@@ -27,7 +27,7 @@ def _replaces(seam: Seam) -> Callable[[Hook], Hook]:
     return decorate
 
 
-@_replaces(seams.driver_is_available)
+@replaces(seams.driver_is_available)
 def _is_available() -> bool:
     return True
 
@@ -37,30 +37,30 @@ def _no_error(stock: Callable[[], str | None]) -> str | None:
     return None if is_emulating() else stock()
 
 
-@_replaces(seams.get_device)
+@replaces(seams.get_device)
 def _device(number: int | None = 0) -> Any:
     if number is not None and int(number) not in (0, -1):
         raise IndexError(f"there is no device {number}: the emulator has one, whose number is 0")
     return current_device()
 
 
-@_replaces(seams.get_context)
+@replaces(seams.get_context)
 def _context(number: int | None) -> Any:
     return _device(number).primary_context
 
 
-@_replaces(seams.list_devices)
+@replaces(seams.list_devices)
 def _devices() -> list[Any]:
     return [ManagedDevice(current_device())]
 
 
-@_replaces(seams.active_context)
+@replaces(seams.active_context)
 def _active_context() -> Any:
     handle = current_device().primary_context.handle
     return contextlib.nullcontext(SimpleNamespace(devnum=0, context_handle=handle))
 
 
-@_replaces(seams.close_contexts)
+@replaces(seams.close_contexts)
 def _close() -> None:
     current_device().reset()
 

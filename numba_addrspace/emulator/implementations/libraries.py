@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import cuda
 
 from numba_addrspace._numba import c_helpers, cgutils
 from numba_addrspace.emulator.implementations.builder import HostBuilder, implements
@@ -86,14 +87,37 @@ def _find_strides(
     return signature(c_helpers["attempt_nocopy_reshape"])(*old, *new, itemsize, fortran)
 
 
+class HeapStatistics:
+    """The NRT's counters. They are the process's, as a GPU's are its context's."""
+
+    def __init__(self) -> None:
+        self.counts = dict.fromkeys(("alloc", "free", "mi_alloc", "mi_free"), 0)
+        self.choice: bool | None = None  # if the program has made one
+
+    @property
+    def is_enabled(self) -> bool:
+        return bool(cuda.config.CUDA_NRT_STATS) if self.choice is None else self.choice
+
+    def count(self, event: str, has_meminfo: bool) -> None:
+        self.counts[event] += self.is_enabled
+        self.counts[f"mi_{event}"] += self.is_enabled and has_meminfo
+
+
+heap_statistics = HeapStatistics()
+
 # A block of the heap serves as its own NRT_MemInfo.
 implements("NRT_MemInfo_data_fast")(lambda host, meminfo: meminfo)
 
 
-@implements("NRT_(Allocate|MemInfo_(alloc_aligned|new_varsize(_dtor)?))")
-def _new_block(host: HostBuilder, size: ir.Value, *_: ir.Value) -> ir.Value:
+@implements("NRT_(Allocate|(?P<meminfo>MemInfo)_(alloc_aligned|new_varsize(_dtor)?))")
+def _new_block(host: HostBuilder, size: ir.Value, *_: ir.Value, meminfo: str | None) -> ir.Value:
     """Any block is aligned enough, and numba-cuda never calls the destructor of a list's items."""
-    return host.python(_allocate, size)
+
+    def allocate(execution: Any, size: int) -> int:
+        heap_statistics.count("alloc", bool(meminfo))
+        return _allocate(execution, size)
+
+    return host.python(allocate, size)
 
 
 def _allocate(execution: Any, size: int) -> int:
@@ -115,6 +139,7 @@ def _count_reference(host: HostBuilder, meminfo: ir.Value, *, change: str) -> No
             references.pop()
         elif references:
             execution.free_heap_bytes += execution.heap.pop(pointer)[0].bytes.size
+            heap_statistics.count("free", change == "decref")
 
     with host.if_then(cgutils.is_not_null(host, meminfo)):
         host.python(count, meminfo)
