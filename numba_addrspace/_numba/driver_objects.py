@@ -1,6 +1,7 @@
 """numba-cuda's wrapper of the driver, and its pointers, as the emulator takes their place."""
 
 import ctypes
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,32 +19,25 @@ class HostVisiblePointer(driver.MemoryPointer, HostBuffer):
         self._buflen_ = size
 
 
-class _Diverted:
-    """A function of `Driver`, which finds each at its first use and then sets it on itself."""
-
-    def __init__(self, name: str, is_ours: Callable[..., bool], ours: Callable[..., Any]) -> None:
-        self._name, self._is_ours, self._ours = name, is_ours, ours
-        self._stock: Callable[..., Any] | None = None
-
-    def __get__(self, instance: Any, owner: type) -> "_Diverted":
-        return self
-
-    def __set__(self, instance: Any, function: Callable[..., Any]) -> None:
-        self._stock = function
-
-    def __call__(self, *args: Any) -> Any:
-        if self._is_ours(*args):
-            return self._ours(*args)
-        return (self._stock or driver.driver.__getattr__(self._name))(*args)
+@functools.cache
+def _stock(name: str) -> Callable[..., Any]:
+    """`Driver` sets each function on itself as it finds it, so a twin of it does the finding."""
+    driver.driver.ensure_initialized()
+    twin = object.__new__(driver.Driver)
+    vars(twin).update(vars(driver.driver))
+    return twin.__getattr__(name)
 
 
 def divert(names: str, is_ours: Callable[..., bool]) -> Callable[[Hook], Hook]:
     """Have a function take numba-cuda's calls to these of the driver, if `is_ours(*arguments)`."""
 
     def decorate(ours: Hook) -> Hook:
+        def call(name: str, *args: Any) -> Any:
+            return ours(*args) if is_ours(*args) else _stock(name)(*args)
+
         for name in names.split():
             find(f"cuda.bindings.driver:{name}")
-            setattr(driver.Driver, name, _Diverted(name, is_ours, ours))
+            setattr(driver.driver, name, functools.partial(call, name))
         return ours
 
     return decorate

@@ -50,7 +50,7 @@ class ArrayArgument:
                     f"the emulator cannot reach the GPU memory of this {type(value).__name__}: "
                     + remedy_for_gpu_array(value)
                 )
-            array = value if hasattr(value, "gpu_data") else cuda.as_cuda_array(value, sync=False)
+            array = value if hasattr(value, "gpu_data") else cuda.as_cuda_array(value)
             return view_of(array)
 
         copy = _StagedArray(np.asarray(value), self._copies_back)

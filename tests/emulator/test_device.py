@@ -16,6 +16,7 @@ from numba.cuda.cudadrv import driver
 from numba.cuda.memory_management import rtsys
 
 import numba_addrspace as nas
+from numba_addrspace._numba import driver_objects
 from numba_addrspace.compiler import target
 from numba_addrspace.emulator.device.attributes import device_attributes
 from tests.support import launches
@@ -334,3 +335,19 @@ def test_the_nrts_counters(monkeypatch):
     rtsys.memsys_disable_stats()
     with pytest.raises(RuntimeError, match="NRT stats are disabled"):
         rtsys.get_allocation_stats()
+
+
+def test_other_calls_reach_the_driver_each_time(monkeypatch):
+    calls = []
+    with nas.emulate():
+        a = cuda.to_device(np.ones(1))
+    monkeypatch.setattr(driver.driver, "ensure_initialized", lambda: None)
+    monkeypatch.setattr(driver.driver, "initialization_error", None)
+    monkeypatch.setattr(driver, "_logger", MagicMock(), raising=False)
+    monkeypatch.setattr(driver.binding, "cuMemsetD8", lambda *args: calls.append(args) or (0,))
+    monkeypatch.setattr(driver_objects, "_stock", driver_objects._stock.__wrapped__)
+    for pointer in 1 << 40, a.device_ctypes_pointer.value, 1 << 40:
+        driver.driver.cuMemsetD8(pointer, 0, 8)
+    assert calls == [(1 << 40, 0, 8)] * 2
+    with nas.emulate():
+        assert a[0] == 0
