@@ -4,13 +4,14 @@ CUDA ?= cu13
 VENV ?= .venv
 CONSTRAINTS ?=
 EXTRAS ?= dev
+WORKERS ?= auto
 
 BIN := $(VENV)/bin
 READY := $(VENV)/ready-$(CUDA)
 # Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-rows bench-shipping upstream
+.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-rows bench-shipping upstream upstream-emulated
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -32,6 +33,9 @@ bench-compiling: $(READY)
 
 bench-emulator: $(READY)
 	$(BIN)/python -m benchmarks.emulator
+
+upstream-emulated: $(READY)
+	$(BIN)/python -m tests.upstream --emulate -n $(WORKERS)
 
 # These seven need a GPU.
 bench: $(READY)

@@ -1,12 +1,11 @@
 """Run numba-cuda's own tests as stock and under install(), and compare the two.
 
-Other arguments go to pytest, as in `python -m tests.upstream -k atomics`.
+With --emulate, run those of its cudapy folder on the emulator, and compare with emulated.toml.
+Other arguments go to pytest, as in `python -m tests.upstream -k atomics -n 4`.
 """
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tomllib
 from collections import Counter
@@ -14,54 +13,44 @@ from pathlib import Path
 
 from numba import cuda
 
-from tests.upstream.verdict import complaints
-
-HERE = Path(__file__).parent
-ROOT = HERE.parent.parent
+from tests.upstream.running import HERE, ROOT, run
+from tests.upstream.verdict import EmulatedRun, complaints, known_failures
 
 
-def run(mode, directory, pytest_arguments):
-    """Return the outcome of each test, and the fallbacks to stock."""
-    outcomes, fallbacks = directory / f"{mode}.json", directory / f"{mode}-fallbacks.txt"
-    outcomes.unlink(missing_ok=True)
-    fallbacks.write_text("")
-    paths = [HERE / "site", ROOT, *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(map(str, paths)),
-        "UPSTREAM_MODE": mode,
-        "UPSTREAM_OUTCOMES": str(outcomes),
-        "UPSTREAM_FALLBACKS": str(fallbacks),
-    }
-    command = [
-        *(sys.executable, "-m", "pytest", "-q", "--tb=short", "-c", os.devnull),
-        *("-p", "upstream_plugin", "-p", "no:cacheprovider"),
-        *("-o", "consider_namespace_packages=true", "--pyargs", "numba.cuda.tests"),
-        *("--ignore-glob", "*/benchmarks/*", "-n", "auto", "--dist", "loadscope"),
-        *pytest_arguments,
-    ]
-    with open(directory / f"{mode}.log", "w") as log:
-        status = subprocess.call(command, env=environment, cwd=directory, stdout=log, stderr=log)
-    if status not in (0, 1):
-        sys.exit(f"pytest stopped with status {status}; see {log.name}")
+def on_a_gpu(directory, pytest_arguments):
+    if not cuda.is_available():
+        sys.exit("numba-cuda's tests need an NVIDIA GPU and its driver, or --emulate.")
+    results = {}
+    for mode in "stock", "typed":
+        results[mode], fallbacks = run(mode, directory, [""], pytest_arguments)
+        counts = sorted(Counter(results[mode].values()).items())
+        print(f"{mode}:", ", ".join(f"{n} {outcome}" for outcome, n in counts))
+    exceptions = tomllib.loads((HERE / "exceptions.toml").read_text())
+    return complaints(results["stock"], results["typed"], fallbacks, exceptions)
 
-    results = json.loads(outcomes.read_text())
-    print(f"{mode}:", ", ".join(f"{n} {o}" for o, n in sorted(Counter(results.values()).items())))
-    return results, fallbacks.read_text().splitlines()
+
+def on_the_emulator(directory, pytest_arguments, stock):
+    outcomes, _ = run("emulated", directory, ["cudapy"], pytest_arguments)
+    verdict = EmulatedRun(outcomes, known_failures(), stock and json.loads(stock.read_text()))
+    print(*verdict.summary(), sep="\n")
+    return verdict.complaints()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--logs", type=Path, default=ROOT / "build" / "upstream")
+    parser.add_argument("--emulate", action="store_true")
+    parser.add_argument(
+        "--stock", type=Path, help="with --emulate: the stock.json that a run on a GPU has left"
+    )
     arguments, pytest_arguments = parser.parse_known_args()
-    if not cuda.is_available():
-        sys.exit("numba-cuda's tests need an NVIDIA GPU and its driver.")
     directory = arguments.logs.resolve()
     directory.mkdir(parents=True, exist_ok=True)
 
-    stock, _ = run("stock", directory, pytest_arguments)
-    typed, fallbacks = run("typed", directory, pytest_arguments)
-    exceptions = tomllib.loads((HERE / "exceptions.toml").read_text())
-    found = complaints(stock, typed, fallbacks, exceptions)
+    if arguments.emulate:
+        found = on_the_emulator(directory, pytest_arguments, arguments.stock)
+    else:
+        found = on_a_gpu(directory, pytest_arguments)
     print(*found, f"{len(found)} complaints; the logs are in {directory}", sep="\n")
     return bool(found)
 

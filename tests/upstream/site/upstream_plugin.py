@@ -19,6 +19,11 @@ def initialize_from_pytest_config(request):
     request.cls._dump_failed_filechecks = False
 
 
+def pytest_runtest_setup(item):
+    if item.nodeid in os.environ.get("UPSTREAM_NOT_RUN", "").split():
+        pytest.fail("it is too large to emulate, and so was not run", pytrace=False)
+
+
 def pytest_runtest_logreport(report):
     """Keep the worst outcome of a test's phases and subtests."""
     name = report.nodeid.rpartition("tests/")[2]

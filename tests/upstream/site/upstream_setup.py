@@ -1,4 +1,4 @@
-"""Makes an interpreter stock or typed, as UPSTREAM_MODE says."""
+"""Makes an interpreter typed, if UPSTREAM_MODE says so."""
 
 import os
 import threading
