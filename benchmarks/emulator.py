@@ -66,10 +66,10 @@ def main():
     scaling = {rows: in_a_new_process(rows, 1 + REPEATS) for rows in (SIZE, 10 * SIZE)}
     warm = {rows: statistics.median(seconds[1:]) for rows, (seconds, _) in scaling.items()}
 
-    def median(measurement, **environment):
-        return statistics.median(measurement(**environment) for _ in range(REPEATS))
+    def median(measurement):
+        return statistics.median(measurement() for _ in range(REPEATS))
 
-    simulator = median(first_launch, NUMBA_ENABLE_CUDASIM="1")
+    simulator = first_launch(NUMBA_ENABLE_CUDASIM="1")  # once, since it takes minutes
     times = {
         "`NUMBA_ENABLE_CUDASIM=1`": simulator,
         "emulator, later launches": warm[SIZE],
