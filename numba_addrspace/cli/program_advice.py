@@ -3,31 +3,20 @@
 Each process appends to one file as it goes, since a pool may kill its workers before they exit.
 """
 
-import argparse
 import dataclasses
 import json
 import math
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from numba_addrspace.cli import gate
-from numba_addrspace.cli.failures import CommandError, remark
-from numba_addrspace.cli.startup import sitecustomize
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch
-from numba_addrspace.emulator import new_emulator
 from numba_addrspace.emulator.counts import Requests
 from numba_addrspace.emulator.listing import Listing
-from numba_addrspace.inspection.advice import FROM_RUNS, KINDS, Advice
+from numba_addrspace.inspection.advice import FROM_RUNS, Advice
 from numba_addrspace.inspection.report import report_on
 from numba_addrspace.inspection.run_report import RunReport
-from numba_addrspace.inspection.sass import disassembler
-from numba_addrspace.inspection.terminal import AdviceList
 from numba_addrspace.lowering.core.specialisations import is_numbas
 
 _OURS = f"{Path(__file__).parents[1]}/"
@@ -58,28 +47,7 @@ class Adviser:
             file.write(lines.encode())
 
 
-def run(python: Sequence[str], options: dict[str, Any], arguments: argparse.Namespace) -> int:
-    """Emulate a program in a child, given Python's arguments. A failure of its own comes first."""
-    failing = gate.chosen_kinds(arguments)
-    kinds = {*KINDS} if arguments.advice else failing
-    try:
-        new_emulator(**options["emulate"])
-        if not kinds <= {*FROM_RUNS}:
-            disassembler()
-    except (ValueError, FileNotFoundError) as error:
-        raise CommandError(str(error)) from None
-
-    with tempfile.NamedTemporaryFile() as file:
-        options = options | {"advice": {"file": file.name, "kinds": sorted(kinds)}}
-        environment = os.environ | sitecustomize.environment(options)
-        status = subprocess.run([sys.executable, *python], env=environment, check=False).returncode
-        advice = [each for each in _gathered(file.name) if each.kind in kinds]
-    remark(str(AdviceList(advice)))
-    verdict = gate.judge("the program", advice, failing)
-    return (128 - status if status < 0 else status) or verdict
-
-
-def _gathered(file: str) -> list[Advice]:
+def gathered(file: str) -> list[Advice]:
     """Return each kernel's worst advice, then its next, and so on. Repeats of a fix are dropped."""
     records = sorted(map(json.loads, Path(file).read_text().splitlines()), key=lambda row: row[0])
     firsts: dict[tuple[Any, ...], Advice] = {}

@@ -67,10 +67,10 @@ def main(arguments: argparse.Namespace) -> int:
                 "advice": None,
             }
             if arguments.advice or arguments.fail_on:
-                from numba_addrspace.cli import program_advice  # which the simulator cannot import
+                from numba_addrspace.cli import advised_run  # which the simulator cannot import
 
                 python = ["-m", *command] if arguments.is_module else ["--", *command]
-                return program_advice.run(python, options, arguments)
+                return advised_run.run(python, options, arguments)
             _emulate(options)
     except CommandError as error:
         return fail(str(error))

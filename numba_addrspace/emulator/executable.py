@@ -19,6 +19,15 @@ from numba_addrspace.optimiser.ir.host_llvm import run_passes
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.hardware import CONSTANT_BYTES, VECTOR_BYTES
 
+# The files of the kernels behind `.T`, a slice's assignment and `algorithms.copy`. As a copy by the
+# driver does, they leave unwritten what came from unwritten memory, and raise nothing.
+_MOVERS = (
+    "/numba/cuda/kernels/transpose.py",
+    "/numba/cuda/cudadrv/devicearray.py",
+    "/algorithms/_elementwise/copy.py",
+    "/algorithms/_elementwise/strided.py",
+)
+
 
 class Variable(NamedTuple):
     """A shared array at its `offset` in shared memory, or other `contents`."""
@@ -37,6 +46,7 @@ class Executable:
     def __init__(self, listing: Listing) -> None:
         self.name, self.entry_name, self.lines = listing.name, listing.symbol, listing.lines
         self.parameters, self.max_threads = listing.parameters, listing.max_threads
+        self.only_moves = listing.lines[0].file.endswith(_MOVERS)
         self.registers: int | None = None  # until a launch has needed to know
         self.is_cooperative = any(each.operation == GRID_SYNC for each in listing.stand_ins)
 

@@ -102,7 +102,7 @@ class Execution:
         program.arguments[:] = self._words
         for name in _COUNTERS.split():
             machine[name] = 0
-        machine["legal"] = _LEGAL
+        machine["legal"], machine["only_moves"] = _LEGAL, program.only_moves
         machine["grid_shape"], machine["block_shape"] = launch.grid, launch.block
         machine["block_count"] = blocks = math.prod(launch.grid)
         machine["thread_count"] = threads = math.prod(launch.block)

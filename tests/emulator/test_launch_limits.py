@@ -43,7 +43,7 @@ def test_a_block_that_wants_too_many_registers_is_refused(build):
 @launches
 def test_the_largest_block_is_the_drivers():
     kernel, a = cuda.jit(SIGNATURE)(hungry), cuda.to_device(np.zeros((48, 1024)))
-    (most,) = kernel.get_max_threads_per_block().values()
+    most = kernel.get_max_threads_per_block()
     kernel[1, most](a)
     with pytest.raises(Exception, match=f"at most {most} threads|OUT_OF_RESOURCES"):
         kernel[1, most + 1](a)

@@ -7,6 +7,7 @@ import pytest
 from numba import cuda, float32, int8
 
 import numba_addrspace as nas
+from numba_addrspace import algorithms
 from tests.tiers import covering
 
 
@@ -147,6 +148,29 @@ def test_it_is_tracked_across_launches_and_copies():
         b[3] = 0
         accumulate[1, 4](b)
         assert b.copy_to_host().tolist() == [3, 3, 3, 1]
+
+
+MOVES = {
+    "transpose": lambda a: a.T,
+    "assignment": lambda a: (b := cuda.to_device(np.zeros((4, 4)))).__setitem__(slice(4), a) or b,
+    "strided copy": lambda a: algorithms.copy(cuda.device_array((4, 2)), a[:, ::2]),
+    "transposing copy": lambda a: algorithms.copy(cuda.device_array((4, 4), order="F"), a),
+}
+
+
+@covering(most=1)
+@pytest.mark.parametrize("move", MOVES)
+def test_a_librarys_copy_passes_it_on(move):
+    @cuda.jit
+    def add_one(a, at):
+        a[at, at] += 1
+
+    with nas.emulate():
+        (a := cuda.device_array((4, 4)))[0, 0] = 1
+        add_one[1, 1](moved := MOVES[move](a), 0)
+        assert moved[0, 0] == 2
+        with pytest.raises(nas.EmulationError, match="nothing has written"):
+            add_one[1, 1](moved, 1)
 
 
 def test_a_narrow_lane_does_not_taint_the_word_that_it_shares():

@@ -32,6 +32,7 @@ from numba_addrspace.emulator.machine.state import (
     DEFINED,
     FLIGHT,
     LOCAL_REGIONS,
+    NEVER_WRITTEN,
     ROUNDS,
     AccessKind,
     Machine,
@@ -158,7 +159,8 @@ def locate(
             check_shared(m, place, size, access, is_unchanged)
         note_request(m, number, region.space, region.host, offset, size, align, access)
     elif is_result:
-        refuse_taint(m, taint, Sink.STORE)
+        refuse_taint(m, DEFINED if m.only_moves else taint, Sink.STORE)
+        taint = NEVER_WRITTEN if taint else DEFINED  # a read's number lasts for one launch
         if checking(m, Pause.RACE):
             check_global(m, region, offset, size, access, stored, is_new)
         note_request(m, number, region.space, region.start, offset, size, align, access)

@@ -191,7 +191,7 @@ MACHINE = _record(
     " line instance taint"
     # The launch. `published` is the address of a table with a row for each block.
     " checks max_steps seed thread_count block_count dynamic_bytes shared_bytes granule"
-    " published published_rows capacity"
+    " published published_rows capacity only_moves"
     # The addresses of the running block and thread, and the thread's number.
     " block thread current"
     " random steps step_limit finishes quantum resumes pause"
