@@ -19,24 +19,31 @@ from numba_addrspace.inspection.report import report_on
 from numba_addrspace.inspection.run_report import RunReport
 from numba_addrspace.lowering.core.specialisations import is_numbas
 
+_GENERATED = "__gufunc_", "__vectorized_"  # how numba-cuda names the kernels that it writes
 _OURS = f"{Path(__file__).parents[1]}/"
 
 
 class Adviser:
-    """Watches launches. It judges a kernel's first with each shape of block and scale of grid."""
+    """Watches launches. It passes over one that is like an earlier one of its kernel."""
 
     def __init__(self, file: str, kinds: Collection[str]) -> None:
         self._file, self._reads_sass = file, not {*kinds} <= {*FROM_RUNS}
         self._seen: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
 
     def __call__(self, launch: KernelLaunch, counts: Sequence[Requests]) -> None:
-        seen = self._seen.setdefault(kernel := launch.kernel, set())
-        if (configuration := (launch.block, math.prod(launch.grid).bit_length())) in seen:
+        kernel = launch.kernel
+        if not isinstance(kernel, Listing) and kernel.py_func.__name__.startswith(_GENERATED):
             return
-        lists = [RunReport(counts).advice]
-        if self._reads_sass and not seen and not isinstance(kernel, Listing):
-            lists.append(report_on(kernel).advice)
-        seen.add(configuration)
+        seen, lists = self._seen.setdefault(kernel, set()), []
+        waste = frozenset((*each[1:5], round(each.transactions / each.fewest)) for each in counts)
+        if waste not in seen:
+            lists.append(RunReport(counts).advice)
+        configuration = math.prod(launch.block), int(launch.shared_bytes).bit_length()
+        if self._reads_sass and configuration not in seen and not isinstance(kernel, Listing):
+            lists.append(report_on(kernel, launch).advice)
+        seen |= {waste, configuration}
+        if not any(lists):
+            return
         lines = "".join(
             json.dumps([rank, *dataclasses.astuple(each)]) + "\n"
             for advice in lists

@@ -44,7 +44,7 @@ from numba_addrspace.emulator.memory import (
     unmap_region,
     view_at,
 )
-from numba_addrspace.emulator.resident_blocks import ResidentBlock, new_history
+from numba_addrspace.emulator.resident_blocks import ResidentBlock, new_history, refined
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.space import LEGAL
@@ -175,8 +175,10 @@ class Execution:
         machine["made"] += 1
 
     def _begin_history(self, number: int, granule: int) -> None:
-        region = machine["regions"][number]
-        self._histories[number] = history = new_history(int(region["size"]), granule)
+        region, old = machine["regions"][number], self._histories.get(number)
+        size = int(region["size"])
+        history = new_history(size, granule) if old is None else refined(old, size, granule)
+        self._histories[number] = history
         region["history"] = history.ctypes.data
 
     def _checks(self, check: Pause) -> bool:

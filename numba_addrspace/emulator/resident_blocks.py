@@ -15,7 +15,7 @@ from numba_addrspace.emulator.machine.state import (
     REGION,
     TRACE,
 )
-from numba_addrspace.emulator.memory import POISON, aligned_bytes, machine, reserve
+from numba_addrspace.emulator.memory import POISON, aligned_bytes, machine, reserve, view_at
 from numba_addrspace.types.hardware import LOCAL_BYTES
 
 # What each fiber has, from low addresses to high. The odd size spreads them over the cache.
@@ -44,6 +44,26 @@ def new_history(size: int, granule: int) -> np.ndarray:
     history["traces"], history["since"] = pages.ctypes.data + HISTORY.itemsize, 1
     history["granules"], history["granule"] = granules, granule
     return history
+
+
+def refined(old: np.ndarray, size: int, granule: int) -> np.ndarray:
+    """Return the same history with smaller granules, each of which has its parent's traces."""
+    new = new_history(size, granule)
+    for name in "kinds", "values", "value", "valued_at":
+        new[name] = old[name]
+    planes = [
+        view_at(int(each["traces"]), TRACE, 2 * len(KINDS) * int(each["granules"])).reshape(
+            len(KINDS), 2, -1
+        )
+        for each in (old, new)
+    ]
+    parts = 1 << int(old["granule"]) - granule
+    for kind in (kind for kind in range(len(KINDS)) if old["kinds"] >> kind & 1):
+        which, parents = np.nonzero(planes[0][kind]["time"])
+        for part in range(parts):
+            children = np.minimum(parents * parts + part, new["granules"] - 1)
+            planes[1][kind][which, children] = planes[0][kind][which, parents]
+    return new
 
 
 class ResidentBlock:

@@ -14,6 +14,7 @@ from numba_addrspace._numba import CUDADispatcher, mlir_objects, normalize_signa
 from numba_addrspace._numba.dispatcher import compiled_kernels
 from numba_addrspace.compiler import mlir, target
 from numba_addrspace.compiler.constants.constexpr import with_constants
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import architecture_of, with_modules
 from numba_addrspace.inspection import page
@@ -65,10 +66,11 @@ class Report:
         kernel: Any,
         source: Any,
         targeting: Callable[[], contextlib.AbstractContextManager[None]],
+        launch: KernelLaunch | None,
     ) -> None:
         self._targeting = targeting
         with targeting():
-            self._code = code = MachineCode(kernel, source)
+            self._code = code = MachineCode(kernel, source, launch)
         entry, used = code.program.entry, code.resources
         self.kernel: str = entry.func_ir.func_id.func_qualname
         self.signature = f"({', '.join(map(str, kernel.signature.args))})"
@@ -227,8 +229,8 @@ def report(kernel: Any, sig: Any = None) -> Report:
     return report_on(chosen.last_run() if isinstance(chosen, TypedKernel) else chosen)
 
 
-def report_on(kernel: Any) -> Report:
+def report_on(kernel: Any, launch: KernelLaunch | None = None) -> Report:
     """Report on one compiled kernel, for the GPU that it was compiled for."""
     targeting = functools.partial(target.targeting, architecture_of(kernel))
     with targeting():
-        return Report(kernel, with_modules(kernel), targeting)
+        return Report(kernel, with_modules(kernel), targeting, launch)

@@ -10,8 +10,8 @@ from numba import cuda
 
 
 @cuda.jit
-def columns(a):
-    a[cuda.threadIdx.x, 0] = 0
+def columns(a, step):
+    a[cuda.threadIdx.x * step] = 0
 
 
 @cuda.jit
@@ -20,7 +20,8 @@ def scale(a):
 
 
 def work(size):
-    columns[1, size](np.ones((size, 32), np.float32))
+    for step in 1, 32:
+        columns[1, size, 0, 48_000](np.ones(size * 32, np.float32), step)
 
 
 if __name__ == "__main__":
@@ -41,6 +42,7 @@ def test_advice_comes_from_the_code_and_the_runs_of_every_process(tmp_path):
     result = run(tmp_path, "--emulate", "--advice", "--fail-on", "float64")
     assert (result.returncode, result.stdout) == (1, "done\n")
     assert result.stderr.count("program.py:11: uncoalesced") == 1
+    assert "program.py:9: occupancy" in result.stderr
     assert result.stderr.endswith("the program fails on float64 at program.py:16\n")
 
 

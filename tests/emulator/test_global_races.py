@@ -73,6 +73,51 @@ def relaxing_distances(a, out):
     cuda.atomic.min(out, i, out[0] + 1)
 
 
+@idiom(np.float32([0] + [1.5] * (N - 1)).view("i4"), np.float32([0] + [99] * (N - 1)).view("i4"))
+def relaxing_float_distances(a, out):
+    i, distances = cuda.grid(1), out.view(np.float32)
+    cuda.atomic.min(distances, i, distances[(i + 1) % N] + float32(1.5))
+    cuda.atomic.min(distances, i, distances[0] + float32(1.5))
+
+
+@idiom(np.minimum(np.arange(N), N - np.arange(N)) + 1, first(1))
+def a_whole_breadth_first_search(a, out):
+    i = cuda.grid(1)
+    for depth in range(1, N // 2 + 1):
+        if out[i] == depth:
+            for shift in 1, -1:
+                if out[(i + shift) % N] == 0:
+                    out[(i + shift) % N] = depth + 1
+        cuda.cg.this_grid().sync()
+
+
+@idiom(first(5), first(4))
+def many_set_one_bit(a, out):
+    out[0] |= 1
+
+
+@idiom(first(0, N))
+def a_lock_that_a_store_opens(a, out):
+    while cuda.atomic.cas(out, 0, 0, 1):
+        pass
+    cuda.threadfence()
+    out[1] += 1
+    cuda.threadfence()
+    out[0] = 0
+
+
+@idiom(first(1, 7, 7))
+def waiting_with_a_fence(a, out):
+    if cuda.grid(1) == 0:
+        while out[0] == 0:
+            cuda.threadfence()
+        out[2] = out[1]
+    elif cuda.grid(1) == 9:
+        out[1] = 7
+        cuda.threadfence()
+        out[0] = 1
+
+
 @idiom([0] * N, np.arange(N))
 def rewriting_what_others_read_unchanged(a, out):
     """As Floyd and Warshall's algorithm does the pivot's row."""
@@ -181,6 +226,58 @@ def test_a_sum_that_is_read_while_others_add_to_it(seed):
 
     with nas.emulate(seed=seed), pytest.raises(nas.EmulationError, match=r"race: .*`total`"):
         normalise[2, 32](np.ones(64), np.zeros(1))
+
+
+def finds_the_maximum(a, out):
+    cuda.atomic.max(a, 0, cuda.grid(1))
+    cuda.syncthreads()
+    if a[0] == cuda.grid(1):
+        out[cuda.grid(1)] = 1
+
+
+def loops_over_a_count(a, out):
+    cuda.atomic.add(a, 0, 1)
+    cuda.syncthreads()
+    j = 0
+    while j < a[0]:
+        out[cuda.grid(1)] += 1
+        j += 1
+
+
+def reads_another_blocks_mask(a, out):
+    a[cuda.grid(1)] = 1
+    cuda.syncthreads()
+    if a[63 - cuda.grid(1)]:
+        out[cuda.grid(1)] = 1
+
+
+def scatters_after_a_fence(a, out):
+    cuda.threadfence()
+    a[cuda.threadIdx.x] = cuda.blockIdx.x + 1
+
+
+def writes_a_narrower_neighbour(a, out):
+    if cuda.grid(1) == 0:
+        a[0] = 5
+        a.view(np.int8)[9] = 1
+    out[cuda.grid(1)] = a[0]
+
+
+@covering
+@pytest.mark.parametrize("jit", [cuda.jit, nas.jit])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        finds_the_maximum,
+        loops_over_a_count,
+        reads_another_blocks_mask,
+        scatters_after_a_fence,
+        writes_a_narrower_neighbour,
+    ],
+)
+def test_a_bug_that_is_near_to_an_idiom_is_a_race(kernel, jit):
+    with nas.emulate(), pytest.raises(nas.EmulationError, match=r"race: .*`a`"):
+        jit(kernel)[2, 32](*np.zeros((2, 64), np.int32))
 
 
 def test_a_game_of_life_in_place_is_no_array_of_flags():

@@ -73,6 +73,11 @@ def behind_a_guard(a, out, used):
     out[0] = a[0]
 
 
+def with_bits_set(a, out, used):
+    x = a.view(np.uint32)[1] | np.uint8(used) << 16
+    out[0] = x if used else a[0]
+
+
 def as_an_index(a, out, used):
     where = int(a[1]) & 1
     out[where if used else 0] = a[0]
@@ -103,6 +108,7 @@ KERNELS = [
     through_shared_memory,
     through_a_shuffle,
     behind_a_guard,
+    with_bits_set,
     as_an_index,
     as_a_trip_count,
     by_an_atomic,

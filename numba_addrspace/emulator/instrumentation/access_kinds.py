@@ -1,6 +1,7 @@
 """The kind of each access, which depends on what becomes of the value that it reads."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from numba_addrspace.emulator.instrumentation.printed_ir import (
@@ -8,27 +9,20 @@ from numba_addrspace.emulator.instrumentation.printed_ir import (
     Printed,
     PrintedFunction,
     is_arithmetic,
-    is_inert,
     values_in,
 )
 from numba_addrspace.emulator.machine.state import AccessKind
 
 # To relax a bound with one of these is right even if the operand came from a stale load.
-_RELAXES = re.compile(r"[uf]?(min|max) |___numba_atomic_\w+(min|max)")
+_RELAXES = re.compile(r"[uf]?(min|max) ")
+_WAITS = "nas.barrier", "nas.grid_barrier", "nas.fence"
 
 
 def access_kinds(function: PrintedFunction, defined: set[str]) -> dict[Printed, AccessKind]:
     """`defined` has the names of the module's functions."""
     live = _needed(function, defined, lambda instruction: instruction.values)
     data = _needed(function, defined, _as_data)
-    spins = {
-        instruction
-        for header, labels in function.loops.items()
-        if function.blocks[header][0].opcode != "phi"
-        and all(is_inert(each, defined) for label in labels for each in function.blocks[label])
-        for label in labels
-        for instruction in function.blocks[label]
-    }
+    tests = _tests(function, defined, data)
 
     def kind(access: Printed) -> AccessKind:
         first = access.operands[0]
@@ -37,9 +31,8 @@ def access_kinds(function: PrintedFunction, defined: set[str]) -> dict[Printed, 
                 return AccessKind.OBSERVE if first.startswith("atomic ") else AccessKind.POLL
             case "load" if first.startswith("["):
                 return AccessKind.RECORD
-            case "load":  # a compiler may hoist the load out of a loop that does nothing else
-                is_test = access.result not in data and access not in spins
-                return AccessKind.TEST if is_test else AccessKind.LOAD
+            case "load":
+                return AccessKind.TEST if access in tests else AccessKind.LOAD
             case "store":
                 is_plain = not first.startswith(("atomic ", "volatile "))
                 return AccessKind.STORE if is_plain else AccessKind.EXCHANGE
@@ -52,6 +45,46 @@ def access_kinds(function: PrintedFunction, defined: set[str]) -> dict[Printed, 
     return {each: kind(each) for each in function.instructions() if each.opcode in ACCESSES}
 
 
+def _tests(function: PrintedFunction, defined: set[str], data: set[str]) -> set[Printed]:
+    """Return the loads that only steer, and that come before a write to their array.
+
+    Those are the look before a flag is set or a bound is relaxed, which copes with a stale value.
+    A load that waits with a fence counts too. With none, a compiler may hoist it out of its loop.
+    """
+    placed = [(label, each) for label in function.order for each in function.blocks[label]]
+    last_write = dict[str | None, int]()  # by array
+    in_loop = defaultdict[str | None, set[str | None]](set)  # the arrays written, and the callees
+    for number, (label, each) in enumerate(placed):
+        found = [function.base(pointer) for pointer in _written(each, defined)]
+        last_write |= dict.fromkeys(found, number)
+        if found or each.callee in _WAITS:
+            in_loop[function.innermost_loop(label)].update(found or [each.callee])
+
+    def is_test(number: int, label: str, load: Printed) -> bool:
+        array, loop = function.base(load.address), function.innermost_loop(label)
+        beside = in_loop[loop] if loop else set()
+        if loop and function.blocks[loop][0].opcode != "phi" and not beside:
+            return False
+        # A function that it returns to may write, and so may a pointer that cannot be traced.
+        if "nas.fence" in beside or array is None or function.name != "nas.kernel":
+            return True
+        repeats = not beside & {*_WAITS} and beside & {array, None}
+        return bool(repeats) or max(last_write.get(array, 0), last_write.get(None, 0)) > number
+
+    return {
+        each
+        for number, (label, each) in enumerate(placed)
+        if each.opcode == "load" and each.result not in data and is_test(number, label, each)
+    }
+
+
+def _written(instruction: Printed, defined: set[str]) -> list[str]:
+    if instruction.callee in defined:
+        return [each for each in instruction.operands if each.startswith("ptr")]
+    is_write = instruction.opcode in ACCESSES and instruction.opcode != "load"
+    return [instruction.address] * is_write
+
+
 def _as_data(instruction: Printed) -> list[str]:
     """Return those of its operands that do more than steer it."""
     match instruction.opcode:
@@ -61,8 +94,12 @@ def _as_data(instruction: Printed) -> list[str]:
             return values_in(", ".join(instruction.operands[1:]))
         case "call" if instruction.callee == "nas.call_python":
             return []
-        case "atomicrmw" | "call" if _RELAXES.match(instruction.callee or instruction.rest):
-            return values_in(instruction.operands[0])
+        case "or" if len(instruction.values) == 1:  # it sets a bit, whatever was there
+            return []
+        case "cmpxchg":  # which is how a minimum or a maximum of floats is made
+            return values_in(instruction.address)
+        case "atomicrmw" if _RELAXES.match(instruction.rest):
+            return values_in(instruction.address)
     return instruction.values
 
 

@@ -14,6 +14,7 @@ ACCESSES = "load", "store", "atomicrmw", "cmpxchg"
 ON_HOST = "host."  # before an opcode: it is ours, and its pointer is a real one
 MACHINE = f"ptr inttoptr (i64 {machine.ctypes.data} to ptr)"
 
+_OFFSETS = "getelementptr", "bitcast", "addrspacecast", "inttoptr", "ptrtoint", "add"
 _LABEL = re.compile(rf"^({NAME}):.*\n", re.MULTILINE)
 _INSTRUCTION = re.compile(rf"(?:(%{NAME}) = )?(?:tail )?(\w+) ?(.*)")
 _VALUE = re.compile(rf'(?<!label )(%{NAME})|"[^"]*"')
@@ -112,6 +113,38 @@ class PrintedFunction:
         """Return the header of the smallest loop around a block."""
         around = (h for h, blocks in self.loops.items() if label in blocks and h != skipped)
         return min(around, key=lambda header: len(self.loops[header]), default=None)
+
+    def member(self, whole: str, path: list[str]) -> str:
+        """Return what was inserted there, or else as small a part around it as can be found."""
+        while (source := self.definitions.get(split(whole, " ")[-1])) is not None:
+            if source.opcode == "extractvalue":
+                whole, path = source.operands[0], source.operands[1:] + path
+                continue
+            if source.opcode != "insertvalue":
+                break
+            place = source.operands[2:]
+            if place == path[: len(place)]:
+                whole, path = source.operands[1], path[len(place) :]
+            elif place[: len(path)] == path:
+                break
+            else:
+                whole = source.operands[0]
+            if not path:
+                break
+        return whole
+
+    def base(self, pointer: str) -> str | None:
+        """Return the parameter or the allocation that an operand is an offset from, if known."""
+        while source := self.definitions.get(name := next(iter(values_in(pointer)), "@")):
+            if source.opcode == "alloca" or source.callee == "nas.allocate_array":
+                break
+            if source.opcode == "extractvalue":
+                pointer = self.member(source.operands[0], source.operands[1:])
+            elif source.opcode in _OFFSETS:
+                pointer = source.operands[source.opcode == "getelementptr"]
+            else:
+                return None
+        return name
 
     def _walk(self) -> tuple[list[str], dict[str, set[str]]]:
         """Return the reverse postorder, and the blocks of each loop by its header.

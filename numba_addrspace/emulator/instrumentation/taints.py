@@ -210,7 +210,7 @@ class Taints:
                 is_first = operands[0].endswith((" undef", " poison", " zeroinitializer"))
                 return member if is_first else self._pick("ult", whole, member)
             case "extractvalue":
-                return self._taint(self._member(operands[0], operands[1:]))
+                return self._taint(self._function.member(operands[0], operands[1:]))
         return self._taint(instruction.rest)
 
     def _unless_decided(self, instruction: Printed, *bits: str) -> str:
@@ -224,27 +224,11 @@ class Taints:
 
     def _packs(self, union: Printed) -> bool:
         """Tell whether an `or` puts a narrow lane into a word, which is then an aggregate."""
-        shifts = filter(None, map(self._function.definitions.get, union.values))
-        return any(each.opcode == "shl" and each.operands[1].isdigit() for each in shifts)
-
-    def _member(self, whole: str, path: list[str]) -> str:
-        """Return what was inserted there, or else as small a part around it as can be found."""
-        while (source := self._function.definitions.get(split(whole, " ")[-1])) is not None:
-            if source.opcode == "extractvalue":
-                whole, path = source.operands[0], source.operands[1:] + path
-                continue
-            if source.opcode != "insertvalue":
-                break
-            place = source.operands[2:]
-            if place == path[: len(place)]:
-                whole, path = source.operands[1], path[len(place) :]
-            elif place[: len(path)] == path:
-                break
-            else:
-                whole = source.operands[0]
-            if not path:
-                break
-        return whole
+        defining = self._function.definitions.get
+        shifts = (x for x in map(defining, union.values) if x and x.opcode == "shl")
+        lanes = (defining(shift.values[0]) for shift in shifts if len(shift.values) == 1)
+        is_word = "i64" not in union.operands[0]  # as Python's integers would be
+        return is_word and any(lane and lane.opcode == "zext" for lane in lanes)
 
     def _taint(self, text: str) -> str:
         """Return that of anything computed from the values in `text`."""

@@ -34,8 +34,9 @@ KINDS = (
     "a compare-and-swap or an ordered load",
     "a load",  # for a test
     "a store",  # of what was there already
+    "a store",  # just after a fence
 )
-STORED, LOADED, UPDATED, SWAPPED, TESTED, RESTORED = range(len(KINDS))
+STORED, LOADED, UPDATED, SWAPPED, TESTED, RESTORED, RELEASED = range(len(KINDS))
 _TRACE_BYTES = TRACE.itemsize
 _ORDERED, _IN_WARP, _IN_BLOCK, _IN_GRID = range(4)
 
@@ -43,10 +44,10 @@ _ORDERED, _IN_WARP, _IN_BLOCK, _IN_GRID = range(4)
 # may meet loads, because a loop around one starts with a load, and copes with a stale value.
 _WRITES = [STORED, RESTORED]
 _RULES = {
-    AccessKind.LOAD: (LOADED, [STORED, UPDATED]),
-    AccessKind.RECORD: (LOADED, [STORED, UPDATED]),
+    AccessKind.LOAD: (LOADED, [STORED, RELEASED, UPDATED]),
+    AccessKind.RECORD: (LOADED, [STORED, RELEASED, UPDATED]),
     AccessKind.TEST: (TESTED, [STORED]),
-    AccessKind.STORE: (STORED, [*_WRITES, LOADED, TESTED, UPDATED, SWAPPED]),
+    AccessKind.STORE: (STORED, [*_WRITES, RELEASED, LOADED, TESTED, UPDATED, SWAPPED]),
     AccessKind.ATOMIC: (UPDATED, [*_WRITES, LOADED]),
     AccessKind.REDUCE: (UPDATED, [*_WRITES, LOADED]),
     AccessKind.EXCHANGE: (UPDATED, [*_WRITES, LOADED]),
@@ -55,6 +56,7 @@ _RULES = {
     AccessKind.OBSERVE: (SWAPPED, _WRITES),
 }
 _KIND = tuple(_RULES[access][0] for access in AccessKind)
+_RELEASE_RIVALS = sum(1 << kind for kind in [*_WRITES, RELEASED, LOADED])
 _RIVALS = tuple(sum(1 << kind for kind in _RULES[access][1]) for access in AccessKind)
 
 
@@ -99,7 +101,9 @@ def trace_of(m: Machine, history: History, granule: int, kind: int, which: int) 
 @native
 def refuse_races(m: Machine, history: History, granule: int, rivals: int) -> None:
     rivals &= history.kinds
-    for kind in range(len(KINDS) if rivals else 0):
+    for kind in range(len(KINDS)):
+        if not rivals >> kind:
+            break
         for which in range(2 * (rivals >> kind & 1)):
             trace = trace_of(m, history, granule, kind, which)
             if trace.time < history.since:  # the second is used only after the first
@@ -128,6 +132,12 @@ def remember(m: Machine, history: History, granule: int, kind: int) -> None:
 
 
 @native
+def is_unordered(m: Machine, history: History, granule: int, kind: int) -> bool:
+    is_used = history.kinds >> kind & 1 != 0
+    return is_used and distance(m, history, trace_of(m, history, granule, kind, 0)) != _ORDERED
+
+
+@native
 def forget(m: Machine, history: History, granule: int, kind: int) -> None:
     for which in range(2 * (history.kinds >> kind & 1)):
         if trace_of(m, history, granule, kind, which).time:  # or a new page would be touched
@@ -147,13 +157,28 @@ def check_shared(m: Machine, offset: int, size: int, access: int, is_unchanged: 
 
 @native
 def history_of(m: Machine, region: Region, offset: int, size: int) -> History:
-    """Granules are words, until an access is narrower. The history then starts again."""
+    """Granules are words, until an access is narrower. Python then divides them."""
     sizes = offset | size
     granule = 0 if sizes & 1 else 1 if sizes & 2 else 2
     if not region.history or history_at(region.history).granule > granule:
         thread_at(m.thread).details[6] = granule
         pause(m, Pause.NEW_HISTORY)
     return history_at(region.history)
+
+
+@native
+def is_flags(m: Machine, history: History, access: int, stored: int, size: int) -> bool:
+    """Tell whether an array has been given only one value, since the last barrier of all threads."""
+    if access == AccessKind.STORE:
+        if history.valued_at < (
+            block_at(m.block).barrier_passed if m.block_count == 1 else m.grid_passed
+        ):
+            history.values, history.valued_at = 0, m.now
+        if history.values < 2:
+            value = digest_of(m, stored, size) if stored else 0
+            history.values += history.values == 0 or value != history.value
+            history.value = value
+    return history.values < 2
 
 
 @subroutine
@@ -166,29 +191,29 @@ def check_global(
     has written it.
     """
     history, us = history_of(m, region, offset, size), thread_at(m.thread)
-    is_unchanged = stored != 0 and not is_new and memcmp(region.host + offset, stored, size) == 0
-    if access >= AccessKind.STORE and us.has_fenced:
-        us.has_fenced = False
-        if is_unchanged:
+    kind, rivals = _KIND[access], _RIVALS[access]
+    if access == AccessKind.STORE and us.has_fenced:  # Numba has no volatile or release store
+        kind, rivals = RELEASED, _RELEASE_RIVALS
+    us.has_fenced &= access < AccessKind.STORE
+    if stored and not is_new and memcmp(region.host + offset, stored, size) == 0:
+        if kind == RELEASED:
             return
-        if access == AccessKind.STORE:  # Numba has no volatile or release store, so this is one
-            access = AccessKind.EXCHANGE.value
-    kind, rivals = (RESTORED, 1 << UPDATED) if is_unchanged else (_KIND[access], _RIVALS[access])
-
-    if access == AccessKind.STORE and history.values < 2:
-        value = digest_of(m, stored, size) if stored else 0
-        history.values += history.values == 0 or value != history.value
-        history.value = value
-    if history.values < 2:  # so far it is an array of flags, which may be tested at any time
+        kind, rivals = RESTORED, 1 << UPDATED
+    if is_flags(m, history, access, stored, size):
         rivals = 0 if kind == TESTED else rivals & ~(1 << TESTED)
 
     for granule in range(offset >> history.granule, (offset + size - 1 >> history.granule) + 1):
         refuse_races(m, history, granule, rivals)
-        if is_unchanged and distance(m, history, trace_of(m, history, granule, STORED, 0)):
+        if kind == RESTORED and is_unordered(m, history, granule, STORED):
             forget(m, history, granule, STORED)  # each of its writers may read the value back
-        elif access == AccessKind.ATOMIC:
-            forget(m, history, granule, UPDATED)  # its result shows that it came after those
-        elif kind == TESTED and distance(m, history, trace_of(m, history, granule, UPDATED, 0)):
+        elif kind == TESTED and (
+            is_unordered(m, history, granule, RELEASED)
+            or is_unordered(m, history, granule, UPDATED)
+        ):
             m.now += 1  # it has seen another thread's flag
             us.acquired = m.now
+        if kind == TESTED or access == AccessKind.ATOMIC or access > AccessKind.EXCHANGE:
+            forget(m, history, granule, RELEASED)  # what it reads shows that it came after these
+        if access == AccessKind.ATOMIC:
+            forget(m, history, granule, UPDATED)
         remember(m, history, granule, kind)

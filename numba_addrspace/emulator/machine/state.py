@@ -59,7 +59,7 @@ def region_of(pointer: int) -> int:
 class AccessKind(enum.IntEnum):
     LOAD = 0
     RECORD = 1  # the load of a whole record, which may take in padding that nothing has written
-    TEST = 2  # a load that only decides branches, or feeds an atomic minimum or maximum
+    TEST = 2  # the look at a flag or a bound before a write to it
     STORE = 3
     ATOMIC = 4
     REDUCE = 5  # an atomic that does not return the old value
@@ -153,7 +153,7 @@ TRACE = np.dtype([("time", "i8"), ("block", "u4"), ("thread", "i2"), ("line", "u
 FLIGHT = np.dtype([("time", "i8"), ("barrier", "u4"), ("thread", "i2"), ("line", "u2")], align=True)
 # The accesses to some memory since a time. `traces` is the address of two planes for each kind,
 # of which `kinds` has a bit for those in use. A plane has a trace for each 2**`granule` bytes.
-HISTORY = _record("traces granules granule since kinds values value")
+HISTORY = _record("traces granules granule since kinds values value valued_at")
 # What the first thread to make its `number`th claim of agreement had. Older ones go unchecked.
 AGREEMENT = _record("time number digest")
 AGREEMENTS = 4096

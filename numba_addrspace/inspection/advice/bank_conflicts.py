@@ -66,7 +66,7 @@ def bank_conflicts(every: Sequence[Requests]) -> Iterator[Finding]:
             continue
         worst, place = bad[0], place_of(bad[0])
         message = (
-            f"a warp's {ACCESS_OF[worst.op]} {_name(worst.array, place)} has a {worst.ways}-way "
+            f"a warp's {ACCESS_OF[worst.op]} {_name(worst.array, place)} has {_ways(worst.ways)} "
             f"bank conflict, because its lanes are {pattern_of(worst).stride} bytes apart"
         )
         message += also_on(map(place_of, bad), place)
@@ -100,7 +100,7 @@ def _fix(worst: Requests, every: Sequence[Requests]) -> str | None:
         if (ways := best.ways(every)) == 1:
             return f"declare it {padded}"
         if ways < worst.ways and _CONFLICTED * best.cost(every) <= _NONE.cost(every):
-            return f"declare it {padded}, which leaves a {ways}-way conflict: no padding ends it"
+            return f"declare it {padded}, which leaves {_ways(ways)} conflict: no padding ends it"
     else:
         for period in sorted({_ROUND, max(pattern.stride or 0, _ROUND)}):
             if period % unit == 0 and _Padding(period, unit).ways(every) == 1:
@@ -115,3 +115,7 @@ def _skew(shape: tuple[int, ...], period: int, gap: int) -> str:
     index = f"i + i // {period}" + f" * {gap}" * (gap > 1)
     size = shape[0] + (shape[0] - 1) // period * gap
     return f"declare it with {size} elements and put element `i` at `{index}`"
+
+
+def _ways(count: int) -> str:
+    return f"{'an' if count in (8, 11, 18) else 'a'} {count}-way"

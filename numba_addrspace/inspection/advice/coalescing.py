@@ -20,7 +20,7 @@ from numba_addrspace.types.hardware import SECTOR_BYTES, WARP_SIZE
 _WASTEFUL = 1.75  # times the fewest sectors, so that a stride of 2 counts though its tail is ragged
 _FEWEST_PIECES = 8  # fewer are the rows of a narrow block, or the odd thread at an edge
 _SCATTERED = 0.8 * WARP_SIZE  # sectors for a request. A table that gives fewer stays in the cache
-_STRUCT_BYTES = 64
+_STRUCT_BYTES = 32
 
 
 def uncoalesced(every: Sequence[Requests]) -> Iterator[Finding]:
@@ -60,8 +60,9 @@ def _fix(worst: Requests, pattern: Pattern, array: str, others: Sequence[Request
         )
     if pattern.stride <= _STRUCT_BYTES:
         return (
-            f"give neighbouring threads neighbouring elements of {array}: deal its elements out in "
-            "turn, or keep each field or column in an array of its own"
+            f"give neighbouring threads neighbouring elements of {array}: let cuda.threadIdx.x "
+            "run along its last axis in steps of one, or keep each field or column in an array of "
+            "its own"
         )
     if any(_runs_along_rows(each) and 2 * each.requests >= worst.requests for each in others):
         # To swap the indices would only move the fault to that access.

@@ -120,6 +120,8 @@ def _division_at(site: Site) -> _Division | None:
         return None
     narrow = spelling.format(*(f"uint32({each})" for each in (*quoted, divisor)))
     fix = f"if neither is negative or past 32 bits, write `{narrow}`; or divide by a constant"
+    if "%" in spelling:
+        fix += "; or, to wrap an index once, add or subtract the divisor under an `if`"
     return _Division(place, f"`{quote_value(body, site.statement)}`", divisor, fix)
 
 

@@ -164,11 +164,13 @@ def _explain(allocation: Site, culprit: _Culprit) -> tuple[str, str]:
     name = name_of(body, statement.target) or body.result_name(statement)
     size, index = _size(allocation), f"the index `{culprit.subscript}`"
     count = size or f"len({name})"
-    loop = f"`for j in nas.unroll(range({count}))`"
+    loop = f"`for each in nas.unroll(range({count}))`"
     match culprit.why:
         case _Why.DATA:
             cause = f"{index} is known only at run time"
-            fix = f"visit every element in {loop}, and pick one with `cuda.selp(j == k, ...)`"
+            fix = (
+                f"visit every element in {loop}, and pick one with `cuda.selp(each == index, ...)`"
+            )
         case _Why.OPEN_LOOP:
             cause = f"{index} comes from a loop whose length the compiler does not know"
             fix = f"run over the whole array in {loop}, and skip the spare steps with an `if`"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from numba_addrspace._numba.library import target_of, with_register_limit
+from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import max_threads_of
 from numba_addrspace.inspection.attribution import SASS, Attributed, Attribution
@@ -21,7 +22,8 @@ _TRIPS, _DEEPEST = 8, 3  # a guess at a loop's, and the nesting beyond which it 
 class MachineCode:
     """A compiled `kernel`, and the same with its modules. Use it while targeting its GPU."""
 
-    def __init__(self, kernel: Any, source: Any) -> None:
+    def __init__(self, kernel: Any, source: Any, launch: KernelLaunch | None) -> None:
+        self._block = launch and math.prod(launch.block)
         self.kernel, self.cc = kernel, target_of(kernel.library)
         self.attribution = Attribution(kernel.library, source.library)
         self.program = self.attribution.program
@@ -30,6 +32,7 @@ class MachineCode:
         moved = relocation_of(source.library).nbytes
         self.resources = used._replace(shared_bytes=used.shared_bytes + moved)
         self.dynamic_bytes = kernel.needs.dynamic_bytes if isinstance(kernel, TypedKernel) else 0
+        self.dynamic_bytes = max(self.dynamic_bytes, launch.shared_bytes if launch else 0)
 
     @property
     def definition(self) -> Location:
@@ -53,7 +56,9 @@ class MachineCode:
 
     @property
     def threads(self) -> int | None:
-        """The block that this variant is compiled for, or else the largest that is declared."""
+        """The block of the launch or of this variant, or else the largest that is declared."""
+        if self._block:
+            return self._block
         premises = getattr(self.kernel, "premises", None)
         sizes = [premises.ranges.get(f"ntid.{axis}") if premises else None for axis in "xyz"]
         exact = [size.low for size in sizes if size and size.low == size.high]

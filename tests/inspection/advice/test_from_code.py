@@ -246,7 +246,7 @@ FAULTS = {
                 a[j] = counts[j]
         """,
         "`counts` of line 3 is in memory, not registers, because the index `k` is known only",
-        "`for j in nas.unroll(range(16))`, and pick one with `cuda.selp(j == k, ...)`",
+        "`for each in nas.unroll(range(16))`, and pick one with `cuda.selp(each == index, ...)`",
         (
             (
                 "counts[k] += a[i]",
