@@ -256,6 +256,12 @@ def scatters_after_a_fence(a, out):
     a[cuda.threadIdx.x] = cuda.blockIdx.x + 1
 
 
+def adds_between_an_atomic_and_a_fence(a, out):
+    cuda.atomic.add(out, 0, 1)
+    a[0] += 1
+    cuda.threadfence()
+
+
 def writes_a_narrower_neighbour(a, out):
     if cuda.grid(1) == 0:
         a[0] = 5
@@ -272,6 +278,7 @@ def writes_a_narrower_neighbour(a, out):
         loops_over_a_count,
         reads_another_blocks_mask,
         scatters_after_a_fence,
+        adds_between_an_atomic_and_a_fence,
         writes_a_narrower_neighbour,
     ],
 )

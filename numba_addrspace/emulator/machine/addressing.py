@@ -167,7 +167,7 @@ def locate(
 
     if marks and (is_new or taint) and AccessKind.STORE <= access < AccessKind.OBSERVE:
         set_marks(m, marks, size, taint)
-    if access > AccessKind.STORE:  # an atomic can order what follows it, but not itself
+    if access == AccessKind.ATOMIC or access >= AccessKind.SWAP:  # it orders only what follows it
         m.now += 1
         thread.acquired = m.now
     return host

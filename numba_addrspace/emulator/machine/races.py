@@ -75,7 +75,7 @@ def distance(m: Machine, history: History, trace: Trace) -> int:
     block, us, time = block_at(m.block), thread_at(m.thread), trace.time
     if time < history.since:
         return _ORDERED
-    # A lock or a flag: they have fenced since, and then we did an atomic. On what, we do not ask.
+    # A lock or a flag: they have fenced since, and then we read by an atomic. What, we do not ask.
     if trace.block != block.number:
         is_ordered = time < max(us.acquired, block.acquired) and time < max(
             word_at(published_at(m, trace.block, trace.thread)).value,
@@ -168,7 +168,7 @@ def history_of(m: Machine, region: Region, offset: int, size: int) -> History:
 
 @native
 def is_flags(m: Machine, history: History, access: int, stored: int, size: int) -> bool:
-    """Tell whether an array has been given only one value, since the last barrier of all threads."""
+    """Tell whether an array has been given only one value since all threads last met."""
     if access == AccessKind.STORE:
         if history.valued_at < (
             block_at(m.block).barrier_passed if m.block_count == 1 else m.grid_passed
