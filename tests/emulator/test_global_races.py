@@ -106,18 +106,6 @@ def a_lock_that_a_store_opens(a, out):
     out[0] = 0
 
 
-@idiom(first(1, 7, 7))
-def waiting_with_a_fence(a, out):
-    if cuda.grid(1) == 0:
-        while out[0] == 0:
-            cuda.threadfence()
-        out[2] = out[1]
-    elif cuda.grid(1) == 9:
-        out[1] = 7
-        cuda.threadfence()
-        out[0] = 1
-
-
 @idiom([0] * N, np.arange(N))
 def rewriting_what_others_read_unchanged(a, out):
     """As Floyd and Warshall's algorithm does the pivot's row."""
@@ -262,6 +250,17 @@ def adds_between_an_atomic_and_a_fence(a, out):
     cuda.threadfence()
 
 
+def spins_with_a_fence(a, out):
+    """Such a loop has hung an H200, as it never yields to the lane that it waits for."""
+    if cuda.grid(1) == 0:
+        while a[0] == 0:
+            cuda.threadfence()
+        a[1] = 1
+    elif cuda.grid(1) == 9:
+        cuda.threadfence()
+        a[0] = 1
+
+
 def writes_a_narrower_neighbour(a, out):
     if cuda.grid(1) == 0:
         a[0] = 5
@@ -279,6 +278,7 @@ def writes_a_narrower_neighbour(a, out):
         reads_another_blocks_mask,
         scatters_after_a_fence,
         adds_between_an_atomic_and_a_fence,
+        spins_with_a_fence,
         writes_a_narrower_neighbour,
     ],
 )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from llvmlite import ir
 from numba import cuda, int32, int64, types
 from numba.cuda.extending import intrinsic
 
@@ -10,6 +11,8 @@ from numba_addrspace.lowering.copy import tma
 
 
 def emitting(primitive, **fields):
+    result = ir.IntType(32) if primitive is tma._try_wait else ir.VoidType()
+
     @intrinsic
     def call(typing, operands):
         def emit(context, builder, signature, args):
@@ -20,7 +23,7 @@ def emitting(primitive, **fields):
                 for n, held in enumerate(operands)
                 for value in [builder.extract_value(args[0], n)]
             ]
-            primitive(builder, context.get_value_type(int32), *values, **fields)
+            primitive(builder, result, *values, **fields)
 
         return types.none(operands), emit
 

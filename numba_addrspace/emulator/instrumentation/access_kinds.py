@@ -15,7 +15,7 @@ from numba_addrspace.emulator.machine.state import AccessKind
 
 # To relax a bound with one of these is right even if the operand came from a stale load.
 _RELAXES = re.compile(r"[uf]?(min|max) ")
-_WAITS = "nas.barrier", "nas.grid_barrier", "nas.fence"
+_WAITS = {"nas.barrier", "nas.grid_barrier"}
 
 
 def access_kinds(function: PrintedFunction, defined: set[str]) -> dict[Printed, AccessKind]:
@@ -49,7 +49,7 @@ def _tests(function: PrintedFunction, defined: set[str], data: set[str]) -> set[
     """Return the loads that only steer, and that come before a write to their array.
 
     Those are the look before a flag is set or a bound is relaxed, which copes with a stale value.
-    A load that waits with a fence counts too. With none, a compiler may hoist it out of its loop.
+    A spin is not one. A compiler may hoist its load, and ptxas lets no other lane run meanwhile.
     """
     placed = [(label, each) for label in function.order for each in function.blocks[label]]
     last_write = dict[str | None, int]()  # by array
@@ -63,12 +63,12 @@ def _tests(function: PrintedFunction, defined: set[str], data: set[str]) -> set[
     def is_test(number: int, label: str, load: Printed) -> bool:
         array, loop = function.base(load.address), function.innermost_loop(label)
         beside = in_loop[loop] if loop else set()
-        if loop and function.blocks[loop][0].opcode != "phi" and not beside:
+        if loop and function.blocks[loop][0].opcode != "phi" and beside <= _WAITS:
             return False
         # A function that it returns to may write, and so may a pointer that cannot be traced.
-        if "nas.fence" in beside or array is None or function.name != "nas.kernel":
+        if array is None or function.name != "nas.kernel":
             return True
-        repeats = not beside & {*_WAITS} and beside & {array, None}
+        repeats = not beside & _WAITS and beside & {array, None}
         return bool(repeats) or max(last_write.get(array, 0), last_write.get(None, 0)) > number
 
     return {

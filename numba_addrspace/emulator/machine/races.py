@@ -132,12 +132,6 @@ def remember(m: Machine, history: History, granule: int, kind: int) -> None:
 
 
 @native
-def is_unordered(m: Machine, history: History, granule: int, kind: int) -> bool:
-    is_used = history.kinds >> kind & 1 != 0
-    return is_used and distance(m, history, trace_of(m, history, granule, kind, 0)) != _ORDERED
-
-
-@native
 def forget(m: Machine, history: History, granule: int, kind: int) -> None:
     for which in range(2 * (history.kinds >> kind & 1)):
         if trace_of(m, history, granule, kind, which).time:  # or a new page would be touched
@@ -204,15 +198,9 @@ def check_global(
 
     for granule in range(offset >> history.granule, (offset + size - 1 >> history.granule) + 1):
         refuse_races(m, history, granule, rivals)
-        if kind == RESTORED and is_unordered(m, history, granule, STORED):
+        if kind == RESTORED and distance(m, history, trace_of(m, history, granule, STORED, 0)):
             forget(m, history, granule, STORED)  # each of its writers may read the value back
-        elif kind == TESTED and (
-            is_unordered(m, history, granule, RELEASED)
-            or is_unordered(m, history, granule, UPDATED)
-        ):
-            m.now += 1  # it has seen another thread's flag
-            us.acquired = m.now
-        if kind == TESTED or access == AccessKind.ATOMIC or access > AccessKind.EXCHANGE:
+        if access == AccessKind.ATOMIC or access > AccessKind.EXCHANGE:
             forget(m, history, granule, RELEASED)  # what it reads shows that it came after these
         if access == AccessKind.ATOMIC:
             forget(m, history, granule, UPDATED)

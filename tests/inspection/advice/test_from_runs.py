@@ -110,7 +110,9 @@ def test_a_transpose_is_sent_through_shared_memory():
 def test_the_padding_of_a_tile(side, dtype, ways, padded, ends, jit):
     launch = (1, (side, side)), SQUARE.astype(dtype), SQUARE.astype(dtype)
     report = report_on(TRANSPOSE, *launch, edits=[("SIDE", str(side))], jit=jit)
-    message = f"load from `tile` of line 3 has a {ways}-way bank conflict"
+    message = (
+        f"load from `tile` of line 3 has {'an' if ways == 8 else 'a'} {ways}-way bank conflict"
+    )
     check(report.advice, "bank", TRANSPOSE, message, f"declare it ({side}, {padded})")
     assert ("no padding ends it" not in report.advice[0].fix) == ends
 

@@ -197,8 +197,8 @@ def test_a_graph_is_logged_before_each_run_and_never_before_that(path):
 def test_a_kernel_has_one_id_however_often_it_is_compiled(path):
     x = cuda.to_device(np.zeros(4))
     with nas.record(path):
-        for launch in add[1, 1], adding(1)[1, 1], add.forall(1):
-            launch(cuda.device_array(4), x)
+        for launch in add[1, 1], adding(1)[1, 1], add.forall(1, tpb=1):
+            launch(x, x)
     assert len({launch.code for launch in logged(path)}) == 1
 
 
