@@ -22,7 +22,7 @@ def access_kinds(function: PrintedFunction, defined: set[str]) -> dict[Printed, 
     """`defined` has the names of the module's functions."""
     live = _needed(function, defined, lambda instruction: instruction.values)
     data = _needed(function, defined, _as_data)
-    tests = _tests(function, defined, data)
+    tests = _tests(function, defined, live, data)
 
     def kind(access: Printed) -> AccessKind:
         first = access.operands[0]
@@ -45,7 +45,9 @@ def access_kinds(function: PrintedFunction, defined: set[str]) -> dict[Printed, 
     return {each: kind(each) for each in function.instructions() if each.opcode in ACCESSES}
 
 
-def _tests(function: PrintedFunction, defined: set[str], data: set[str]) -> set[Printed]:
+def _tests(
+    function: PrintedFunction, defined: set[str], live: set[str], data: set[str]
+) -> set[Printed]:
     """Return the loads that only steer, and that come before a write to their array.
 
     Those are the look before a flag is set or a bound is relaxed, which copes with a stale value.
@@ -63,7 +65,8 @@ def _tests(function: PrintedFunction, defined: set[str], data: set[str]) -> set[
     def is_test(number: int, label: str, load: Printed) -> bool:
         array, loop = function.base(load.address), function.innermost_loop(label)
         beside = in_loop[loop] if loop else set()
-        if loop and function.blocks[loop][0].opcode != "phi" and beside <= _WAITS:
+        state = (x.result for x in function.blocks[loop or label] if x.opcode == "phi")
+        if loop and beside <= _WAITS and live.isdisjoint(state):
             return False
         # A function that it returns to may write, and so may a pointer that cannot be traced.
         if array is None or function.name != "nas.kernel":

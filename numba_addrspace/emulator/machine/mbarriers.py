@@ -71,6 +71,7 @@ def arrive(m: Machine, barrier: int) -> None:
 def copy_bulk(m: Machine, target: int, source: int, nbytes: int, barrier: int) -> None:
     offset = offset_of(m, barrier, AccessKind.REDUCE)
     take_off(m, target, source, nbytes, VECTOR_BYTES, offset + 1)
+    publish(m, False)  # the wait that covers the bytes orders them, whoever has arrived
     count_down(m, offset, 0, nbytes)
 
 
