@@ -104,8 +104,8 @@ class Execution:
             machine[name] = 0
         machine["legal"], machine["only_moves"] = _LEGAL, program.only_moves
         machine["grid_shape"], machine["block_shape"] = launch.grid, launch.block
-        machine["block_count"] = blocks = math.prod(launch.grid)
-        machine["thread_count"] = threads = math.prod(launch.block)
+        machine["block_count"] = blocks = math.prod(map(int, launch.grid))
+        machine["thread_count"] = threads = math.prod(map(int, launch.block))
         machine["granule"] = program.granule if self._checks(Pause.ALIGNMENT) else 0
         machine["shared_bytes"] = program.static_bytes + launch.shared_bytes
         machine["dynamic_bytes"] = launch.shared_bytes

@@ -14,7 +14,7 @@ from numba.cuda.libdevicefuncs import functions
 import numba_addrspace as nas
 from numba_addrspace.emulator.implementations.builder import find
 from tests.emulator.test_arithmetic import apply, check, pairs
-from tests.support import launches
+from tests.support import launches, python
 from tests.tiers import covering
 
 MODES = "rn", "rz", "rd", "ru"
@@ -185,19 +185,23 @@ def test_halves_that_keep_nan(half):
     np.testing.assert_array_equal(out, [np.maximum(x, y), np.minimum(x, y), relu, infinite])
 
 
-@launches
-@pytest.mark.parametrize("jit", [cuda.jit, nas.jit], ids=["plain", "typed"])
-def test_the_nrt_assigns_overlapping_slices_and_makes_lists(jit, monkeypatch):
-    monkeypatch.setattr("numba.cuda.core.config.CUDA_ENABLE_NRT", True)
-
-    @jit
+def shift_on_the_heap():
     def kernel(a):
         for _ in range(200):  # more than the heap, unless each copy is freed
             a[1:] = a[:-1]
         a[0] = [3, 4, 5][int(a[1]) + 1]
 
-    kernel[1, 1](a := np.arange(6000.0))
-    assert a.tolist() == [4, *[0] * 200, *range(1, 5800)]
+    for jit in cuda.jit, nas.jit:
+        with nas.emulate():
+            jit(kernel)[1, 1](a := np.arange(6000.0))
+        assert a.tolist() == [4, *[0] * 200, *range(1, 5800)]
+
+
+def test_the_nrt_assigns_overlapping_slices_and_makes_lists(monkeypatch):
+    """In another process, since a helper that is compiled with the NRT needs it from then on."""
+    monkeypatch.setenv("NUMBA_CUDA_ENABLE_NRT", "1")
+    result = python("-c", f"import {__name__} as tests; tests.shift_on_the_heap()")
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_breakpoint_is_a_trap():

@@ -95,8 +95,8 @@ def communicate(m: Machine, region: Region, offset: int, size: int, access: int)
         polls[place >> 62 & 3] = digest
 
 
-@subroutine
-def locate(
+@native
+def locate_inline(
     m: Machine,
     pointer: int,
     size: int,
@@ -174,6 +174,21 @@ def locate(
 
 
 @subroutine
+def locate(
+    m: Machine,
+    pointer: int,
+    size: int,
+    align: int,
+    space: int,
+    access: int,
+    stored: int,
+    taint: int,
+) -> int:
+    """Only a load is frequent enough to have a copy of its own."""
+    return locate_inline(m, pointer, size, align, space, access, stored, taint)
+
+
+@subroutine
 def store_repeated(m: Machine, pointer: int, size: int, align: int, space: int, byte: int) -> None:
     stored = m.repeated.ctypes.data if 0 <= size <= m.repeated.nbytes else 0
     if stored:  # so that the checks can tell whether it changes anything
@@ -184,7 +199,7 @@ def store_repeated(m: Machine, pointer: int, size: int, align: int, space: int, 
 @service
 def reach(m: Machine, pointer: int, size: int, align: int, space: int, access: int) -> int:
     """Return the host address at which the kernel is to do a load or an atomic."""
-    return locate(m, pointer, size, align, space, access, 0, DEFINED)
+    return locate_inline(m, pointer, size, align, space, access, 0, DEFINED)
 
 
 @service

@@ -138,7 +138,7 @@ def forget(m: Machine, history: History, granule: int, kind: int) -> None:
             trace_of(m, history, granule, kind, which).time = 0
 
 
-@subroutine
+@native
 def check_shared(m: Machine, offset: int, size: int, access: int, is_unchanged: bool) -> None:
     """Threads may all raise one flag, by storing what is there already."""
     history = history_at(block_at(m.block).history)
