@@ -86,7 +86,7 @@ def test_fail_on_chosen_kinds(report):
 
 def test_the_listing(report):
     status, out, _ = report("k.py:eager", "--listing")
-    assert (status, out.splitlines()[2]) == (0, "swap:")
+    assert (status, "swap:" in out.splitlines()[:3]) == (0, True)
     assert "\n// k.py:10  new[i] = old[i + 1] + a[i]\n    /*" in out
     out = report("k.py:eager", "--listing", "--ptx", "--compare")[1]
     assert (out.count(".entry swap("), out.count("// The typed build")) == (2, 1)

@@ -48,7 +48,7 @@ def test_instructions_are_under_their_lines_with_short_names(build, typed):
     for listing, barrier in (code.sass, "BAR.SYNC"), (code.ptx, "bar"):
         assert barrier in under_each_line(listing)["cuda.syncthreads()"]
         assert "_ZN" not in listing
-    assert code.sass.startswith(".target sm_90a\n\nadd:\n")
+    assert code.sass.removeprefix(".target sm_90a\n").startswith("\nadd:\n")  # CUDA 12 names none
     assert not re.search(r"\.(byte|word|short|section)", code.sass)
     assert re.search(r"\.entry add\(\s+\.param .* add_param_0,", code.ptx)
     if build != "debug":
