@@ -200,7 +200,7 @@ def shift_on_the_heap():
 def test_the_nrt_assigns_overlapping_slices_and_makes_lists(monkeypatch):
     """In another process, since a helper that is compiled with the NRT needs it from then on."""
     monkeypatch.setenv("NUMBA_CUDA_ENABLE_NRT", "1")
-    result = python("-c", f"import {__name__} as tests; tests.shift_on_the_heap()")
+    result = python("-c", f"import numba_addrspace, {__name__} as t; t.shift_on_the_heap()")
     assert result.returncode == 0, result.stderr
 
 
