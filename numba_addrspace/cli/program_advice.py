@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from numba_addrspace._numba import PACKAGE_FOLDER
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.emulator.counts import Requests
 from numba_addrspace.emulator.listing import Listing
@@ -20,7 +21,6 @@ from numba_addrspace.inspection.run_report import RunReport
 from numba_addrspace.lowering.core.specialisations import is_numbas
 
 _GENERATED = "__gufunc_", "__vectorized_"  # how numba-cuda names the kernels that it writes
-_OURS = f"{Path(__file__).parents[1]}/"
 
 
 class Adviser:
@@ -48,7 +48,7 @@ class Adviser:
             json.dumps([rank, *dataclasses.astuple(each)]) + "\n"
             for advice in lists
             for rank, each in enumerate(advice)
-            if not (is_numbas(each.file) or each.file.startswith(_OURS))
+            if not (is_numbas(each.file) or each.file.startswith(PACKAGE_FOLDER))
         )
         with open(self._file, "ab", buffering=0) as file:  # one write, so that none are mixed
             file.write(lines.encode())

@@ -111,10 +111,8 @@ def _whereabouts(execution: Any, number: int) -> str:
 
 
 def _deadlock(execution: Any) -> str:
-    current, threads = (
-        int(machine["current"]),
-        current_block()["threads"][: machine["thread_count"]],
-    )
+    current = int(machine["current"])
+    threads = current_block()["threads"][: machine["thread_count"]]
     us = threads[current]
     if us["state"] == State.AT_MBARRIER:
         word = view_at(int(current_block()["shared"] + us["value"]), np.dtype(np.int64), 1).item()

@@ -123,10 +123,8 @@ class _Translation:
         return "\n".join([*text, "}"])
 
     def _raise(self, exception: str, leaving: ir.Instruction) -> list[str]:
-        line, stand_in = (
-            self._line(leaving),
-            self._declared(f"raise {exception}", "", ir.VoidType()),
-        )
+        line = self._line(leaving)
+        stand_in = self._declared(f"raise {exception}", "", ir.VoidType())
         marker = [] if line is None else [f'call void @"nas.line"(i32 {line})']
         return [*marker, f"call void {stand_in}()"]
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from numba_addrspace._numba import PACKAGE_FOLDER
 from numba_addrspace.emulator.counts import Requests
 from numba_addrspace.inspection import page
 from numba_addrspace.inspection.advice.bank_conflicts import bank_conflicts
@@ -18,7 +19,6 @@ from numba_addrspace.inspection.layout import Grid
 from numba_addrspace.types import AddressSpace
 
 Key = TypeVar("Key", bound=Hashable)
-_PACKAGE = f"{Path(__file__).parents[1]}/"  # whose lines are not for users to edit
 _RULES = {AddressSpace.GLOBAL: uncoalesced, AddressSpace.SHARED: bank_conflicts}
 
 
@@ -71,7 +71,8 @@ class RunReport:
     @functools.cached_property
     def advice(self) -> tuple[Advice, ...]:
         """The accesses that waste sectors or passes and can be mended, worst first."""
-        users = (each for each in self._counts if not each.place.file.startswith(_PACKAGE))
+        # Our own lines are not for users to edit.
+        users = (each for each in self._counts if not each.place.file.startswith(PACKAGE_FOLDER))
         kernels = _grouped(users, lambda each: each.kernel)
         return worst_first(*map(_findings, kernels.values()))
 

@@ -179,9 +179,8 @@ class Taints:
             self._do(_STORE, f"i64 {self._any([earlier, taint])}, ptr {self._slots[join]}")
 
     def _follow_shuffle(self, shuffle: Printed) -> None:
-        operands = list(
-            shuffle.operands
-        )  # the machine, the mask, the mode and the value come first
+        # The machine, the mask, the mode and the value come first.
+        operands = list(shuffle.operands)
         above = self._new("shl", f"i64 {self._taint(operands[3])}, {_IN_SHUFFLE}")
         operands[3] = "i64 " + self._new("or", f"{operands[3]}, {above}")
         call = f"i64 @nas.shuffle({', '.join(operands)})"

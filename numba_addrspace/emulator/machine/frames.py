@@ -40,7 +40,7 @@ def push_region(m: Machine, size: int, align: int, is_array: bool) -> int:
     region = local_region(m, thread, thread.locals)
     region.start, region.line = pointer_to(thread.locals, host), m.line
     region.size, region.host, region.space = size, host, AddressSpace.LOCAL.value
-    region.marks, region.is_array = thread.arena_marks + host - thread.arena, is_array
+    region.marks = thread.arena_marks + host - thread.arena
     if size:
         memset(region.marks, NEVER_WRITTEN if is_array else DEFINED, size)
     thread.locals, thread.arena_top = thread.locals + 1, host + size

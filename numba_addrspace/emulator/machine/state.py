@@ -133,7 +133,7 @@ def _record(integers: str, **others: Any) -> np.dtype:
 
 # `start` is a kernel's pointer, and `host` a real one or an offset in a block's shared memory.
 # `marks` and `history` are addresses too, or 0. Among a thread's local regions, an empty one marks
-# each call, with the `line` of the caller. `is_array` tells those that the user has made.
+# each call, with the `line` of the caller. In global memory, `is_array` tells the user's arrays.
 REGION = _record("start size host space line marks history is_array")
 # The times, in `published` and the like, are those of the machine's clock `now`.
 THREAD = _record(
