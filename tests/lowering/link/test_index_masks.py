@@ -158,8 +158,10 @@ def test_the_load_is_kept_behind_a_pointer(item):
     assert_only_a_mask_keeps_the_load("t * -4 + 15", memory=f"CPointer({item})")
 
 
-def backwards_from_a_pointer(pointer, out):
-    t = cuda.threadIdx.x + 3
+def backwards_from_a_pointer(pointer, out, turn):
+    t = cuda.threadIdx.x
+    if t != turn:
+        return
     pointer[-7] = 1
     pointer[t * -4 + 5] = 2
     out[t] = pointer[-7] + pointer[-8]
@@ -170,9 +172,11 @@ def backwards_from_a_pointer(pointer, out):
 def test_an_index_into_a_pointer_may_be_negative(dtype):
     a, out = cuda.to_device(np.full(32, 10, dtype)), np.zeros(4, "i4")
     middle = a[16:].__cuda_array_interface__["data"][0]
-    nas.jit(f"void(CPointer({dtype}), i4[::1])")(backwards_from_a_pointer)[1, 1](middle, out)
+    kernel = nas.jit(f"void(CPointer({dtype}), i4[::1], i4)")(backwards_from_a_pointer)
+    for turn in range(4):  # a thread at a time, since together they would race
+        kernel[1, 4](middle, out, turn)
     assert out[3] == 12
-    assert np.flatnonzero(a.copy_to_host() == 2).tolist() == [9]
+    assert np.flatnonzero(a.copy_to_host() == 2).tolist() == [9, 13, 17, 21]
 
 
 # Python finds an object under each of these names, which must not pass for a constant.
