@@ -133,7 +133,7 @@ allocate = Seam(
     "numba.cuda.cudaimpl",
     "_generic_array",
     "context builder shape dtype symbol_name addrspace",
-    order="share_symbol align_records allocate_halves",
+    order="share_symbol align_records allocate_alike",
 )
 begin_lowering = Seam(
     _LOWER,

@@ -19,6 +19,8 @@ from numba_addrspace._simulator.operations import (
     fill,
     load,
     load_async,
+    map,
+    partial,
     prefetch,
     store,
     unroll,
@@ -104,8 +106,9 @@ def _refusing(name: str, needs: str = "numba-cuda's compiler") -> Callable[..., 
 
 
 # The simulator replaces the compiler, so there is no machine code to read, run or store.
-compile, report, emulate = map(_refusing, ("compile", "report", "emulate"))
-plan_copy, record, serialize = map(_refusing, ("plan_copy", "record", "serialize"))
+compile, report, emulate = (_refusing(name) for name in ("compile", "report", "emulate"))
+plan_copy, record, serialize = (_refusing(name) for name in ("plan_copy", "record", "serialize"))
+to_words, from_words = (_refusing(name, "nas.emulate()") for name in ("to_words", "from_words"))
 deserialize = _refusing("deserialize", "a GPU or the emulator")
 
 

@@ -17,6 +17,19 @@ def aligned(a: Any, nbytes: int, checked: bool = True, *, rows: bool = False) ->
     return a
 
 
+def partial(function: Any, value: Any) -> Any:
+    """Return `function` with `value` for its first argument."""
+    running("partial")
+    return functools.partial(function, value)
+
+
+def map(function: Any, items: Any, second: Any = None, third: Any = None) -> tuple[Any, ...]:
+    """Return the tuple of `function(items[i], ...)`."""
+    running("map")
+    given = (each for each in (items, second, third) if each is not None)
+    return tuple(function(*row) for row in zip(*given, strict=True))
+
+
 def load(
     a: Any, i: Any, width: int = 1, *, cache: Any = None, order: Any = None, scope: Any = None
 ) -> Any:

@@ -15,6 +15,7 @@ from numba_addrspace.device import (
 from numba_addrspace.device.access import load, load_async, prefetch, store
 from numba_addrspace.device.aligning import aligned
 from numba_addrspace.device.copying import copy, fill
+from numba_addrspace.device.functional import from_words, map, partial, to_words
 from numba_addrspace.device.narrowing import cast, is_in
 from numba_addrspace.device.ordering import fence
 from numba_addrspace.device.unrolling import unroll
@@ -28,13 +29,17 @@ __all__ = [
     "copy",
     "fence",
     "fill",
+    "from_words",
     "is_in",
     "load",
     "load_async",
     "local",
+    "map",
+    "partial",
     "prefetch",
     "shared",
     "store",
+    "to_words",
     "unroll",
     "warp",
 ]

@@ -11,6 +11,7 @@ from numba import types
 
 from numba_addrspace._numba import Conversion
 from numba_addrspace.types.array import AddressSpace, ByValue, CUDAArray
+from numba_addrspace.types.partial import Partial
 from numba_addrspace.types.record import CUDARecord
 from numba_addrspace.types.space import space_of
 
@@ -52,6 +53,7 @@ _HOLDERS = VIEWERS | {
     ByValue: _Holder(
         lambda t: [t.array], lambda t, parts: ByValue(parts[0], t.is_certain, t.overlaps)
     ),
+    Partial: _Holder(lambda t: [t.bound], lambda t, parts: Partial(t.function, *parts)),
     types.NumpyNdIterType: _of_many("arrays"),
     types.Pair: _Holder(
         lambda t: [t.first_type, t.second_type], lambda t, parts: types.Pair(*parts)

@@ -23,7 +23,12 @@ from numba_addrspace.device.collectives.values import (
     value_type,
 )
 from numba_addrspace.device.unrolling import unroll
-from numba_addrspace.lowering.core.device_calls import argument_type, calling, inlined
+from numba_addrspace.lowering.core.device_calls import (
+    argument_type,
+    calling,
+    function_value,
+    inlined,
+)
 from numba_addrspace.lowering.ptx.traps import device_assert
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 from numba_addrspace.types.identities import identity
@@ -192,14 +197,14 @@ class _Operands:
         self.types = [value if self.length else self.item, argument_type(op)]
         check_operator(name, self.types[1], self.item, self.item)
 
-    def values(self, context: Any, builder: ir.IRBuilder, value: ir.Value) -> list[ir.Value]:
+    def values(self, context: Any, builder: ir.IRBuilder, value: ir.Value, op: Any) -> list[Any]:
         """Return what is passed for `types`."""
         operand = context.cast(builder, value, self._given, self.types[0])
-        return [operand, context.get_constant_null(self.types[1])]
+        return [operand, function_value(context, self.types[1], op)]
 
     def identity(self, context: Any, builder: ir.IRBuilder) -> ir.Value | None:
         """Return the operator's identity, if it is known to have one."""
-        if isinstance(self.item, types.BaseTuple):
+        if isinstance(self.item, types.BaseTuple | types.NPDatetime | types.NPTimedelta):
             return None
         is_half = self.item.name.endswith("float16")  # whose constants are made by rounding
         dtype = np.dtype("f4" if is_half else self.item.name)
@@ -218,8 +223,8 @@ def _define_reduce(
     function = _reduction(Group.of(name, threads), operands.words, operands.length)
     result, call = calling(function, *operands.types, types.none if is_absent(count) else count)
 
-    def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, _: Any, n: ir.Value) -> ir.Value:
-        arguments = operands.values(context, builder, held)
+    def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, f: Any, n: ir.Value) -> ir.Value:
+        arguments = operands.values(context, builder, held, f)
         if is_absent(count):
             return call(context, builder, *arguments, context.get_dummy_value())
         compare = builder.icmp_signed if count.signed else builder.icmp_unsigned
@@ -250,8 +255,8 @@ def _define_scan(
     # A local array has its results in place, so only the total can be left to return.
     without_total, with_total = (types.none, item) if operands.length else (item, pair)
 
-    def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, _: Any, *first: Any) -> Any:
-        arguments = operands.values(context, builder, held)
+    def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, f: Any, *first: Any) -> Any:
+        arguments = operands.values(context, builder, held, f)
         if is_absent(init):
             start = operands.identity(context, builder)
             arguments.append(context.get_constant_null(item) if start is None else start)

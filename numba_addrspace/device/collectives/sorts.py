@@ -14,7 +14,12 @@ from numba_addrspace.device.collectives.groups import Group
 from numba_addrspace.device.collectives.merging import MOST_ITEMS, Work, merging, sorting
 from numba_addrspace.device.collectives.tiles import check_line, reaching
 from numba_addrspace.device.collectives.values import check_operator
-from numba_addrspace.lowering.core.device_calls import argument_type, calling, inlined
+from numba_addrspace.lowering.core.device_calls import (
+    argument_type,
+    calling,
+    function_value,
+    inlined,
+)
 from numba_addrspace.lowering.ptx.traps import device_assert
 from numba_addrspace.types import Misuse, Operation
 from numba_addrspace.types.array import Facts
@@ -48,10 +53,11 @@ class _SortCall:
         self.work = Work(self._group.threads, length, keys.dtype, value, greatest, is_trusted)
 
     def define(self, function: Any, last: types.Type) -> tuple[types.Type, Emitter]:
-        """Define a call of `function(keys, values, less, last)`. The emitter leaves out `less`."""
+        """Define a call of `function(keys, values, less, last)`."""
         result, call = calling(function, self._keys, self._values, self._less, last)
 
-        def emit(context: Any, builder: ir.IRBuilder, keys: Any, values: Any, other: Any) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, *held_by_position: Any) -> Any:
+            keys, values, less, other = held_by_position
             values = values if self.work.value else keys
             count = context.make_array(self._keys)(context, builder, keys).nitems
             room = builder.mul(self._group.size(builder), count.type(self.work.length))
@@ -63,7 +69,7 @@ class _SortCall:
                     problem = f"nas.{self._name}: there are fewer {name} than keys"
                     device_assert(builder, builder.icmp_signed(">=", length, count), problem)
             return call(
-                context, builder, keys, values, context.get_constant_null(self._less), other
+                context, builder, keys, values, function_value(context, self._less, less), other
             )
 
         return result, emit
@@ -126,9 +132,9 @@ def _define_sort(heads: Any, **arguments: Any) -> tuple[types.Type, Emitter]:
         check_line("block.sort", heads)
     result, emit = call.define(sorting(call.work, has_heads), heads if has_heads else types.none)
 
-    def emit_sort(context: Any, builder: Any, keys: Any, values: Any, _: Any, flags: Any) -> Any:
+    def emit_sort(context: Any, builder: Any, keys: Any, values: Any, less: Any, flags: Any) -> Any:
         return emit(
-            context, builder, keys, values, flags if has_heads else context.get_dummy_value()
+            context, builder, keys, values, less, flags if has_heads else context.get_dummy_value()
         )
 
     return result, emit_sort
@@ -141,8 +147,8 @@ def _define_merge(middle: types.Type, **arguments: Any) -> tuple[types.Type, Emi
         refuse(f"nas.block.merge cannot take {middle} for the middle", "give an integer")
     _, emit = call.define(merging(call.work), middle)
 
-    def emit_merge(context: Any, builder: Any, keys: Any, at: Any, values: Any, _: Any) -> None:
-        makes_sense = emit(context, builder, keys, values, at)
+    def emit_merge(context: Any, builder: Any, keys: Any, at: Any, values: Any, less: Any) -> None:
+        makes_sense = emit(context, builder, keys, values, less, at)
         if not call.work.is_trusted:
             problem = "nas.block.merge: `middle` is outside the keys, which are not one sorted run"
             device_assert(builder, makes_sense, problem)

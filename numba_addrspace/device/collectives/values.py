@@ -11,7 +11,7 @@ from numba_addrspace.device import warp
 from numba_addrspace.device.builtins import Emitter, defines, refuse
 from numba_addrspace.device.host import kernel_only
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.device_calls import calling, inlined
+from numba_addrspace.lowering.core.device_calls import calling, inlined, item_of
 from numba_addrspace.lowering.core.words import from_lanes, to_lanes
 from numba_addrspace.lowering.ptx.matching import match_byte
 from numba_addrspace.lowering.ptx.primitives import keep_together
@@ -20,7 +20,13 @@ from numba_addrspace.types.hardware import FULL_MASK
 from numba_addrspace.types.structure import rebuild
 
 _SHUFFLES = {"from": cuda.shfl_sync, "up": cuda.shfl_up_sync, "down": cuda.shfl_down_sync}
-_KINDS = (types.Boolean, types.Integer, (types.Float, type(bfloat16)), types.Complex)
+_KINDS: tuple[Any, ...] = (
+    types.Boolean,
+    types.Integer,
+    (types.Float, type(bfloat16)),
+    types.Complex,
+)
+_KINDS += types.NPTimedelta, types.NPDatetime
 
 
 def value_type(name: str, value: types.Type) -> types.Type:
@@ -74,8 +80,8 @@ def combine(op: Any, left: Any, right: Any) -> Any:
 def _combine(op: types.Type, left: types.Type, right: types.Type) -> tuple[types.Type, Emitter]:
     result, call = calling(op, left, right)
 
-    def emit(context: Any, builder: ir.IRBuilder, _: ir.Value, *operands: ir.Value) -> ir.Value:
-        return context.cast(builder, call(context, builder, *operands), result, right)
+    def emit(context: Any, builder: ir.IRBuilder, held: ir.Value, *operands: ir.Value) -> ir.Value:
+        return context.cast(builder, call(context, builder, *operands, callee=held), result, right)
 
     return right, emit
 
@@ -159,10 +165,10 @@ def fetch(slot: Any, like: Any) -> Any:
 
 @defines(fetch, "fetch")
 def _fetch(slot: types.Type, like: types.Type) -> tuple[types.Type, Emitter]:
-    _, load = calling(operator.getitem, slot, types.intp)
+    load = item_of(slot)
 
     def emit(context: Any, builder: ir.IRBuilder, array: ir.Value, held: ir.Value) -> ir.Value:
-        lanes = [load(context, builder, array, cgutils.intp_t(n)) for n in range(lanes_in(like))]
+        lanes = [load(context, builder, array, n) for n in range(lanes_in(like))]
         return from_lanes(builder, iter(lanes), held.type)
 
     return like, emit

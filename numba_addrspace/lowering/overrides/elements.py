@@ -10,7 +10,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from numba_addrspace._numba import cgutils, seams
+from numba_addrspace._numba import bfloat16, cgutils, seams
+from numba_addrspace._numba.pipeline import value_of
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.specialisations import is_typed_module, note_allocation
@@ -78,6 +79,37 @@ def _align_records(
     array = stock(context, builder, shape, dtype, *args, alignment=alignment, **options)
     note_allocation(builder, shape, context.get_abi_sizeof(context.get_data_type(dtype)))
     return array
+
+
+@seams.allocate
+def _allocate_alike(
+    stock: Callable[..., ir.Value],
+    context: Any,
+    builder: ir.IRBuilder,
+    shape: Sequence[int],
+    dtype: types.Type,
+    *args: Any,
+    **options: Any,
+) -> ir.Value:
+    """Stock refuses `bfloat16`, times and uniform tuples, but takes types with their layouts."""
+    if not is_typed_module(builder.module) or (alike := _laid_out_as(dtype)) is dtype:
+        return stock(context, builder, shape, dtype, *args, **options)
+    given = types.Array(alike, len(shape), "C")
+    array = context.make_array(given)(
+        context, builder, stock(context, builder, shape, alike, *args, **options)
+    )
+    result = context.make_array(given.copy(dtype=dtype))(context, builder)
+    for field in "meminfo", "parent", "nitems", "itemsize", "shape", "strides":
+        setattr(result, field, getattr(array, field))
+    result.data = builder.bitcast(array.data, result.data.type)
+    return value_of(result)
+
+
+def _laid_out_as(dtype: types.Type) -> types.Type:
+    if isinstance(dtype, types.UniTuple):
+        return types.Tuple([dtype, types.Tuple([])])
+    is_time = isinstance(dtype, types.NPDatetime | types.NPTimedelta)
+    return types.uint16 if dtype == bfloat16 else types.int64 if is_time else dtype
 
 
 @seams.ufunc_operand

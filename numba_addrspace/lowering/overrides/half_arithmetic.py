@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import ml_dtypes
@@ -13,7 +13,6 @@ from numba import types
 
 from numba_addrspace._numba import bfloat16, cgutils, float16, lowering_registry, seams
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.core.specialisations import is_typed_module
 from numba_addrspace.lowering.ptx import half_precision
 from numba_addrspace.lowering.ptx.half_precision import BITS, MAGNITUDE
 from numba_addrspace.types.half_types import HALVES, MOVES, NUMBERS, widened
@@ -131,18 +130,3 @@ def _constant(context: Any, builder: ir.IRBuilder, half: types.Type, value: Any)
 lowering_registry.lower_getattr(bfloat16, "real")(lambda context, builder, half, bits: bits)
 lowering_registry.lower_getattr(bfloat16, "imag")(lambda context, builder, half, bits: BITS(0))
 lowering_registry.lower("complex.conjugate", bfloat16)(lambda context, builder, sig, args: args[0])
-
-
-@seams.allocate
-def _allocate_halves(
-    stock: Callable[..., ir.Value],
-    context: Any,
-    builder: ir.IRBuilder,
-    shape: Sequence[int],
-    dtype: types.Type,
-    *args: Any,
-    **options: Any,
-) -> ir.Value:
-    """Stock refuses `bfloat16`, though an array of it is laid out like one of `uint16`."""
-    is_ours = dtype == bfloat16 and is_typed_module(builder.module)
-    return stock(context, builder, shape, types.uint16 if is_ours else dtype, *args, **options)

@@ -23,6 +23,7 @@ from numba_addrspace.runtime.format.stored_dtypes import (
 )
 from numba_addrspace.types import erase
 from numba_addrspace.types.array import Facts
+from numba_addrspace.types.partial import Partial
 from numba_addrspace.types.weak import Weak, as_double
 
 
@@ -177,6 +178,9 @@ def parameters_of(function: Any, argument_types: Sequence[types.Type]) -> tuple[
 def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
     """Yield those for one argument. A constant has none."""
     if isinstance(declared, constexpr):
+        return
+    if isinstance(declared, Partial):
+        yield from parts_of(name, declared.bound)
         return
     if isinstance(declared, types.BaseTuple):
         for n, item in enumerate(declared):
