@@ -9,11 +9,11 @@ import typing as _typing
 from numba_addrspace import _numba
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
-    from numba_addrspace.algorithms._elementwise.copy import copy, make_copy
+    from numba_addrspace.algorithms._elementwise.copy import make_copy
     from numba_addrspace.algorithms._elementwise.fill import fill, make_fill
-    from numba_addrspace.algorithms._elementwise.transform import make_transform, transform
-    from numba_addrspace.algorithms._histogram.histogram import histogram_even, make_histogram_even
-    from numba_addrspace.algorithms._matmul.matmul import make_matmul, matmul
+    from numba_addrspace.algorithms._elementwise.transform import copy, make_transform, transform
+    from numba_addrspace.algorithms._plan.sources import counting, mapped
+    from numba_addrspace.algorithms._reduce.extrema import argmax, argmin, make_argmax, make_argmin
     from numba_addrspace.algorithms._reduce.reduce import make_reduce, reduce
     from numba_addrspace.algorithms._reduce.segmented_reduce import (
         make_segmented_reduce,
@@ -25,11 +25,13 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
         make_exclusive_scan,
         make_inclusive_scan,
     )
-    from numba_addrspace.algorithms._search.search import (
-        lower_bound,
-        make_lower_bound,
-        make_upper_bound,
-        upper_bound,
+    from numba_addrspace.algorithms._select.runs import (
+        make_reduce_by_key,
+        make_run_length_encode,
+        make_unique_by_key,
+        reduce_by_key,
+        run_length_encode,
+        unique_by_key,
     )
     from numba_addrspace.algorithms._select.select import (
         make_select,
@@ -37,10 +39,6 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
         select,
         three_way_partition,
     )
-    from numba_addrspace.algorithms._select.unique import make_unique_by_key, unique_by_key
-    from numba_addrspace.algorithms._sort.merge_sort import make_merge_sort, merge_sort
-    from numba_addrspace.algorithms._sort.radix_sort import make_radix_sort, radix_sort
-    from numba_addrspace.algorithms._sort.segmented_sort import make_segmented_sort, segmented_sort
 else:
 
     def __getattr__(name):
@@ -53,12 +51,17 @@ else:
 
 
 __all__ = [
+    "argmax",
+    "argmin",
     "copy",
+    "counting",
     "exclusive_scan",
     "fill",
     "histogram_even",
     "inclusive_scan",
     "lower_bound",
+    "make_argmax",
+    "make_argmin",
     "make_copy",
     "make_exclusive_scan",
     "make_fill",
@@ -69,6 +72,8 @@ __all__ = [
     "make_merge_sort",
     "make_radix_sort",
     "make_reduce",
+    "make_reduce_by_key",
+    "make_run_length_encode",
     "make_segmented_reduce",
     "make_segmented_sort",
     "make_select",
@@ -76,10 +81,13 @@ __all__ = [
     "make_transform",
     "make_unique_by_key",
     "make_upper_bound",
+    "mapped",
     "matmul",
     "merge_sort",
     "radix_sort",
     "reduce",
+    "reduce_by_key",
+    "run_length_encode",
     "segmented_reduce",
     "segmented_sort",
     "select",

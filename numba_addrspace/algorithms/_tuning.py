@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from numba_addrspace.algorithms._plan.dtypes import Dtype, columns, itemsize, words
 from numba_addrspace.types.hardware import (
     MULTIPROCESSOR_REGISTERS,
     RESIDENT_THREADS,
@@ -42,38 +43,61 @@ class Tile(NamedTuple):
 
 
 def _width(*dtypes: np.dtype) -> int:
-    return VECTOR_BYTES // max(dtype.itemsize for dtype in dtypes)
+    """Return how many elements make a vector of the widest array. With none, any would do."""
+    return VECTOR_BYTES // max((dtype.itemsize for dtype in dtypes), default=4)
 
 
-REDUCE_BLOCKS = 16384  # at most
-REDUCE_ALONE = 4  # tiles up to which one block is quicker than two launches
+def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
+    """Return how many runs a thread has registers for, up to `most` items."""
+    return max(min(registers // words(dtype), most) // width, 1)
 
 
-def reduce(dtype: np.dtype) -> Tile:
-    return Tile(512, 2 if dtype.itemsize == 1 else 4, _width(dtype))
+LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
+REDUCE_BLOCKS = 2112  # that long lines are cut into, in all
+REDUCE_ALONE = 2  # tiles up to which one block is quicker than several
+REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
+LEAST_STRETCH, MOST_COLLECTED = 8, 4  # for each of those: of elements, and of other blocks' totals
 
 
-SEGMENT_BY_THREAD = 64  # elements, at most
+def reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
+    """A thread has about 64 bytes on their way."""
+    width, each = _width(*arrays), sum(dtype.itemsize for dtype in arrays) or 4
+    width = min(width, _power_within(64 // words(accumulator)))
+    return Tile(512, max(min(64 // each, 32, 64 // words(accumulator)) // width, 1), width)
+
+
+def _power_within(count: int) -> int:
+    return 1 << max(count, 1).bit_length() - 1
+
+
 SEGMENT_WORK = 1024  # elements that a warp aims to have in all its segments
 SEGMENT_PIECE, SEGMENT_PIECES = 4096, 32768  # the least length of a piece, and the most of them
+FEW_WARPS = 4096  # up to which smaller blocks spread them over more multiprocessors
 
-
-def segmented_reduce(dtype: np.dtype) -> Tile:
-    return Tile(512, 2 if dtype.itemsize == 1 else 4, _width(dtype))
-
-
-PAUSES = (1200, 800)  # nanoseconds before a first look back, and after one that came too soon
+# Nanoseconds before a first look back, and after one that came too soon.
+PAUSES, SHORT_PAUSES = (1200, 800), (0, 100)
+PAUSE_FROM = 8  # blocks for each multiprocessor
 PREFETCH_SHARE = 12  # how many times the distance of a prefetch fits into the L2 cache
 
-
-def scan(dtype: np.dtype, accumulator: np.dtype) -> Tile:
-    width = _width(dtype, accumulator)
-    return Tile(512, max(16 // width, 2), width)
+SCAN_ACROSS_FROM, SCAN_ACROSS_THREADS = 4096, 64  # lines side by side, and those of a block
 
 
-def compaction(*dtypes: np.dtype) -> Tile:
+def scan(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
+    width = min(_width(*arrays, *columns(accumulator)), _power_within(32 // words(accumulator)))
+    return Tile(512, _rows(width, accumulator, 32, max(16, 2 * width)), width)
+
+
+def compaction(dtype: Dtype) -> Tile:
     """The tile is packed in shared memory, where it takes up to 32 KiB."""
-    return Tile(256, min(24, 128 // sum(dtype.itemsize for dtype in dtypes)))
+    return Tile(256 if itemsize(dtype) <= 128 else 96, max(min(24, 128 // itemsize(dtype)), 1))
+
+
+def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
+    """The tile is packed in shared memory, where it takes up to 48 KiB."""
+    each = itemsize(key) + itemsize(accumulator)
+    items = min(_power_within(192 // each), 16)
+    width = min(_width(*arrays), items)
+    return Tile(256 if each <= 192 else 96, items // width, width)
 
 
 HISTOGRAM_THREADS = 1024  # for each multiprocessor
@@ -90,8 +114,12 @@ def transform(*dtypes: np.dtype) -> Tile:
 
 STRIDED = Tile(256, 8)
 
-TRANSPOSE_THREADS, TRANSPOSE_SIDE = 512, 64
+TRANSPOSE_THREADS = 512
 TRANSPOSE_LEAST = 12  # the shortest side for which tiles pay
+
+
+def transpose_side(dtype: np.dtype) -> int:
+    return 64 if dtype.itemsize <= 8 else 32
 
 
 def digit_count(cc: tuple[int, int], dtype: np.dtype) -> tuple[Tile, int]:

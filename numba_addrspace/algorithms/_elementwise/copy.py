@@ -11,58 +11,56 @@ from numba_addrspace.algorithms._elementwise.strided import (
     RANK,
     Strided,
     in_full_rank,
-    map_strided,
+    moving,
     plane_at,
-    split,
-    strided_kernel,
-    unchanged,
 )
 from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.operators import Map
 from numba_addrspace.algorithms._plan.plans import (
     Architectures,
+    ComputeCapability,
     Plan,
-    architecture,
     blocks_for,
-    maker,
-    plain_function,
-    remembered,
+    compiled,
 )
+from numba_addrspace.algorithms._plan.sources import array_of, zipped
+from numba_addrspace.algorithms._tile.readers import Array, split
+from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
-from numba_addrspace.runtime.cache.recipes import Source, recipe
-from numba_addrspace.runtime.launch.calls import Call, survey
+from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
+from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
 
 
+def transpose(
+    dst: Array, src: Array, down: int, across: int, SIDE: constexpr, STEP: constexpr
+) -> None:
+    """In each plane, `dst` is near along the rows and `src` along the columns."""
+    tile = nas.shared.array((SIDE, SIDE + 1), src.dtype)  # a column is in all the banks
+    index, left = split(int64(cuda.blockIdx.x), across)
+    index, top = split(index, down)
+    plane = plane_at(index, dst.shape)
+    source = src[plane][top * SIDE :, left * SIDE :]
+    target = dst[plane][top * SIDE :, left * SIDE :]
+    rows, columns = int32(min(source.shape[0], SIDE)), int32(min(source.shape[1], SIDE))
+    near, far = cuda.threadIdx.x % SIDE, cuda.threadIdx.x // SIDE
+
+    held = nas.local.array(SIDE // STEP, src.dtype)
+    for i in nas.unroll(range(SIDE // STEP)):
+        if near < rows and far + i * STEP < columns:
+            held[i] = source[near, far + i * STEP]
+    for i in nas.unroll(range(SIDE // STEP)):
+        tile[near, far + i * STEP] = held[i]
+    cuda.syncthreads()
+    for i in nas.unroll(range(SIDE // STEP)):
+        if far + i * STEP < rows and near < columns:
+            target[far + i * STEP, near] = tile[far + i * STEP, near]
+
+
 @recipe
-def _transposition(dtype: np.dtype, threads: int, side: int) -> Source:
-    element, step = dtypes.scalar(dtype), threads // side
-
-    def transpose(dst: Any, src: Any, down: int, across: int) -> None:
-        """In each plane, `dst` is near along the rows and `src` along the columns."""
-        tile = nas.shared.array((side, side + 1), element)  # a column is in all the banks
-        index, left = split(int64(cuda.blockIdx.x), across)
-        index, top = split(index, down)
-        plane = plane_at(index, dst.shape)
-        source = src[plane][top * side :, left * side :]
-        target = dst[plane][top * side :, left * side :]
-        rows, columns = int32(min(source.shape[0], side)), int32(min(source.shape[1], side))
-        near, far = cuda.threadIdx.x % side, cuda.threadIdx.x // side
-
-        held = nas.local.array(side // step, element)
-        for i in nas.unroll(range(side // step)):
-            if near < rows and far + i * step < columns:
-                held[i] = source[near, far + i * step]
-        for i in nas.unroll(range(side // step)):
-            tile[near, far + i * step] = held[i]
-        cuda.syncthreads()
-        for i in nas.unroll(range(side // step)):
-            if far + i * step < rows and near < columns:
-                target[far + i * step, near] = tile[far + i * step, near]
-
+def _transposition(dtype: np.dtype, threads: int, side: int) -> KernelSource:
     array = dtypes.array(dtype, RANK)
-    return Source(transpose, (array, array, int64, int64), threads)
+    return KernelSource(transpose, (array, array, int64, int64, side, threads // side), threads)
 
 
 @storable("copy")
@@ -74,10 +72,10 @@ class StridedCopy(Plan):
     _side: int
     _transposing: Kernel
 
-    _names = "dst", "src"
+    _names, _output = ("dst", "src"), "dst"
 
     def __call__(self, dst: Any, src: Any, *, stream: Any = None) -> Any:
-        return self._run(stream, (dst, src))[0]
+        return self._run(stream, (dst, src))
 
     def _queue(self, call: Call, dst: Any, src: Any) -> None:
         source = call.reads("src", src, self.dtype)
@@ -101,7 +99,7 @@ def queue_copy(ready: StridedCopy, call: Call, dst: View, src: View) -> None:
     near = min(axes, key=lambda axis: (not src.strides[axis], abs(src.strides[axis])))
     is_crossed = near != axes[-1] and src.strides[near] and src.strides[-1]
     if not is_crossed or min(dst.shape[near], dst.shape[-1]) < tuning.TRANSPOSE_LEAST:
-        map_strided(call, ready._strided, [dst, src])
+        ready._strided.queue(call, [dst, src])
         return
 
     order = [*(axis for axis in axes[:-1] if axis != near), near, axes[-1]]
@@ -112,18 +110,15 @@ def queue_copy(ready: StridedCopy, call: Call, dst: View, src: View) -> None:
         call.launch(ready._transposing, blocks, target, source, down, across)
 
 
-@maker
+def design_copy(cc: ComputeCapability, dtype: np.dtype) -> StridedCopy:
+    """Return the plan."""
+    bits, side = dtypes.bits_of(dtype), tuning.transpose_side(dtype)
+    strided = Strided.build(cc, zipped(array_of(bits)), moving(bits))
+    return StridedCopy(
+        dtype, strided, side, _transposition(cc, bits, tuning.TRANSPOSE_THREADS, side)
+    )
+
+
 def make_copy(dtype: Any, *, cc: Architectures = None) -> StridedCopy:
     """Compile `copy` for arrays of `dtype`."""
-    dtype, cc = dtypes.checked(dtype, is_only_moved=True), architecture(cc)
-    bits = dtypes.bits_of(dtype)
-    strided = strided_kernel(cc, Map(unchanged, (bits,)), bits, (bits,))
-    transposing = _transposition(cc, bits, tuning.TRANSPOSE_THREADS, tuning.TRANSPOSE_SIDE)
-    return StridedCopy(dtype, strided, tuning.TRANSPOSE_SIDE, transposing)
-
-
-@plain_function
-def copy(dst: Any, src: Any, *, stream: Any = None) -> Any:
-    """Copy `src` to `dst`, which has the same shape and dtype, and return that."""
-    cc, (target, _) = survey(stream, dst=dst, src=src)
-    return remembered(make_copy, target.dtype, cc=cc)(dst, src, stream=stream)
+    return compiled(design_copy, cc, dtypes.checked(dtype))

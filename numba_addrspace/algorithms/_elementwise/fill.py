@@ -2,28 +2,21 @@
 
 import functools
 import math
-import struct
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from numba_addrspace.algorithms._elementwise.strided import (
-    Strided,
-    map_strided,
-    strided_kernel,
-    unchanged,
-)
+from numba_addrspace.algorithms._elementwise.strided import Strided, moving
 from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.operators import Map
 from numba_addrspace.algorithms._plan.plans import (
     Architectures,
+    ComputeCapability,
     Plan,
-    architecture,
-    maker,
+    compiled,
     plain_function,
     remembered,
 )
+from numba_addrspace.algorithms._plan.sources import SCALAR, Source, zipped
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
 from numba_addrspace.runtime.launch.calls import Call, survey
 from numba_addrspace.runtime.log.snapshots import Arguments
@@ -33,7 +26,7 @@ _WIDEST_MEMSET = 4
 
 
 def _pattern(dtype: np.dtype, value: Any) -> bytes:
-    return struct.pack(dtype.char, dtypes.converted("value", value, dtype))
+    return np.asarray(dtypes.converted("value", value, dtype)).tobytes()
 
 
 @functools.lru_cache(maxsize=64, typed=True)
@@ -49,18 +42,18 @@ class Fill(Plan):
     dtype: np.dtype
     _strided: Strided
 
-    _names = ("dst",)
+    _names, _output = ("dst",), "dst"
 
     def __call__(self, dst: Any, value: Any, *, stream: Any = None) -> Any:
         if type(value) in (int, float):
             pattern = _known_pattern(self.dtype, value, value or math.copysign(1, value))
         else:
             pattern = _pattern(self.dtype, value)
-        return self._run(stream, (dst,), pattern)[0]
+        return self._run(stream, (dst,), pattern)
 
-    def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
+    def _as_called(self, given: dict[str, Any], *scalars: Any) -> Arguments:
         (value,) = np.frombuffer(scalars[0], self.dtype)
-        return Arguments({}, {"dst": arrays[0], "value": value}, {"value": value})
+        return Arguments({}, given | {"value": value}, {"value": value})
 
     def _queue(self, call: Call, dst: Any, pattern: bytes) -> None:
         target = call.changes("dst", dst, self.dtype)
@@ -74,22 +67,26 @@ def queue_fill(ready: Fill, call: Call, dst: View, pattern: bytes) -> None:
     packed, unit = (len(pattern),), pattern[:_WIDEST_MEMSET]
     if dst.strides != packed:
         (dst,) = merge_axes(sort_axes([dst]))
-    if dst.strides == packed and pattern.endswith(unit):
+    if dst.strides == packed and pattern == unit * (len(pattern) // len(unit)):
         call.set(dst, unit)
     else:
-        map_strided(call, ready._strided, [dst], int.from_bytes(pattern, "little"))
+        (bits,) = np.frombuffer(pattern, dtypes.bits_of(dst.dtype))
+        ready._strided.queue(call, [dst], call.passes(bits, bits.dtype, None))
 
 
-@maker
+def design_fill(cc: ComputeCapability, dtype: np.dtype) -> Fill:
+    """Return the plan."""
+    bits = dtypes.bits_of(dtype)
+    return Fill(dtype, Strided.build(cc, zipped(Source(SCALAR, bits)), moving(bits)))
+
+
 def make_fill(dtype: Any, *, cc: Architectures = None) -> Fill:
     """Compile `fill` for arrays of `dtype`."""
-    dtype = dtypes.checked(dtype)
-    bits = dtypes.bits_of(dtype)
-    return Fill(dtype, strided_kernel(architecture(cc), Map(unchanged, (bits,)), bits, (), (bits,)))
+    return compiled(design_fill, cc, dtypes.checked(dtype))
 
 
 @plain_function
 def fill(dst: Any, value: Any, *, stream: Any = None) -> Any:
     """Set each element of `dst` to `value`, and return the array."""
     cc, (target,) = survey(stream, dst=dst)
-    return remembered(make_fill, target.dtype, cc=cc)(dst, value, stream=stream)
+    return remembered(design_fill, cc, dtypes.checked(target.dtype))(dst, value, stream=stream)

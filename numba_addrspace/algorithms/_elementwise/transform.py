@@ -1,156 +1,203 @@
-"""`transform`: a function of the elements at each index."""
+"""`transform`, a function of the elements at each index, and `copy`, which may need it."""
 
-import functools
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numba import cuda, int64, types
+from numba import cuda, int64
 
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._elementwise.strided import (
-    Strided,
-    each,
-    element_of,
-    map_strided,
-    strided_kernel,
-)
+from numba_addrspace.algorithms._elementwise.copy import design_copy
+from numba_addrspace.algorithms._elementwise.strided import Strided, unchanged
+from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.operators import Map, device
+from numba_addrspace.algorithms._plan.dtypes import MOST_COLUMNS, Dtype
+from numba_addrspace.algorithms._plan.operators import Map
 from numba_addrspace.algorithms._plan.plans import (
     Architectures,
-    Plan,
-    architecture,
+    ComputeCapability,
+    Inputs,
+    TilePlan,
     blocks_for,
-    maker,
+    compiled,
     plain_function,
     remembered,
 )
-from numba_addrspace.algorithms._plan.ufuncs import Operator
+from numba_addrspace.algorithms._plan.sources import COUNTER, Source, applied, source_of, zipped
+from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
+from numba_addrspace.algorithms._tile.operands import same_shape, take_captured, take_inputs
+from numba_addrspace.algorithms._tile.readers import (
+    Function,
+    Reader,
+    Writer,
+    load_whole,
+    read,
+    reader_type,
+    store_whole,
+    write,
+    writer_type,
+)
+from numba_addrspace.algorithms._tuning import Tile
+from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
+from numba_addrspace.runtime.abi.parameters import leaves
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
-from numba_addrspace.runtime.cache.recipes import Source, recipe
+from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.launch.calls import Call, survey
 from numba_addrspace.runtime.log.snapshots import Arguments
 from numba_addrspace.runtime.stored import storable
-from numba_addrspace.types.hardware import VECTOR_BYTES
 
-MOST_INPUTS = 16
+
+def map_vectors(
+    out: Writer, x: Reader, op: Function, ITEM: constexpr, RESULT: constexpr, TILE: constexpr
+) -> None:
+    """For arrays that are contiguous, and aligned for vectors. A thread has one run."""
+    size = len(out.arrays[0])
+    first = (int64(cuda.blockIdx.x) * TILE.threads + cuda.threadIdx.x) * TILE.width
+    if first + TILE.width > size:
+        for index in nas.unroll(range(first, size), 1):
+            write(out, index, op(read(x, index)))
+        return
+
+    items = nas.local.array((1, TILE.width), ITEM)
+    results = nas.local.array((1, TILE.width), RESULT)
+    load_whole(items, x, first, 0)
+    for i in nas.unroll(range(TILE.width)):
+        results[0, i] = op(items[0, i])
+    store_whole(out, results, first, 0)
 
 
 @recipe
-def _kernel(op: Map, inputs: tuple[np.dtype, ...], wanted: np.dtype | None) -> Source:
-    """For arrays that are contiguous, and aligned for vectors."""
-    apply, returned = op.compile(inputs, wanted)
-    result = returned if wanted is None else wanted
-    # To Numba, an unsigned integer plus a literal is signed, so a function's sign says little.
-    changes_sign = op.result is None and {returned.kind, result.kind} == {"i", "u"}
-    if not (changes_sign or np.can_cast(returned, result, "same_kind")):
-        raise TypeError(f"the operator returns {returned}, which an output of {result} cannot hold")
-    tile = tuning.transform(result, *inputs)
-    element, (threads, rows, width, _), per_block = dtypes.scalar(result), tile, tile.per_block
-    pick = each(element_of, len(inputs))
-    load = each(
-        device(lambda x, i: (nas.load(nas.aligned(x, VECTOR_BYTES, False), i, width),)), len(inputs)
-    )
+def _kernel(source: Source, op: Map, tile: Tile) -> KernelSource:
+    arrays = writer_type(op.result, layout="C"), reader_type(source, layout="C", sized=False)
+    constants = dtypes.scalar(source.element), dtypes.scalar(op.result), tile
+    return KernelSource(map_vectors, (*arrays, op.spread(), *constants), tile.threads)
 
-    def transform(out: Any, arrays: Any) -> None:
-        first = int64(cuda.blockIdx.x) * per_block
-        if first + per_block > len(out):
-            for index in nas.unroll(range(first + cuda.threadIdx.x, len(out), threads), 1):
-                out[index] = apply(pick(arrays, index))
+
+@storable("transform", 3)
+class Transform(TilePlan):
+    """`plan(*inputs, out=None, stream=None)`"""
+
+    result_dtype: Dtype
+    _tile: Tile
+    _packed: Kernel
+    _strided: Strided
+
+    _names = "inputs", "out"
+
+    @property
+    def _results(self) -> Dtype:
+        return self.result_dtype
+
+    def __call__(self, *inputs: Any, out: Any = None, stream: Any = None) -> Any:
+        if len(inputs) != (count := len(self._inputs.sources[0].parts)):
+            raise TypeError(f"this plan takes {count} inputs, not {len(inputs)}")
+        return self._run(stream, (inputs, out))
+
+    def _as_called(self, given: dict[str, Any], *scalars: Any) -> Arguments:
+        _, named, numbers, _ = TilePlan._as_called(self, given)
+        inputs = {f"inputs[{n}]": each for n, each in enumerate(named["inputs"])}
+        return Arguments(inputs, {"out": named["out"]}, numbers)
+
+    def _queue(self, call: Call, inputs: Any, out: Any) -> None:
+        (x,), captured = take_inputs(call, self, inputs), take_captured(call, self)
+        targets = []
+        for (name, array), dtype in zip(
+            leaves("out", out), dtypes.columns(self.result_dtype), strict=True
+        ):
+            targets.append(call.writes(name, array, dtype, x.shape, in_place=True))
+            same_shape([(name, targets[-1].shape), ("inputs", x.shape)])
+        if not (size := targets[0].size):
             return
 
-        results = nas.local.array((rows, width), element)
-        for row in nas.unroll(range(rows)):
-            vectors = load(arrays, first + (row * threads + cuda.threadIdx.x) * width)
-            for i in nas.unroll(range(width)):
-                results[row, i] = apply(pick(vectors, i))
-        whole = nas.aligned(out[first:][:per_block], VECTOR_BYTES, False)
-        nas.block.store(whole, results, order="striped", threads=threads)
-
-    arrays = types.BaseTuple.from_types([dtypes.array(dtype, layout="C") for dtype in inputs])
-    return Source(transform, (dtypes.array(result, layout="C"), arrays), threads)
+        views, (threads, _, width, _) = [*targets, *x.arrays], self._tile
+        is_counted = any(leaf.kind == COUNTER for leaf in self._inputs.sources[0].walk())
+        if not (is_counted or _take_vectors(views, width)):
+            views = merge_axes(sort_axes(views))
+        if _take_vectors(views, width):
+            call.launch(self._packed, blocks_for(size, threads * width), views, x.element, captured)
+        else:
+            self._strided.queue(call, views, x.element, captured)
 
 
-def _takes_vectors(views: list[View]) -> bool:
+def _take_vectors(views: list[View], width: int) -> bool:
     for view in views:
-        if view.strides != (view.dtype.itemsize,) or view.pointer % VECTOR_BYTES:
+        if view.strides != (view.dtype.itemsize,) or view.pointer % (width * view.dtype.itemsize):
             return False
     return True
 
 
-@storable("transform")
-class Transform(Plan):
-    """`plan(*inputs, out=None, stream=None)`"""
-
-    dtypes: tuple[np.dtype, ...]
-    result_dtype: np.dtype
-    _per_block: int
-    _packed: Kernel
-    _strided: Strided
-
-    @property
-    def _names(self) -> tuple[str, ...]:
-        return _names_for(len(self.dtypes))
-
-    def __call__(self, *inputs: Any, out: Any = None, stream: Any = None) -> Any:
-        if len(inputs) != len(self.dtypes):
-            raise TypeError(f"this plan takes {len(self.dtypes)} inputs, not {len(inputs)}")
-        return self._run(stream, (*inputs, out))[-1]
-
-    def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
-        return Arguments(dict(zip(self._names, arrays[:-1], strict=False)), {"out": arrays[-1]}, {})
-
-    def __post_init__(self) -> None:
-        if not 0 < len(self.dtypes) <= MOST_INPUTS:
-            raise ValueError(f"a transform cannot have {len(self.dtypes)} inputs")
-
-    def _queue(self, call: Call, *arrays: Any) -> None:
-        names = self._names
-        sources = list(map(call.reads, names, arrays, self.dtypes))
-        shape = sources[0].shape
-        target = call.writes("out", arrays[-1], self.result_dtype, shape, in_place=True)
-        for name, view in zip(names, (*sources, target), strict=True):
-            if view.shape != shape:
-                raise ValueError(f"`{name}` has the shape {view.shape}, and `inputs[0]` {shape}")
-
-        views = [target, *sources]
-        if target.size:
-            if _takes_vectors(views) or _takes_vectors(views := merge_axes(sort_axes(views))):
-                call.launch(self._packed, blocks_for(target.size, self._per_block), *views)
-            else:
-                map_strided(call, self._strided, views)
+def _check_count(inputs: tuple[Any, ...]) -> None:
+    if not 0 < len(inputs) <= MOST_COLUMNS:
+        raise TypeError(
+            f"transform takes from 1 to {MOST_COLUMNS} inputs, and is given {len(inputs)}"
+        )
 
 
-@functools.cache
-def _names_for(count: int) -> tuple[str, ...]:
-    if not 0 < count <= MOST_INPUTS:
-        raise TypeError(f"transform takes from 1 to {MOST_INPUTS} inputs, and is given {count}")
-    return *(f"inputs[{n}]" for n in range(count)), "out"
+def _design(
+    cc: ComputeCapability, op: Operator, source: Source, scalars: tuple[Any, ...], wanted: Any
+) -> Transform:
+    """`scalars` has each input that is Python's number, and `wanted` a dtype or None for a column."""
+    is_whole = wanted is not None and None not in dtypes.columns(wanted)
+    closure, parts = applied(op, scalars, source.parts, wanted if is_whole else None)
+    returned = closure.map.result
+    result = returned if wanted is None else dtypes.filled(wanted, returned)
+    # To Numba, an unsigned integer plus a literal is signed, so a function's sign says little.
+    pairs = zip(dtypes.columns(returned), dtypes.columns(result), strict=False)
+    loses_sign = ufunc_of(op) and any((a.kind, b.kind) == ("i", "u") for a, b in pairs)
+    if loses_sign or not dtypes.can_hold(result, returned):
+        problem = f"the operator returns {dtypes.spelled(returned)}, which an output of"
+        raise TypeError(f"{problem} {dtypes.spelled(result)} cannot hold")
+
+    source, function = zipped(*parts), closure.giving(result).map
+    tile = tuning.transform(*dtypes.columns(result), *source.arrays)
+    kernels = _kernel(cc, source, function, tile), Strided.build(cc, source, function)
+    return Transform(Inputs.of([source], closure), result, tile, *kernels)
 
 
-@maker
+def _scalars_in(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(
+        dtypes.of_its_class(each) if type(each) in dtypes.WEAK else None for each in inputs
+    )
+
+
 def make_transform(
     op: Operator, *input_dtypes: Any, result_dtype: Any = None, cc: Architectures = None
 ) -> Transform:
     """Compile `transform` for inputs of these dtypes."""
-    inputs = tuple(map(dtypes.checked, input_dtypes, _names_for(len(input_dtypes))))
-    wanted = None if result_dtype is None else dtypes.checked(result_dtype, "the result's dtype")
-    function, cc = Map.of(op, *inputs), architecture(cc)
-    packed = _kernel(cc, function, inputs, wanted)
-    result = np.dtype(packed.parameters[0].dtype)
-    strided = strided_kernel(cc, function, result, inputs)
-    return Transform(inputs, result, tuning.transform(result, *inputs).per_block, packed, strided)
+    _check_count(input_dtypes)
+    if result_dtype is not None:
+        result_dtype = dtypes.checked_columns(result_dtype, "the result's dtype")
+    source = source_of("inputs", input_dtypes)
+    return compiled(_design, cc, op, source, _scalars_in(input_dtypes), result_dtype)
 
 
 @plain_function
+def transform_columns(op: Operator, inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
+    """`transform`, with the inputs in the very tuple where a binder finds their scalars."""
+    _check_count(inputs)
+    found = Survey(stream, inputs=inputs, out=out)
+    arguments = op, found.source("inputs"), _scalars_in(inputs), found.out_dtype()
+    return remembered(_design, found.cc, *arguments)._run(stream, (inputs, out))
+
+
 def transform(op: Operator, *inputs: Any, out: Any = None, stream: Any = None) -> Any:
-    """Return `op(a[i], b[i], ...)` for each index of inputs that have one shape."""
-    arrays = dict(zip(_names_for(len(inputs)), inputs, strict=False))
-    cc, views = survey(stream, **arrays, **({} if out is None else {"out": out}))
-    given = [view.dtype for view in views]
-    result = None if out is None else given.pop()
-    ready = remembered(make_transform, op, *given, result_dtype=result, cc=cc)
-    return ready(*inputs, out=out, stream=stream)
+    """Return `op(a[i], b[i], ...)` for each index of inputs that have one shape, or are scalars."""
+    return transform_columns(op, inputs, out, stream)
+
+
+def materialised(x: Any, out: Any = None, stream: Any = None) -> Any:
+    """Return the elements of a lazy input in an array, or in a tuple of them."""
+    return transform_columns(unchanged, (x,), out, stream)
+
+
+@plain_function
+def copy(dst: Any, src: Any, *, stream: Any = None) -> Any:
+    """Copy `src` to `dst`, which has the same shape and dtype, and return that."""
+    if isinstance(src, tuple):  # which only a kernel can read
+        found = Survey(stream, src=src, out=dst)
+        if (given := found.source("src").element) != (wanted := found.out_dtype()):
+            problem = f"`src` must have the dtype {dtypes.spelled(wanted)}"
+            raise TypeError(f"{problem}, and has {dtypes.spelled(given)}")
+        return materialised(src, dst, stream)
+    cc, (target, _) = survey(stream, dst=dst, src=src)
+    return remembered(design_copy, cc, dtypes.checked(target.dtype))(dst, src, stream=stream)

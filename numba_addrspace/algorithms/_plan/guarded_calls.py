@@ -1,4 +1,4 @@
-"""Calls from an algorithm's kernel to a user's operator."""
+"""Calls from an algorithm's kernel to a user's operator, and conversions of what they pass."""
 
 from typing import Any
 
@@ -28,3 +28,14 @@ def _call_or_trap(function: types.Type, argument: types.Type) -> tuple[types.Typ
             return call(context, builder, operand)
 
     return result, emit
+
+
+def convert(value: Any, wanted: Any) -> Any:
+    """Return `wanted(value)`, where the type may also be a tuple's, a time's or a weak number's."""
+    kernel_only("convert")
+
+
+@defines(convert, "convert")
+def _convert(value: types.Type, wanted: Any) -> tuple[types.Type, Emitter]:
+    result = wanted.instance_type
+    return result, lambda context, builder, held, _: context.cast(builder, held, value, result)

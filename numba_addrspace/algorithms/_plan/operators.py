@@ -1,151 +1,204 @@
 """Operators and predicates. Built-in ones have NumPy's dtypes, and all have NumPy's values."""
 
+import functools
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda, types
 
-from numba_addrspace._numba import CoreTypingError, NumbaError, TypingError
+from numba_addrspace._numba import CoreTypingError, DispatcherType, NumbaError, TypingError
 from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.guarded_calls import call_or_trap
-from numba_addrspace.algorithms._plan.ufuncs import ASSOCIATIVE, Operator, implementation, ufunc_of
+from numba_addrspace.algorithms._plan.dtypes import Dtype
+from numba_addrspace.algorithms._plan.guarded_calls import call_or_trap, convert
+from numba_addrspace.algorithms._plan.ufuncs import Operator, implementation, loop_of, ufunc_of
 from numba_addrspace.compiler import jit
 from numba_addrspace.compiler.mode import OPERATOR, OPTION
+from numba_addrspace.runtime.cache import disk
+from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.helpers import is_known_to_numba
+from numba_addrspace.runtime.cache.lifting import Captured, lift, operator_type
+from numba_addrspace.runtime.cache.recent import Recent
+from numba_addrspace.types.partial import Partial
 from numba_addrspace.types.promotion import LONG, plain
 
 # For our own device functions, and for those that only pass values to a user's.
 device = jit(device=True, forceinline=True)
 _as_python = cuda.jit(device=True, forceinline=True, **{OPTION: OPERATOR})
 
-
-def commutes(op: Operator) -> bool:
-    """Tell whether a reduction may take its elements in any order."""
-    return ufunc_of(op) in ASSOCIATIVE
+_results: Recent[bytes] = Recent(512)
 
 
-def _name_of(op: Any) -> str:
+def name_of(op: Any) -> str:
+    """Return what errors call an operator."""
     return f"`{getattr(op, '__name__', op)}`"
 
 
-def _cannot_call(op: Any) -> TypeError:
-    problem = f"a kernel cannot call {_name_of(op)}, which is a {type(op).__name__}"
-    return TypeError(f"{problem}: write the operator with `def` or `lambda`")
+def partial_type(function: Any, *bound: types.Type) -> types.Type:
+    """Return the type of a parameter that is a device function, with a tuple for its first."""
+    return Partial(DispatcherType(function), dtypes.tuple_of(*bound))
 
 
 class Map(NamedTuple):
-    """A function of one element from each input. A `result` of None is whatever it returns."""
+    """A function of one element from each input, apart from the values that it captures."""
 
     function: Operator
-    operands: tuple[np.dtype, ...]  # that the elements are converted to
-    result: np.dtype | None = None
+    operands: tuple[types.Type, ...]  # that the elements are converted to
+    result: Any  # a `Dtype`
+    captured: tuple[types.Type, ...] = ()  # as the function sees them
+    passed: tuple[types.Type, ...] = ()  # as a kernel is given them
+    widens: bool = False  # whether floats of 16 bits then become `float32`
+
+    def device_function(self) -> Any:
+        """In a recipe, return `apply(captured, elements)`, which takes two tuples."""
+        return _applying(self)
+
+    def spread(self) -> types.Type:
+        """In a recipe, return the type of a parameter that is called with a tuple of elements."""
+        return partial_type(_applying(self), *self.passed)
+
+    def parameter(self) -> types.Type:
+        """In a recipe, return the type of one that is called with its one or two elements."""
+        return partial_type(_taking_elements(self), *self.passed)
+
+
+class Closure(NamedTuple):
+    """A `Map`, and the values that it captures now."""
+
+    map: Map
+    captured: tuple[Captured, ...] = ()
 
     @staticmethod
-    def of(op: Operator, *inputs: np.dtype) -> "Map":
-        """Return what `op` means for these dtypes."""
-        if (ufunc := ufunc_of(op)) is None:
-            return Map(op, inputs)
-        if ufunc.nout != 1:
-            raise TypeError(f"{_name_of(op)} has {ufunc.nout} results, and an operator has one")
-        if ufunc.nin != len(inputs):
-            raise TypeError(f"{_name_of(op)} takes {ufunc.nin} of the inputs, not {len(inputs)}")
-        try:
-            *operands, result = ufunc.resolve_dtypes((*inputs, None))
-        except TypeError as error:
-            listed = ", ".join(map(str, inputs))
-            raise TypeError(f"{_name_of(op)} cannot take ({listed}): {error}") from None
-        function = implementation(ufunc, result)
-        return Map(function, tuple(map(dtypes.for_arithmetic, operands)), result)
-
-    def compile(self, inputs: Sequence[np.dtype], wanted: Any = None) -> tuple[Any, np.dtype]:
-        """In a recipe, return a device function of a tuple of elements, and its result's dtype.
+    def of(op: Operator, *inputs: Any, wanted: Dtype | None = None) -> "Closure":
+        """Return what `op` means for these inputs. Each is a dtype, or one of Python's numbers.
 
         An integer of 128 bits is converted straight to the dtype `wanted`, if there is one.
         """
-        function, convert = self.function, _converter(self.operands)
-        apply = _as_python(lambda elements: function(*convert(elements)))
-        listed = ", ".join(map(str, inputs))
+        if (ufunc := ufunc_of(op)) is not None:
+            *operands, result = loop_of(ufunc, name_of(op), inputs)
+            function = implementation(ufunc, operands, result)
+            return Closure(Map(function, tuple(map(dtypes.scalar, operands)), result, widens=True))
+        given = tuple(map(_operand_type, inputs))
+        template, captured = lift(op)
+        if any(isinstance(each.value, int | np.integer) for each in captured):
+            if found := _typed(template, given, captured, wanted, may_fail=True):
+                return found
+            template, captured = lift(op, integers=False)  # one may be a shape, or a tuple's index
+        return _typed(template, given, captured, wanted)
+
+    def giving(self, result: Dtype) -> "Closure":
+        """Return it with its result converted."""
+        return self._replace(map=self.map._replace(result=result))
+
+
+def _operand_type(given: Any) -> types.Type:
+    return operator_type(given) if dtypes.is_number(given) else dtypes.scalar(given)
+
+
+def _typed(
+    template: Any,
+    operands: tuple[types.Type, ...],
+    captured: tuple[Captured, ...],
+    wanted: Dtype | None,
+    may_fail: bool = False,
+) -> Any:
+    """The result's dtype is cached as a kernel is, since to infer it starts the whole compiler."""
+    seen = tuple(operator_type(each.value) for each in captured)
+    passed = tuple(
+        dtypes.scalar(dtypes.of_number(each.value)) if dtypes.is_number(each.value) else kind
+        for each, kind in zip(captured, seen, strict=True)
+    )
+    untyped = Map(template, operands, wanted, seen, passed)
+    key = f"result {may_fail} {(frozen := freeze(untyped)).key}"
+    if (text := _results.get(key) or (frozen.is_portable and disk.read(key))) in (None, False):
         try:
-            given = types.BaseTuple.from_types([dtypes.scalar(dtype) for dtype in inputs])
-            returned = apply.compile_device((given,)).signature.return_type
-        except (TypingError, CoreTypingError, NumbaError, TypeError) as error:
-            if not is_known_to_numba(function):
-                raise _cannot_call(function) from None
-            raise TypeError(
-                f"cannot compile {_name_of(function)} for ({listed}): {error}"
-            ) from error
-        if returned in LONG:
-            returned = LONG[returned] if wanted is None else dtypes.scalar(wanted)
-        try:
-            dtype = dtypes.checked(
-                plain(types.unliteral(returned)) if self.result is None else self.result
-            )
+            text = json.dumps(dtypes.each_column(str, _returned(frozen.thaw()))).encode()
         except TypeError:
-            problem = f"{_name_of(function)} must return a real number for ({listed})"
-            raise TypeError(f"{problem}, and returns {returned}") from None
-        result = dtypes.scalar(dtype)
-        return device(lambda elements: result(call_or_trap(apply, elements))), dtype
+            if not may_fail:
+                raise
+            text = b"null"
+        if frozen.is_portable:
+            disk.write(key, text)
+    if frozen.is_portable:  # or else the key has an address, which may be used again
+        _results.keep(key, text)
+    if (names := json.loads(text)) is None:
+        return None
+    result = dtypes.checked_columns(tuple(names) if isinstance(names, list) else names)
+    return Closure(untyped._replace(result=result), captured)
 
 
-def _converter(operands: Sequence[np.dtype]) -> Any:
-    if not operands:
-        return device(lambda elements: ())
-    first, rest = dtypes.scalar(operands[0]), _converter(operands[1:])
-    return device(lambda elements: (first(elements[0]),) + rest(elements[1:]))  # noqa: RUF005
+def _returned(op: Map) -> Dtype:
+    _, _, returned = _compiled(op)
+    wanted = dict(enumerate(dtypes.columns(op.result or ())))
+
+    def storable(column: int, held: types.Type) -> Any:
+        return wanted.get(column, LONG[held]) if held in LONG else plain(types.unliteral(held))
+
+    try:
+        if isinstance(returned, types.BaseTuple):
+            return dtypes.checked_columns(tuple(storable(*each) for each in enumerate(returned)))
+        return dtypes.checked(storable(0, returned))
+    except TypeError:
+        problem = f"{name_of(op.function)} must return a number, or a tuple of them"
+        raise TypeError(f"{problem}, for {_listed(op.operands)}, and returns {returned}") from None
 
 
-def predicate(test: Map, dtype: np.dtype) -> Any:
-    """In a recipe, return a device function that tells whether an element passes `test`."""
-    apply, _ = test.compile([dtype], np.dtype(bool))
-    return device(lambda element: bool(apply((element,))))
+def _listed(operands: Sequence[types.Type]) -> str:
+    return f"({', '.join(map(str, operands))})"
 
 
-class ReductionOp(NamedTuple):
-    """An associative operator on values of the dtype `accumulator`."""
+@functools.lru_cache(maxsize=128)
+def _compiled(op: Map) -> tuple[Any, types.Type, types.Type]:
+    """Return a device function of the captured values and the elements, its type and its result."""
+    function, operands = op.function, op.operands
+    if op.widens:
+        operands = tuple(map(_widened, operands))
+    if op.captured:
+        apply = _as_python(lambda given: function(given[0], *given[1]))
+    else:
+        apply = _as_python(lambda given: function(*given[1]))
+    argument = dtypes.tuple_of(dtypes.tuple_of(*op.captured), dtypes.tuple_of(*operands))
+    try:
+        return apply, argument, apply.compile_device((argument,)).signature.return_type
+    except (TypingError, CoreTypingError, NumbaError, TypeError) as error:
+        if not is_known_to_numba(function):
+            problem = f"a kernel cannot call {name_of(function)}, which is a"
+            fix = "write the operator with `def` or `lambda`"
+            raise TypeError(f"{problem} {type(function).__name__}: {fix}") from None
+        problem = f"cannot compile {name_of(function)} for {_listed(op.operands)}"
+        raise TypeError(f"{problem}: {error}") from error
 
-    function: Operator
-    accumulator: np.dtype
-    commutes: bool = False
 
-    def compile(self) -> Any:
-        """In a recipe, return a device function that combines two values into a third."""
-        pair, value = (self.accumulator,) * 2, dtypes.scalar(self.accumulator)
-        apply, returned = Map(self.function, pair).compile(pair)
-        if _KINDS[returned.kind] > _KINDS[self.accumulator.kind]:
-            problem = f"{_name_of(self.function)} returns {returned} for two of {self.accumulator}"
-            raise TypeError(f"{problem}, and must return the kind of number that it is given")
-        return device(lambda left, right: value(apply((left, right))))
+def _widened(operand: types.Type) -> types.Type:
+    return dtypes.scalar(dtypes.for_arithmetic(dtypes.checked_columns(operand)))
 
 
-_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2}
+@functools.lru_cache(maxsize=128)
+def _applying(op: Map) -> Any:
+    apply, argument, _ = _compiled(op._replace(result=None))
+    operands, result = dtypes.tuple_of(*op.operands), dtypes.scalar(op.result)
+
+    @device
+    def applied(captured: Any, elements: Any) -> Any:
+        given = convert((captured, convert(elements, operands)), argument)
+        return convert(call_or_trap(apply, given), result)
+
+    return applied
 
 
-class Reduction(NamedTuple):
-    """What an operator means when it reduces or scans an array."""
+@functools.lru_cache(maxsize=128)
+def _taking_elements(op: Map) -> Any:
+    apply = _applying(op)
+    if len(op.operands) == 1:
+        return device(lambda captured, element: apply(captured, (element,)))
+    return device(lambda captured, left, right: apply(captured, (left, right)))
 
-    op: ReductionOp
-    result: np.dtype
-    identity: Any  # or None
 
-    @staticmethod
-    def of(op: Operator, dtype: np.dtype) -> "Reduction":
-        """Return what `op` means for this dtype."""
-        if (ufunc := ufunc_of(op)) is None:
-            return Reduction(ReductionOp(op, dtype), dtype, None)
-        if ufunc not in ASSOCIATIVE:
-            problem = f"{_name_of(op)} is not among the built-in operators for a reduction or scan"
-            raise TypeError(f"{problem}. If it is associative, write it as a Python function")
-        try:
-            result = ufunc.reduce(np.zeros(1, dtype)).dtype
-        except TypeError:
-            raise TypeError(f"{_name_of(op)} cannot reduce or scan an array of {dtype}") from None
-        function = Map.of(op, result, result).function
-        identity = None if ufunc.identity is None else ufunc.reduce(np.zeros(0, dtype)).item()
-        return Reduction(
-            ReductionOp(function, dtypes.for_arithmetic(result), True), result, identity
-        )
-
-    def start(self, init: Any) -> Any:
-        """Return the value to start from, or None to start from the first element."""
-        return self.identity if init is None else dtypes.converted("init", init, self.result)
+def predicate(test: Operator, dtype: Dtype) -> Closure:
+    """Return a function that tells whether an element passes `test`."""
+    closure = Closure.of(test, dtype, wanted=dtypes.BOOL)
+    if isinstance(result := closure.map.result, tuple) or result.kind in "cmM":
+        problem = f"{name_of(test)} returns {dtypes.spelled(result)} for {dtypes.spelled(dtype)}"
+        raise TypeError(f"{problem}, and a predicate must return a bool or a real number")
+    return closure.giving(dtypes.BOOL)

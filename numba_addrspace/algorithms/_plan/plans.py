@@ -1,30 +1,36 @@
-"""What the algorithms' plans have in common."""
+"""What the algorithms' plans have in common, and how functions come by theirs."""
 
 import abc
 import dataclasses
 import functools
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from numba_addrspace.algorithms._plan.binders import trace_plan
-from numba_addrspace.algorithms._plan.dtypes import converted
+from numba_addrspace.algorithms._plan.operators import Closure
+from numba_addrspace.algorithms._plan.sources import (
+    TABLE,
+    Source,
+    arrays_in,
+    as_logged,
+    captured_source,
+    leaves_of,
+)
 from numba_addrspace.compiler import target
-from numba_addrspace.runtime.abi.views import Shape, View
+from numba_addrspace.runtime.abi.parameters import leaves
 from numba_addrspace.runtime.cache.freezing import freeze
+from numba_addrspace.runtime.cache.lifting import Captured
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.runtime.dynamo import opaque
-from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.launch.calls import READ_BACK, Call
 from numba_addrspace.runtime.launch.launcher import Launcher
 from numba_addrspace.runtime.log import journal
 from numba_addrspace.runtime.log.snapshots import Arguments
-from numba_addrspace.runtime.stored import Stored, storable, united
+from numba_addrspace.runtime.stored import Stored, kernels_in, storable, united
 
-Make = TypeVar("Make", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
+P = TypeVar("P", bound="Plan")
 
-P = TypeVar("P")
 _plans: Recent[Any] = Recent(64)  # of the plain functions
 Architectures = target.Architectures
 ComputeCapability = target.ComputeCapability
@@ -37,9 +43,13 @@ def _new_launcher() -> Launcher:
 
 @storable()
 class Plan(Stored, abc.ABC):
-    """An algorithm, compiled. Its `__call__` hands all arrays to `_run`, which calls `_queue`."""
+    """An algorithm, compiled. Its `__call__` hands all arguments to `_run`, which calls `_queue`."""
 
     _launcher: Launcher = dataclasses.field(default_factory=_new_launcher, init=False)
+    # The arrays that its operators capture. A binder has to find them among the arguments.
+    _tables: list[Any] = dataclasses.field(default_factory=list, init=False)
+
+    _output: ClassVar[str] = "out"
 
     def __init_subclass__(cls) -> None:
         if call := vars(cls).get("__call__"):
@@ -48,42 +58,129 @@ class Plan(Stored, abc.ABC):
     @property
     @abc.abstractmethod
     def _names(self) -> Sequence[str]:
-        """What errors call the arrays."""
+        """Of the arguments. One is the `_output`, which is returned."""
+
+    @property
+    def _results(self) -> Any:
+        """Anything that nests in tuples as the outputs do, such as their dtypes."""
+        return None
 
     @abc.abstractmethod
     def _queue(self, call: Call, *args: Any, **kwargs: Any) -> None:
-        """Take in the arrays, and queue the work. It does nothing else, since it may be run again.
+        """Take in the arguments, and queue the work. It does nothing else, as it may be run again.
 
         Then the views' numbers are `SymbolicInt`s, and each branch on them is a guard of a binder.
         """
 
-    def _as_called(self, arrays: Sequence[Any], *scalars: Any) -> Arguments:
-        """Return what a caller gave, from what `_run` got."""
-        keywords: dict[str, Any] = {}
-        for name, array in zip(self._names, arrays, strict=True):
-            whole, is_item, _ = name.partition("[")
-            keywords[whole] = (*keywords.get(whole, ()), array) if is_item else array
-        return Arguments({}, keywords, {})
+    def _as_called(self, given: dict[str, Any], *scalars: Any) -> Arguments:
+        """Return the arguments as a log has them."""
+        return Arguments({}, given, {})
+
+    def _arrays_in(self, given: dict[str, Any]) -> dict[str, Any]:
+        return dict(found for each in given.items() for found in arrays_in(*each))
+
+    def _detach(self) -> None:
+        """Have it keep what its operators capture now, for calls that are not given them."""
 
     @opaque
-    def _run(self, stream: Any, arrays: tuple[Any, ...], *scalars: Any) -> tuple[Any, ...]:
-        """Return the arrays, with a new output in place of each None."""
-        return self._launcher.run(stream, arrays, scalars, self)
+    def _run(self, stream: Any, arguments: tuple[Any, ...], *scalars: Any) -> Any:
+        """Return the outputs, with a new one in place of each None."""
+        return self._launcher.run(stream, arguments, scalars, tuple(self._tables), self)
 
     @staticmethod
-    def _call(stream: Any, arrays: Sequence[Any], scalars: Sequence[Any], plan: "Plan") -> Any:
-        with Call(stream, **dict(zip(plan._names, arrays, strict=True))) as call:
+    def _call(stream: Any, arguments: Any, scalars: Sequence[Any], _: Any, plan: "Plan") -> Any:
+        given, name = dict(zip(plan._names, arguments, strict=True)), plan._output
+        out = given[name] = slots(name, given[name], plan._results)
+        with Call(stream, **plan._arrays_in(given)) as call:
 
             def note(**where: Any) -> None:
-                journal.note(plan, stream, plan._as_called(arrays, *scalars), **where)
+                unread = (None if x is READ_BACK else x for _, x in leaves(name, out))
+                logged = plan._as_called(given | {name: _nested(out, unread)}, *scalars)
+                journal.note(plan, stream, logged, **where)
 
             with journal.noting(call.scope, note):
                 variant = plan._variant_for(call.device)
-                call.perform(lambda either: variant._queue(either, *arrays, *scalars))
-        return call.results(arrays)
+                call.perform(lambda either: variant._queue(either, *given.values(), *scalars))
+        return _nested(out, iter(call.results([array for _, array in leaves(name, out)])))
 
 
-def plain_function(function: Make) -> Make:
+def slots(name: str, out: Any, results: Any) -> Any:
+    """Return `out` with an array or None for each of the results, in tuples that nest as they do."""
+    if not isinstance(results, tuple):
+        if isinstance(out, tuple):
+            raise TypeError(f"`{name}` must be one array, not a tuple")
+        return out
+    pairs = zip(unpacked(out, len(results), name), results, strict=True)
+    return tuple(slots(f"{name}[{n}]", *each) for n, each in enumerate(pairs))
+
+
+def unpacked(out: Any, count: int, name: str = "out") -> tuple[Any, ...]:
+    """Return the outputs of a function that has several results. Each may be None."""
+    if out is None:
+        return (None,) * count
+    if not isinstance(out, tuple | list) or len(out) != count:
+        raise TypeError(f"`{name}` must be a tuple of {count} arrays, any of which may be None")
+    return tuple(out)
+
+
+def _nested(like: Any, items: Iterator[Any]) -> Any:
+    return tuple(_nested(each, items) for each in like) if isinstance(like, tuple) else next(items)
+
+
+class Capture(NamedTuple):
+    """A value that one of a plan's operators captures, and what its kernels take it for."""
+
+    leaf: Source
+    captured: Captured
+
+
+def captures_of(*closures: Closure) -> list[Capture]:
+    """Return what a plan with these operators has to pass."""
+    pairs = (pair for op, captured in closures for pair in zip(captured, op.passed, strict=True))
+    return [Capture(captured_source(*pair).stored(), pair[0]) for pair in pairs]
+
+
+class Inputs(NamedTuple):
+    """All that a plan passes to its kernels but the outputs."""
+
+    sources: tuple[Source, ...]  # of its first arguments
+    captures: tuple[Capture, ...] = ()
+
+    @staticmethod
+    def of(sources: Sequence[Source], *closures: Closure) -> "Inputs":
+        """Return those of a plan with these operators."""
+        return Inputs(tuple(each.stored() for each in sources), tuple(captures_of(*closures)))
+
+
+@storable()
+class TilePlan(Plan):
+    """One whose kernels read sources, so that its inputs may be columns, or lazy."""
+
+    _inputs: Inputs
+
+    def _as_called(self, given: dict[str, Any], *scalars: Any) -> Arguments:
+        numbers: dict[str, Any] = {}
+        pairs = zip(self._inputs.sources, given, strict=False)
+        lazy = {name: as_logged(source, name, given[name], numbers) for source, name in pairs}
+        return Arguments({}, given | lazy, numbers)
+
+    def _arrays_in(self, given: dict[str, Any]) -> dict[str, Any]:
+        """With no other array, one that is captured decides the library of the results."""
+        pairs = zip(self._inputs.sources, given, strict=False)
+        held = [each for source, name in pairs for each in leaves_of(source, name, given[name])]
+        arrays = {n: x for n, x in Plan._arrays_in(self, given).items() if not isinstance(x, int)}
+        if all(array is None or array is READ_BACK for array in arrays.values()):
+            tables = (each for leaf, each in [*held, *self._inputs.captures] if leaf.kind == TABLE)
+            return {"captured": next((each.value for each in tables), None)}
+        return arrays
+
+    def _detach(self) -> None:
+        kept = [Capture(leaf, each._replace(place=None)) for leaf, each in self._inputs.captures]
+        object.__setattr__(self, "_inputs", self._inputs._replace(captures=tuple(kept)))
+        self._tables.extend(each.value for leaf, each in kept if leaf.kind == TABLE)
+
+
+def plain_function(function: Function) -> Function:
     """Give an algorithm's function binders of its own, which need not look up its plan."""
     launcher = Launcher(lambda args, keywords: function(*args, **keywords), trace_plan)
 
@@ -92,41 +189,38 @@ def plain_function(function: Make) -> Make:
     def launch(*args: Any, **keywords: Any) -> Any:
         return launcher.run(args, keywords)
 
-    return cast(Make, launch)
+    return cast(Function, launch)
 
 
-@storable()
-class UnaryPlan(Plan):
-    """`plan(x, *, out=None, stream=None)`"""
-
-    dtype: np.dtype
-    result_dtype: np.dtype
-
-    _names = "x", "out"
-
-    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
-        return self._run(stream, (x, out))[-1]
-
-
-def maker(make: Make) -> Make:
-    """Let a function that makes a plan for one compute capability take a list of them."""
-
-    @functools.wraps(make)
-    def make_for_each(*args: Any, cc: Architectures = None, **kwargs: Any) -> Any:
-        return united({each: make(*args, cc=each, **kwargs) for each in target.choose_all(cc)})
-
-    return cast(Make, make_for_each)
+def compiled(design: Callable[..., P], cc: Architectures, *arguments: Any) -> P:
+    """Return `design(cc, *arguments)` for each compute capability, with all its kernels built."""
+    variants = {}
+    for each in target.choose_all(cc):
+        with target.targeting(each):
+            variants[each] = design(each, *arguments)
+        variants[each]._detach()
+        for kernel in kernels_in(variants[each]):
+            kernel.prepare()  # type: ignore[attr-defined]
+    plan, *others = variants.values()
+    plan._tables.extend(table for other in others for table in other._tables)
+    return united(variants)
 
 
-def architecture(cc: Architectures) -> ComputeCapability:
-    """Return the one compute capability that a `maker` has been called for."""
-    return cast(ComputeCapability, cc)
+def remembered(design: Callable[..., P], cc: ComputeCapability, *arguments: Any) -> P:
+    """Return the same for a plain function, which builds only the kernels that it launches.
 
-
-def check_start(init: Any, accumulator: np.dtype) -> None:
-    """Refuse a stored `init` that a reduction's kernel could not be given."""
-    if init is not None and type(converted("init", init, accumulator)) is not type(init):
-        raise ValueError(f"`init` is {init!r}, which is no {accumulator}")
+    A plan that holds captured values is not kept, since they are those of one call.
+    """
+    frozen = freeze(arguments)
+    key = design, cc, frozen.key
+    if (plan := _plans.get(key)) is None:
+        plan = united({cc: design(cc, *arguments)})
+        is_of_one_call = isinstance(plan, TilePlan) and plan._inputs.captures
+        # An argument may be a list, or another thread may have changed what an operator captures.
+        if is_of_one_call or not frozen.is_portable or freeze(arguments).key != frozen.key:
+            return plan
+    _plans.keep(key, plan)
+    return plan
 
 
 def blocks_for(count: int, per_block: int) -> int:
@@ -134,52 +228,6 @@ def blocks_for(count: int, per_block: int) -> int:
     return -(-count // per_block)
 
 
-def line(name: str, view: View, in_order: bool = True) -> View:
-    """Return the elements of an argument in one dimension."""
-    if (flat := view.flat(in_order)) is None:
-        raise ValueError(
-            f"`{name}` has the shape {view.shape} and the strides {view.strides}, which cannot be "
-            "flattened without a copy: make it contiguous"
-        )
-    return flat
-
-
-def output(
-    call: Call, name: str, array: Any, dtype: np.dtype, shape: Shape, **options: Any
-) -> View:
-    """Take in an output with as many elements as `shape`, or make one. Return it flattened."""
-    view, size = call.writes(name, array, dtype, shape, **options), math.prod(shape)
-    if view.size != size:
-        raise ValueError(
-            f"`{name}` must have {size} element{'s' * (size != 1)}, and has {view.size}"
-        )
-    return line(name, view)
-
-
-def unpacked(out: Any, count: int) -> Sequence[Any]:
-    """Return the arrays of an `out` that is a tuple. Each may be None."""
-    if out is None:
-        return [None] * count
-    if not isinstance(out, tuple | list) or len(out) != count:
-        raise TypeError(f"`out` must be a tuple of {count} arrays, any of which may be None")
-    return out
-
-
-def names_of_outputs(count: int) -> list[str]:
-    """Return what errors call those arrays."""
-    return [f"out[{n}]" for n in range(count)]
-
-
-def remembered(make: Callable[..., P], *arguments: Any, **options: Any) -> P:
-    """Return `make(*arguments, **options)`, or the plan that it gave for the same before."""
-    given = *arguments, *options.values()
-    frozen = freeze(given)
-    if not frozen.is_portable:  # such as a list, which may have changed
-        return make(*arguments, **options)
-    key = make, frozen.key, *options
-    if (plan := _plans.get(key)) is None:
-        plan = make(*arguments, **options)
-        if freeze(given).key != frozen.key:  # another thread has changed what an operator captures
-            return plan
-    _plans.keep(key, plan)
-    return plan
+def shift_for(count: int, most: int) -> int:
+    """Return the logarithm of the least power of two that covers `count`, or of `most`."""
+    return (max(min(count, most), 1) - 1).bit_length()

@@ -2,10 +2,12 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from numba_addrspace.algorithms._plan import dtypes
 
 Operator = Callable[..., Any]
 
@@ -28,6 +30,15 @@ def _sign(a: Any) -> Any:
 
 _ROUNDINGS = np.floor, np.ceil, np.trunc
 _IN_MATH = np.sqrt, np.exp, np.expm1, np.log1p, np.fabs, np.copysign, np.isfinite, np.isinf
+
+_COMPARISONS: dict[np.ufunc, Operator] = {
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
+    np.greater_equal: operator.ge,
+    np.greater: operator.gt,
+}
 
 # What computes each ufunc in a kernel, and what else users may call it.
 _BUILT_IN: dict[np.ufunc, tuple[Operator, ...]] = {
@@ -53,14 +64,15 @@ _BUILT_IN: dict[np.ufunc, tuple[Operator, ...]] = {
     np.right_shift: (operator.rshift,),
     np.logical_not: (operator.not_,),
     **{ufunc: (getattr(math, ufunc.__name__),) for ufunc in _IN_MATH + _ROUNDINGS},
-    **{
-        ufunc: (ufunc, getattr(operator, name))
-        for name, ufunc in zip(
-            ("lt", "le", "eq", "ne", "ge", "gt"),
-            (np.less, np.less_equal, np.equal, np.not_equal, np.greater_equal, np.greater),
-            strict=True,
-        )
-    },
+    **{ufunc: (ufunc, compare) for ufunc, compare in _COMPARISONS.items()},
+}
+_OF_TIMES: dict[np.ufunc, Operator] = {
+    **_COMPARISONS,
+    np.fmin: lambda a, b: a if a < b or b != b else b,
+    np.fmax: lambda a, b: a if a > b or b != b else b,
+    np.isnat: lambda a: a != a,
+    np.isnan: lambda a: a != a,
+    np.isfinite: lambda a: a == a,
 }
 _UFUNCS = {id(name): ufunc for ufunc, names in _BUILT_IN.items() for name in names}
 ASSOCIATIVE = {np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax}
@@ -76,8 +88,44 @@ def ufunc_of(op: Any) -> np.ufunc | None:
     return op if isinstance(op, np.ufunc) else _UFUNCS.get(id(op))
 
 
-def implementation(ufunc: np.ufunc, result: np.dtype) -> Operator:
-    """Return what computes a ufunc in a kernel, for a result of this dtype."""
-    if result.kind != "f" and ufunc in _ROUNDINGS:  # `math` would go through a float
+def loop_of(ufunc: np.ufunc, name: str, inputs: Sequence[Any]) -> list[np.dtype]:
+    """Return NumPy's dtypes for the operands and the result. An input may be Python's number."""
+    if ufunc.nout != 1:
+        raise TypeError(f"{name} has {ufunc.nout} results, and an operator has one")
+    if ufunc.nin != len(inputs):
+        raise TypeError(f"{name} takes {ufunc.nin} of the inputs, not {len(inputs)}")
+    if any(isinstance(each, tuple) for each in inputs):
+        raise TypeError(f"{name} cannot take columns: write the operator with `def` or `lambda`")
+    given = [each if isinstance(each, np.dtype) else type(each) for each in inputs]
+    strong = [each for each in given if isinstance(each, np.dtype)]
+    if ufunc in _COMPARISONS and all(each.kind in "biu" for each in strong):  # which are exact
+        given = [
+            dtypes.of_number(x) if type(x) is int else t for x, t in zip(inputs, given, strict=True)
+        ]
+    # bfloat16 has the rules of float16, and meets that in float32.
+    half = dtypes.FLOAT32 if dtypes.FLOAT16 in strong else dtypes.FLOAT16
+    stand_ins = [half if each == dtypes.BFLOAT16 else each for each in given]
+    try:
+        loop = [dtypes.checked(each) for each in ufunc.resolve_dtypes((*stand_ins, None))]
+    except TypeError as error:
+        listed = ", ".join(getattr(each, "__name__", str(each)) for each in given)
+        raise TypeError(f"{name} cannot take ({listed}): {error}") from None
+    is_bfloat16 = dtypes.BFLOAT16 in strong
+    loop = [dtypes.BFLOAT16 if is_bfloat16 and each == dtypes.FLOAT16 else each for each in loop]
+    # Numba's own rules bring times to one unit.
+    pairs = zip(given, loop, strict=False)
+    return [
+        *(t if isinstance(t, np.dtype) and dtypes.is_time(t) else u for t, u in pairs),
+        loop[-1],
+    ]
+
+
+def implementation(ufunc: np.ufunc, operands: Sequence[np.dtype], result: np.dtype) -> Operator:
+    """Return what computes a ufunc in a kernel, for these dtypes."""
+    if any(map(dtypes.is_time, operands)):
+        return _OF_TIMES.get(ufunc) or _BUILT_IN.get(ufunc, (ufunc,))[0]
+    if any(operand.kind == "c" for operand in operands):
+        return ufunc
+    if result.kind in "biu" and ufunc in _ROUNDINGS:  # `math` would go through a float
         return operator.pos
     return _BUILT_IN.get(ufunc, (ufunc,))[0]

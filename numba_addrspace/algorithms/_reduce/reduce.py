@@ -1,161 +1,232 @@
-"""`reduce`. Each warp reduces its own stretch of the array, and always in the same order."""
+"""`reduce`, of a whole input or along axes. The kernels are in `reduce_kernels`."""
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numba import boolean, cuda, int32, int64
-
-from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._elementwise.flattening import flattenable
+from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.operators import Reduction, ReductionOp, commutes, device
+from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.plans import (
     Architectures,
-    UnaryPlan,
-    architecture,
+    ComputeCapability,
+    Inputs,
     blocks_for,
-    check_start,
-    line,
-    maker,
-    output,
+    compiled,
     plain_function,
     remembered,
+    shift_for,
 )
+from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, commutes
+from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
-from numba_addrspace.algorithms._tile.warps import warp_index
+from numba_addrspace.algorithms._reduce.reduce_kernels import Division, Reducing, reduction_kernel
+from numba_addrspace.algorithms._tile.look_back import new_board
+from numba_addrspace.algorithms._tile.operands import (
+    Axis,
+    axis_in,
+    batches,
+    check_counts,
+    checked_axis,
+    flat_outputs,
+    flattened,
+    lies_across,
+    outputs,
+    take_captured,
+    take_inputs,
+    with_extent,
+)
+from numba_addrspace.algorithms._tile.readers import BATCHED, Reader
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.cache.recipes import Source, recipe
-from numba_addrspace.runtime.format.schema import Number
+from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
 from numba_addrspace.types.hardware import WARP_SIZE
 
-
-def warp_reducer(op: Any, reducer: ReductionOp, dtype: np.dtype, tile: Tile) -> Any:
-    """Return a device function in which a warp reduces an array. For an empty one it gives junk."""
-    element, value_of = dtypes.scalar(dtype), dtypes.scalar(reducer.accumulator)
-    rows, width, per_warp = tile.rows, tile.width, tile.per_warp
-    # The rows that a lane reduces by itself, before the warp joins in. That changes their order.
-    depth = rows if reducer.commutes else 1
-
-    @device
-    def reduce_items(items: Any, count: int | None) -> Any:
-        total = value_of(0)
-        for top in nas.unroll(range(0, rows, depth)):
-            left = per_warp if count is None else max(count - top * WARP_SIZE * width, 0)
-            value = value_of(items[top, 0])
-            for i in nas.unroll(range(1, depth * width)):
-                if i // width * WARP_SIZE * width + i % width < left - cuda.laneid * width:
-                    value = op(value, value_of(items[top + i // width, i % width]))
-            if count is None:
-                value = nas.warp.reduce(value, op)
-            else:
-                lanes = max(min((left + width - 1) // width, WARP_SIZE), 1)  # none would trap
-                value = nas.warp.reduce(value, op, count=lanes)
-            if left:
-                total = op(total, value) if top else value
-        return total
-
-    @device
-    def reduce_array(x: Any) -> Any:
-        items, total = nas.local.array((rows, width), element), value_of(0)
-        for first in nas.unroll(range(0, len(x), per_warp), 1):
-            nas.warp.load(items, x[first:], order="striped")
-            if first + per_warp <= len(x):
-                value = reduce_items(items, None)
-            else:
-                value = reduce_items(items, int32(len(x) - first))
-            total = op(total, value) if first else value
-        return total
-
-    return reduce_array
+Axes = tuple[Axis, ...] | None
 
 
-@recipe
-def _kernel(reducer: ReductionOp, dtype: np.dtype, result: np.dtype, tile: Tile) -> Source:
-    op, value, warps = reducer.compile(), dtypes.scalar(reducer.accumulator), tile.warps
-    reduce_stretch = warp_reducer(op, reducer, dtype, tile)
-
-    def reduce(x: Any, out: Any, stretch: int, init: Any, has_init: bool) -> None:
-        totals = nas.shared.array(warps, value)
-        warp, start = warp_index(), int64(cuda.blockIdx.x) * warps * stretch
-
-        total = reduce_stretch(x[start + warp * stretch :][:stretch])
-        if cuda.laneid == 0:
-            totals[warp] = total
-        cuda.syncthreads()
-
-        if cuda.threadIdx.x == 0:
-            total = init
-            for other in nas.unroll(range(warps)):
-                if start + other * stretch < len(x):
-                    total = op(total, totals[other]) if other or has_init else totals[other]
-            out[cuda.blockIdx.x] = total
-
-    parameters = dtypes.array(dtype), dtypes.array(result), int64, value, boolean
-    return Source(reduce, parameters, tile.threads, tile.resident)
-
-
-@storable("reduce")
-class Reduce(UnaryPlan):
+@storable("reduce", 3)
+class Reduce(ReductionPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
-    _accumulator: np.dtype
-    _init: Number | None
     _commutes: bool
-    _per_block: tuple[int, int]  # elements in a tile of the array, and of the partial results
-    _whole: Kernel
-    _first: Kernel
-    _second: Kernel
+    _gives_indices: bool
+    _axes: Axes
+    _tile: Tile
+    _by_warps: Kernel
+    _by_threads: Kernel | None  # which a whole input never needs
 
-    def __post_init__(self) -> None:
-        check_start(self._init, self._accumulator)
+    _names = "x", "out"
 
-    def _queue(self, call: Call, x: Any, out: Any) -> None:
-        items = line("x", call.reads("x", x, self.dtype), not self._commutes)
-        target = output(call, "out", out, self.result_dtype, ())
-        init, kernel, tile = self._init, self._whole, self._per_block[0]
-        if not items.size and init is None:
+    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
+        return self._run(stream, (x, out))
+
+    def _queue(self, call: Call, given: Any, out: Any) -> None:
+        (x,), captured = take_inputs(call, self, given), take_captured(call, self)
+        if self._axes is None:
+            x, axis = flattened("x", x, not self._commutes), 0
+        else:
+            x, axis = _with_one_axis(x, _axes_in(self._axes, len(x.shape)), not self._commutes)
+        if not x.shape[axis] and not self._init:
+            if self._gives_indices:
+                raise ValueError("`x` is empty, so it has no least or greatest element")
             raise ValueError("`x` is empty and the operator has no identity: give `init`")
+        most = x.shape[axis] - 1 if self._gives_indices else None
+        if most is not None:
+            check_counts("out", dtypes.columns(self.result_dtype)[0], most)
 
-        warps, tiles = kernel.threads // WARP_SIZE, blocks_for(items.size, tile)
-        if tiles > tuning.REDUCE_ALONE:
-            share = blocks_for(tiles, tuning.REDUCE_BLOCKS) * tile
-            partials = call.scratch(self._accumulator, (blocks_for(items.size, share),))
-            call.launch(self._first, partials.size, items, partials, share // warps, 0, False)
-            items, kernel, tile = partials, self._second, self._per_block[1]
-            tiles = blocks_for(items.size, tile)
-        start = 0 if init is None else init
-        call.launch(kernel, 1, items, target, tiles * tile // warps, start, init is not None)
+        common = captured, self._start(call)
+        if self._axes is None:
+            targets = flat_outputs(call, "out", out, self.result_dtype, (), most=most)
+            self._reduce(call, x, targets, common)
+            return
+        shape = x.shape[:axis] + x.shape[axis + 1 :]
+        targets = outputs(call, "out", out, self.result_dtype, shape, most=most)
+        for batch in batches(x, [with_extent(view, axis) for view in targets], axis):
+            self._reduce(call, *batch, common)
+
+    def _reduce(self, call: Call, x: Reader, out: Sequence[View], common: Any) -> None:
+        lines, length, tile = math.prod(x.shape[:-1]), x.shape[-1], self._tile
+        is_across = lies_across(x)
+        if self._by_threads and (is_across or length <= tuning.LINE_BY_THREAD):
+            kernel, threads = self._by_threads, tile.threads
+            division = _among_threads(lines, length, threads, is_across)
+            blocks = blocks_for(lines, 1 << division.shift) * division.chunks
+        else:
+            kernel, division = self._by_warps, _among_warps(lines, length, tile)
+            warps = lines * division.chunks << division.shift
+            threads = min(warps, tile.warps) * WARP_SIZE
+            blocks = blocks_for(warps, tile.warps)
+        slots = lines * division.chunks if division.chunks > 1 else 0
+        board = new_board(call, self._accumulator, slots)
+        call.launch(kernel, blocks, x, out, common, division, board, threads=threads)
 
 
-@maker
+def _among_warps(lines: int, length: int, tile: Tile) -> Division:
+    """Share a line out only as far as it takes to fill a GPU. No GPU's size decides the bits."""
+    tiles = blocks_for(length, tile.per_warp) or 1
+    wanted = min(tiles, blocks_for(tuning.REDUCE_BLOCKS * tile.warps, lines))
+    chunks = wanted // tile.warps if tiles > tuning.REDUCE_ALONE * tile.warps else 1
+    shift = shift_for(wanted, tile.warps)
+    stretch = blocks_for(tiles, max(chunks, 1) << shift)
+    return Division(blocks_for(tiles, stretch << shift), shift, stretch * tile.per_warp)
+
+
+def _among_threads(lines: int, length: int, threads: int, is_across: bool) -> Division:
+    wanted = min(tuning.REDUCE_THREADS // lines, length // tuning.LEAST_STRETCH) if is_across else 1
+    most_ranks = threads >> shift_for(lines, WARP_SIZE)
+    ranks = 1 << shift_for(wanted // 2 + 1, most_ranks)
+    chunks = max(min(wanted // ranks, ranks * tuning.MOST_COLLECTED), 1)
+    stretch = blocks_for(length, chunks * ranks) or 1
+    shift = (threads // ranks).bit_length() - 1
+    return Division(blocks_for(length, stretch * ranks) or 1, shift, stretch)
+
+
+def _axes_in(axes: Sequence[int], rank: int) -> list[int]:
+    found = sorted(axis_in(axis, rank) for axis in axes)
+    if len(set(found)) < len(found):
+        raise ValueError(f"`axis` has an axis twice: {tuple(axes)}")
+    return found
+
+
+def _merged(views: Sequence[View], axes: Sequence[int], in_order: bool) -> list[View] | None:
+    parts = [view.with_axes(axes) for view in views]
+    if not parts[0].size:
+        return [View(part.pointer, (0,), None, part.dtype) for part in parts]
+    merged = merge_axes(parts if in_order else sort_axes(parts))
+    return merged if len(merged[0].shape) == 1 else None
+
+
+def _with_one_axis(x: Reader, axes: Sequence[int], in_order: bool) -> tuple[Reader, int]:
+    """Return an input with one axis in place of these, and which that is."""
+    if len(axes) == 1:
+        return x, axes[0]
+    if (lines := _merged(x.arrays, axes, in_order) if x.arrays else None) is None:
+        raise ValueError(f"the axes {tuple(axes)} of `x` cannot be merged: reduce one at a time")
+    others = [n for n in range(len(x.shape)) if n not in axes]
+    kept = [view.with_axes(others) for view in x.arrays]
+    arrays = [
+        View(line.pointer, rest.shape + line.shape, rest.strides + line.strides, line.dtype)
+        for rest, line in zip(kept, lines, strict=True)
+    ]
+    return Reader(arrays, x.element, arrays[0].shape), len(others)
+
+
+def reduction_plan(
+    cc: ComputeCapability,
+    source: Source,
+    reduction: Reduction,
+    init: Any,
+    axes: Axes,
+    indexed: Source | None = None,
+) -> Reduce:
+    """Return the plan. If the kernels read an `indexed` source instead, they write its index."""
+    op, result, _, is_commutative = reduction
+    rank, column = 1 if axes is None else BATCHED, None if indexed is None else 1
+    reducing = Reducing(indexed or source, op.map, result, is_commutative, rank, column)
+    tile = tuning.reduce(source.arrays, reduction.accumulator)
+    by_threads = None if axes is None else reduction_kernel(cc, False, reducing, tile)
+    kernels = reduction_kernel(cc, True, reducing, tile), by_threads
+    common = Inputs.of([source], op), source.element, result, reduction.accumulator
+    return Reduce(
+        *common, reduction.start(init), is_commutative, bool(indexed), axes, tile, *kernels
+    )
+
+
+def _design(
+    cc: ComputeCapability, source: Source, op: Operator, init: Any, axes: Axes, wanted: Dtype | None
+) -> Reduce:
+    return reduction_plan(cc, source, Reduction.of(op, source.element, wanted), init, axes)
+
+
+def _checked_axes(axis: Any) -> Axes:
+    if isinstance(axis, tuple):
+        if None in axis or not axis:
+            raise TypeError(f"`axis` must be an integer, a tuple of some, or None, not {axis!r}")
+        return tuple(map(checked_axis, axis))  # type: ignore[arg-type]
+    return None if (found := checked_axis(axis)) is None else (found,)
+
+
 def make_reduce(
     dtype: Any,
     op: Operator = operator.add,
     *,
     init: Any = None,
+    axis: int | tuple[int, ...] | None = None,
+    result_dtype: Any = None,
     cc: Architectures = None,
 ) -> Reduce:
     """Compile `reduce` for arrays of `dtype`."""
-    dtype, cc = dtypes.checked(dtype), architecture(cc)
-    reducer, result, _ = reduction = Reduction.of(op, dtype)
-    start, partial = reduction.start(init), reducer.accumulator
-    stages = (dtype, result), (dtype, partial), (partial, result)
-    built = {s: _kernel(cc, reducer, *s, tuning.reduce(s[0])) for s in dict.fromkeys(stages)}
-    per_block = tuning.reduce(dtype).per_block, tuning.reduce(partial).per_block
-    return Reduce(
-        dtype, result, partial, start, reducer.commutes, per_block, *map(built.__getitem__, stages)
-    )
+    arguments = source_of("x", dtype), op, init, _checked_axes(axis), dtypes.optional(result_dtype)
+    return compiled(_design, cc, *arguments)
 
 
 @plain_function
 def reduce(
-    x: Any, op: Operator = operator.add, *, init: Any = None, out: Any = None, stream: Any = None
+    x: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    axis: int | tuple[int, ...] | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    stream: Any = None,
 ) -> Any:
-    """Reduce `init` and all of `x`, in order, with the associative `op`, into a 0-D array."""
-    x, dtype, cc = flattenable("x", x, stream, in_order=not commutes(op))
-    return remembered(make_reduce, dtype, op, init=init, cc=cc)(x, out=out, stream=stream)
+    """Reduce `init` and the elements of `x`, in order, with the associative `op`."""
+    found, axes = Survey(stream, x=x, out=out), _checked_axes(axis)
+    source = found.source("x")
+    wanted = Reduction.asked_for(op, source.element, dtype, found.out_dtype())
+    in_order, rank = not commutes(op, source.element), found.rank("x")
+    if axes is None or len(chosen := _axes_in(axes, rank)) == rank:
+        x, axes = found.flattenable("x", in_order), None
+    elif _merged(found.views("x"), chosen, in_order) is None:  # so take the last by itself
+        reduction = Reduction.of(op, source.element, wanted)
+        x = reduce(x, op, axis=chosen.pop(), dtype=reduction.accumulator, stream=stream)
+        options = {"init": init, "axis": tuple(chosen), "dtype": reduction.result, "out": out}
+        return reduce(x, op, stream=stream, **options)
+    plan = remembered(_design, found.cc, source, op, init, axes, wanted)
+    return plan(x, out=out, stream=stream)

@@ -1,169 +1,185 @@
-"""`inclusive_scan` and `exclusive_scan`, in one pass. A tile never leaves the registers."""
+"""`inclusive_scan` and `exclusive_scan`. The kernels are in `scan_kernels`."""
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numba import cuda, int64
-
-from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._elementwise.flattening import flattenable
+from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.operators import Reduction, ReductionOp, device
+from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.plans import (
     Architectures,
-    UnaryPlan,
-    architecture,
+    ComputeCapability,
+    Inputs,
     blocks_for,
-    check_start,
-    line,
-    maker,
-    output,
+    compiled,
     plain_function,
     remembered,
 )
+from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, neutral
+from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
-from numba_addrspace.algorithms._tile.look_back import STATES, allocate_states, chain
-from numba_addrspace.algorithms._tile.warps import distance_ahead, prefetching, warp_index
+from numba_addrspace.algorithms._scan.scan_kernels import Scanning, scan_kernel
+from numba_addrspace.algorithms._tile.look_back import board_for_chains
+from numba_addrspace.algorithms._tile.operands import (
+    Axis,
+    axis_in,
+    batches,
+    checked_axis,
+    distance_ahead,
+    flat_outputs,
+    flattened,
+    lies_across,
+    outputs,
+    take_captured,
+    take_inputs,
+)
+from numba_addrspace.algorithms._tile.readers import BATCHED, Reader
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.cache.recipes import Source, recipe
-from numba_addrspace.runtime.format.schema import Number
+from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
-from numba_addrspace.types.identities import identity
+from numba_addrspace.types.hardware import WARP_SIZE
 
 
-@recipe
-def _kernel(
-    reducer: ReductionOp,
-    dtype: np.dtype,
-    result: np.dtype,
-    is_exclusive: bool,
-    tile: Tile,
-    pauses: tuple[int, int],
-) -> Source:
-    op, value = reducer.compile(), dtypes.scalar(reducer.accumulator)
-    link = chain(op, reducer.accumulator, tile.warps, pauses)
-    prefetch = prefetching(dtype, tile.per_warp)
-    warps, rows, width, per_warp = tile.warps, tile.rows, tile.width, tile.per_warp
-
-    @device
-    def prepend(prefix: Any, items: Any) -> None:
-        for i in nas.unroll(range(width)):
-            items[i] = op(prefix, items[i])
-
-    @device
-    def shift_right(items: Any, entering: Any) -> None:
-        for row in nas.unroll(range(rows)):
-            passed = nas.warp.shuffle(items[row, width - 1], cuda.laneid - 1)
-            for i in nas.unroll(range(width - 1, 0, -1)):
-                items[row, i] = items[row, i - 1]
-            items[row, 0], entering = passed if cuda.laneid else entering, passed
-
-    def scan(x: Any, out: Any, states: Any, ahead: int, init: Any) -> None:
-        totals, items = nas.shared.array(warps, value), nas.local.array((rows, width), value)
-        warp = warp_index()
-        first = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
-
-        # Load. Past the end goes a real element, which the operator is sure to accept.
-        if first + per_warp > len(x):
-            nas.fill(items, x[len(x) - 1])
-        nas.warp.load(items, x[first:], order="striped")
-        prefetch(x, first + ahead)
-
-        # Scan the warp's part.
-        total = value(0)
-        for row in nas.unroll(range(rows)):
-            own = nas.warp.inclusive_scan(items[row], op, total=True)
-            if row:
-                prepend(total, items[row])
-            total = op(total, own) if row else own
-        if cuda.laneid == 0:
-            totals[warp] = total
-        cuda.syncthreads()
-
-        # Find what comes before it.
-        if warp == 0:
-            if is_exclusive:
-                link(totals, states, init)
-            else:
-                link(totals, states, None)
-        cuda.syncthreads()
-
-        # Put that in front, and store.
-        prefix = totals[warp]
-        if is_exclusive or first:
-            for row in nas.unroll(range(rows)):
-                prepend(prefix, items[row])
-        if is_exclusive:
-            shift_right(items, prefix)
-        nas.warp.store(out[first:], items, order="striped")
-
-    parameters = dtypes.array(dtype), dtypes.array(result), STATES, int64, value
-    return Source(scan, parameters, tile.threads, tile.resident)
-
-
-@storable("scan")
-class Scan(UnaryPlan):
+@storable("scan", 3)
+class Scan(ReductionPlan):
     """`plan(x, *, out=None, stream=None)`"""
 
-    _accumulator: np.dtype
-    _init: Number
-    _per_block: int
-    _kernel: Kernel
+    _axis: Axis | None
+    _tile: Tile
+    _by_blocks: Kernel
+    _by_threads: Kernel | None  # which a whole input never needs
 
-    def __post_init__(self) -> None:
-        check_start(self._init, self._accumulator)
+    _names = "x", "out"
 
-    def _queue(self, call: Call, x: Any, out: Any) -> None:
-        items = line("x", call.reads("x", x, self.dtype))
-        target = output(call, "out", out, self.result_dtype, items.shape, in_place=True)
-        if tiles := blocks_for(items.size, self._per_block):
-            states = allocate_states(call, self._accumulator, tiles)
-            ahead = distance_ahead(call, items)
-            call.launch(self._kernel, tiles, items, target, states, ahead, self._init)
+    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
+        return self._run(stream, (x, out))
+
+    def _queue(self, call: Call, given: Any, out: Any) -> None:
+        (x,), captured = take_inputs(call, self, given), take_captured(call, self)
+        common = captured, self._start(call)
+        if self._axis is None:
+            x = flattened("x", x)
+            targets = flat_outputs(call, "out", out, self.result_dtype, x.shape, in_place=True)
+            self._scan(call, x, targets, common)
+            return
+        axis = axis_in(self._axis, len(x.shape))
+        targets = outputs(call, "out", out, self.result_dtype, x.shape, in_place=True)
+        for batch in batches(x, targets, axis):
+            self._scan(call, *batch, common)
+
+    def _scan(self, call: Call, x: Reader, out: Sequence[View], common: Any) -> None:
+        lines, length, tile = math.prod(x.shape[:-1]), x.shape[-1], self._tile
+        if not length:
+            return
+        is_wide = lies_across(x) and lines >= tuning.SCAN_ACROSS_FROM
+        if self._by_threads and (is_wide or length <= tuning.LINE_BY_THREAD):
+            threads = tuning.SCAN_ACROSS_THREADS
+            call.launch(
+                self._by_threads, blocks_for(lines, threads), x, out, common, threads=threads
+            )
+            return
+        warps = min(blocks_for(length, tile.per_warp), tile.warps)
+        tiles = blocks_for(length, tile.per_block)
+        board = board_for_chains(call, self._accumulator, tiles, lines)
+        arguments = x, out, common, tiles, distance_ahead(call, x), board
+        call.launch(self._by_blocks, lines * tiles, arguments, threads=warps * WARP_SIZE)
 
 
-def _make_scan(dtype: Any, op: Operator, is_exclusive: bool, init: Any, cc: Any) -> Scan:
-    dtype, cc = dtypes.checked(dtype), architecture(cc)
-    reducer, result, _ = reduction = Reduction.of(op, dtype)
-    start = reduction.start((identity(op, result) or 0) if init is None else init)
-    tile = tuning.scan(dtype, reducer.accumulator)
-    kernel = _kernel(cc, reducer, dtype, result, is_exclusive, tile, tuning.PAUSES)
-    return Scan(dtype, result, reducer.accumulator, start, tile.per_block, kernel)
+def _design(
+    cc: ComputeCapability,
+    is_exclusive: bool,
+    source: Source,
+    op: Operator,
+    init: Any,
+    axis: int | None,
+    wanted: Dtype | None,
+) -> Scan:
+    closure, result, *_ = reduction = Reduction.of(op, source.element, wanted)
+    if init is None and is_exclusive:
+        init = neutral(op, result)
+    scanning = Scanning(source, closure.map, result, is_exclusive, 1 if axis is None else BATCHED)
+    tile = tuning.scan((*source.arrays, *dtypes.columns(result)), reduction.accumulator)
+    by_threads = None if axis is None else scan_kernel(cc, False, scanning, tile)
+    fields = Inputs.of([source], closure), source.element, result, reduction.accumulator
+    start = () if init is None else reduction.start(init)
+    return Scan(*fields, start, axis, tile, scan_kernel(cc, True, scanning, tile), by_threads)
 
 
-@maker
 def make_inclusive_scan(
-    dtype: Any, op: Operator = operator.add, *, cc: Architectures = None
+    dtype: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    axis: int | None = None,
+    result_dtype: Any = None,
+    cc: Architectures = None,
 ) -> Scan:
     """Compile `inclusive_scan` for arrays of `dtype`."""
-    return _make_scan(dtype, op, False, 0, cc)
+    options = init, checked_axis(axis), dtypes.optional(result_dtype)
+    return compiled(_design, cc, False, source_of("x", dtype), op, *options)
 
 
-@maker
 def make_exclusive_scan(
-    dtype: Any, op: Operator = operator.add, *, init: Any = None, cc: Architectures = None
+    dtype: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    axis: int | None = None,
+    result_dtype: Any = None,
+    cc: Architectures = None,
 ) -> Scan:
     """Compile `exclusive_scan` for arrays of `dtype`."""
-    return _make_scan(dtype, op, True, init, cc)
+    options = init, checked_axis(axis), dtypes.optional(result_dtype)
+    return compiled(_design, cc, True, source_of("x", dtype), op, *options)
+
+
+def _scan(
+    is_exclusive: bool,
+    x: Any,
+    op: Operator,
+    init: Any,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    stream: Any,
+) -> Any:
+    found = Survey(stream, x=x, out=out)
+    source, axis = found.source("x"), found.axis("x", axis)
+    wanted = Reduction.asked_for(op, source.element, dtype, found.out_dtype())
+    plan = remembered(_design, found.cc, is_exclusive, source, op, init, axis, wanted)
+    return plan(found.flattenable("x") if axis is None else x, out=out, stream=stream)
 
 
 @plain_function
 def inclusive_scan(
-    x: Any, op: Operator = operator.add, *, out: Any = None, stream: Any = None
+    x: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    stream: Any = None,
 ) -> Any:
-    """Return, for each element, the reduction of those up to it with the associative `op`."""
-    x, dtype, cc = flattenable("x", x, stream)
-    return remembered(make_inclusive_scan, dtype, op, cc=cc)(x, out=out, stream=stream)
+    """Return, for each element, the reduction of any `init` and those up to it with `op`."""
+    return _scan(False, x, op, init, axis, dtype, out, stream)
 
 
 @plain_function
 def exclusive_scan(
-    x: Any, op: Operator = operator.add, *, init: Any = None, out: Any = None, stream: Any = None
+    x: Any,
+    op: Operator = operator.add,
+    *,
+    init: Any = None,
+    axis: int | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    stream: Any = None,
 ) -> Any:
     """Return, for each element, the reduction of `init` and those before it with `op`."""
-    x, dtype, cc = flattenable("x", x, stream)
-    return remembered(make_exclusive_scan, dtype, op, init=init, cc=cc)(x, out=out, stream=stream)
+    return _scan(True, x, op, init, axis, dtype, out, stream)

@@ -1,4 +1,4 @@
-"""What `select`, `three_way_partition` and `unique_by_key` share: keeping some elements, in order.
+"""The kernel of `select`, `three_way_partition` and `unique_by_key`: it keeps some elements.
 
 A warp holds its part of a tile striped. A ballot ranks each row, and what is kept is packed into
 the warp's own shared memory. It goes out in whole lines, once the look-back has said where to.
@@ -8,90 +8,206 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numba import cuda, int32, int64, uint32
+from numba import cuda, int32, int64, types, uint32
 
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._plan.plans import blocks_for, names_of_outputs, output
-from numba_addrspace.algorithms._tile.look_back import COUNT, allocate_states, chain
-from numba_addrspace.algorithms._tile.warps import distance_ahead, warp_index
+from numba_addrspace.algorithms._plan.sources import Source
+from numba_addrspace.algorithms._tile.look_back import BOARD, Board, link
+from numba_addrspace.algorithms._tile.operands import flat_outputs
+from numba_addrspace.algorithms._tile.readers import (
+    Array,
+    Function,
+    Items,
+    Reader,
+    Writer,
+    load,
+    prefetch,
+    present_from,
+    read,
+    reader_type,
+    warp_index,
+    write,
+    writer_type,
+)
 from numba_addrspace.algorithms._tuning import Tile
-from numba_addrspace.runtime.abi.binaries import Kernel
+from numba_addrspace.compiler.constants.constexpr import constexpr
+from numba_addrspace.runtime.abi.parameters import leaves
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.arrays import adapter_of
+from numba_addrspace.runtime.cache.recipes import KernelSource
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 
 COUNTS = dtypes.array(dtypes.INT64)
 
 
-def placing(outputs: int, tile: Tile, pauses: tuple[int, int]) -> Any:
-    """Return a device function that tells a warp where its elements go in each output.
-
-    `place(kept, starts, states, counts)` takes how many it has for each. It fills in `starts`, a
-    shared array by output and warp. The last block writes the outputs' lengths to `counts`.
-    """
-    link = chain(operator.add, COUNT, tile.warps, pauses)
-
-    @device
-    def place(kept: Any, starts: Any, states: Any, counts: Any) -> None:
-        warp = warp_index()
-        if cuda.laneid == 0:
-            for part in nas.unroll(range(outputs)):
-                starts[part, warp] = kept[part]
-        cuda.syncthreads()
-        if warp < outputs:  # each looks back for one
-            count = link(starts[warp], states[int64(warp) * (cuda.gridDim.x - 1) :], int64(0))
-            if cuda.blockIdx.x == cuda.gridDim.x - 1 and cuda.laneid == 0:
-                counts[warp] = count
-        cuda.syncthreads()
-
-    return place
-
-
 @device
-def rank_in_row(keeps: bool) -> tuple[int, int]:
+def _rank_in_row(keeps: bool) -> tuple[int, int]:
     """Return how many of the lanes before this one keep their element, and how many in all."""
     votes = uint32(cuda.ballot_sync(FULL_MASK, keeps))
     return int32(cuda.popc(votes & cuda.lanemask_lt())), int32(cuda.popc(votes))
 
 
 @device
-def write_out(out: Any, start: int, packed: Any, first: int, count: int) -> None:
+def pack_passing(packed: Array, items: Items, tests: Any, x: Reader, start: int) -> tuple[int, ...]:
+    """Pack the items that pass a test, and return their number. Masks follow each element."""
+    kept, present = 0, present_from(start + cuda.laneid, x.shape[0])
+    for row in nas.unroll(range(len(items))):
+        keeps = row * WARP_SIZE < present and tests[0](items[row, 0])
+        rank, count = _rank_in_row(keeps)
+        if keeps:
+            packed[kept + rank] = items[row, 0][0]
+        kept += count
+    return (kept,)
+
+
+@device
+def pack_three_ways(
+    packed: Array, items: Items, tests: Any, x: Reader, start: int
+) -> tuple[int, ...]:
+    """Pack three parts in a row, and return their lengths."""
+    in_first = in_second = uint32(0)  # a bit for each row
+    in_warp = min(max(present_from(start, x.shape[0]), 0), WARP_SIZE * len(items))
+    for row in nas.unroll(range(len(items))):
+        is_present = row * WARP_SIZE < in_warp - cuda.laneid
+        is_first = is_present and tests[0](items[row, 0])
+        is_second = is_present and not is_first and tests[1](items[row, 0])
+        in_first |= uint32(is_first) << row
+        in_second |= uint32(is_second) << row
+    both = nas.warp.reduce(int32(cuda.popc(in_first)) | int32(cuda.popc(in_second)) << 16)
+    firsts, seconds = both & 0xFFFF, both >> 16
+
+    # The next free slot of each part. What is not present lands behind the third.
+    a, b, c = 0, firsts, firsts + seconds
+    for row in nas.unroll(range(len(items))):
+        is_first, is_second = in_first >> row & 1 != 0, in_second >> row & 1 != 0
+        (a_rank, a_count), (b_rank, b_count) = _rank_in_row(is_first), _rank_in_row(is_second)
+        c_rank = cuda.laneid - a_rank - b_rank
+        slot = b + b_rank if is_second else c + c_rank
+        packed[a + a_rank if is_first else slot] = items[row, 0][0]
+        a, b, c = a + a_count, b + b_count, c + WARP_SIZE - a_count - b_count
+    return firsts, seconds, in_warp - firsts - seconds
+
+
+@device
+def pack_heads(packed: Array, items: Items, tests: Any, x: Reader, start: int) -> tuple[int, ...]:
+    """Pack each item whose key differs from the one before, which lane 0 finds in the row above."""
+    lane, kept, present = cuda.laneid, 0, present_from(start + cuda.laneid, x.shape[0])
+    above = read(x, max(min(start, x.shape[0]) - 1, 0))[0]
+    for row in nas.unroll(range(len(items))):
+        key = items[row, 0][0]
+        before, above = nas.warp.shuffle(above if lane == WARP_SIZE - 1 else key, lane - 1), key
+        is_head = tests[0](before, key) | (row == 0 and start + lane == 0)
+        keeps = is_head & (row * WARP_SIZE < present)
+        rank, count = _rank_in_row(keeps)
+        if keeps:
+            packed[kept + rank] = items[row, 0]
+        kept += count
+    return (kept,)
+
+
+@device
+def _place(kept: tuple[int, ...], starts: Array, board: Board, counts: Array) -> None:
+    """Find where each warp's part of each output `starts`. The last block writes their lengths."""
+    warp, tile, tiles = warp_index(), cuda.blockIdx.x, cuda.gridDim.x
+    if cuda.laneid == 0:
+        for part in nas.unroll(range(len(kept))):
+            starts[part, warp] = kept[part]
+    cuda.syncthreads()
+    if warp < len(kept):  # each looks back for one
+        count = link(starts[warp], operator.add, board, (warp, tile, tiles), (int64(0), True))
+        if tile == tiles - 1 and cuda.laneid == 0:
+            counts[warp] = count
+    cuda.syncthreads()
+
+
+@device
+def write_out(out: Writer, start: int, packed: Array, first: int, count: int) -> None:
     """Copy what a warp has packed, in stores that begin at multiples of 32 elements."""
     skipped = int32(start) & WARP_SIZE - 1
-    target = out[start:]
     for i in nas.unroll(range(cuda.laneid - skipped, count, WARP_SIZE), 4):
         if i >= 0:
-            target[i] = packed[first + i]
+            write(out, start + i, packed[first + i])
 
 
 def compact(
-    call: Call,
-    kernel: Kernel,
-    per_block: int,
-    inputs: Sequence[View],
-    out: Sequence[Any],
-    out_dtypes: Sequence[np.dtype],
-    counted: int,
+    x: Reader,
+    out: tuple[Writer, ...],
+    counts: Array,
+    tests: tuple[Function, ...],
+    ahead: int,
+    board: Board,
+    PACK: constexpr,
+    ITEM: constexpr,
+    KEPT: constexpr,
+    TILE: constexpr,
 ) -> None:
-    """Take in outputs and, last, their `counted` lengths. Run a kernel on them."""
-    size, views, (*names, last) = inputs[0].size, [], names_of_outputs(len(out))
-    for name, array, dtype in zip(names, out[:-1], out_dtypes, strict=True):
-        views.append(view := call.writes(name, array, dtype, (size,)))
-        if len(view.shape) != 1 or view.size < size:
-            problem = f"`{name}` must be 1-D, with room for all {size} elements"
-            raise ValueError(f"{problem}, and has the shape {view.shape}")
-    shape = () if counted == 1 else (counted,)
-    counts = output(call, last, out[-1], dtypes.INT64, shape, most=size)
+    """`look_back` cites the method."""
+    warps, per_warp = TILE.threads // WARP_SIZE, WARP_SIZE * TILE.rows
+    starts, items = (
+        nas.shared.array((len(out), warps), int64),
+        nas.local.array((TILE.rows, 1), ITEM),
+    )
+    warp = warp_index()
+    packed = nas.shared.array((warps, per_warp), KEPT)[warp]
+    start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
+    if not x.shape[0]:
+        if cuda.threadIdx.x < len(out):
+            counts[cuda.threadIdx.x] = 0
+        return
 
-    tiles = blocks_for(size, per_block) or 1  # the counts have to be written
-    states = allocate_states(call, COUNT, tiles, counted)
-    call.launch(kernel, tiles, *inputs, *views, counts, states, distance_ahead(call, *inputs))
+    load(items, x, start + cuda.laneid, x.shape[0], WARP_SIZE)
+    prefetch(items, x, start + ahead)
+    kept = PACK(packed, items, tests, x, start)
+    _place(kept, starts, board, counts)
+    first = 0
+    for n in nas.unroll(range(len(out))):
+        write_out(out[n], starts[n, warp], packed, first, kept[n])
+        first += kept[n]
 
 
-def trimmed(array: Any, length: Any) -> Any:
+def compaction_source(
+    source: Source, kept: Dtype, parts: int, tests: Sequence[types.Type], pack: Any, tile: Tile
+) -> KernelSource:
+    """In a recipe, return that kernel."""
+    arrays = reader_type(source), types.UniTuple(writer_type(kept), parts), COUNTS
+    constants = pack, dtypes.scalar(source.element), dtypes.scalar(kept), tile
+    parameters = *arrays, dtypes.tuple_of(*tests), int64, BOARD, *constants
+    return KernelSource(compact, parameters, tile.threads, tile.resident)
+
+
+def take_outputs(
+    call: Call,
+    out: Sequence[Any],
+    results: Sequence[Dtype],
+    size: int,
+    counted: int,
+    most: Any = None,
+) -> tuple[list[list[View]], list[View]]:
+    """Take in outputs that have room for `size` elements and, last, their `counted` lengths.
+
+    If those after the first hold counts, `most` is what they come to.
+    """
+    views: list[list[View]] = []
+    for n, dtype in enumerate(results):
+        views.append([])
+        named = leaves(f"out[{n}]", out[n])
+        for (name, array), column in zip(named, dtypes.columns(dtype), strict=True):
+            views[-1].append(
+                view := call.writes(name, array, column, (size,), most=most if n else None)
+            )
+            if len(view.shape) != 1 or view.size < size:
+                problem = f"`{name}` must be 1-D, with room for all {size} elements"
+                raise ValueError(f"{problem}, and has the shape {view.shape}")
+    name, shape = f"out[{len(results)}]", () if counted == 1 else (counted,)
+    return views, flat_outputs(call, name, out[-1], dtypes.INT64, shape, most=size)
+
+
+def trimmed(out: Any, length: int) -> Any:
     """Return the part of an output that has been written."""
-    return adapter_of("out", array).head(array, int(length))
+    if isinstance(out, tuple):
+        return tuple([trimmed(column, length) for column in out])
+    return adapter_of("out", out).head(out, length)

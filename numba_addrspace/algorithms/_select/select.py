@@ -1,176 +1,179 @@
 """`select` and `three_way_partition`: an element goes to the first output whose test it passes."""
 
+import functools
 from typing import Annotated, Any
 
 import numpy as np
-from numba import cuda, int32, int64, types, uint32
 
-from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._elementwise.flattening import flattenable
+from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.operators import Map, device, predicate
+from numba_addrspace.algorithms._plan.dtypes import Dtype
+from numba_addrspace.algorithms._plan.operators import Map, device, partial_type, predicate
 from numba_addrspace.algorithms._plan.plans import (
     Architectures,
-    Plan,
-    architecture,
-    line,
-    maker,
-    names_of_outputs,
+    ComputeCapability,
+    Inputs,
+    TilePlan,
+    blocks_for,
+    compiled,
+    plain_function,
     remembered,
     unpacked,
 )
+from numba_addrspace.algorithms._plan.sources import Source, source_of, zipped
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._select.compaction import (
-    COUNTS,
-    compact,
-    placing,
-    rank_in_row,
+    compaction_source,
+    pack_passing,
+    pack_three_ways,
+    take_outputs,
     trimmed,
-    write_out,
 )
-from numba_addrspace.algorithms._tile.look_back import STATES
-from numba_addrspace.algorithms._tile.warps import prefetching, warp_index
+from numba_addrspace.algorithms._tile.look_back import board_for_chains
+from numba_addrspace.algorithms._tile.operands import (
+    distance_ahead,
+    take_captured,
+    take_inputs,
+    zipped_line,
+)
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.cache.recipes import Source, recipe
-from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.arrays import is_array
+from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
+from numba_addrspace.runtime.dynamo import opaque
+from numba_addrspace.runtime.launch.calls import READ_BACK, Call
 from numba_addrspace.runtime.stored import storable
-from numba_addrspace.types.hardware import WARP_SIZE
+
+_MASKS = "mask", "second_mask"
 
 
-def _selecting(test: Any, rows: int) -> Any:
-    """Return a device function that packs the items that pass, and returns their number."""
-
-    @device
-    def pack(packed: Any, items: Any, present: int) -> tuple[int, ...]:
-        kept = 0
-        for row in nas.unroll(range(rows)):
-            keeps = row * WARP_SIZE < present and test(items[row])
-            rank, count = rank_in_row(keeps)
-            if keeps:
-                packed[kept + rank] = items[row]
-            kept += count
-        return (kept,)
-
-    return pack
-
-
-def _partitioning(first: Any, second: Any, rows: int) -> Any:
-    """Return a device function that packs three parts in a row, and returns their lengths."""
-
-    @device
-    def pack(packed: Any, items: Any, present: int) -> tuple[int, ...]:
-        in_first = in_second = uint32(0)  # a bit for each row
-        for row in nas.unroll(range(rows)):
-            is_first = row * WARP_SIZE < present and first(items[row])
-            is_second = row * WARP_SIZE < present and not is_first and second(items[row])
-            in_first |= uint32(is_first) << row
-            in_second |= uint32(is_second) << row
-        own = int32(cuda.popc(in_first)) | int32(cuda.popc(in_second)) << 16
-        both = nas.warp.reduce(own)
-        firsts, seconds = both & 0xFFFF, both >> 16
-
-        # The next free slot of each part. What is not present lands behind the third.
-        a, b, c = 0, firsts, firsts + seconds
-        for row in nas.unroll(range(rows)):
-            is_first, is_second = in_first >> row & 1 != 0, in_second >> row & 1 != 0
-            (a_rank, a_count), (b_rank, b_count) = rank_in_row(is_first), rank_in_row(is_second)
-            c_rank = cuda.laneid - a_rank - b_rank
-            slot = b + b_rank if is_second else c + c_rank
-            packed[a + a_rank if is_first else slot] = items[row]
-            a, b, c = a + a_count, b + b_count, c + WARP_SIZE - a_count - b_count
-        return firsts, seconds, present + cuda.laneid - firsts - seconds
-
-    return pack
+@functools.lru_cache(maxsize=128)
+def _test_type(test: Map | int) -> Any:
+    """Return a function of an element and its masks: a predicate, or the mask in that column."""
+    if isinstance(test, int):
+        return partial_type(device(lambda _, item: item[test]))
+    apply = test.device_function()
+    return partial_type(device(lambda captured, item: apply(captured, item[:1])), *test.passed)
 
 
 @recipe
-def _kernel(tests: tuple[Map, ...], dtype: np.dtype, tile: Tile, pauses: tuple[int, int]) -> Source:
-    element, warps, rows, per_warp = dtypes.scalar(dtype), tile.warps, tile.rows, tile.per_warp
-    first_test, *others = (predicate(test, dtype) for test in tests)
-    pack = _partitioning(first_test, others[0], rows) if others else _selecting(first_test, rows)
-    parts = 3 if others else 1
-    place, prefetch = placing(parts, tile, pauses), prefetching(dtype, per_warp)
-
-    def partition(x: Any, outs: Any, counts: Any, states: Any, ahead: int) -> None:
-        starts, items = nas.shared.array((parts, warps), int64), nas.local.array(rows, element)
-        warp = warp_index()
-        packed = nas.shared.array((warps, per_warp), element)[warp]
-        start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
-        part = x[start:][:per_warp]
-
-        nas.warp.load(items, part, order="striped")
-        prefetch(x, start + ahead)
-        kept = pack(packed, items, int32(len(part)) - cuda.laneid)
-        place(kept, starts, states, counts)
-        first = 0
-        for n in nas.unroll(range(parts)):
-            write_out(outs[n], starts[n, warp], packed, first, kept[n])
-            first += kept[n]
-
-    line = dtypes.array(dtype)
-    parameters = line, types.UniTuple(line, parts), COUNTS, STATES, int64
-    return Source(partition, parameters, tile.threads, tile.resident)
+def _kernel(source: Source, tests: tuple[Map | int, ...], tile: Tile) -> KernelSource:
+    parts, pack = (3, pack_three_ways) if tests[1:] else (1, pack_passing)
+    kept, functions = source.parts[0].element, list(map(_test_type, tests))
+    return compaction_source(source, kept, parts, functions, pack, tile)
 
 
-@storable("partition")
-class Partition(Plan):
-    """`plan(x, *, out=None, stream=None)`, which returns each output whole and then the counts."""
+@storable("partition", 3)
+class Partition(TilePlan):
+    """`plan(x, mask=None, second_mask=None, *, out=None, stream=None)`
 
-    dtype: np.dtype
+    It returns each output whole, and then the counts.
+    """
+
+    dtype: Dtype
     _parts: Annotated[int, (1, 3)]
     _per_block: int
     _kernel: Kernel
 
     @property
     def _names(self) -> tuple[str, ...]:
-        return "x", *names_of_outputs(self._parts + 1)
+        return "x", *_MASKS[: len(self._inputs.sources) - 1], "out"
 
-    def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> tuple[Any, ...]:
-        return tuple(self._run(stream, (x, *unpacked(out, self._parts + 1)))[1:])
+    @property
+    def _results(self) -> tuple[Dtype, ...]:
+        return *[self.dtype] * self._parts, dtypes.INT64
 
-    def _queue(self, call: Call, x: Any, *out: Any) -> None:
-        items, parts = line("x", call.reads("x", x, self.dtype)), self._parts
-        compact(call, self._kernel, self._per_block, [items], out, [self.dtype] * parts, parts)
+    def __call__(
+        self,
+        x: Any,
+        mask: Any = None,
+        second_mask: Any = None,
+        *,
+        out: Any = None,
+        stream: Any = None,
+    ) -> tuple[Any, ...]:
+        given = (
+            (x,) if mask is None else (x, mask) if second_mask is None else (x, mask, second_mask)
+        )
+        if len(given) != (count := len(self._inputs.sources)):
+            raise TypeError(f"this plan takes {count - 1} masks, and is given {len(given) - 1}")
+        return self._run(stream, (*given, out))
+
+    def _queue(self, call: Call, *arguments: Any) -> None:
+        x = zipped_line(self._names, take_inputs(call, self, *arguments))
+        (size,), captured = x.shape, take_captured(call, self)
+        out = take_outputs(call, arguments[-1], self._results[:-1], size, self._parts)
+        tiles = blocks_for(size, self._per_block) or 1  # the counts have to be written
+        board = board_for_chains(call, dtypes.INT64, tiles, self._parts)
+        call.launch(self._kernel, tiles, x, out, captured, distance_ahead(call, x), board)
 
 
-def _make_partition(dtype: Any, cc: Any, *predicates: Operator) -> Partition:
-    dtype, cc = dtypes.checked(dtype), architecture(cc)
-    tests, tile = tuple(Map.of(test, dtype) for test in predicates), tuning.compaction(dtype)
-    kernel = _kernel(cc, tests, dtype, tile, tuning.PAUSES)
-    return Partition(dtype, 1 if len(tests) == 1 else 3, tile.per_block, kernel)
+def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Partition:
+    sources, closures, tests = [x], [], list[Map | int]()
+    for each in given:
+        if not isinstance(each, Source):
+            closures.append(closure := predicate(each, x.element))
+            tests.append(closure.map)
+        elif each.element != dtypes.BOOL:
+            raise TypeError(f"a mask must have the dtype bool, not {dtypes.spelled(each.element)}")
+        else:
+            tests.append(len(sources))
+            sources.append(each)
+    tile = tuning.compaction(x.element)
+    kernel, parts = _kernel(cc, zipped(*sources), tuple(tests), tile), 3 if tests[1:] else 1
+    return Partition(Inputs.of(sources, *closures), x.element, parts, tile.per_block, kernel)
 
 
-@maker
-def make_select(dtype: Any, predicate: Operator, *, cc: Architectures = None) -> Partition:
-    """Compile `select` for arrays of `dtype`."""
-    return _make_partition(dtype, cc, predicate)
+def _test_for_plan(test: Any) -> Operator | Source:
+    """A plan takes a mask if it is made with `bool`, an example of one, or nothing."""
+    if test is None or test is bool or test is np.bool_:
+        return source_of("mask", dtypes.BOOL)
+    return source_of("mask", test) if _is_mask(test) or isinstance(test, np.dtype) else test
 
 
-@maker
+def _is_mask(test: Any) -> bool:
+    return not callable(test) and (isinstance(test, tuple) or is_array(test))
+
+
+def make_select(dtype: Any, predicate: Any = None, *, cc: Architectures = None) -> Partition:
+    """Compile `select` for arrays of `dtype`. With no predicate, the plan takes a mask."""
+    return compiled(_design, cc, source_of("x", dtype), _test_for_plan(predicate))
+
+
 def make_three_way_partition(
-    dtype: Any, first: Operator, second: Operator, *, cc: Architectures = None
+    dtype: Any, first: Any = None, second: Any = None, *, cc: Architectures = None
 ) -> Partition:
-    """Compile `three_way_partition` for arrays of `dtype`."""
-    return _make_partition(dtype, cc, first, second)
+    """Compile `three_way_partition` for arrays of `dtype`. The plan takes a mask for each None."""
+    return compiled(_design, cc, source_of("x", dtype), *map(_test_for_plan, (first, second)))
 
 
-def select(x: Any, predicate: Operator, *, out: Any = None, stream: Any = None) -> Any:
-    """Return the elements that pass `predicate`, in order. It waits to learn how many there are."""
-    x, dtype, cc = flattenable("x", x, stream)
-    ready = remembered(make_select, dtype, predicate, cc=cc)
-    return trimmed(*ready(x, out=(out, np.zeros((), np.int64)), stream=stream))
+@plain_function
+def _partition(x: Any, tests: tuple[Any, ...], out: tuple[Any, ...], stream: Any) -> Any:
+    masks = dict(zip(_MASKS, filter(_is_mask, tests), strict=False))
+    found, names = Survey(stream, x=x, **masks), iter(masks)
+    described = [found.source(next(names)) if _is_mask(test) else test for test in tests]
+    plan = remembered(_design, found.cc, found.source("x"), *described)
+    return plan(*map(found.flattenable, ("x", *masks)), out=(*out, READ_BACK), stream=stream)
 
 
+@opaque
+def select(x: Any, predicate: Any, *, out: Any = None, stream: Any = None) -> Any:
+    """Return the elements that pass `predicate`, a function or a mask, in order.
+
+    It waits to learn how many there are.
+    """
+    kept, counts = _partition(x, (predicate,), (out,), stream)
+    return trimmed(kept, *counts.tolist())
+
+
+@opaque
 def three_way_partition(
-    x: Any, first: Operator, second: Operator, *, out: Any = None, stream: Any = None
+    x: Any, first: Any, second: Any, *, out: Any = None, stream: Any = None
 ) -> tuple[Any, ...]:
     """Return the elements that pass `first`, the others that pass `second`, and the rest.
 
     Each part keeps its order. It waits to learn their lengths.
     """
-    x, dtype, cc = flattenable("x", x, stream)
-    ready = remembered(make_three_way_partition, dtype, first, second, cc=cc)
-    *parts, counts = ready(x, out=(*unpacked(out, 3), np.zeros(3, np.int64)), stream=stream)
-    return tuple(map(trimmed, parts, counts))
+    *parts, counts = _partition(x, (first, second), unpacked(out, 3), stream)
+    return tuple(map(trimmed, parts, counts.tolist()))

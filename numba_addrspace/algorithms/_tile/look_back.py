@@ -1,141 +1,178 @@
-"""Decoupled look-back: how a block learns the prefix of all earlier tiles, in one kernel.
+"""Decoupled look-back: how a block learns the reduction of all earlier tiles, in one kernel.
 
-A block publishes the total of its own tile at once. It then walks back over its predecessors'
-totals until it meets one that has published its whole prefix, and publishes its own. It waits only
-for blocks of a lower index, which a GPU has started before it.
+After Merrill and Garland, "Single-pass Parallel Prefix Scan with Decoupled Look-back" (2016). There
+the grouping depends on which blocks finish first. Here it is fixed, so floats repeat their bits.
+Tiles form groups of 32. A tile's prefix is that of its group, and then a tree over the totals of
+the group's earlier tiles. A group's prefix is that of the one before and then that one's total,
+which a block works out in turn, from the nearest prefix that has been published.
 
-A tile's state is a word of 64 bits for each 32 bits of its value, with the status in the upper
-half of every word. So a relaxed load that sees one status throughout has seen the value that goes
-with it, and nothing needs a fence.
+A block waits only for blocks of a lower index, which a GPU has started before it. One slow load
+holds up all later ones, so each also prefetches a tile for a block to come.
 
-One slow load holds up every later block, and a waiting block loads nothing. So each block also
-prefetches a tile for a block to come. That keeps the memory busy, and makes all loads short.
+A slot has a word of 64 bits for each 32 bits of its value, with the launch's stamp in the other
+half. So a relaxed load that sees the stamp has seen the value, nothing needs a fence, and what
+earlier launches left there needs no clearing.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from numba import cuda, int32, int64, uint32, uint64
 
 from numba_addrspace import device as nas
+from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.runtime.abi.views import View
+from numba_addrspace.algorithms._tile.readers import Array, Element, Function
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 
-PENDING, TOTAL, PREFIX = range(3)
-STATES = dtypes.array(dtypes.UINT64, layout="C")
-COUNT = None  # in place of a dtype: an `int64` that is small enough to share a word with a status
+_GROUP_BITS = 5
 
 
-def words_in(dtype: np.dtype | None) -> int:
-    """Return the length of one tile's state."""
-    return 1 if dtype is COUNT else -(-dtype.itemsize // 4)
+class Board(NamedTuple):
+    """The slots in which the blocks of one launch publish values, each once."""
+
+    words: Array
+    stamp: int
+    first_pause: int = 0  # nanoseconds before a first look, and after one that came too soon
+    later_pause: int = 0
 
 
-def allocate_states(call: Call, dtype: np.dtype | None, tiles: int, chains: int = 1) -> View:
-    """Return the states of that many tiles, all pending. Nobody looks at the last one's."""
-    return call.scratch(dtypes.UINT64, (chains * (tiles - 1) * words_in(dtype),), zeroed=True)
+BOARD = dtypes.named(Board, dtypes.array(dtypes.UINT64, 1, "C"), int32, int32, int32)
+
+
+def new_board(call: Call, dtype: Dtype, slots: int) -> Board:
+    """Return that many slots, all empty."""
+    return Board(*call.stamped(slots * dtypes.words(dtype)))
+
+
+def board_for_chains(call: Call, dtype: Dtype, tiles: int, chains: int = 1) -> Board:
+    """Return one for the look-backs of a launch. To pause pays only if blocks come in waves."""
+    board = new_board(call, dtype, chains * _slots_for(tiles) if tiles > 1 else 0)
+    is_long = chains * tiles > tuning.PAUSE_FROM * call.device.multiprocessors
+    return Board(*board[:2], *(tuning.PAUSES if is_long else tuning.SHORT_PAUSES))
+
+
+def _slots_for(tiles: int) -> int:
+    """Return the slots of a chain: each tile's total, and then each group's total and prefix."""
+    return tiles + (tiles >> _GROUP_BITS - 1) + 2
+
+
+_slots_in_chain = device(_slots_for)
 
 
 @device
-def _publish_count(states: Any, tile: int, status: int, count: int) -> None:
-    nas.store(states, tile, count << 2 | status, order="relaxed")
+def _tag(board: Board) -> int:
+    return uint32(board.stamp) << uint32(4) | uint32(1)
 
 
 @device
-def _peek_count(states: Any, tile: int) -> tuple[int, int]:
-    state = int64(nas.load(states, tile, order="relaxed"))
-    return int32(state & 3), state >> 2
+def publish(board: Board, slot: int, value: Element) -> None:
+    """Fill a slot."""
+    halves, upper = nas.to_words(value), uint64(_tag(board)) << uint64(32)
+    for n in nas.unroll(range(len(halves))):
+        at = int64(slot) * len(halves) + n
+        nas.store(board.words, at, upper | uint64(halves[n]), order="relaxed")
 
 
-def _states_of(dtype: np.dtype) -> tuple[Any, Any]:
-    """Return the device functions that write and read a tile's state."""
-    value_of, stored = dtypes.scalar(dtype), dtypes.scalar(dtypes.for_arithmetic(dtype))
-    if dtype.kind == "f":
-        bits_of = uint64 if dtype.itemsize == 8 else uint32
-        encode = device(lambda value: stored(value).view(bits_of))
-        decode = device(lambda bits: value_of(bits_of(bits).view(stored)))
-    else:
-        encode, decode = device(lambda value: value), device(lambda bits: value_of(bits))
-
-    @device
-    def word(status: int, half: Any) -> Any:
-        return uint64(status) << uint64(32) | uint64(uint32(half))
-
-    @device
-    def publish_one(states: Any, tile: int, status: int, value: Any) -> None:
-        nas.store(states, tile, word(status, encode(value)), order="relaxed")
-
-    @device
-    def peek_one(states: Any, tile: int) -> tuple[int, Any]:
-        state = nas.load(states, tile, order="relaxed")
-        return int32(state >> 32), decode(uint32(state))
-
-    @device
-    def publish_two(states: Any, tile: int, status: int, value: Any) -> None:
-        bits = uint64(encode(value))
-        state = word(status, bits), word(status, bits >> 32)
-        nas.store(nas.aligned(states, 16, False), 2 * tile, state, order="relaxed")
-
-    @device
-    def peek_two(states: Any, tile: int) -> tuple[int, Any]:
-        low, high = nas.load(nas.aligned(states, 16, False), 2 * tile, 2, order="relaxed")
-        status = int32(low >> 32) if low >> 32 == high >> 32 else PENDING
-        return status, decode(high << uint64(32) | uint64(uint32(low)))
-
-    return (publish_one, peek_one) if words_in(dtype) == 1 else (publish_two, peek_two)
+@device
+def _peek(board: Board, slot: int, like: Element) -> tuple[bool, Element]:
+    """Return whether a slot has been filled, and its value or junk."""
+    halves, is_filled = nas.local.array(len(nas.to_words(like)), uint32), True
+    for n in nas.unroll(range(len(halves))):
+        word = nas.load(board.words, int64(slot) * len(halves) + n, order="relaxed")
+        halves[n] = word
+        is_filled &= uint32(word >> uint64(32)) == _tag(board)
+    return is_filled, nas.from_words(nas.map(uint32, halves), like)
 
 
-def chain(op: Any, dtype: np.dtype | None, warps: int, pauses: tuple[int, int]) -> Any:
-    """Return a device function by which one warp joins its block to the chain of tiles.
+@device
+def await_slot(board: Board, slot: int, like: Element) -> Element:
+    """Return the value in a slot, once it is there."""
+    while True:
+        is_filled, value = _peek(board, slot, like)
+        if is_filled:
+            return value
+        cuda.nanosleep(board.later_pause)
 
-    `link(totals, states, init)` turns the total of each of the block's warps into the reduction of
-    `init` and all that comes before that warp. With None for `init`, the grid's first warp gets
-    junk. It returns the reduction up to the end of the tile.
+
+@device
+def _look_back(board: Board, op: Function, chain: int, tile: int, tiles: int, own: Any) -> Element:
+    """Return the reduction of the tiles before this one. The last of a group publishes for it."""
+    lane, group, member = cuda.laneid, tile >> _GROUP_BITS, tile & WARP_SIZE - 1
+    closes_group = member == WARP_SIZE - 1
+    own_slot = chain + tiles + 2 * group
+    near_slot = chain + (tile - member + min(lane, member - 1))
+    far_slot = chain + tiles + 2 * max(group - 1 - lane, 0)
+
+    # Ask for everything at once, so that the loads overlap.
+    cuda.nanosleep(board.first_pause)
+    has_near, near = _peek(board, near_slot, own)
+    has_total, total = _peek(board, far_slot, own)
+    has_prefix, prefix = _peek(board, far_slot + 1, own)
+
+    # The earlier tiles of this group.
+    within = group_total = own
+    if member:
+        while not cuda.all_sync(FULL_MASK, has_near):
+            cuda.nanosleep(board.later_pause)
+            has_near, near = _peek(board, near_slot, own)
+        within = nas.warp.reduce(near, op, count=member)
+    if closes_group:
+        group_total = op(within, own)
+        if lane == 0:
+            publish(board, own_slot + (group == 0), group_total)
+    if not group:
+        return within
+
+    # The earlier groups: the nearest prefix, and the totals since.
+    while True:
+        since = int32(cuda.ffs(cuda.ballot_sync(FULL_MASK, has_prefix))) - 1
+        if cuda.all_sync(FULL_MASK, since >= 0 and (has_total or lane >= since)):
+            break
+        cuda.nanosleep(board.later_pause)
+        has_total, total = _peek(board, far_slot, own)
+        has_prefix, prefix = _peek(board, far_slot + 1, own)
+
+    # One call of `op` makes every prefix, since another might contract its arithmetic otherwise.
+    before = running = nas.warp.shuffle(prefix, since)
+    for step in nas.unroll(range(since + closes_group), 1):
+        following = nas.warp.shuffle(total, since - 1 - step)
+        running = op(running, following if step < since else group_total)
+        before = running if step < since else before
+    if closes_group and lane == 0:
+        publish(board, own_slot + 1, running)
+    return op(before, within) if member else before
+
+
+@device
+def link(
+    totals: Array, op: Function, board: Board, where: tuple[int, int, int], init: tuple[Any, bool]
+) -> Element:
+    """Have one warp join its block to a chain. `where` is that chain, the tile, and their number.
+
+    It turns the total of each warp into the reduction of all before that warp, and returns the
+    reduction to the end of the tile. `init` is a value, and whether it comes first. If it does not,
+    the chain's first warp gets junk.
     """
-    publish, peek = (_publish_count, _peek_count) if dtype is COUNT else _states_of(dtype)
-    first_pause, later_pause = pauses
-    backwards = device(lambda nearer, farther: op(farther, nearer))
+    (chain, tile, tiles), (start, has_start) = where, init
+    lane, warps = cuda.laneid, cuda.blockDim.x // WARP_SIZE
+    first_slot = int64(chain) * _slots_in_chain(int64(tiles))
+    up_to = nas.warp.inclusive_scan(totals[min(lane, warps - 1)], op)
+    before, total = nas.warp.shuffle(up_to, lane - 1), nas.warp.shuffle(up_to, warps - 1)
 
-    @device
-    def look_back(states: Any, tile: int, junk: Any) -> Any:
-        prefix, nearest = junk, tile - 1
-        cuda.nanosleep(first_pause)
-        while True:
-            status, value = peek(states, max(nearest - cuda.laneid, 0))
-            found = cuda.ballot_sync(FULL_MASK, status == PREFIX)
-            needed = (int32(cuda.ffs(found)) - 1 & WARP_SIZE - 1) + 1  # all, if none was found
-            if cuda.any_sync(FULL_MASK, status == PENDING and cuda.laneid < needed):
-                cuda.nanosleep(later_pause)
-                continue
-            window = nas.warp.reduce(value, backwards, count=needed)
-            prefix = op(window, prefix) if nearest < tile - 1 else window
-            if found:
-                return prefix
-            nearest -= WARP_SIZE
+    if has_start and not tile:
+        total = op(start, total)
+    if lane == 0 and tile < tiles - 1:
+        publish(board, first_slot + tile, total)
+    if tile:
+        start = _look_back(board, op, first_slot, int32(tile), int32(tiles), total)
+        total = op(start, total)
+    if tile or has_start:
+        before = op(start, before) if lane else start
 
-    @device
-    def link(totals: Any, states: Any, init: Any) -> Any:
-        lane, tile = cuda.laneid, cuda.blockIdx.x
-        publishes = lane == 0 and tile < cuda.gridDim.x - 1
-        up_to = nas.warp.inclusive_scan(totals[min(lane, warps - 1)], op)
-        before, total = nas.warp.shuffle(up_to, lane - 1), nas.warp.shuffle(up_to, warps - 1)
-
-        prefix = total if init is None else init
-        if tile:
-            if publishes:
-                publish(states, tile, TOTAL, total)
-            prefix = look_back(states, tile, total)
-        if tile or init is not None:
-            before, total = op(prefix, before) if lane else prefix, op(prefix, total)
-        if publishes:
-            publish(states, tile, PREFIX, total)
-
-        cuda.syncwarp(FULL_MASK)
-        if lane < warps:
-            totals[lane] = before
-        return total
-
-    return link
+    cuda.syncwarp(FULL_MASK)
+    if lane < warps:
+        totals[lane] = before
+    return total

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numba import types
 
 from numba_addrspace.compiler import offline, target
+from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
 from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.mode import TUNED
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
-from numba_addrspace.runtime.abi.parameters import parameters_of
+from numba_addrspace.runtime.abi.parameters import Parameter, ParameterLayout, parameters_of
 from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.backend.devices import can_run
 from numba_addrspace.runtime.cache import disk
@@ -23,11 +24,14 @@ from numba_addrspace.runtime.format import container
 from numba_addrspace.runtime.stored import Sections
 
 
-class Source(NamedTuple):
-    """What a recipe gives: a kernel's Python, its parameters' types and its block's size."""
+class KernelSource(NamedTuple):
+    """What a recipe gives: a kernel's Python, its parameters' types and its largest block.
+
+    For a parameter that is a `nas.constexpr`, it gives the value.
+    """
 
     function: Callable[..., None]
-    parameters: tuple[types.Type, ...]
+    parameters: tuple[Any, ...]
     threads: int
     resident: int | None = None  # blocks that must fit a multiprocessor, which limits registers
     lto: bool = True  # it takes time, but a user's operator may need what it links
@@ -39,24 +43,66 @@ class Source(NamedTuple):
         return {"launch_bounds": bounds, "lto": self.lto}
 
 
+class _Ingredient(constexpr):
+    """A constant of a recipe. The recipe's key stands for it, so it needs no text of its own."""
+
+    def __init__(self, value: Any) -> None:
+        self.text = ""
+        types.Opaque.__init__(self, "constexpr")
+        self.refresh(value)
+
+    def refresh(self, value: Any) -> None:
+        self._constant = value
+
+    @property
+    def key(self) -> Any:
+        return id(self._constant)
+
+    @property
+    def mangling_args(self) -> tuple[str, Sequence[Any]]:
+        return "constexpr", []
+
+
 class RecipeKernel(Kernel):
     """One recipe, with its arguments, for one architecture. Its parts are built on demand."""
 
-    def __init__(self, recipe: Callable[..., Source], arguments: Frozen, key: str, cc: Any) -> None:
+    def __init__(
+        self, recipe: Callable[..., KernelSource], arguments: Frozen, key: str, cc: Any
+    ) -> None:
         self._recipe, self._arguments, self._key, self.cc = recipe, arguments, key, cc
-        if not arguments.is_portable:
-            self.not_portable = why_not_portable(self.lowered)
-        if is_emulating():
-            function, parameters, threads, *_ = self.source
-            self._lay_out(threads, parameters_of(function, parameters))
-        else:
-            self._lay_out(self.binary.threads, self.binary.parameters)
+        self.functions = {}
 
     @functools.cached_property
-    def source(self) -> Source:
+    def not_portable(self) -> str | None:  # type: ignore[override]
+        """See `Kernel`."""
+        return None if self._arguments.is_portable else why_not_portable(self.lowered)
+
+    @functools.cached_property
+    def threads(self) -> int:  # type: ignore[override]
+        """The largest block."""
+        return self.source.threads if is_emulating() else self.binary.threads
+
+    @functools.cached_property
+    def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
+        """The emulator needs no machine code."""
+        if is_emulating():
+            return parameters_of(self.source.function, self.source.parameters)
+        return self.binary.parameters
+
+    @functools.cached_property
+    def layout(self) -> ParameterLayout:  # type: ignore[override]
+        """How they are packed."""
+        return ParameterLayout(self.parameters)
+
+    @functools.cached_property
+    def source(self) -> KernelSource:
         """The Python."""
         with target.targeting(self.cc):
-            return self._recipe(*self._arguments.thaw())
+            written = self._recipe(*self._arguments.thaw())
+        constants = constant_parameters(written.function)
+        given = enumerate(written.parameters)
+        typed = tuple(_Ingredient(each) if n in constants else each for n, each in given)
+        return written._replace(parameters=typed)
 
     @functools.cached_property
     def lowered(self) -> Any:
@@ -71,7 +117,8 @@ class RecipeKernel(Kernel):
         def build() -> bytes:
             sections = Sections()
             # Numba's settings can make it a debug build, and even then a call does not wait.
-            data = sections.schema().write(replace(Binary.of(self.lowered), raises=None), Binary)
+            binary = replace(Binary.of(self.lowered), raises=None, constants=())
+            data = sections.schema().write(binary, Binary)
             return container.pack(data, sections)
 
         data, sections = container.unpack(memoryview(self._through_disk(self._key, build)))
@@ -103,19 +150,18 @@ class RecipeKernel(Kernel):
 _kernels: Recent[RecipeKernel] = Recent(512)
 
 
-def recipe(write: Callable[..., Source]) -> Callable[..., Kernel]:
+def recipe(write: Callable[..., KernelSource]) -> Callable[..., Kernel]:
     """Turn `write(*arguments)` into `build(cc, *arguments)`, which caches what it compiles.
 
-    The Python functions among the arguments reach `write` as device functions.
+    Nothing is compiled until the kernel is prepared or launched. The Python functions among the
+    arguments reach `write` as device functions.
     """
 
     @functools.wraps(write)
     def build(cc: target.ComputeCapability, *arguments: Any) -> Kernel:
         frozen = freeze(arguments)
         key = f"{write.__module__}.{write.__qualname__} {cc} {frozen.key}"
-        # Threads that miss at once each compile, and none locks the cache meanwhile.
         kernel = _kernels.get(key) or RecipeKernel(write, frozen, key, cc)
-        kernel.prepare()
         _kernels.keep(key, kernel)
         return kernel
 

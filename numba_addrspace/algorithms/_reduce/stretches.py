@@ -1,0 +1,75 @@
+"""How a thread or a warp reduces a stretch of a line, always in the same order."""
+
+from numba import cuda, int32, int64
+
+from numba_addrspace import device as nas
+from numba_addrspace.algorithms._plan.operators import device
+from numba_addrspace.algorithms._tile.readers import (
+    Element,
+    Function,
+    Items,
+    Reader,
+    is_whole,
+    load_ragged,
+    load_whole,
+    present_from,
+    read,
+)
+from numba_addrspace.types.hardware import WARP_SIZE
+
+_IN_FLIGHT = 8  # loads of single elements
+
+
+@device
+def reduce_in_thread(
+    x: Reader, op: Function, run: Items, first: int, count: int, step: int
+) -> Element:
+    """Return the reduction of one element or more, `step` apart. `run` has room for a vector."""
+    total, done, width = read(x, first), int64(1), run.size
+    if step == 1 and is_whole(run, x.arrays, first, first + count, 0):
+        for done in nas.unroll(range(width, count + 1, width), 2):
+            load_whole(run, x, first + done - width, 0)
+            for i in nas.unroll(range(width)):
+                total = op(total, run[0, i]) if done > width or i else total
+    for i in nas.unroll(range(done, count), _IN_FLIGHT):
+        total = op(total, read(x, first + i * step))
+    return total
+
+
+@device
+def _reduce_items(items: Items, op: Function, step: int, present: int | None) -> Element:
+    """Return the reduction of a thread's items, or of those whose offsets are below `present`."""
+    width, total = items.shape[1], items[0, 0]
+    for i in nas.unroll(range(1, items.size)):
+        if present is None or i // width * step + i % width < present:
+            total = op(total, items[i // width, i % width])
+    return total
+
+
+@device
+def reduce_in_warp(
+    x: Reader, op: Function, items: Items, first: int, stop: int, commutes: bool, junk: Element
+) -> Element:
+    """Return the reduction of `x[first:stop]`, tile by tile, or `junk` if that is empty.
+
+    A striped tile is the quicker to load, and only a blocked one keeps the elements in order.
+    """
+    width, per_warp = items.shape[1], WARP_SIZE * items.size
+    pitch, step = (width, WARP_SIZE * width) if commutes else (items.size, width)
+    total, start = junk, first
+    while start < stop:
+        own = start + cuda.laneid * pitch
+        if is_whole(items, x.arrays, own, stop, step):
+            load_whole(items, x, own, step)
+            value = _reduce_items(items, op, step, None)
+        else:
+            load_ragged(items, x, own, stop, step)
+            value = _reduce_items(items, op, step, present_from(own, stop))
+        if start + per_warp <= stop:
+            value = nas.warp.reduce(value, op)
+        else:
+            lanes = min((int32(stop - start) + pitch - 1) // pitch, WARP_SIZE)
+            value = nas.warp.reduce(value, op, count=max(lanes, 1))
+        total = op(total, value) if start > first else value
+        start += per_warp
+    return total

@@ -1,0 +1,154 @@
+"""The kernel of `reduce_by_key` and `run_length_encode`: a segmented scan that keeps each end.
+
+What is scanned is how many runs have begun, and the total since the last began, as in Blelloch,
+"Prefix Sums and Their Applications" (1990). The head of a run writes its own key, and the total of
+the run before. So that the last run has a successor, the end of the input counts as a head.
+"""
+
+from numba import cuda, int32, int64, uint32
+
+from numba_addrspace import device as nas
+from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan.dtypes import Dtype
+from numba_addrspace.algorithms._plan.operators import Map, device
+from numba_addrspace.algorithms._plan.sources import Source
+from numba_addrspace.algorithms._select.compaction import COUNTS, write_out
+from numba_addrspace.algorithms._tile.look_back import BOARD, Board, link
+from numba_addrspace.algorithms._tile.readers import (
+    Array,
+    Element,
+    Function,
+    Items,
+    Reader,
+    Writer,
+    load,
+    prefetch,
+    present_from,
+    read,
+    reader_type,
+    warp_index,
+    writer_type,
+)
+from numba_addrspace.algorithms._tuning import Tile
+from numba_addrspace.compiler.constants.constexpr import constexpr
+from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
+from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
+
+Carry = tuple[int, Element]  # the heads so far, and the total since the last
+
+
+@device
+def _carry(op: Function, left: Carry, right: Carry) -> Carry:
+    return left[0] + right[0], right[1] if right[0] else op(left[1], right[1])
+
+
+@device
+def _find_heads(items: Items, x: Reader, differ: Function, first: int) -> int:
+    """Return a bit for each of a thread's blocked items that begins a run."""
+    (rows, width), size = items.shape, x.shape[0]
+    before = nas.warp.shuffle(items[rows - 1, width - 1][0], cuda.laneid - 1)
+    if cuda.laneid == 0:
+        before = read(x, max(min(first, size) - 1, 0))[0]
+    heads = uint32(first == 0)
+    for i in nas.unroll(range(items.size)):
+        key = items[i // width, i % width][0]
+        heads, before = heads | uint32(differ(before, key)) << i, key
+    present = present_from(first, size)
+    if present < items.size:
+        end = uint32(1) << present if present >= 0 else uint32(0)
+        heads = uint32(heads & end - uint32(1) | end) if end else end
+    return heads
+
+
+@device
+def _reduce_last_run(items: Items, op: Function, heads: int) -> Carry:
+    width, total = items.shape[1], items[0, 0][1]
+    for i in nas.unroll(range(1, items.size)):
+        value = items[i // width, i % width][1]
+        total = value if heads >> i & 1 else op(total, value)
+    return int32(cuda.popc(heads)), total
+
+
+@device
+def _pack_runs(
+    packed: tuple[Array, Array], items: Items, op: Function, heads: int, carry: Carry
+) -> None:
+    """Pack each head's key, and the total before it. The carry is that of the earlier lanes."""
+    (keys, totals), (slot, total), width = packed, carry, items.shape[1]
+    slot = slot if cuda.laneid else 0
+    for i in nas.unroll(range(items.size)):
+        key, value = items[i // width, i % width]
+        if heads >> i & 1:
+            keys[slot], totals[slot], total = key, total, value
+            slot += 1
+        else:
+            total = op(total, value) if i or cuda.laneid else value
+
+
+def reduce_runs(
+    x: Reader,
+    keys_out: Writer,
+    totals_out: Writer,
+    count: Array,
+    op: Function,
+    differ: Function,
+    ahead: int,
+    board: Board,
+    TYPES: constexpr,
+    TILE: constexpr,
+) -> None:
+    """`look_back` cites how tiles learn their carries."""
+    warps, per_warp = TILE.threads // WARP_SIZE, WARP_SIZE * TILE.rows * TILE.width
+    items, carries = (
+        nas.local.array((TILE.rows, TILE.width), TYPES[0]),
+        nas.shared.array(warps, TYPES[1]),
+    )
+    warp, lane, size = warp_index(), cuda.laneid, x.shape[0]
+    keys = nas.shared.array((warps, per_warp), TYPES[2])[warp]
+    totals = nas.shared.array((warps, per_warp), TYPES[3])[warp]
+    start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
+    first, carry_on = start + lane * items.size, nas.partial(_carry, op)
+    if not size:
+        if cuda.threadIdx.x == 0:
+            count[0] = 0
+        return
+
+    # Load, and scan each warp's part.
+    load(items, x, first, size, TILE.width)
+    prefetch(items, x, start + ahead)
+    heads = _find_heads(items, x, differ, first)
+    up_to, whole = nas.warp.inclusive_scan(_reduce_last_run(items, op, heads), carry_on, total=True)
+    if lane == 0:
+        carries[warp] = whole
+
+    # Pack the runs. Only the total before the warp's first head lacks what earlier warps have.
+    before = nas.warp.shuffle(up_to, lane - 1)
+    _pack_runs((keys, totals), items, op, heads, before)
+    cuda.syncthreads()
+
+    if warp == 0:
+        last = link(
+            carries, carry_on, board, (0, cuda.blockIdx.x, cuda.gridDim.x), (carries[0], False)
+        )
+        if cuda.blockIdx.x == cuda.gridDim.x - 1 and lane == 0:
+            count[0] = last[0] - 1
+    cuda.syncthreads()
+
+    earlier, total = carries[warp]
+    if start and whole[0] and lane == 0:
+        totals[0] = total if heads & 1 else op(total, totals[0])
+    cuda.syncwarp(FULL_MASK)
+    has_end, is_first = int32(start <= size < start + per_warp), int32(start == 0)
+    earlier = earlier if start else 0
+    write_out(keys_out, earlier, keys, 0, whole[0] - has_end)
+    write_out(totals_out, earlier - 1 + is_first, totals, is_first, whole[0] - is_first)
+
+
+@recipe
+def runs_kernel(source: Source, op: Map, differ: Map, result: Dtype, tile: Tile) -> KernelSource:
+    """Return that kernel, for a source of keys and values."""
+    key, value = source.parts[0].element, op.result
+    arrays = reader_type(source, dtype=(key, value)), writer_type(key), writer_type(result), COUNTS
+    held = tuple(map(dtypes.scalar, [(key, value), (dtypes.INT64, value), key, value]))
+    parameters = *arrays, op.parameter(), differ.parameter(), int64, BOARD, held, tile
+    return KernelSource(reduce_runs, parameters, tile.threads, tile.resident)
