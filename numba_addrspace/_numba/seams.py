@@ -47,6 +47,9 @@ resolve_setattr = Seam(
 )
 resolve_module_constant = Seam(_TYPING, "resolve_module_constants", "self typ attr")
 resolve_default = Seam(_TYPING, "resolve_value_type_prefer_literal", "self value")
+inline_closures = Seam(
+    "numba.cuda.core.untyped_passes:InlineClosureLikes", "run_pass", "self state"
+)
 rewrite_untyped = Seam(
     "numba.cuda.core.untyped_passes:GenericRewrites",
     "run_pass",

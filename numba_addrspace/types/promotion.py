@@ -4,6 +4,7 @@ Python's own numbers are weak, as in NumPy 2 (NEP 50): they take the type of wha
 no 64-bit type holds both a `uint64` and a negative number, so the two meet in 128 bits.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -12,8 +13,10 @@ from typing import Any
 import numpy as np
 from numba import cuda, types
 
-from numba_addrspace._numba import Conversion
+from numba_addrspace._numba import Conversion, bfloat16
+from numba_addrspace.types.half_types import HALVES, NUMBERS, widened
 from numba_addrspace.types.int32 import and_in_place
+from numba_addrspace.types.numpy_types.ufunc_loops import bounds_of, is_elementwise
 from numba_addrspace.types.structure import rebuild
 from numba_addrspace.types.weak import PYTHON_FLOAT, Weak
 
@@ -42,7 +45,27 @@ class MarkedFloat(Marked, types.Float):
     """A float of that kind."""
 
 
+class MarkedComplex(Marked, types.Complex):
+    """A complex number of that kind."""
+
+    def __init__(self, name: str, plain: types.Complex, part: MarkedFloat) -> None:
+        super().__init__(name, plain, plain.bitwidth)
+        self.underlying_float = part
+
+
+class BoundedInteger(MarkedInteger):
+    """A Python integer that is passed at the launch. It has the rules of a literal in its range."""
+
+    def __init__(self, least: int, most: int) -> None:
+        super().__init__(f"int from {least}", types.uint64 if least >= 2**63 else types.int64)
+        self.bounds = least, most
+
+
 WEAK_FLOAT = MarkedFloat("float", types.float64)
+WEAK_COMPLEX = MarkedComplex("complex", types.complex128, WEAK_FLOAT)
+# The rules for a literal change at these values. NumPy's functions of 8 or 16 bits have more.
+_STEPS = -(2**63), -(2**31), 0, 2**31, 2**32, 2**63, 2**64
+_BOUNDED = [BoundedInteger(least, end - 1) for least, end in itertools.pairwise(_STEPS)]
 # Python's integers. NumPy refuses a negative one beside a `uint64`, so we expect one there only if
 # it comes from a negative constant.
 WEAK_INT, WEAK_NEGATIVE = (MarkedInteger(name, types.int64) for name in ("int", "signed int"))
@@ -55,7 +78,7 @@ EXACT = MarkedInteger("int128", types.int64, 128)
 # Numba widens narrow unsigned integers to this. It has room for a sign, so `r + g - 255` has one.
 WIDENED = MarkedInteger("widened uint", types.uint64)
 
-_WEAK = WEAK_FLOAT, WEAK_INT, WEAK_NEGATIVE, NATURAL, WHOLE
+_WEAK = WEAK_FLOAT, WEAK_COMPLEX, WEAK_INT, WEAK_NEGATIVE, NATURAL, WHOLE
 # What each type of 128 bits is returned as, since no dtype holds all that it can.
 LONG = {NATURAL: types.uint64, WHOLE: types.int64, EXACT: types.uint64}
 
@@ -74,12 +97,21 @@ _IN_MATH = {*filter(callable, vars(math).values()), float}
 _COUNTS = {cuda.popc, cuda.clz, cuda.ffs}
 
 
+def type_of_python_number(value: Any) -> types.Type | None:
+    """Return the type of one that is passed at the launch, or None if there is none for it."""
+    if type(value) is int:
+        return next((t for t in _BOUNDED if t.bounds[0] <= value <= t.bounds[1]), None)
+    return {float: WEAK_FLOAT, complex: WEAK_COMPLEX}.get(type(value))
+
+
 def weakened(stock_type: types.Type, value: Any) -> types.Type:
     """Return the type of a constant, with each of Python's own numbers in it weak."""
     if isinstance(stock_type, types.BaseTuple) and isinstance(value, tuple):
         return rebuild(stock_type, list(map(weakened, stock_type, value)))
-    if isinstance(value, np.integer):  # a literal would be weak
+    if isinstance(value, np.integer) and value.dtype.kind != "m":  # a literal would be weak
         return getattr(types, value.dtype.name)
+    if type(value) is complex:
+        return _weak(stock_type)
     return _weak(stock_type, value < 0) if type(value) in (int, float) else stock_type
 
 
@@ -87,7 +119,8 @@ def _weak(given: types.Type, is_negative: bool = False) -> types.Type:
     if isinstance(given, types.BaseTuple):
         return rebuild(given, [_weak(item, is_negative) for item in given])
     integer = WEAK_NEGATIVE if is_negative else WEAK_INT
-    return {types.int64: integer, types.float64: WEAK_FLOAT}.get(given, given)
+    weak = {types.int64: integer, types.float64: WEAK_FLOAT, types.complex128: WEAK_COMPLEX}
+    return weak.get(given, given)
 
 
 def plain(given: types.Type) -> types.Type:
@@ -96,25 +129,31 @@ def plain(given: types.Type) -> types.Type:
 
 
 def _is_weak(given: types.Type) -> bool:
-    return given in _WEAK or isinstance(given, types.IntegerLiteral)
+    return given in _WEAK or bounds_of(given) is not None
 
 
 def _is_negative(given: types.Type) -> bool:
-    is_literal = isinstance(given, types.IntegerLiteral)
-    return given.literal_value < 0 if is_literal else given in (WEAK_NEGATIVE, WHOLE)
+    return bounds[0] < 0 if (bounds := bounds_of(given)) else given in (WEAK_NEGATIVE, WHOLE)
 
 
 def _has_sign(given: types.Type) -> bool:
-    is_literal = isinstance(given, types.IntegerLiteral)
-    return given.literal_value < 0 if is_literal else getattr(given, "signed", False)
+    return bounds[0] < 0 if (bounds := bounds_of(given)) else getattr(given, "signed", False)
 
 
 def _are_real(operands: Sequence[types.Type]) -> bool:
-    return all(isinstance(t, types.Integer | types.Float | types.Boolean) for t in operands)
+    return _are_numbers(operands) and not any(isinstance(t, types.Complex) for t in operands)
+
+
+def _are_numbers(operands: Sequence[types.Type]) -> bool:
+    return all(isinstance(t, NUMBERS) for t in operands)
+
+
+def _is_float(given: types.Type) -> bool:
+    return isinstance(given, types.Float) or given == bfloat16
 
 
 def _is_uint64(given: types.Type) -> bool:
-    return types.unliteral(given) == types.uint64
+    return bounds[0] >= 2**63 if (bounds := bounds_of(given)) else given == types.uint64
 
 
 def _is_mixed(operands: Sequence[types.Type]) -> bool:
@@ -148,8 +187,18 @@ def _is_unsigned(function: Any, operands: Sequence[types.Type]) -> bool:
 
 def widest_float(operands: Sequence[types.Type]) -> types.Type | None:
     """Return the float that the weak ones among these operands turn into, if there is one."""
-    floats = [t for t in operands if isinstance(t, types.Float) and t != WEAK_FLOAT]
+    floats = [t for t in operands if _is_float(t) and t != WEAK_FLOAT]
+    if all(half in floats for half in HALVES):
+        floats.append(types.float32)
     return max(floats, key=lambda t: t.bitwidth, default=None)
+
+
+def _among_complex(operands: Sequence[types.Type]) -> tuple[types.Type, ...]:
+    """Return numbers of which one is complex, with the weak ones in the others' precision."""
+    parts = [widened(getattr(t, "underlying_float", t)) for t in operands]
+    is_single = widest_float(parts) == types.float32
+    common = types.complex64 if is_single else types.complex128
+    return tuple(plain(widened(t)) for t in with_weak_as(common, operands))
 
 
 def own_signature(function: Any, operands: Sequence[types.Type]) -> Any:
@@ -196,14 +245,21 @@ def arguments(function: Any, operands: Sequence[types.Type]) -> tuple[types.Type
     if is_search and _is_mixed([*operands[0], operands[1]]):
         return types.UniTuple(EXACT, len(operands[0])), EXACT
     is_arithmetic = function in _ARITHMETIC or isinstance(function, np.ufunc)
+    if is_arithmetic and _are_numbers(operands) and not _are_real(operands):
+        return _among_complex(operands)
     if not (_are_real(operands) and (is_arithmetic or function in _IN_MATH)):
-        return tuple(map(plain, operands))
+        return plain_for(function, operands)
     if function is float:
         return (types.float64,) * len(operands)
     strong = with_weak_as(widest_float(operands) if is_arithmetic else None, operands)
     if function in _POWERS and isinstance(operands[-1], types.Integer):
         strong = *strong[:-1], operands[-1]
-    return tuple(types.float64 if t in LONG else plain(t) for t in strong)
+    return plain_for(function, [types.float64 if t in LONG else t for t in strong])
+
+
+def plain_for(function: Any, operands: Sequence[types.Type]) -> tuple[types.Type, ...]:
+    """Our rules for NumPy's functions go by an integer's bounds, as by a literal's value."""
+    return tuple(t if bounds_of(t) and is_elementwise(function) else plain(t) for t in operands)
 
 
 def with_weak_as(
@@ -225,9 +281,7 @@ def _fills_uint64(function: Any, operands: Sequence[types.Type]) -> bool:
         return False
     if function in _RAISING:
         return operands[0] == types.uint32
-    is_large = (
-        t in (types.uint32, WIDENED) or getattr(t, "literal_value", 0) >> 31 for t in operands
-    )
+    is_large = (t in (types.uint32, WIDENED) or (bounds_of(t) or [0])[0] >> 31 for t in operands)
     return function in _PRODUCTS and all(is_large)
 
 
@@ -236,11 +290,11 @@ def result(function: Any, operands: Sequence[types.Type], stock_type: types.Type
     if function == "iternext" and isinstance(operands[0], types.RangeIteratorType):
         is_wide = stock_type.first_type.bitwidth == 64
         return types.Pair(WEAK_INT, types.boolean) if is_wide else stock_type
-    if function in (len, int, float):
+    if function in (len, int, float, complex):
         return _weak(stock_type)
     if function in _COUNTS and stock_type == types.uint64:
         return WIDENED
-    if not (_are_real(operands) and function in _ARITHMETIC | _IN_MATH | ROUNDINGS):
+    if not (_are_numbers(operands) and function in _ARITHMETIC | _IN_MATH | ROUNDINGS):
         return stock_type
     if all(map(_is_weak, operands)):
         return _weak(stock_type, function is operator.neg or any(map(_is_negative, operands)))
@@ -251,15 +305,21 @@ def result(function: Any, operands: Sequence[types.Type], stock_type: types.Type
 def unified(first: types.Type, second: types.Type) -> types.Type | None:
     """Return the type of a variable that may hold either, or None if they unify as `plain`."""
     both = first, second
-    if first == second or not _are_real(both):
+    if first == second or not _are_numbers(both):
         return None
+    if not _are_real(both):
+        if all(map(_is_weak, both)):
+            return WEAK_COMPLEX
+        ours = [t for t, given in zip(_among_complex(both), both, strict=True) if _is_weak(given)]
+        is_inexact = not any(isinstance(t, types.Integer) and not _is_weak(t) for t in both)
+        return ours[0] if ours and is_inexact else None
     if _is_mixed(both):
         return _long_of_pythons(both) or (types.uint64 if _wraps(both) else EXACT)
     if all(map(_is_weak, both)) and WEAK_FLOAT in both:
         return WEAK_FLOAT
     if all(map(_is_weak, both)) and not any(map(_is_uint64, both)):
         return _weak(types.int64, any(map(_is_negative, both)))
-    if WIDENED in both and not any(isinstance(t, types.Float) for t in both):
+    if WIDENED in both and not any(map(_is_float, both)):
         other = second if first == WIDENED else first
         is_signed = getattr(other, "signed", False)
         return types.int64 if is_signed else types.uint64 if _is_uint64(other) else WIDENED
@@ -269,9 +329,9 @@ def unified(first: types.Type, second: types.Type) -> types.Type | None:
 def of_one_type(context: Any, given: types.Type) -> types.Type:
     """Give one type to a tuple such as `(v, 0.5)`, so that it can be iterated as in stock."""
     items = list(given) if isinstance(given, types.BaseTuple) else []
-    are_real = _are_real([item for item in items if item != PYTHON_FLOAT])
+    are_numbers = _are_numbers([item for item in items if item != PYTHON_FLOAT])
     has_integer = any(isinstance(item, types.Integer) for item in items)
     ours: Any = Marked if has_integer else Marked | Weak  # stock refuses `(i, 0.5)` too
-    if not (are_real and any(isinstance(item, ours) for item in items)):
+    if not (are_numbers and any(isinstance(item, ours) for item in items)):
         return given
     return rebuild(given, [context.unify_types(*items)] * len(items))

@@ -9,6 +9,7 @@ from numba_addrspace.compiler.typing import (
     half_rules,
     inference,
     integers,
+    lifted_values,
     negative_indices,
     numpy_rules,
     partial_evaluation,

@@ -31,7 +31,7 @@ def _call_as_numpy(
         return stock(context, function, args, kws)
     if (signature := promotion.own_signature(key, args)) is not None:
         return signature
-    named = {name: promotion.plain(given) for name, given in named.items()}
+    named = dict(zip(named, promotion.plain_for(key, list(named.values())), strict=True))
     calls = [promotion.arguments(key, args)]
     # Some functions, such as `selp`, want all their floats alike.
     if promotion.WEAK_FLOAT in args and (common := promotion.widest_float(args)):

@@ -25,13 +25,16 @@ from numba_addrspace.types.promotion import (
     LONG,
     ON_INTEGERS,
     ROUNDINGS,
+    BoundedInteger,
+    MarkedComplex,
     MarkedFloat,
     MarkedInteger,
     plain,
 )
 
 register_model(MarkedInteger)(IntegerModel)
-register_model(MarkedFloat)(lambda models, marked: models[marked.plain])
+for _kind in BoundedInteger, MarkedFloat, MarkedComplex:
+    register_model(_kind)(lambda models, marked: models[marked.plain])
 
 _SYMBOLS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}
 _COUNTED = operator.pow, pow, operator.lshift, operator.rshift

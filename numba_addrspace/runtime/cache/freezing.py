@@ -13,7 +13,7 @@ import inspect
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ from numba_addrspace.runtime.cache.helpers import (
 )
 
 # Their versions, and Python's, are part of every key on disk, so a name says all there is to say.
-_LIBRARIES = {"numba", "numba_addrspace", "numpy"}
+LIBRARIES = {"numba", "numba_addrspace", "numpy"}
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _SCALARS = (bool, int, str, bytes, type(None), type(...), range, slice)
 _LOOKUPS = ("LOAD_GLOBAL", "LOAD_NAME")
@@ -54,37 +54,66 @@ class Frozen(NamedTuple):
     thaw: Callable[[], Any]  # gives the value, with each Python function as a device function
 
 
+class OperatorTemplate:
+    """An operator that is frozen already, without the values that `lift` took out of it."""
+
+    def __init__(self, name: str, frozen: Frozen) -> None:
+        self.__name__, self.frozen = name, frozen
+        self.key, self.thaw = frozen.key, frozen.thaw
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OperatorTemplate) and self.frozen[:3] == other.frozen[:3]
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
 def freeze(value: Any) -> Frozen:
     """Return `value` as it is now."""
-    freezer = _Freezer()
-    key, thaw = freezer.freeze(value, _Referrer())
+    freezer = Freezer()
+    key, thaw = freezer.freeze(value, Referrer())
     return Frozen(key, freezer.is_portable, tuple(freezer.places), thaw)
 
 
 def private_copy(helper: Any) -> Any:
     """Return a device function that is `helper` as it is now, with all that it calls."""
-    return _Freezer().freeze(helper, _Referrer((), may_raise=True))[1]()
+    return Freezer().freeze(helper, Referrer((), may_raise=True))[1]()
 
 
-class _Referrer(NamedTuple):
+class Referrer(NamedTuple):
     """The code that holds a value."""
 
     attributes: tuple[str, ...] | None = None  # that it may look up; None if there is no code
     may_raise: bool = False  # as whatever Numba could compile without us may
     is_interpreted: bool = False  # as a helper's definition is. What that holds is never thawed
+    is_lifted: bool = False  # if it can hand on the values that are passed at the launch
 
 
-_Part = tuple[str, Callable[[], Any]]
+Part = tuple[str, Callable[[], Any]]
 _spelled = functools.lru_cache(repr)  # NumPy spells a dtype in Python, slowly
 
 
-class _Freezer:
+def joined(parts: Sequence[Part], kind: type = tuple) -> Part:
+    """Return the part for a tuple, or a named tuple, of these."""
+    build, fields = getattr(kind, "_make", tuple), getattr(kind, "_fields", "")
+    keys = ", ".join(key for key, _ in parts)
+    return f"{fields}({keys})", lambda: build(thaw() for _, thaw in parts)
+
+
+class Freezer:
+    """One walk over a value and all that it refers to."""
+
     def __init__(self) -> None:
         self.is_portable = True
         self.places: list[tuple[str, int, bytes]] = []
-        self._seen: dict[Any, _Part] = {}
+        self._seen: dict[Any, Part] = {}
 
-    def freeze(self, value: Any, holder: _Referrer) -> _Part:
+    def freeze(self, value: Any, holder: Referrer) -> Part:
+        """Return the key of a value, and what thaws it."""
+        if isinstance(value, OperatorTemplate):
+            self.is_portable &= value.frozen.is_portable
+            self.places += value.frozen.places
+            return value.key, value.thaw
         if isinstance(value, float | complex) or _is_plain_array(value):
             return _numbers(value)
         if isinstance(value, np.dtype):
@@ -102,7 +131,7 @@ class _Freezer:
             return key, thaw if isinstance(ours, CUDADispatcher) else lambda: value
         if callable(value) and (part := self._callable(value, holder)):
             return part
-        if (name := _library_name(value)) is not None:
+        if (name := library_name(value)) is not None:
             return name, lambda: value
         if isinstance(value, ModuleType):
             return self._module(value, holder)
@@ -112,15 +141,16 @@ class _Freezer:
         self.is_portable = False
         return f"object {id(value)}", lambda: value
 
-    def _callable(self, value: Any, holder: _Referrer) -> _Part | None:
+    def _callable(self, value: Any, holder: Referrer) -> Part | None:
         """Return None unless Python that we can read says what a call does."""
-        is_function, is_library = isinstance(value, FunctionType), _library_name(value) is not None
+        is_function, is_library = isinstance(value, FunctionType), library_name(value) is not None
         if is_function and holder.attributes is None:
             return self._function(value, holder)  # asking Numba is slow the first time
         if isinstance(getattr(value, "py_func", None), FunctionType):
             if is_library or not _is_all_python(value):
                 return None
-            return self._function(value, _Referrer((), holder.may_raise or not can_compile(value)))
+            may_raise = holder.may_raise or not can_compile(value)
+            return self._function(value, Referrer((), may_raise, is_lifted=holder.is_lifted))
         if isinstance(value, type) or (is_library and (holder.is_interpreted or not is_function)):
             return None
         if not (templates := templates_of(value)):
@@ -131,17 +161,14 @@ class _Freezer:
             return None
         return f"helper {id(value)} {self._definitions(definitions)}", lambda: value
 
-    def _tuple(self, value: tuple[Any, ...], holder: _Referrer) -> _Part:
-        parts = [self.freeze(item, holder) for item in value]
-        build, fields = getattr(type(value), "_make", tuple), getattr(value, "_fields", "")
-        keys = ", ".join(key for key, _ in parts)
-        return f"{fields}({keys})", lambda: build(thaw() for _, thaw in parts)
+    def _tuple(self, value: tuple[Any, ...], holder: Referrer) -> Part:
+        return joined([self.freeze(item, holder) for item in value], type(value))
 
-    def _named(self, values: dict[str, Any], holder: _Referrer) -> _Part:
+    def _named(self, values: dict[str, Any], holder: Referrer) -> Part:
         key, thaw = self._tuple(tuple(values.items()), holder)
         return key, lambda: dict(thaw())
 
-    def _module(self, module: ModuleType, holder: _Referrer) -> _Part:
+    def _module(self, module: ModuleType, holder: Referrer) -> Part:
         if (module, holder) in self._seen:
             return self._seen[module, holder]
         copy = ModuleType(module.__name__)
@@ -159,10 +186,10 @@ class _Freezer:
         """They read their globals as a kernel compiles, which for these is at once."""
         if definitions:
             self.is_portable = False
-        holder = _Referrer((), may_raise=True, is_interpreted=True)
+        holder = Referrer((), may_raise=True, is_interpreted=True)
         return " ".join(self._function(definition, holder)[0] for definition in definitions)
 
-    def _contents(self, value: Any, holder: _Referrer) -> str:
+    def _contents(self, value: Any, holder: Referrer) -> str:
         """Return what interpreted code may read of a container, a class or an instance."""
         if (known := (id(value), holder)) in self._seen:
             return self._seen[known][0]
@@ -174,8 +201,16 @@ class _Freezer:
         )
         return f"object {id(value)} {self._tuple(held + members, holder)[0]}"
 
-    def _function(self, given: Any, holder: _Referrer) -> _Part:
-        if (known := (given, holder.is_interpreted)) in self._seen:
+    def _variable(self, function: FunctionType, name: str, value: Any, holder: Referrer) -> Part:
+        """Freeze a global, a cell's contents or a default."""
+        return self.freeze(value, holder)
+
+    def _preparation(self, holder: Referrer) -> Callable[[FunctionType], None]:
+        """Return what is done to a function's copy before Numba sees it."""
+        return lambda copy: None
+
+    def _function(self, given: Any, holder: Referrer) -> Part:
+        if (known := (given, holder.is_interpreted, holder.is_lifted)) in self._seen:
             return self._seen[known]
         function, options = getattr(given, "py_func", given), _options(given)
         signatures = [] if can_compile(given) else given.nopython_signatures
@@ -187,19 +222,22 @@ class _Freezer:
             raise TypeError(f"{problem}: it could only trap, and the CUDA context would be lost")
         if function.__kwdefaults__ and not holder.is_interpreted:
             raise TypeError(f"`{code.co_name}` has a keyword-only default, which Numba cannot pass")
+        # A thaw outlives the call, so it must not hold the function, its cells or its globals.
+        module, prepare = function.__module__, self._preparation(holder)
 
         @functools.cache
         def shell() -> Any:
             """The copy exists before what it captures, which may be itself."""
-            blank = tuple(CellType() for _ in cells)
-            copy = FunctionType(code, {"__name__": function.__module__}, None, None, blank)
+            blank = tuple(CellType() for _ in code.co_freevars)
+            copy = FunctionType(code, {"__name__": module}, None, None, blank)
             copy.__defaults__ = thaw_defaults()
+            prepare(copy)
             return cuda.jit(copy, device=True, **options)
 
         @functools.cache
         def thaw() -> Any:
             copy = shell().py_func
-            copy.__globals__.update(thaw_globals())
+            copy.__globals__.update(zip(names, thaw_globals(), strict=True))
             for cell, contents in zip(copy.__closure__ or (), thaw_cells(), strict=True):
                 cell.cell_contents = contents
             for signature in signatures:
@@ -210,14 +248,19 @@ class _Freezer:
 
         self._seen[known] = f"earlier {len(self._seen)}", shell
         inner = holder._replace(attributes=attributes)
-        found = {
-            name: function.__globals__[name] for name in looked_up if name in function.__globals__
-        }
-        globals_key, thaw_globals = self._named(found, inner)
-        cells_key, thaw_cells = self._tuple(tuple(_captured(code, cells)), inner)
-        defaults_key, thaw_defaults = self._tuple(function.__defaults__ or (), inner)
+
+        def variables(names: Sequence[str], values: Iterable[Any]) -> Part:
+            pairs = zip(names, values, strict=True)
+            return joined([self._variable(function, *pair, inner) for pair in pairs])
+
+        names = [name for name in looked_up if name in function.__globals__]
+        defaults = function.__defaults__ or ()
+        optional = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+        globals_key, thaw_globals = variables(names, map(function.__globals__.get, names))
+        cells_key, thaw_cells = variables(code.co_freevars, _captured(code, cells))
+        defaults_key, thaw_defaults = variables(optional, defaults)
         by_name = self._definitions(definitions_named(attributes))
-        held = f"{globals_key} {cells_key} {defaults_key} {by_name}"
+        held = f"{names} {globals_key} {cells_key} {defaults_key} {by_name}"
         return f"function {digest} {options} {signatures} {held}", thaw
 
 
@@ -236,7 +279,7 @@ def _is_plain_array(value: Any) -> bool:
     return not (value.dtype.hasobject or is_masked(type(value)))
 
 
-def _numbers(value: Any) -> _Part:
+def _numbers(value: Any) -> Part:
     """Bits tell 0.0 from -0.0, and make a NaN equal to itself."""
     held = np.array(value, order="K")
     contents = hashlib.sha256(held.tobytes()).hexdigest()
@@ -247,7 +290,8 @@ def _numbers(value: Any) -> _Part:
     )
 
 
-def _library_name(value: Any) -> str | None:
+def library_name(value: Any) -> str | None:
+    """Return the name of a module or a member of one, if it is Python's or in `LIBRARIES`."""
     if isinstance(value, np.ufunc):
         name = value.__name__
         return f"numpy.{name}" if getattr(np, name, None) is value else None
@@ -263,7 +307,17 @@ def _library_name(value: Any) -> str | None:
     package, file = name.partition(".")[0], getattr(home, "__file__", None) or _STANDARD_LIBRARY
     # A user's module may have the name of a standard one.
     is_standard = package in sys.stdlib_module_names and file.startswith(_STANDARD_LIBRARY)
-    return name if is_standard or package in _LIBRARIES else None
+    return name if is_standard or package in LIBRARIES else None
+
+
+def is_readable(op: Any) -> bool:
+    """Tell whether an operator is frozen as Python, and so thaws to a device function."""
+    if (ours := mlir.translated(op)) is not op and not isinstance(ours, CUDADispatcher):
+        return False
+    is_jitted = isinstance(getattr(ours, "py_func", None), FunctionType)
+    if is_jitted and library_name(ours) is None:
+        return _is_all_python(ours)
+    return isinstance(ours, FunctionType)
 
 
 def _is_all_python(dispatcher: Any) -> bool:

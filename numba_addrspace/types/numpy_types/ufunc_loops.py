@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from numba_addrspace._numba import as_dtype, from_dtype
+from numba_addrspace._numba import TypingError, as_dtype, from_dtype
 from numba_addrspace.types.half_types import HALVES, NUMBERS
 from numba_addrspace.types.structure import unless_none
 
@@ -30,6 +30,13 @@ def real_type(given: types.Type) -> types.Type:
     return getattr(given, "underlying_float", given)
 
 
+def bounds_of(given: types.Type) -> tuple[int, int] | None:
+    """Return the least and the most that a literal, or an integer that stands for one, can be."""
+    if isinstance(given, types.IntegerLiteral):
+        return given.literal_value, given.literal_value
+    return getattr(given, "bounds", None)  # see promotion.py
+
+
 def _dtypes(operands: Sequence[types.Type]) -> list[np.dtype]:
     """Return the operands' dtypes. A literal takes the others', if that can hold it."""
 
@@ -37,14 +44,19 @@ def _dtypes(operands: Sequence[types.Type]) -> list[np.dtype]:
         plain = getattr(given, "plain", types.unliteral(given))  # see promotion.py
         return as_dtype(types.float32 if given in HALVES else plain)
 
-    strong = [dtype(t) for t in operands if not isinstance(t, types.IntegerLiteral)]
+    strong = [dtype(t) for t in operands if not bounds_of(t)]
     common = np.result_type(*strong, bool)
 
     def is_weak(given: types.Type) -> bool:
-        if not isinstance(given, types.IntegerLiteral) or common.kind == "b":
+        if not (bounds := bounds_of(given)) or common.kind == "b":
             return False
-        limits = np.iinfo(common) if common.kind in "iu" else None
-        return limits is None or limits.min <= given.literal_value <= limits.max
+        if common.kind not in "iu":
+            return True
+        (least, most), limits = bounds, np.iinfo(common)
+        fits = limits.min <= least and most <= limits.max
+        if not fits and least <= limits.max and limits.min <= most:
+            raise TypingError(f"the result's dtype depends on whether a Python int fits {common}")
+        return fits
 
     return [common if is_weak(given) else dtype(given) for given in operands]
 
@@ -64,7 +76,8 @@ def _inexact(*operands: types.Type) -> types.Type:
 
 def _rounded(result: types.Type, *operands: types.Type) -> types.Type:
     """Return the half that a `float32` result is rounded to, if the operands call for one."""
-    wide = {t for t in operands if not isinstance(t, types.Literal)} - {*_BYTES, types.none}
+    variables = {t for t in operands if not (isinstance(t, types.Literal) or bounds_of(t))}
+    wide = variables - {*_BYTES, types.none}
     return wide.pop() if result == types.float32 and len(wide) == 1 and wide < {*HALVES} else result
 
 
