@@ -16,7 +16,7 @@ from numba import cuda, types
 from numba_addrspace._numba import Conversion, bfloat16
 from numba_addrspace.types.half_types import HALVES, NUMBERS, widened
 from numba_addrspace.types.int32 import and_in_place
-from numba_addrspace.types.numpy_types.ufunc_loops import bounds_of, is_elementwise
+from numba_addrspace.types.numpy_types.ufunc_loops import bounds_of, is_elementwise, is_stocks
 from numba_addrspace.types.structure import rebuild
 from numba_addrspace.types.weak import PYTHON_FLOAT, Weak
 
@@ -258,8 +258,9 @@ def arguments(function: Any, operands: Sequence[types.Type]) -> tuple[types.Type
 
 
 def plain_for(function: Any, operands: Sequence[types.Type]) -> tuple[types.Type, ...]:
-    """Our rules for NumPy's functions go by an integer's bounds, as by a literal's value."""
-    return tuple(t if bounds_of(t) and is_elementwise(function) else plain(t) for t in operands)
+    """Return them as `plain`, except for the integers whose bounds our own ufunc loops go by."""
+    is_ours = is_elementwise(function) and not is_stocks(function)
+    return tuple(t if is_ours and bounds_of(t) else plain(t) for t in operands)
 
 
 def with_weak_as(

@@ -152,7 +152,7 @@ class _LiftingRewrite:
         if not _has_placeholder(value):
             return numba_ir.Global("item", value, loc)
         items = numba_ir.Expr.build_tuple([self._temporary(self._read(v, loc)) for v in value], loc)
-        if not hasattr(value, "_fields"):
+        if type(value) is tuple:
             return items
         function, named = (self._temporary(self._read(v, loc)) for v in (_as_named, type(value)))
         return numba_ir.Expr.call(function, [named, self._temporary(items)], (), loc)

@@ -10,11 +10,16 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import seams
-from numba_addrspace._numba.scalar_types import has_stock_loops
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.ufuncs import Traced, apply
 from numba_addrspace.types.half_types import HALVES
-from numba_addrspace.types.numpy_types.ufunc_loops import Loop, is_elementwise, loop_of, real_type
+from numba_addrspace.types.numpy_types.ufunc_loops import (
+    Loop,
+    is_elementwise,
+    is_stocks,
+    loop_of,
+    real_type,
+)
 from numba_addrspace.types.structure import unless_none
 
 _SAME_IN_CMATH = "sqrt exp log log10 sin cos tan sinh cosh tanh"
@@ -37,7 +42,7 @@ def own_loop(function: Any, operands: Sequence[types.Type]) -> Loop | None:
     if not (is_elementwise(function) and (caller := unit.current()).typed):
         return None
     loop = loop_of(function, operands)
-    if loop is None or not (has_stock_loops(function) or function in (np.angle, np.sinc)):
+    if loop is None or not is_stocks(function):
         return loop
     is_single = caller.float32 and real_type(loop.operands[0]) == types.float32
     return loop if is_single or any(unless_none(given) in HALVES for given in operands) else None

@@ -99,7 +99,7 @@ def _array_kind(name: str, array: Any) -> tuple[np.dtype, int, str, bool]:
     return view.dtype, len(view.shape), "C" if is_contiguous else "A", is_writable
 
 
-class _Site(NamedTuple):
+class _Binding(NamedTuple):
     """Where a function finds a value, and what it does with it."""
 
     function: int
@@ -145,24 +145,24 @@ class _Lifter(Freezer):
         holder = holder._replace(is_lifted=False)
         if not uses or OUT_OF_REACH in uses:
             return self.freeze(value, holder)
-        return self._lifted(value, _Site(id(function), name, uses), holder)
+        return self._lifted(value, _Binding(id(function), name, uses), holder)
 
-    def _lifted(self, value: Any, site: _Site, holder: Referrer) -> Part:
+    def _lifted(self, value: Any, binding: _Binding, holder: Referrer) -> Part:
         if kind := self._number_kind(value):
             if self.number_words + _words_in(value) <= self._words_for_numbers:
                 self.number_words += _words_in(value)
-                return self._placeholder(value, site, kind)
+                return self._placeholder(value, binding, kind)
         elif isinstance(value, tuple):
-            return self._items(value, site, holder)
+            return self._items(value, binding, holder)
         elif isinstance(value, ModuleType):
-            return self._members(value, site, holder)
-        elif callable(value) and site.uses == ONLY_CALLED and not site.indices:
+            return self._members(value, binding, holder)
+        elif callable(value) and binding.uses == ONLY_CALLED and not binding.indices:
             return self.freeze(value, holder._replace(is_lifted=True))
         elif _is_device_array(value):
-            dtype, ndim, layout, is_writable = _array_kind(site.name, value)
+            dtype, ndim, layout, is_writable = _array_kind(binding.name, value)
             if self.array_words + 1 + 2 * ndim <= MOST_WORDS:
                 self.array_words += 1 + 2 * ndim
-                return self._placeholder(value, site, f"{dtype!r} {ndim} {layout} {is_writable}")
+                return self._placeholder(value, binding, f"{dtype!r} {ndim} {layout} {is_writable}")
         return self.freeze(value, holder)
 
     def _number_kind(self, value: Any) -> str | None:
@@ -177,32 +177,32 @@ class _Lifter(Freezer):
         is_lifted = self._integers if dtype.kind in "iu" else is_number
         return f"{type(value).__name__} {dtype.str}" if is_lifted else None
 
-    def _placeholder(self, value: Any, site: _Site, kind: str) -> Part:
-        name = site.name + "".join(f"[{index}]" for index in site.indices)
-        place = self._op, site.function, site.name, *site.indices
+    def _placeholder(self, value: Any, binding: _Binding, kind: str) -> Part:
+        name = binding.name + "".join(f"[{index}]" for index in binding.indices)
+        place = self._op, binding.function, binding.name, *binding.indices
         self._placeholders.append(placeholder := LiftedValue(len(self._captured)))
         self._captured.append(Captured(name, value, place))
         return f"captured {kind}", lambda: placeholder
 
-    def _items(self, items: tuple[Any, ...], site: _Site, holder: Referrer) -> Part:
+    def _items(self, items: tuple[Any, ...], binding: _Binding, holder: Referrer) -> Part:
         """A table that does not fit stays a constant as a whole."""
         leaves = _leaves(items)
         words = sum(_words_in(leaf) for leaf in leaves if self._number_kind(leaf))
         is_too_long = self.number_words + words > self._words_for_numbers
         if is_too_long and not any(map(_is_device_array, leaves)):
             return self.freeze(items, holder)
-        sites = (site._replace(indices=(*site.indices, n)) for n in range(len(items)))
-        parts = [self._lifted(*each, holder) for each in zip(items, sites, strict=True)]
+        bindings = (binding._replace(indices=(*binding.indices, n)) for n in range(len(items)))
+        parts = [self._lifted(*each, holder) for each in zip(items, bindings, strict=True)]
         return joined(parts, type(items))
 
-    def _members(self, module: ModuleType, site: _Site, holder: Referrer) -> Part:
-        is_passed_on = site.indices or any(use in ((), (CALL,)) for use in site.uses)
+    def _members(self, module: ModuleType, binding: _Binding, holder: Referrer) -> Part:
+        is_passed_on = binding.indices or any(use in ((), (CALL,)) for use in binding.uses)
         if is_passed_on or library_name(module) or mlir_objects.is_mlirs(module):
             return self.freeze(module, holder)
         copy, parts = ModuleType(module.__name__), {}
-        for name in sorted({use[0] for use in site.uses if hasattr(module, use[0])}):
-            uses = frozenset(use[1:] for use in site.uses if use[0] == name)
-            member = _Site(site.function, f"{site.name}.{name}", uses)
+        for name in sorted({use[0] for use in binding.uses if hasattr(module, use[0])}):
+            uses = frozenset(use[1:] for use in binding.uses if use[0] == name)
+            member = _Binding(binding.function, f"{binding.name}.{name}", uses)
             parts[name] = self._lifted(getattr(module, name), member, holder)
         key, thaw_members = joined(list(parts.values()))
 

@@ -9,13 +9,13 @@ import dis
 import functools
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from types import CodeType
 
 # The attributes that are looked up on a name, and then perhaps `CALL`: `m.f(x)` is `("f", CALL)`.
 Use = tuple[str, ...]
 CALL = "()"
-ONLY_CALLED = frozenset([(CALL,)])
+ONLY_CALLED: Set[Use] = frozenset([(CALL,)])
 OUT_OF_REACH: Use = ("<in a function that is not inlined>",)
 
 _LOADS = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST"

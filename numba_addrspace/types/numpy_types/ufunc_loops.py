@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import TypingError, as_dtype, from_dtype
+from numba_addrspace._numba.scalar_types import has_stock_loops
 from numba_addrspace.types.half_types import HALVES, NUMBERS
 from numba_addrspace.types.structure import unless_none
 
@@ -172,6 +173,11 @@ _IDENTITIES = {id(function) for function in (*_UFUNCS, *_RULES)}
 def is_elementwise(function: Any) -> bool:
     """Tell whether this is one of NumPy's ufuncs, or a function such as `np.where`."""
     return id(function) in _IDENTITIES
+
+
+def is_stocks(function: Any) -> bool:
+    """Tell whether stock can compile an elementwise function for scalars."""
+    return has_stock_loops(function) or function in (np.angle, np.sinc)
 
 
 def parameters_of(function: Any, keywords: Mapping[str, Any]) -> inspect.Signature | None:

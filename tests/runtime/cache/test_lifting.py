@@ -17,7 +17,7 @@ from numba_addrspace.compiler.mode import OPERATOR, OPTION
 from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.lifting import MOST_WORDS, lift, operator_type
 from numba_addrspace.runtime.format.stored_dtypes import BFLOAT16
-from numba_addrspace.types.promotion import plain
+from numba_addrspace.types.promotion import LONG, plain
 from tests.support import launches
 from tests.tiers import covering
 
@@ -39,7 +39,8 @@ def applied(op, x, **options):
         return wanted(given), emit
 
     call = as_operator((lambda c, v: function(c, v)) if values else (lambda c, v: function(v)))
-    returned = plain(call.compile_device((wanted, typeof(x).dtype)).signature.return_type)
+    returned = call.compile_device((wanted, typeof(x).dtype)).signature.return_type
+    returned = plain(LONG.get(returned, returned))
 
     @nas.jit
     def kernel(values, x, out):
@@ -138,9 +139,10 @@ CASES = {
     "tuples": (lambda v: weighted(v) + LINE.slope * v + LINE.offset + (v <= LIMITS[0]), FLOATS, 7),
     "inner": (with_inner, np.float32([1, -2]), 5),
     "module": (lambda v: settings.halved(v) * settings.scale, FLOATS, 2),
-    "ufuncs": (lambda v: np.clip(np.maximum(v, NEGATIVE), -9, a_max=THREE), np.int32([-5, 9]), 2),
+    "ufuncs": (lambda v: np.clip(v, NEGATIVE, a_max=THREE), np.int32([-5, 9]), 2),
+    "stock ufunc": (lambda v: np.maximum(v, THREE), np.int64([-5, 9]), 1),
     "strong": (lambda v: v * SINGLE, np.int16([3, 5]), 1),
-    "complex": (lambda v: (v * HALF + 2) * TURN - v * 1j / THREE**0, COMPLEX, 3),
+    "complex": (lambda v: (v * HALF + THREE) * TURN - v * 1j / 2, COMPLEX, 3),
     "real and complex": (lambda v: v * TURN + 2j * HALF, FLOATS, 2),
     "half and complex": (lambda v: v * TURN, np.float16([1, 3]), 1),
     "timedelta": (lambda v: v * THREE + SECOND + v * HALF, TIMES, 3),
@@ -168,7 +170,7 @@ def test_the_range_of_an_integer_counts_as_a_literals_value_does():
     assert applied(lambda v: v % NEGATIVE, WIDE).tolist() == [v % -3 for v in WIDE.tolist()]
     function = lift(lambda v: v % PRIME).template.thaw()
     compiled = function.compile_device((types.UniTuple(operator_type(PRIME), 1), types.uint64))
-    assert "i128" not in compiled.library.get_llvm_str()
+    assert " i128" not in compiled.library.get_llvm_str()
 
 
 @launches
@@ -176,6 +178,12 @@ def test_bfloat16_stays_beside_python_numbers():
     x = np.array([1, -3], BFLOAT16)
     found = applied(lambda v: (v * HALF + THREE) * 2.0 if v > ZERO else 0.25, x)
     assert (found.dtype, found.astype("f4").tolist()) == (BFLOAT16, [7, 0.25])
+
+
+@launches
+def test_a_variable_that_meets_a_python_number_stays_complex64():
+    found = applied(lambda v: TURN if v == 1 + 2j else v if v.real == 0 else THREE, COMPLEX)
+    np.testing.assert_array_equal(found, np.complex64([1j, -0.5j]), strict=True)
 
 
 @launches
@@ -213,7 +221,7 @@ def test_a_helper_is_lifted_where_it_is_called_by_name(op, lifted, monkeypatch):
 @covering(most=1)
 @launches
 @pytest.mark.parametrize(
-    "op", [lambda v: np.maximum(v, THREE), lambda v: cuda.local.array(THREE, np.int8).size + v]
+    "op", [lambda v: np.clip(v, THREE, 9), lambda v: cuda.local.array(THREE, np.int8).size + v]
 )
 def test_an_integer_that_must_be_a_constant_is_refused_until_it_is_compiled_in(op):
     with pytest.raises((TypingError, NumbaError)):
