@@ -17,21 +17,23 @@ from numba_addrspace.types.hardware import limit
 
 T = TypeVar("T", bound="Stored")
 
-_KINDS: dict[str, type["Stored"]] = {}
+_KINDS: dict[str, dict[int, type["Stored"]]] = {}  # the classes of each, by version
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
-def storable(kind: str | None = None) -> Callable[[type[T]], type[T]]:
+def storable(kind: str | None = None, version: int = 1) -> Callable[[type[T]], type[T]]:
     """Declare a class whose fields never change. Blobs know it as `kind`, unless it is abstract.
 
     The fields, and what the class hands to its kernels, are then part of the format. To change
-    either, declare a new kind and keep this one, or give the new field a default.
+    either, give the new field a default, or keep this class and declare another for a later
+    `version` of the format. A blob is read by the latest class of its kind that is not newer.
     """
 
     def declare(cls: type[T]) -> type[T]:
         cls = dataclasses.dataclass(frozen=True, slots=True, eq=False, repr=False)(cls)
         if kind:
-            cls._kind, _KINDS[kind] = kind, cls
+            cls._kind, cls._version = kind, version
+            _KINDS.setdefault(kind, {})[version] = cls
         return cls
 
     return declare
@@ -42,6 +44,7 @@ class Stored:
     """One variant, which stands for them all."""
 
     _kind: ClassVar[str]
+    _version: ClassVar[int]
     _variants: dict[ComputeCapability, Any] = dataclasses.field(default_factory=dict, init=False)
     _blobs: dict[bool, bytes] = dataclasses.field(default_factory=dict, init=False)  # `blob_of`'s
 
@@ -172,7 +175,15 @@ def dump(
     schema = sections.schema(has_listings, has_source)
     written = tuple(_Variant(cc, schema.write(variants[cc], cls)) for cc in sorted(variants))
     contents = schema.write(_Contents(cls._kind, __version__, written), _Contents)
-    return container.pack(contents, sections)
+    return container.pack(contents, sections, cls._version)
+
+
+def _class_of(kind: str, version: int) -> type[Stored]:
+    classes = _KINDS[kind]
+    if version < min(classes):
+        problem = f"the kind {kind!r} came with version {min(classes)}"
+        raise FormatError(f"the blob is damaged: it has version {version}, and {problem}")
+    return classes[max(each for each in classes if each <= version)]
 
 
 def load(blob: bytes | memoryview) -> Stored:
@@ -186,7 +197,8 @@ def load(blob: bytes | memoryview) -> Stored:
                 f"the blob holds the unknown kind {reprlib.repr(kind)}, from release "
                 f"{reprlib.repr(release)}: upgrade numba_addrspace"
             )
-        variants = {cc: schema.read(fields, _KINDS[kind], kind) for cc, fields in written}
+        cls = _class_of(kind, container.version_of(memoryview(blob)))
+        variants = {cc: schema.read(fields, cls, kind) for cc, fields in written}
     except RecursionError:
         raise FormatError("the manifest is nested past any limit") from None
     if not variants or len(variants) != len(written):

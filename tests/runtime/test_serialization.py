@@ -88,7 +88,7 @@ def keys_of(hint, seen):
 def test_each_stored_field_is_in_the_manual_and_in_an_earlier_file():
     """So none can be renamed unnoticed."""
     roots = (
-        *stored._KINDS.values(),
+        *(cls for versions in stored._KINDS.values() for cls in versions.values()),
         stored._Contents,
         stored._StoredKernel,
         stored_dtypes._Record,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from numba_addrspace.runtime.format import schema
 from numba_addrspace.types import FormatError
 
-MAGIC, VERSION = b"\x89NAS\r\n\x1a\n", 2  # a transfer as text would spoil the magic
+MAGIC, VERSION = b"\x89NAS\r\n\x1a\n", 3  # a transfer as text would spoil the magic
 MOST_BYTES, MOST_MANIFEST_BYTES = 1 << 28, 1 << 20
 
 HEADER = struct.Struct("<8sIIQ")  # the magic, the version, and the sizes of manifest and blob
@@ -24,13 +24,16 @@ class _Manifest(NamedTuple):
 _schema = schema.Schema({})
 
 
-def pack(contents: Any, sections: Sequence[bytes]) -> bytes:
-    """Return a blob of `contents`, which is JSON and refers to the sections by their index."""
+def pack(contents: Any, sections: Sequence[bytes], version: int = 1) -> bytes:
+    """Return a blob of `contents`, which is JSON and refers to the sections by their index.
+
+    It has the oldest version that can say this, from `version` on.
+    """
     sizes = tuple(map(len, sections))
     manifest = schema.dump(_Manifest(sizes, contents)._asdict())
     size = HEADER.size + len(manifest) + sum(sizes) + _CHECKSUM_BYTES
     _check_sizes(size, len(manifest))
-    header = HEADER.pack(MAGIC, schema.version_for(manifest), len(manifest), size)
+    header = HEADER.pack(MAGIC, max(version, schema.version_for(manifest)), len(manifest), size)
     body = b"".join([header, manifest, *sections])
     return body + hashlib.sha256(body).digest()
 
@@ -46,6 +49,11 @@ def unpack(blob: memoryview) -> tuple[Any, list[bytes]]:
     if edges[-1] != end:
         raise FormatError(f"the manifest lists {sum(sizes)} bytes of sections, not {end - start}")
     return contents, [bytes(blob[a:b]) for a, b in itertools.pairwise(edges)]
+
+
+def version_of(blob: memoryview) -> int:
+    """Return that of a blob that `unpack` has taken."""
+    return HEADER.unpack_from(blob)[1]
 
 
 def _check_header(blob: memoryview) -> int:

@@ -86,7 +86,7 @@ class Schema:
         if data is None and NoneType in hints:
             return None
         written = (self._conversions[h].written_as if h in self._conversions else h for h in hints)
-        kinds = [getattr(hint, "__origin__", hint) for hint in written]
+        kinds = list(map(_json_type, written))
         return self.read(data, hints[kinds.index(type(data)) if type(data) in kinds else 0], path)
 
     def _read_fields(self, data: Any, fields: tuple["_Field", ...], path: str) -> dict[str, Any]:
@@ -133,6 +133,11 @@ def _fields(hint: Any) -> tuple[_Field, ...]:
         return ()
     hints = typing.get_type_hints(hint, include_extras=True)
     return tuple(_Field(n, n.lstrip("_"), hints[n], default) for n, default in defaults.items())
+
+
+def _json_type(hint: Any) -> Any:
+    origin = getattr(hint, "__origin__", hint)
+    return dict if _fields(hint) else list if origin is tuple else origin
 
 
 def _is_default(field: _Field, value: Any) -> bool:

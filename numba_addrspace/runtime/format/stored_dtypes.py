@@ -8,7 +8,7 @@ import numpy as np
 
 from numba_addrspace.runtime.format.schema import Conversion
 
-# Any dtype that a kernel takes. A stored `np.dtype` is one of the algorithms': a real number.
+# Any dtype that a kernel takes. A stored `np.dtype` is one of the algorithms': a number or a time.
 AnyDtype = NewType("AnyDtype", np.dtype)
 Extent = Annotated[int, range(1 << 63)]
 
@@ -61,13 +61,13 @@ def _read(spelled: str | _Record) -> np.dtype:
     return dtype
 
 
-def _real(dtype: np.dtype) -> np.dtype:
-    if dtype.kind not in "biuf" and dtype != BFLOAT16:
+def _scalar(dtype: np.dtype) -> np.dtype:
+    if dtype.kind not in SCALAR_KINDS and dtype != BFLOAT16:
         raise ValueError(f"no algorithm takes the dtype {dtype}")
     return dtype
 
 
 CONVERSIONS = {
     AnyDtype: Conversion(_Record | str, _spell, _read),
-    np.dtype: Conversion(AnyDtype, _real, _real),
+    np.dtype: Conversion(AnyDtype, _scalar, _scalar),
 }
