@@ -12,6 +12,8 @@ from numba_addrspace.compiler.dispatch.launches import Dimensions
 from numba_addrspace.compiler.dispatch.streams import canonical, handle_of
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import Shape
+from numba_addrspace.runtime.backend.readback import ReadbackSlots
+from numba_addrspace.runtime.backend.workspaces import Workspace
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 
 EMULATED = -1  # the ordinal of the emulator
@@ -63,6 +65,15 @@ class Device(Protocol):
     def guard_memory(self, pointer: Word, size: Word | int) -> None:
         """Have it give up unless an array is empty, or is here."""
 
+    def guard_capture(self, code: Bytecode, stream: int) -> None:
+        """Have it give up unless `is_capturing` says what it does now."""
+
+    def guard_workspace(self, code: Bytecode, stream: int) -> None:
+        """Have it give up unless a stream, which is not being captured, has today's `workspace`."""
+
+    def guard_in_order(self, code: Bytecode, stream: int, other: int) -> None:
+        """Have it give up unless two different streams that `are_in_order` still are."""
+
     def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
         """Have it take a step, on words. A launch's shape is three, and each field an address."""
 
@@ -71,6 +82,12 @@ class Device(Protocol):
 
     def free(self, pointer: int, stream: int) -> None:
         """Give memory back, once all that has been queued is done."""
+
+    def workspace(self, stream: int) -> Workspace | None:
+        """Return that of a stream which is not being captured, if it can have one."""
+
+    def readback_slots(self) -> ReadbackSlots:
+        """Return those of this thread's context."""
 
     def set(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
         """Write `count` copies of 1, 2 or 4 bytes."""

@@ -11,14 +11,17 @@ import numpy as np
 from numba import cuda
 
 from numba_addrspace.compiler import target
+from numba_addrspace.compiler.concurrency import once
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
 from numba_addrspace.emulator.arguments import is_emulated
-from numba_addrspace.emulator.memory import Allocation, transfer
+from numba_addrspace.emulator.memory import Allocation, aligned_bytes, transfer
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.views import Shape
 from numba_addrspace.runtime.backend.devices import EMULATED
+from numba_addrspace.runtime.backend.readback import ReadbackSlots
+from numba_addrspace.runtime.backend.workspaces import WORKSPACE_BYTES, Workspace
 from numba_addrspace.runtime.dynamo import untraced
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 from numba_addrspace.types import EmulationError
@@ -71,6 +74,15 @@ class Emulated:
     def guard_memory(self, pointer: Word, size: Word | int) -> None:
         ((pointer.code.call(is_emulated, pointer).integer() < 1) * size).require(0)
 
+    def guard_capture(self, code: Bytecode, stream: int) -> None:
+        """No other library can capture it."""
+
+    def guard_workspace(self, code: Bytecode, stream: int) -> None:
+        """It has only the one."""
+
+    def guard_in_order(self, code: Bytecode, stream: int, other: int) -> None:
+        code.call(self.are_in_order, stream, other).require_is(True)
+
     def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
         code.commit()
         if method == "launch":
@@ -87,6 +99,12 @@ class Emulated:
 
     def free(self, pointer: int, stream: int) -> None:
         del self._allocations[pointer]
+
+    def workspace(self, stream: int) -> Workspace | None:
+        return _workspace()
+
+    def readback_slots(self) -> ReadbackSlots:
+        return _readback_slots
 
     def set(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
         self.upload(pointer, np.frombuffer(pattern * count, np.uint8), stream)
@@ -120,6 +138,24 @@ class Emulated:
 
     def return_stream(self, stream: Any) -> None:
         """All its streams are one."""
+
+
+_lasting: list[Allocation] = []  # for the whole process, since binders outlive an `emulate()`
+
+
+def _map_lasting(nbytes: int) -> tuple[np.ndarray, int]:
+    """All of it counts as written, so that what one launch leaves is no fault of the next."""
+    _lasting.append(memory := Allocation(aligned_bytes(nbytes)))
+    return memory.bytes, memory.pointer
+
+
+_readback_slots = ReadbackSlots(_map_lasting)
+
+
+@once
+def _workspace() -> Workspace:
+    """One launch runs at a time, so it serves all streams and threads."""
+    return Workspace(_map_lasting(WORKSPACE_BYTES)[1])
 
 
 def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) -> None:

@@ -21,7 +21,7 @@ from numba_addrspace.compiler.dispatch.launches import Dimensions
 from numba_addrspace.compiler.dispatch.streams import LEGACY, exported
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import Shape
-from numba_addrspace.runtime.backend import lifetimes, mailbox
+from numba_addrspace.runtime.backend import context_memory, lifetimes, mailbox
 from numba_addrspace.runtime.backend.devices import entered
 from numba_addrspace.runtime.backend.driver_calls import (
     ORDINAL,
@@ -30,10 +30,13 @@ from numba_addrspace.runtime.backend.driver_calls import (
     entry_point,
     fail,
     is_capturing,
+    sparing_captures,
     with_four_words,
 )
 from numba_addrspace.runtime.backend.functions import LoadedFunction
 from numba_addrspace.runtime.backend.pools import Pool, new_pool
+from numba_addrspace.runtime.backend.readback import ReadbackSlots
+from numba_addrspace.runtime.backend.workspaces import Workspace
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 
 NO_GPU = (
@@ -86,9 +89,9 @@ class Gpu:
     def load(self, kernel: Kernel) -> LoadedFunction:
         """Return a kernel on this GPU, which must have been entered."""
         if not (function := kernel.functions.get(self.ordinal)):
-            function = kernel.functions.setdefault(
-                self.ordinal, LoadedFunction(kernel, self.ordinal)
-            )
+            with sparing_captures():  # a first launch may come in the midst of one
+                function = LoadedFunction(kernel, self.ordinal)
+            function = kernel.functions.setdefault(self.ordinal, function)
         function.arm()
         return function
 
@@ -149,6 +152,19 @@ class Gpu:
         code.native(entry_point("cuPointerGetAttributes"), *asked)
         ((ordinal.load() - self.ordinal).is_nonzero() * size).require(0)
 
+    def guard_capture(self, code: Bytecode, stream: int) -> None:
+        if stream != LEGACY:
+            status = _ask_of_stream(code, "cuStreamIsCapturing", stream)
+            status.is_nonzero().require(is_capturing(stream))
+
+    def guard_workspace(self, code: Bytecode, stream: int) -> None:
+        if stream != LEGACY:  # of which a context has just one
+            _ask_of_stream(code, "cuStreamGetId", stream).require(context_memory.stream_id(stream))
+
+    def guard_in_order(self, code: Bytecode, stream: int, other: int) -> None:
+        flags = _ask_of_stream(code, "cuStreamGetFlags", other if stream == LEGACY else stream)
+        (flags & int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)).require(0)
+
     def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
         words: list[Any]
         match method, arguments:
@@ -166,10 +182,7 @@ class Gpu:
             case _:
                 code.call(getattr(self, method), *arguments)
                 return
-        # A full queue makes the driver wait, perhaps for a callback that needs the GIL.
-        thread = code.native("PyEval_SaveThread")
-        status = code.status(entry_point(name), *words)
-        code.native("PyEval_RestoreThread", thread)
+        status = _call_without_gil(code, name, *words)
         if code.is_committed:
             with code.unless(status, 0):
                 code.call(fail, status)
@@ -188,6 +201,12 @@ class Gpu:
 
     def free(self, pointer: int, stream: int) -> None:
         self._pool.free(pointer, stream)
+
+    def workspace(self, stream: int) -> Workspace | None:
+        return context_memory.of_current_context().workspace(stream)
+
+    def readback_slots(self) -> ReadbackSlots:
+        return context_memory.of_current_context().readback_slots
 
     def set(self, pointer: int, pattern: bytes, count: int, stream: int) -> None:
         memset = getattr(driver, _memset(pattern))
@@ -238,6 +257,21 @@ class Gpu:
 
     def return_stream(self, stream: Any) -> None:
         stream.idle.append(stream)
+
+
+def _call_without_gil(code: Bytecode, name: str, *words: Word | int) -> Word:
+    """A full queue makes the driver wait, perhaps for a callback that needs the GIL."""
+    thread = code.native("PyEval_SaveThread")
+    status = code.status(entry_point(name), *words)
+    code.native("PyEval_RestoreThread", thread)
+    return status
+
+
+def _ask_of_stream(code: Bytecode, name: str, stream: int) -> Word:
+    """Have a binder call a function that takes a stream, and the address for its answer."""
+    answer = code.memory([0])
+    _call_without_gil(code, name, exported(stream), answer).require(0)
+    return answer.load()
 
 
 def _address_of(contents: bytes) -> int:
