@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
@@ -17,10 +18,22 @@ from numba_addrspace.runtime.arrays import HOST, adapter_of
 from numba_addrspace.runtime.arrays.interface import ArrayAdapter, Description, PooledAdapter
 from numba_addrspace.runtime.backend import device_numbered
 from numba_addrspace.runtime.backend.devices import Block, Step, name_of, stream_handle
+from numba_addrspace.runtime.backend.readback import MOST_WORDS, Readback
+from numba_addrspace.runtime.backend.workspaces import WORKSPACE_BYTES, Workspace
 from numba_addrspace.runtime.graphs.capture import cannot_wait
 from numba_addrspace.runtime.graphs.dependencies import Footprint
 from numba_addrspace.runtime.launch import scopes
+from numba_addrspace.runtime.launch.passed_scalars import ScalarPlace, words_of_scalar
 from numba_addrspace.runtime.launch.staging import Staging
+
+_UINT64 = np.dtype(np.uint64)
+
+
+class _OutputRequest(enum.Enum):
+    READ_BACK = enum.auto()
+
+
+READ_BACK = _OutputRequest.READ_BACK  # in place of an output, it asks for a `Readback`
 
 
 class Operand(NamedTuple):
@@ -60,7 +73,7 @@ class Call:
         self._described: dict[str, tuple[ArrayAdapter, Description]] = {}
         self._adapter: ArrayAdapter = HOST
         self.lead, ordinal, producer = None, None, None
-        given = (name for name, array in arrays.items() if array is not None)
+        given = (name for name, x in arrays.items() if x is not None and x is not READ_BACK)
         on_device = (name for name in given if self._describe(name, arrays[name])[0] is not HOST)
         if name := self._lead_among(on_device):
             self.lead = arrays[name]
@@ -75,6 +88,9 @@ class Call:
     def _begin(self) -> None:
         self.operands: list[Operand] = []
         self.made: list[Made] = []
+        self.readbacks: list[Any] = []
+        self.passed: dict[ScalarPlace, Any] = {}
+        self.stamps: list[tuple[Workspace, int] | None] = []  # None where it took scratch memory
         self.steps: list[Step] = []
         self.kept: list[Any] = []  # until the work is done
         self.in_order_with: set[int] = set()  # the producers that CUDA itself keeps so
@@ -84,6 +100,7 @@ class Call:
         self._allocators: list[Any] = []  # which own the streams that scratch memory is freed on
         self._producers: dict[int, bool] = {}  # and whether each has to wait for this call
         self._is_opaque = self.has_entered = False
+        self.is_typical = True  # or else it made do in a way that no binder should repeat
 
     def _lead_among(self, names: Iterator[str]) -> str | None:
         return next(names, None)
@@ -169,8 +186,10 @@ class Call:
         """Take in the output `name`, or make one of this shape if it is None.
 
         With `in_place`, it may be the very same elements as an input. One that holds counts or
-        indices says what they come to at `most`.
+        indices says what they come to at `most`. `READ_BACK` makes it a `Readback`.
         """
+        if array is READ_BACK:
+            return self._reads_back(name, dtype, shape)
         if array is not None:
             return self.changes(name, array, dtype, in_place=in_place)
         self._check_adoptable(name, dtype, most)
@@ -181,6 +200,20 @@ class Call:
         self.made.append(Made(array, view))
         self._views.append((name, view, False))
         return view
+
+    def _reads_back(self, name: str, dtype: np.dtype, shape: Shape) -> View:
+        view = View(0, shape, None, dtype)
+        if dtype != np.int64 or view.size > MOST_WORDS:
+            problem = f"`{name}` has {view.size} elements of {dtype}"
+            raise ValueError(f"{problem}, and at most {MOST_WORDS} of int64 can be read back")
+        self._check_can_wait(name)
+        readback, view.pointer = self._new_readback(view.size)
+        self.readbacks.append(readback)
+        return view
+
+    def _new_readback(self, size: int) -> tuple[Any, int]:
+        readback = Readback(self.device.readback_slots(), self.device, self.stream, size)
+        return readback, readback.pointer
 
     def _check_adoptable(self, name: str, dtype: np.dtype, most: int | None) -> None:
         """A narrowed result is a copy, so it must fit, and be made after the work has run."""
@@ -211,9 +244,19 @@ class Call:
         return view
 
     def results(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
-        """After the call, return its arrays, with an output that it made in place of each None."""
+        """After the call, return its arrays, with an output that it made in place of each None.
+
+        Likewise, a `Readback` takes the place of each `READ_BACK`.
+        """
         made = (each.array for each in self.made if each.array is not None)
-        return tuple(self._adapter.adopt(self, next(made)) if a is None else a for a in arrays)
+        readbacks = iter(self.readbacks)
+
+        def result(array: Any) -> Any:
+            if array is None:
+                return self._adapter.adopt(self, next(made))
+            return next(readbacks) if array is READ_BACK else array
+
+        return tuple(map(result, arrays))
 
     def scratch(self, dtype: np.dtype, shape: Shape, *, zeroed: bool = False) -> View:
         """Return memory that lasts until the work of this call is done.
@@ -238,6 +281,47 @@ class Call:
             self.set(view, b"\0")
         return view
 
+    def stamped(self, words: int) -> tuple[View, int]:
+        """Return uint64 memory for the one launch that follows, and a stamp below 2**28.
+
+        Its kernel writes `stamp << 36 | status << 32 | payload`, with a status that is not 0. No
+        word is such a one to begin with, though it may be an earlier launch's, with another stamp.
+        """
+        fits = words and words <= WORKSPACE_BYTES // _UINT64.itemsize
+        if fits and not self.device.resources and self.can_wait():
+            self.stamps.append(taken := self._take_stamp())
+            if taken:
+                return View(taken[0].pointer, (words,), None, _UINT64), taken[1]
+        return self.scratch(_UINT64, (words,), zeroed=True), 0
+
+    def _take_stamp(self) -> tuple[Workspace, int] | None:
+        if not (workspace := self.device.workspace(self.stream)):
+            return None
+        memset = (
+            workspace.pointer,
+            b"\0",
+            WORKSPACE_BYTES,
+            self.stream,
+        )  # no step: it is not repeated
+        if not (taken := workspace.take_stamp(functools.partial(self.device.set, *memset))):
+            self.is_typical = False
+            return None
+        stamp, kept = taken
+        self._scratch.append(kept)
+        return workspace, stamp
+
+    def passes(self, value: Any, dtype: np.dtype, place: ScalarPlace | None) -> Sequence[Any]:
+        """Return the words of a scalar of its own dtype, for `launch`.
+
+        A binder reads it from `place`, and takes any other of its class, so nothing but the words
+        may depend on its value. For an item of a tuple among the arguments, that is `(id(tuple),
+        index)`. For what an operator or a helper of one captures, it is `(id(operator),
+        id(function), name, *indices into tuples)`. With None, the scalar is a constant.
+        """
+        if place is not None:
+            self.passed[place] = value
+        return words_of_scalar(value, dtype)
+
     def _allocate(
         self, adapter: ArrayAdapter | None, allocate: functools.partial[Any]
     ) -> tuple[Any, int]:
@@ -246,14 +330,24 @@ class Call:
         where = adapter_of("out", memory).describe("out", memory, None)[0] if adapter else memory
         return memory, where.pointer
 
-    def launch(self, kernel: Kernel, blocks: int, *arguments: Any, shared_bytes: int = 0) -> None:
-        """Queue an algorithm's kernel."""
+    def launch(
+        self,
+        kernel: Kernel,
+        blocks: int,
+        *arguments: Any,
+        threads: int | None = None,
+        shared_bytes: int = 0,
+    ) -> None:
+        """Queue an algorithm's kernel, perhaps with fewer `threads` than it was made for.
+
+        The arguments are views and words, in tuples and lists to any depth.
+        """
         self._is_opaque |= bool(kernel.not_portable)
-        self._launch(kernel, (blocks, 1, 1, kernel.threads, 1, 1), arguments, shared_bytes)
+        shape = blocks, 1, 1, kernel.threads if threads is None else threads, 1, 1
+        self._launch(kernel, shape, arguments, shared_bytes)
 
     def _launch(self, kernel: Kernel, shape: Shape, args: Sequence[Any], shared_bytes: int) -> None:
-        words = [w for x in args for w in (words_of_array(x) if type(x) is View else [x])]
-        self._queue("launch", kernel, shape, shared_bytes, self._queued_on, words)
+        self._queue("launch", kernel, shape, shared_bytes, self._queued_on, _flattened(args))
 
     def set(self, dst: View, pattern: bytes) -> None:
         """Queue a memset of a contiguous array, with a pattern of 1, 2 or 4 bytes."""
@@ -265,6 +359,8 @@ class Call:
         self._queue("copy", dst.pointer, src.pointer, dst.nbytes, self._queued_on)
 
     def _queue(self, method: str, *arguments: Any) -> None:
+        for readback in self.readbacks:
+            readback.is_queued = True
         if not self._capture:  # which takes them all at the end
             getattr(self.device, method)(*arguments)
         self.steps.append((method, arguments))
@@ -322,9 +418,12 @@ class Call:
         self._producers[producer] = self._producers.get(producer) or holds_it_up
         return not (holds_it_up or producer in self.in_order_with)
 
-    def _staging(self, name: str) -> Staging:
+    def _check_can_wait(self, name: str) -> None:
         if not self.can_wait():
             raise cannot_wait(f"`{name}` is a NumPy array, or a count that a function reads")
+
+    def _staging(self, name: str) -> Staging:
+        self._check_can_wait(name)
         self.staging = self.staging or Staging(self.device, self.stream)
         return self.staging
 
@@ -337,6 +436,18 @@ class Call:
         if writes:
             staging.outputs.append((array, view))
         return view
+
+
+def _flattened(arguments: Sequence[Any]) -> list[Any]:
+    words: list[Any] = []
+    for each in arguments:
+        if type(each) is View:
+            words += words_of_array(each)
+        elif isinstance(each, tuple | list):
+            words += _flattened(each)
+        else:
+            words.append(each)
+    return words
 
 
 def survey(stream: Any, **arrays: Any) -> tuple[tuple[int, int], Sequence[View]]:

@@ -1,29 +1,39 @@
 """A plan's call, made a second time on symbolic arrays, to write its binder."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from numba_addrspace.compiler.dispatch.streams import LEGACY
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.arrays.interface import ArrayAdapter
+from numba_addrspace.runtime.backend.readback import Readback
+from numba_addrspace.runtime.backend.workspaces import Workspace
 from numba_addrspace.runtime.launch.calls import Call
-from numba_addrspace.runtime.stub.bytecode import Bytecode
-from numba_addrspace.runtime.stub.symbolic_int import SymbolicInt, value_of
+from numba_addrspace.runtime.launch.passed_scalars import ScalarBits, ScalarPlace
+from numba_addrspace.runtime.stub.bytecode import Bytecode, UnboundError, Word
+from numba_addrspace.runtime.stub.symbolic_int import SymbolicInt
 
 
 class SymbolicCall(Call):
     """It takes the path that `call` took, on `views` that a binder has read, and queues nothing.
 
     So the checks and the plan's own arithmetic write the guards, and no rule is stated twice.
+    `scalars` has the words that the binder has read for each place that the call `passes` one from.
     """
 
-    def __init__(self, call: Call, code: Bytecode, views: Sequence[View]) -> None:
+    def __init__(
+        self,
+        call: Call,
+        code: Bytecode,
+        views: Sequence[View],
+        scalars: Mapping[ScalarPlace, Sequence[Word]],
+    ) -> None:
         vars(self).update(vars(call))
         self._begin()
-        self._code, self._made_before = code, iter(call.made)
+        self._code, self._scalars, self._made_before = code, scalars, iter(call.made)
+        self._readbacks_before, self._stamps_before = iter(call.readbacks), iter(call.stamps)
         described, self._described = self._described, {}
         for (name, _, adapter, seen, _), view in zip(call.operands, views, strict=True):
             _, *rest = described[name][1]
@@ -32,12 +42,36 @@ class SymbolicCall(Call):
         self.perform(call.work)
         self._release_producers()
         code.catch_up()
+        for readback in self.readbacks if self.steps else ():  # now that no guard is left
+            code.call(setattr, readback, "is_queued", True)
 
     def can_wait(self) -> bool:
-        is_capturing = self.device.is_capturing
-        if self.stream != LEGACY and self._code.is_first(is_capturing):
-            self._code.call(is_capturing, self.stream).require_is(is_capturing(self.stream))
+        if self._code.is_first("guard_capture"):
+            self.device.guard_capture(self._code, self.stream)
         return super().can_wait()
+
+    def passes(self, value: Any, dtype: np.dtype, place: ScalarPlace | None) -> Sequence[Any]:
+        if place is None:
+            return super().passes(value, dtype, place)
+        if place not in self._scalars or np.asarray(value).dtype != dtype:
+            raise UnboundError
+        return self._scalars[place]
+
+    def _take_stamp(self) -> tuple[Workspace, Any] | None:
+        if not (taken := next(self._stamps_before)):
+            return None
+        workspace, stamp = taken
+        if self._code.is_first("guard_workspace"):
+            self.device.guard_workspace(self._code, self.stream)
+        with self._code.deferred():  # or each binder for other sizes would use one up
+            return workspace, SymbolicInt(workspace.trace_stamp(self._code), stamp)
+
+    def _new_readback(self, size: int) -> tuple[Any, Any]:
+        slots = self.device.readback_slots()
+        with self._code.deferred():
+            readback = self._code.call(Readback, slots, self.device, self.stream, size)
+            pointer = readback.attribute("pointer").integer()
+        return readback, SymbolicInt(pointer, next(self._readbacks_before).pointer)
 
     def _allocate(
         self, adapter: ArrayAdapter | None, allocate: functools.partial[Any]
@@ -59,11 +93,12 @@ class SymbolicCall(Call):
 
     def _table(self, kernel: Any, words: Sequence[Any]) -> list[Any]:
         """Return the address of each field. A register begins with its low bytes."""
-        start = self._code.constant(kernel.layout.pack(*map(value_of, words)))
+        values = (x.value if isinstance(x, SymbolicInt | ScalarBits) else x for x in words)
+        start = self._code.constant(kernel.layout.pack(*values))
         fields = (field for parameter in kernel.parameters for field in parameter.fields)
         return [
             self._code.address(word)
-            if isinstance(word := _within(field, given), SymbolicInt)
+            if isinstance(word := _within(field, given), Word)
             else start + offset
             for given, field, offset in zip(words, fields, kernel.layout.offsets, strict=True)
         ]
@@ -78,6 +113,8 @@ def _symbolic(view: Any, seen: View) -> View:
 
 def _within(field: str, word: Any) -> Any:
     """Guard what `struct` would check. A word for a field that is no integer is a constant."""
+    if isinstance(word, ScalarBits) and word.dtype != field:  # `struct` would convert it
+        raise UnboundError
     if not isinstance(word, SymbolicInt) or field in "qQlL":
         return word
     if field not in "bBhHiI":

@@ -16,7 +16,9 @@ class Trace:
     """A binder for calls like one that has been made."""
 
     def __init__(self, call: Call) -> None:
-        if call.has_entered or (call.scope and call.scope.capture):
+        if call.has_entered or not call.is_typical or (call.scope and call.scope.capture):
+            raise UnboundError
+        if any(readback.is_read for readback in call.readbacks):  # and a binder would not wait
             raise UnboundError
         self.code, self._call = Bytecode(), call
         self._arrays: list[tuple[Object, Operand]] = []
@@ -37,7 +39,7 @@ class Trace:
             code.call(_backend_for, call.named).require_equal(_backend_for(call.named))
         call.device.guard(code)
         for producer in call.in_order_with:  # a stream of another kind may get the same handle
-            code.call(call.device.are_in_order, producer, call.stream).require_is(True)
+            call.device.guard_in_order(code, producer, call.stream)
         code.native("PyErr_Occurred").require(0)  # as from a pointer that was no integer
 
     def queue(self, steps: list[Step]) -> None:

@@ -13,7 +13,7 @@ from numba import cuda
 from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, without
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.format.stored_dtypes import is_storable
-from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.launch.calls import READ_BACK, Call
 from numba_addrspace.runtime.launch.staging import wait_if_managed
 from numba_addrspace.runtime.log import entries
 
@@ -51,7 +51,7 @@ class Snapshot:
             for name, value in leaves_of(
                 without(self._constants, {**arguments, **keywords})
             ).items()
-            if value is not None and name not in scalars
+            if value is not None and value is not READ_BACK and name not in scalars
         }
         with Call(stream, **arrays) as call:
             self.device, self.stream, self._is_in_graph = call.device, call.stream, is_in_graph
