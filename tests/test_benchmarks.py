@@ -5,6 +5,7 @@ import pytest
 
 import numba_addrspace as nas
 from benchmarks import pipelines
+from benchmarks.algorithms import results, rows
 from benchmarks.workloads import WORKLOADS
 from tests.corpus import Case
 from tests.support import launches
@@ -31,3 +32,22 @@ def test_the_pipeline_matches_numpy():
     totals = np.zeros(2 * pipelines.THREADS, np.uint32)
     pipelines.pipeline(None, 1024)[2, pipelines.THREADS](tiles, totals)
     assert totals.sum(dtype=np.uint32) == pipelines.scramble(tiles).sum(dtype=np.uint32)
+
+
+def test_an_algorithm_is_judged_against_its_fastest_peer_and_its_baseline():
+    def row(ours, target=None):
+        return {"target": target, "us": {"ours": ours, "CUB": 10, "CuPy": 30}, "errors": []}
+
+    baseline, key = {"large/reduce/2^28": row(5)}, "large/reduce/2^28"
+    found = {
+        key: results.against(baseline, key, row(6)),
+        "sizes/reduce/50001": row(20, 0.95),
+        "sizes/reduce/2^20": row(5, 0.95),
+        "sizes/select,plan/2^20": row(100),
+        "sizes/select/2^20": {"target": 0.95, "errors": ["ours gives a wrong result"]},
+    }
+    assert found.keys() <= rows.ROWS.keys()
+    assert list(results.summary(found)) == [
+        "large: 1 of 1 missed; minimum 1.67 (reduce/2^28); geometric mean 1.67",
+        "sizes: 1 of 2 missed; minimum 0.50 (reduce/50001); geometric mean 1.00 (1.1, missed)",
+    ]

@@ -1,18 +1,71 @@
-"""The tables and the plot of one run."""
+"""The lines, the tables and the plot of a run. They need only its figures."""
+
+import statistics
+
+from benchmarks.algorithms.rows import MEANS, OF_BASELINE
 
 OURS = "ours"
-# The power of two of the elements, and the bytes in each.
-COLUMNS = {"2¹⁶": (16, 4), "2²⁰": (20, 4), "2²⁴": (24, 4), "2²⁸": (28, 4), "2²⁸, 8 bytes": (28, 8)}
-MAIN = "2²⁸"
-PEERS = "CUB", "CuPy", "PyTorch"
+PEERS = "CUB", "cuda.compute", "CuPy", "PyTorch"
 
 
-def fastest_peer(cell):
-    return min(cell["ms"].keys() - {OURS}, key=cell["ms"].get)
+def share(row):
+    """Return our speed over the fastest peer's, or None if either was not timed."""
+    theirs = [us for name, us in row.get("us", {}).items() if name != OURS]
+    return min(theirs) / row["us"][OURS] if theirs else None
 
 
-def share(cell):
-    return cell["ms"][fastest_peer(cell)] / cell["ms"][OURS]
+def against(baseline, key, row):
+    """Return a row, with the target that an earlier run sets for it."""
+    earlier = baseline.get(key, {})
+    if key.startswith("large/") and share(earlier):
+        return row | {"target": OF_BASELINE * share(earlier)}
+    return row | {"most": earlier["s"][OURS]} if "s" in earlier else row
+
+
+def is_missed(row):
+    if "most" in row and "s" in row:
+        return row["s"][OURS] > row["most"]
+    return bool(row["target"] and share(row) and share(row) < row["target"])
+
+
+def verdict(row):
+    target = row.get("most") or row["target"]
+    return f"{target:.2f}{', missed' * is_missed(row)}" if target else ""
+
+
+def line(key, row):
+    words = [key]
+    if "s" in row:
+        words += [f"{name} {s:.3g}" for name, s in row["s"].items()] + ["s"]
+    elif times := row.get("us"):
+        names = sorted(times, key=lambda name: (name != OURS, times[name]))
+        words += [f"{name} {times[name]:.{int(times[name] < 1000)}f}" for name in names]
+        words += [f"us: {share(row):.2f}x"] if share(row) else []
+    words += [f"({verdict(row)})"] if verdict(row) and len(words) > 1 else []
+    return " ".join(words + [f"FAILED: {error}" for error in row["errors"]])
+
+
+def by_group(rows):
+    groups = {}
+    for key, row in rows.items():
+        group, _, name = key.partition("/")
+        if share(row) or "s" in row:
+            groups.setdefault(group, {})[name] = row
+    return groups
+
+
+def summary(rows):
+    """Yield a line for each group, about its rows that have targets."""
+    for group, members in by_group(rows).items():
+        if not (aimed := {name: row for name, row in members.items() if verdict(row)}):
+            continue
+        text = f"{group}: {sum(map(is_missed, aimed.values()))} of {len(aimed)} missed"
+        if shares := {name: share(row) for name, row in aimed.items() if share(row)}:
+            worst, mean = min(shares, key=shares.get), statistics.geometric_mean(shares.values())
+            text += f"; minimum {shares[worst]:.2f} ({worst}); geometric mean {mean:.2f}"
+            if group in MEANS:
+                text += f" ({MEANS[group]}{', missed' * (mean < MEANS[group])})"
+        yield text
 
 
 def markdown(header, rows):
@@ -20,76 +73,85 @@ def markdown(header, rows):
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def against_target(name, row):
-    cell, target = row[MAIN], row["target"]
-    peer, verdict = fastest_peer(cell), "" if share(cell) >= target else ", missed"
-    times = f"{cell['ms'][OURS]:.3f}", peer, f"{cell['ms'][peer]:.3f}"
-    return name, *times, f"{share(cell):.2f}", f"{target}{verdict}"
+def label(name):
+    return name.replace(",", ", ").replace("/", ", ")
 
 
-def scratch(cell):
-    ours, theirs = cell["scratch"]
-    verdict = ", too much" if ours > max(2 * theirs, 1 << 20) else ""
-    return f"{ours / 1024:.0f} / {theirs / 1024:.0f}{verdict}"
+def against_each_peer(name, row):
+    """A peer's column has the fastest of its ways, if it has several."""
+    ways = [[us for way, us in row["us"].items() if way.split(",")[0] == peer] for peer in PEERS]
+    times = [f"{min(each):,.1f}" if each else "" for each in ([row["us"][OURS]], *ways)]
+    return label(name), *times, f"{share(row):.2f}", verdict(row)
 
 
-def against_each_peer(name, cell):
-    """CUB's column has the fastest of its ways, if it has several."""
-    times, target = cell["ms"], cell["target"]
-    by_peer = [[ms for peer, ms in times.items() if peer.startswith(each)] for each in PEERS]
-    columns = [f"{min(each):.3f}" if each else "" for each in by_peer]
-    verdict = f"{target}{', missed' * (share(cell) < target)}" if target else ""
-    scratch = f"{cell['scratch'][0] / cell['input']:.2f}"
-    return name, f"{times[OURS]:.3f}", *columns, f"{share(cell):.2f}", verdict, scratch
+def by_size(members):
+    """Each cell has our microseconds, and our speed over the fastest peer's."""
+    cells = {}
+    for name, row in members.items():
+        work, _, size = name.partition("/")
+        text = f"{row['us'][OURS]:.1f} µs, {share(row):.2f}{', missed' * is_missed(row)}"
+        cells.setdefault(work, {})[size] = text
+    sizes = list(dict.fromkeys(size for row in cells.values() for size in row))
+    lines = [(label(work), *(row.get(size, "") for size in sizes)) for work, row in cells.items()]
+    return markdown(("ours, and our speed / the fastest", *sizes), lines)
 
 
-def first_calls(name, seconds):
-    theirs = f"{seconds['cuda.compute']:.1f}" if "cuda.compute" in seconds else ""
-    return name, f"{seconds[OURS]:.1f}", theirs, f"{seconds['cached']:.3f}"
+def scratch(name, row):
+    ours, theirs = row["scratch"]
+    of_input = f"{ours / row['input']:.2f}" if row["input"] else ""
+    return label(name), f"{ours / 1024:,.0f}", f"{theirs / 1024:,.0f}" if theirs else "", of_input
 
 
-def sorting_table(rows):
-    header = "work", "ours, ms", *PEERS, "our speed / the fastest", "target", "scratch / input"
-    return markdown(header, [against_each_peer(*row) for row in rows.items()])
+def first_call(name, row):
+    seconds = (row["s"].get(each) for each in (OURS, "cuda.compute", "cached"))
+    return name.partition("/")[0], *(f"{s:.3g}" if s else "" for s in seconds), verdict(row)
 
 
-def first_call_table(rows):
-    header = "first call, s", "ours", "cuda.compute", "ours, from the disk cache"
-    return markdown(header, [first_calls(*row) for row in rows.items()])
+def tables(rows):
+    for group, members in by_group(rows).items():
+        if group == "first":
+            header = "first call, s", OURS, "cuda.compute", "ours, from the disk cache", "at most"
+            yield markdown(header, [first_call(*each) for each in members.items()])
+        elif group == "sizes":
+            yield by_size(members)
+        else:
+            header = f"{group}, µs", OURS, *PEERS, "our speed / the fastest", "target"
+            yield markdown(header, [against_each_peer(*each) for each in members.items()])
+        if group == "large":
+            header = "scratch", "ours, KiB", "CUB's, KiB", "ours / input"
+            yield markdown(header, [scratch(*each) for each in members.items()])
 
 
-def tables(found):
-    rows = found["rows"].items()
-    header = "work", "ours, ms", "fastest peer", "its ms", "our speed / its", "target"
-    yield markdown(header, [against_target(name, row) for name, row in rows])
-
-    others = [column for column in COLUMNS if column != MAIN]
-    shares = [(name, *(f"{share(row[c]):.2f}" for c in others)) for name, row in rows]
-    yield markdown(("our speed / the fastest peer's", *others), shares)
-
-    sizes = [(name, *(scratch(row[c]) for c in COLUMNS)) for name, row in rows]
-    yield markdown(("scratch, ours / CUB's, KiB", *COLUMNS), sizes)
-
-
-def plot(found, path):
+def plot(rows, title, path):
     from matplotlib.figure import Figure
 
-    rows, figure = found["rows"], Figure((9, 6.5), layout="constrained")
-    axes = figure.subplots()
-    axes.axvline(1, color="black", linewidth=0.8)
-    targets = [row["target"] for row in rows.values()]
-    axes.plot(targets, list(rows), "|", color="firebrick", markersize=14, label="target at 2²⁸")
-    styles = "o", "o", "o", "o", "D"
-    colours = "#c6dbef", "#85bcdb", "#3e8ec4", "#08306b", "#e08214"
-    for column, style, colour in zip(COLUMNS, styles, colours):
-        shares = [share(row[column]) for row in rows.values()]
-        size = 8 if column == MAIN else 5
-        axes.plot(shares, list(rows), style, color=colour, markersize=size, label=column)
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xlabel("our speed against the fastest peer's: right of the line is faster")
-    axes.set_title(found["card"])
-    axes.invert_yaxis()
-    axes.grid(alpha=0.25)
-    axes.legend(title="elements", loc="upper right")
-    figure.savefig(path, dpi=110)
+    groups = by_group({key: row for key, row in rows.items() if share(row)})
+    panels = {group: groups.pop(group) for group in ("large", "sizes") if group in groups}
+    others = {f"{g}: {name}": row for g, members in groups.items() for name, row in members.items()}
+    if not (panels := panels | ({"pipelines": others} if others else {})):
+        return
+    figure = Figure((6.5 * len(panels), 9), layout="constrained")
+    figure.suptitle(title, fontsize="medium")
+    for column, (group, members) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), column)
+        series = {}
+        for name, row in members.items():
+            work, _, size = name.partition("/")
+            if group == "large":
+                work, size = label(name).removesuffix(", 8-byte"), "8-byte" * ("8-byte" in size)
+            elif group != "sizes":
+                work, size = label(name), ""
+            series.setdefault(size, []).append((share(row), work))
+            axes.plot(row["target"] or float("nan"), work, "|", color="firebrick", markersize=10)
+        for size, points in series.items():
+            axes.plot(*zip(*points), "o", markersize=5, label=size)
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}x")
+        axes.set(title=group, xlabel="our speed / the fastest peer's; red marks are targets")
+        axes.margins(y=0.02)
+        axes.invert_yaxis()
+        axes.grid(alpha=0.25)
+        if any(series):
+            axes.legend()
+    figure.savefig(path, dpi=100)
