@@ -106,6 +106,8 @@ class _ArgumentWalk:
                 raise UnboundError
             if (first := self._holders.setdefault(place, register)) is register:
                 self.scalars[place] = read_scalar(register, value)
+            else:  # for other dtypes, the same operator may have had it compiled in
+                _guard_constant(register, value, is_portable=True)
         else:
             return False
         if first is not register:

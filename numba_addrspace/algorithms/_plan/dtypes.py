@@ -1,6 +1,5 @@
 """The dtypes that algorithms take, as NumPy and as Numba names them."""
 
-import itertools
 import numbers
 import re
 from collections.abc import Callable
@@ -10,6 +9,7 @@ import numpy as np
 from numba import types
 
 from numba_addrspace._numba import bfloat16, from_dtype, mlir_objects
+from numba_addrspace.runtime.cache.lifting import operator_type
 from numba_addrspace.runtime.format.stored_dtypes import BFLOAT16 as BFLOAT16
 
 # An element is a number, or a tuple with one for each column.
@@ -155,15 +155,10 @@ def of_number(value: Any) -> np.dtype:
     return checked(np.asarray(value).dtype, "the dtype of a scalar")
 
 
-def class_bounds(integer: int) -> tuple[int, int]:
-    """Return the least and the greatest integer that an operator takes for the same type."""
-    edges = itertools.pairwise([-(1 << 63), 0, 1 << 31, 1 << 63, 1 << 64])
-    return next((low, high - 1) for low, high in edges if integer < high)
-
-
 def of_its_class(number: Any) -> Any:
     """Return a number that stands for all of Python's that an operator takes for the same type."""
-    return class_bounds(number)[0] if type(number) is int else type(number)()
+    of_number(number)
+    return operator_type(number).bounds[0] if type(number) is int else type(number)()
 
 
 def converted(name: str, value: Any, dtype: Dtype) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from numba_addrspace.compiler.mode import OPERATOR, OPTION
 from numba_addrspace.runtime.cache import disk
 from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.helpers import is_known_to_numba
-from numba_addrspace.runtime.cache.lifting import Captured, lift, operator_type
+from numba_addrspace.runtime.cache.lifting import Captured, Lifted, lift, operator_type
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.types.partial import Partial
 from numba_addrspace.types.promotion import LONG, plain
@@ -71,7 +71,7 @@ class Closure(NamedTuple):
 
     @staticmethod
     def of(op: Operator, *inputs: Any, wanted: Dtype | None = None) -> "Closure":
-        """Return what `op` means for these inputs. Each is a dtype, or one of Python's numbers.
+        """Return what `op` means for these inputs. Each is a dtype, or a weak number or type.
 
         An integer of 128 bits is converted straight to the dtype `wanted`, if there is one.
         """
@@ -80,19 +80,28 @@ class Closure(NamedTuple):
             function = implementation(ufunc, operands, result)
             return Closure(Map(function, tuple(map(dtypes.scalar, operands)), result, widens=True))
         given = tuple(map(_operand_type, inputs))
-        template, captured = lift(op)
-        if any(isinstance(each.value, int | np.integer) for each in captured):
-            if found := _typed(template, given, captured, wanted, may_fail=True):
-                return found
-            template, captured = lift(op, integers=False)  # one may be a shape, or a tuple's index
-        return _typed(template, given, captured, wanted)
+        for template, captured in liftings(op):
+            if found := _typed(template, given, captured, wanted, may_fail=template is not op):
+                break
+        return found
 
     def giving(self, result: Dtype) -> "Closure":
         """Return it with its result converted."""
         return self._replace(map=self.map._replace(result=result))
 
 
+def liftings(op: Operator) -> Iterator[Lifted]:
+    """Yield it with ever more compiled in, since a shape or a tuple's index must be a constant."""
+    if ufunc_of(op) is None:
+        yield (lifted := lift(op))
+        if any(isinstance(each.value, int | np.integer) for each in lifted.captured):
+            yield lift(op, integers=False)
+    yield Lifted(op, ())
+
+
 def _operand_type(given: Any) -> types.Type:
+    if isinstance(given, types.Type):
+        return given
     return operator_type(given) if dtypes.is_number(given) else dtypes.scalar(given)
 
 
@@ -101,7 +110,7 @@ def _typed(
     operands: tuple[types.Type, ...],
     captured: tuple[Captured, ...],
     wanted: Dtype | None,
-    may_fail: bool = False,
+    may_fail: bool,
 ) -> Any:
     """The result's dtype is cached as a kernel is, since to infer it starts the whole compiler."""
     seen = tuple(operator_type(each.value) for each in captured)

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
+import numpy as np
+
 from numba_addrspace.algorithms._plan.binders import trace_plan
 from numba_addrspace.algorithms._plan.operators import Closure
 from numba_addrspace.algorithms._plan.sources import (
@@ -19,9 +21,9 @@ from numba_addrspace.algorithms._plan.sources import (
 from numba_addrspace.compiler import target
 from numba_addrspace.runtime.abi.parameters import leaves
 from numba_addrspace.runtime.cache.freezing import freeze
-from numba_addrspace.runtime.cache.lifting import Captured
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.runtime.dynamo import opaque
+from numba_addrspace.runtime.format.schema import Unstored
 from numba_addrspace.runtime.launch.calls import READ_BACK, Call
 from numba_addrspace.runtime.launch.launcher import Launcher
 from numba_addrspace.runtime.log import journal
@@ -94,9 +96,7 @@ class Plan(Stored, abc.ABC):
         with Call(stream, **plan._arrays_in(given)) as call:
 
             def note(**where: Any) -> None:
-                unread = (None if x is READ_BACK else x for _, x in leaves(name, out))
-                logged = plan._as_called(given | {name: _nested(out, unread)}, *scalars)
-                journal.note(plan, stream, logged, **where)
+                journal.note(plan, stream, plan._as_called(given, *scalars), **where)
 
             with journal.noting(call.scope, note):
                 variant = plan._variant_for(call.device)
@@ -127,29 +127,27 @@ def _nested(like: Any, items: Iterator[Any]) -> Any:
     return tuple(_nested(each, items) for each in like) if isinstance(like, tuple) else next(items)
 
 
-class Capture(NamedTuple):
-    """A value that one of a plan's operators captures, and what its kernels take it for."""
+class CapturedValue(NamedTuple):
+    """What one of a plan's operators captures, and the leaf that its kernels take it for."""
 
     leaf: Source
-    captured: Captured
-
-
-def captures_of(*closures: Closure) -> list[Capture]:
-    """Return what a plan with these operators has to pass."""
-    pairs = (pair for op, captured in closures for pair in zip(captured, op.passed, strict=True))
-    return [Capture(captured_source(*pair).stored(), pair[0]) for pair in pairs]
+    name: str
+    value: np.generic  # or Python's number, or an array, which cannot be stored
+    place: Unstored = None  # in a plain function's operator
 
 
 class Inputs(NamedTuple):
     """All that a plan passes to its kernels but the outputs."""
 
     sources: tuple[Source, ...]  # of its first arguments
-    captures: tuple[Capture, ...] = ()
+    captures: tuple[CapturedValue, ...] = ()
 
     @staticmethod
     def of(sources: Sequence[Source], *closures: Closure) -> "Inputs":
         """Return those of a plan with these operators."""
-        return Inputs(tuple(each.stored() for each in sources), tuple(captures_of(*closures)))
+        pairs = (pair for op, held in closures for pair in zip(held, op.passed, strict=True))
+        captures = (CapturedValue(captured_source(*pair), *pair[0]) for pair in pairs)
+        return Inputs(tuple(sources), tuple(captures))
 
 
 @storable()
@@ -170,14 +168,15 @@ class TilePlan(Plan):
         held = [each for source, name in pairs for each in leaves_of(source, name, given[name])]
         arrays = {n: x for n, x in Plan._arrays_in(self, given).items() if not isinstance(x, int)}
         if all(array is None or array is READ_BACK for array in arrays.values()):
-            tables = (each for leaf, each in [*held, *self._inputs.captures] if leaf.kind == TABLE)
+            held += ((each.leaf, each) for each in self._inputs.captures)
+            tables = (each for leaf, each in held if leaf.kind == TABLE)
             return {"captured": next((each.value for each in tables), None)}
         return arrays
 
     def _detach(self) -> None:
-        kept = [Capture(leaf, each._replace(place=None)) for leaf, each in self._inputs.captures]
+        kept = [each._replace(place=None) for each in self._inputs.captures]
         object.__setattr__(self, "_inputs", self._inputs._replace(captures=tuple(kept)))
-        self._tables.extend(each.value for leaf, each in kept if leaf.kind == TABLE)
+        self._tables.extend(each.value for each in kept if each.leaf.kind == TABLE)
 
 
 def plain_function(function: Function) -> Function:

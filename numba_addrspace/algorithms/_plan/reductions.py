@@ -130,7 +130,10 @@ def _result_of(ufunc: np.ufunc, op: Operator, dtype: np.dtype) -> np.dtype:
 
 
 def _columnwise(functions: Sequence[Operator]) -> Operator:
-    held = tuple(functions)
+    def in_python(function: Operator) -> Operator:  # a tuple in a kernel cannot hold a built-in
+        return lambda left, right: function(left, right)
+
+    held = tuple(map(in_python, functions))
 
     def call(function: Any, left: Any, right: Any) -> Any:
         return function(left, right)

@@ -15,13 +15,14 @@ from numba import types
 
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import MOST_COLUMNS, Dtype
-from numba_addrspace.algorithms._plan.operators import Closure, name_of
+from numba_addrspace.algorithms._plan.operators import Closure, liftings, name_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.arrays import adapter_of, is_array
 from numba_addrspace.runtime.cache.freezing import freeze
-from numba_addrspace.runtime.cache.lifting import Captured, lift, operator_type
-from numba_addrspace.runtime.format.stored_dtypes import AnyDtype
+from numba_addrspace.runtime.cache.lifting import Captured, operator_type
+from numba_addrspace.runtime.format.schema import Unstored
+from numba_addrspace.types.promotion import WEAK_NEGATIVE
 
 # A cell is a 0-D array that stands for a scalar, and a table an array that an operator captures.
 ARRAY, CELL, COUNTER, SCALAR, TABLE, COLUMNS, MAPPED = KINDS = (
@@ -71,11 +72,11 @@ class Source(NamedTuple):
     """An input, as a plan knows it."""
 
     kind: Annotated[str, KINDS]
-    dtype: AnyDtype | tuple[AnyDtype, ...] | None  # of an element. A table has none
+    dtype: Dtype | None  # of an element. A table has none
     parts: tuple[Source, ...] = ()  # the inputs of a function, and then what it captures
     label: str = ""  # the digest of a function, or the type of a table
     bounds: tuple[Bound, Bound] | None = None  # of one of Python's integers, or of a counter's n
-    map: Any = None  # the function, which a stored source does not have
+    map: Unstored = None  # the function, or the table's type
 
     @property
     def element(self) -> Any:
@@ -95,10 +96,6 @@ class Source(NamedTuple):
         """The dtype of each array that has an element for each index."""
         return tuple(leaf.element for leaf in self.walk() if leaf.kind == ARRAY)
 
-    def stored(self) -> Source:
-        """Return it without its code."""
-        return self._replace(parts=tuple(part.stored() for part in self.parts), map=None)
-
     def spelled(self) -> str:
         """Return how to make an argument for it."""
         if self.kind in (COLUMNS, MAPPED):
@@ -107,14 +104,14 @@ class Source(NamedTuple):
         return f"{self.kind} of {self.dtype or self.label}"
 
 
-INDICES = Source(COUNTER, AnyDtype(dtypes.INT64))  # along each line, for which nothing is passed
+INDICES = Source(COUNTER, dtypes.INT64)  # along each line, for which nothing is passed
 
 
 def array_of(dtype: Dtype) -> Source:
     """Return the source that is an array, or a tuple of them."""
     if isinstance(dtype, tuple):
         return zipped(*map(array_of, dtype))
-    return Source(ARRAY, AnyDtype(dtype))
+    return Source(ARRAY, dtype)
 
 
 def zipped(*parts: Source) -> Source:
@@ -171,13 +168,13 @@ def _has_counter(given: Any) -> bool:
 
 def _described(name: str, given: Any, views: Mapping[str, View], has_extent: bool) -> Source:
     if type(given) is Counting:
-        return Source(COUNTER, AnyDtype(given.dtype), bounds=(0, _most_counted(given.dtype)))
+        return Source(COUNTER, given.dtype, bounds=(0, _most_counted(given.dtype)))
     if dtypes.is_number(given) and "[" in name:
-        return Source(SCALAR, AnyDtype(dtypes.of_number(given)))
+        return Source(SCALAR, dtypes.of_number(given))
     if not isinstance(given, tuple):
         view = views.get(name)
         dtype = dtypes.checked(view.dtype if view else given, f"the dtype of `{name}`")
-        return Source(CELL if view and has_extent and not view.shape else ARRAY, AnyDtype(dtype))
+        return Source(CELL if view and has_extent and not view.shape else ARRAY, dtype)
 
     inputs = given.inputs if type(given) is Mapped else given
     parts = [_described(f"{name}[{n}]", x, views, has_extent) for n, x in enumerate(inputs)]
@@ -205,7 +202,7 @@ def applied(
     elements = dtypes.columns(tuple(part.element for part in parts))
     is_exact = is_ufunc or any(dtype.kind == "u" for dtype in elements)
     operands = [
-        (given if is_exact or type(given) is not int else -1)
+        (given if is_exact or type(given) is not int else WEAK_NEGATIVE)
         if type(given) in dtypes.WEAK
         else part.element
         for given, part in zip(inputs, parts, strict=True)
@@ -213,7 +210,7 @@ def applied(
     closure, bounded = Closure.of(op, *operands, wanted=wanted), list(parts)
     for n, (given, operand) in enumerate(zip(inputs, closure.map.operands, strict=True)):
         if is_exact and type(given) is int and isinstance(operand, types.Integer):
-            bounds = (operand.minval, operand.maxval) if is_ufunc else dtypes.class_bounds(given)
+            bounds = (operand.minval, operand.maxval) if is_ufunc else operand.bounds
             bounded[n] = parts[n]._replace(bounds=bounds)
     return closure, bounded
 
@@ -223,8 +220,8 @@ def captured_source(captured: Captured, passed: types.Type) -> Source:
     if isinstance(passed, types.Array):
         return Source(TABLE, None, label=passed.name, map=passed)
     value = captured.value
-    bounds = dtypes.class_bounds(value) if type(value) is int else None
-    return Source(SCALAR, AnyDtype(dtypes.of_number(value)), bounds=bounds)
+    bounds = operator_type(value).bounds if type(value) is int else None
+    return Source(SCALAR, dtypes.of_number(value), bounds=bounds)
 
 
 def _digest(function: Any) -> str:
@@ -262,8 +259,7 @@ def _paired(source: Source, name: str, held: list[Captured]) -> Iterator[tuple[S
 
 
 def _captured_by(source: Source, name: str, op: Operator) -> Sequence[Captured]:
-    for integers in True, False:
-        template, captured = (op, ()) if ufunc_of(op) else lift(op, integers=integers)
+    for template, captured in liftings(op):
         if _digest(template) == source.label:
             return captured
     problem = f"`{name}` maps {name_of(op)}, and the plan was made for another function"

@@ -45,14 +45,14 @@ def take(call: Call, source: Source, name: str, given: Any) -> Reader:
 
 def take_captured(call: Call, plan: TilePlan) -> list[Any]:
     """Take in what a plan's operators capture, in their order."""
-    for leaf, held in plan._inputs.captures:
-        next(leaves_of(leaf, *held))  # which refuses an array that has changed its kind
-    return [_extra(call, *each) for each in plan._inputs.captures]
+    return [_extra(call, *next(leaves_of(*each))) for each in plan._inputs.captures]
 
 
 def _extra(call: Call, leaf: Source, held: Captured) -> Any:
     if leaf.kind == TABLE:
-        return call.captures(held.name, held.value)
+        view = call.captures(held.name, held.value)
+        view.is_packed("C")  # which the leaf's label goes by, so a binder has to guard it
+        return view
     if leaf.kind != CELL:
         return _scalar(call, leaf, held)
     if (view := call.reads(held.name, held.value, leaf.element)).shape:

@@ -106,13 +106,14 @@ def _evaluator(source: Source, arrays: Iterator[int], extras: Iterator[int]) -> 
     if not source.parts:
         return _leaf(source.kind, next(arrays if source.kind == ARRAY else extras))
     parts = tuple(_evaluator(part, arrays, extras) for part in source.parts)
+    call = device(lambda at, part: part(at))  # Numba would take one for all nodes for a recursion
     if source.kind == COLUMNS:
-        return device(lambda at: nas.map(nas.partial(_call, at), parts))
+        return device(lambda at: nas.map(nas.partial(call, at), parts))
     apply, count = source.map.device_function(), len(source.map.operands)
 
     @device
     def evaluate(at: Any) -> Element:
-        values = nas.map(nas.partial(_call, at), parts)
+        values = nas.map(nas.partial(call, at), parts)
         return apply(values[count:], values[:count])
 
     return evaluate
@@ -125,7 +126,6 @@ def _leaf(kind: str, n: int) -> Any:
     return device((lambda at: at[0][n]) if kind == ARRAY else lambda at: at[1][n])
 
 
-_call = device(lambda argument, function: function(argument))
 item_at = device(lambda index, array: array[index])
 
 

@@ -16,11 +16,12 @@ from types import CodeType
 Use = tuple[str, ...]
 CALL = "()"
 ONLY_CALLED: Set[Use] = frozenset([(CALL,)])
-OUT_OF_REACH: Use = ("<in a function that is not inlined>",)
+OUT_OF_REACH: Use = ("<in a function that is not inlined, or needed as a constant>",)
 
 _LOADS = "LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST"
 _STORES = "STORE_DEREF", "STORE_FAST"
 _MAKING = "MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"
+_ROLES = {"LOAD_CONST": "K", "LOAD_GLOBAL": "K", "LOAD_DEREF": "K", "COMPARE_OP": "C"}
 # A call of anything but a method has a NULL on the stack, on this side of the function.
 _IS_NULL_AFTER = sys.version_info >= (3, 13)
 
@@ -52,7 +53,18 @@ def uses_in(code: CodeType) -> dict[str, frozenset[Use]]:
     return {name: frozenset(found) for name, found in uses.items()}
 
 
+def _decides_a_branch(steps: Sequence[dis.Instruction], start: int) -> bool:
+    """As in `if MODE == 1`. Numba drops the other arm, whose types would change the result's."""
+    nearby = (step.opname for step in steps[start - 1 : start + 4] if step.opname != "TO_BOOL")
+    before, *rest = (
+        _ROLES.get(name, "J" if name.startswith("POP_JUMP") else ".") for name in nearby
+    )
+    return "".join(rest).startswith(("KJ", "KKCJ")) or "".join([before, *rest]).startswith("KKCJ")
+
+
 def _use_at(steps: Sequence[dis.Instruction], start: int) -> Use:
+    if _decides_a_branch(steps, start):
+        return OUT_OF_REACH
     load, end = steps[start], start + 1
     while steps[end].opname in ("LOAD_ATTR", "LOAD_METHOD"):
         end += 1

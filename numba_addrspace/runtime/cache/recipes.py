@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
+from numba_addrspace._numba import OmittedModel, register_model
 from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
 from numba_addrspace.compiler.dispatch.launches import is_emulating
@@ -61,6 +62,9 @@ class _Ingredient(constexpr):
     @property
     def mangling_args(self) -> tuple[str, Sequence[Any]]:
         return "constexpr", []
+
+
+register_model(_Ingredient)(OmittedModel)
 
 
 class RecipeKernel(Kernel):

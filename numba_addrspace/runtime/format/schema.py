@@ -19,6 +19,7 @@ from numba_addrspace.types import FormatError
 
 Size = Annotated[int, range(1 << 31)]
 Number = bool | Annotated[int, range(-1 << 63, 1 << 64)] | float
+Unstored = Annotated[Any, "unstored"]  # a field with a default, which it has again when it is read
 
 UPGRADE = "if a newer release wrote it, upgrade numba_addrspace"
 
@@ -132,7 +133,8 @@ def _fields(hint: Any) -> tuple[_Field, ...]:
     else:
         return ()
     hints = typing.get_type_hints(hint, include_extras=True)
-    return tuple(_Field(n, n.lstrip("_"), hints[n], default) for n, default in defaults.items())
+    stored = {name: default for name, default in defaults.items() if hints[name] != Unstored}
+    return tuple(_Field(n, n.lstrip("_"), hints[n], default) for n, default in stored.items())
 
 
 def _json_type(hint: Any) -> Any:

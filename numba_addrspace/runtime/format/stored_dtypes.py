@@ -67,7 +67,24 @@ def _scalar(dtype: np.dtype) -> np.dtype:
     return dtype
 
 
+class _Number(NamedTuple):
+    dtype: np.dtype
+    bits: str  # its bytes in memory, in hexadecimal
+
+
+def _spell_number(number: Any) -> _Number:
+    if not isinstance(number, int | float | complex | np.generic):
+        raise TypeError("cannot store this plan: it captures a device array. Pass that as an input")
+    return _Number((held := np.asarray(number)).dtype, held.tobytes().hex())
+
+
+def _read_number(stored: _Number) -> np.generic:
+    (number,) = np.frombuffer(bytes.fromhex(stored.bits), stored.dtype)
+    return number
+
+
 CONVERSIONS = {
+    np.generic: Conversion(_Number, _spell_number, _read_number),
     AnyDtype: Conversion(_Record | str, _spell, _read),
     np.dtype: Conversion(AnyDtype, _scalar, _scalar),
 }

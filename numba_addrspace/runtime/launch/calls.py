@@ -167,6 +167,11 @@ class Call:
         dtype = self.look_at(name, array)[0].dtype
         return self._take(name, array, dtype, writes=writes, must_align=must_align)
 
+    def captures(self, name: str, array: Any) -> View:
+        """Take in an array that an operator captures, and may read or write anywhere."""
+        self._is_opaque = True
+        return self.waits_for(name, array, must_align=True)
+
     def reads(self, name: str, array: Any, dtype: np.dtype) -> View:
         """Take in the argument `name`."""
         view = self._take(name, array, dtype, writes=False)
