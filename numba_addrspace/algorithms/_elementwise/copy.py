@@ -14,16 +14,10 @@ from numba_addrspace.algorithms._elementwise.strided import (
     moving,
     plane_at,
 )
-from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Plan,
-    blocks_for,
-    compiled,
-)
+from numba_addrspace.algorithms._plan import dtypes, plans
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.sources import array_of, zipped
-from numba_addrspace.algorithms._tile.readers import Array, split
+from numba_addrspace.algorithms._tile.tile_io import Array, split
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
@@ -64,7 +58,7 @@ def _transposition(dtype: np.dtype, threads: int, side: int) -> KernelSource:
 
 
 @storable("copy")
-class StridedCopy(Plan):
+class StridedCopy(plans.Plan):
     """`plan(dst, src, *, stream=None)`"""
 
     dtype: np.dtype
@@ -105,7 +99,7 @@ def queue_copy(ready: StridedCopy, call: Call, dst: View, src: View) -> None:
     order = [*(axis for axis in axes[:-1] if axis != near), near, axes[-1]]
     for target, source in in_full_rank([dst.with_axes(order), src.with_axes(order)]):
         *_, rows, columns = target.shape
-        down, across = (blocks_for(n, ready._side) for n in (rows, columns))
+        down, across = (plans.blocks_for(n, ready._side) for n in (rows, columns))
         blocks = target.size // (rows * columns) * down * across
         call.launch(ready._transposing, blocks, target, source, down, across)
 
@@ -121,4 +115,4 @@ def design_copy(cc: ComputeCapability, dtype: np.dtype) -> StridedCopy:
 
 def make_copy(dtype: Any, *, cc: Architectures = None) -> StridedCopy:
     """Compile `copy` for arrays of `dtype`."""
-    return compiled(design_copy, cc, dtypes.checked(dtype))
+    return plans.compiled(design_copy, cc, dtypes.checked(dtype))

@@ -7,15 +7,8 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace.algorithms._elementwise.strided import Strided, moving
-from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Plan,
-    compiled,
-    plain_function,
-    remembered,
-)
+from numba_addrspace.algorithms._plan import dtypes, plans
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.sources import SCALAR, Source, zipped
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
 from numba_addrspace.runtime.launch.calls import Call, survey
@@ -36,7 +29,7 @@ def _known_pattern(dtype: np.dtype, value: float, sign: float) -> bytes:
 
 
 @storable("fill")
-class Fill(Plan):
+class Fill(plans.Plan):
     """`plan(dst, value, *, stream=None)`"""
 
     dtype: np.dtype
@@ -82,11 +75,13 @@ def design_fill(cc: ComputeCapability, dtype: np.dtype) -> Fill:
 
 def make_fill(dtype: Any, *, cc: Architectures = None) -> Fill:
     """Compile `fill` for arrays of `dtype`."""
-    return compiled(design_fill, cc, dtypes.checked(dtype))
+    return plans.compiled(design_fill, cc, dtypes.checked(dtype))
 
 
-@plain_function
+@plans.plain_function
 def fill(dst: Any, value: Any, *, stream: Any = None) -> Any:
     """Set each element of `dst` to `value`, and return the array."""
     cc, (target,) = survey(stream, dst=dst)
-    return remembered(design_fill, cc, dtypes.checked(target.dtype))(dst, value, stream=stream)
+    return plans.remembered(design_fill, cc, dtypes.checked(target.dtype))(
+        dst, value, stream=stream
+    )

@@ -13,16 +13,8 @@ from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._plan.plans import ComputeCapability, blocks_for
 from numba_addrspace.algorithms._plan.sources import Source
-from numba_addrspace.algorithms._tile.readers import (
-    Function,
-    Reader,
-    Writer,
-    item_at,
-    reader_type,
-    split,
-    write,
-    writer_type,
-)
+from numba_addrspace.algorithms._tile import tile_io
+from numba_addrspace.algorithms._tile.tile_io import Function, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -36,9 +28,9 @@ RANK = 6  # of a kernel's arrays: four axes of planes, then the rows and the col
 @device
 def plane_at(index: int, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Return the first four indices of a plane. For one past the end, the first is too large."""
-    index, d = split(index, shape[3])
-    index, c = split(index, shape[2])
-    a, b = split(index, shape[1])
+    index, d = tile_io.split(index, shape[3])
+    index, c = tile_io.split(index, shape[2])
+    a, b = tile_io.split(index, shape[1])
     return a, b, c, d
 
 
@@ -59,31 +51,31 @@ def map_strided(
 ) -> None:
     """Teams of `1 << shift` threads take some steps, in C order, over part of a plane."""
     shape, team = out.arrays[0].shape, int64(1) << shift
-    index, rank = split(int64(cuda.blockIdx.x) * TILE.threads + cuda.threadIdx.x, per_plane)
+    index, rank = tile_io.split(int64(cuda.blockIdx.x) * TILE.threads + cuda.threadIdx.x, per_plane)
     plane, (rows, columns) = plane_at(index, shape), shape[-2:]
     if plane[0] >= shape[0]:
         return
-    sources = nas.map(nas.partial(item_at, plane), x.arrays)
-    target = Writer(nas.map(nas.partial(item_at, plane), out.arrays), out.columns)
-    start = split((rank >> shift) * team * TILE.rows + (rank & team - 1), columns)
-    step = split(team, columns)
+    sources = nas.map(nas.partial(tile_io.item_at, plane), x.arrays)
+    target = Writer(nas.map(nas.partial(tile_io.item_at, plane), out.arrays), out.columns)
+    start = tile_io.split((rank >> shift) * team * TILE.rows + (rank & team - 1), columns)
+    step = tile_io.split(team, columns)
 
     # Load everything before the first store, which might otherwise change what is loaded.
     results, at = nas.local.array(TILE.rows, RESULT), start
     for i in nas.unroll(range(TILE.rows)):
         if at[0] < rows:
-            results[i] = op(x.element(nas.map(nas.partial(item_at, at), sources), at[1]))
+            results[i] = op(x.element(nas.map(nas.partial(tile_io.item_at, at), sources), at[1]))
         at = _advance(at, step, columns)
     at = start
     for i in nas.unroll(range(TILE.rows)):
         if at[0] < rows:
-            write(target, at, results[i])
+            tile_io.write(target, at, results[i])
         at = _advance(at, step, columns)
 
 
 @recipe
 def _kernel(source: Source, op: Map, tile: Tile) -> KernelSource:
-    arrays = writer_type(op.result, RANK), reader_type(source, RANK, sized=False)
+    arrays = tile_io.writer_type(op.result, RANK), tile_io.reader_type(source, RANK, sized=False)
     parameters = *arrays, op.spread(), int64, int32, dtypes.scalar(op.result), tile
     return KernelSource(map_strided, parameters, tile.threads)
 

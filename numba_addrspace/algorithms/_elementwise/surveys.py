@@ -50,7 +50,7 @@ class Survey:
         return None if axis in (0, -1) and self.rank(name) == 1 else axis
 
     def out_dtype(self, natural: Dtype | None = None, *path: int) -> Any:
-        """Return the dtype of `out`, or of a part of it. Where it has no array, that is `natural`."""
+        """Return the dtype of `out` or of a part of it, with `natural` where it has no array."""
         out, name = self._out, "out"
         for n in path:
             out, name = out[n] if isinstance(out, tuple) and n < len(out) else None, f"{name}[{n}]"

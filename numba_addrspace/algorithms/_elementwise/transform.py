@@ -9,33 +9,15 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.copy import design_copy
 from numba_addrspace.algorithms._elementwise.strided import Strided, unchanged
 from numba_addrspace.algorithms._elementwise.surveys import Survey
-from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import MOST_COLUMNS, Dtype
 from numba_addrspace.algorithms._plan.operators import Map
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Inputs,
-    TilePlan,
-    blocks_for,
-    compiled,
-    plain_function,
-    remembered,
-)
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.sources import COUNTER, Source, applied, source_of, zipped
 from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
+from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.operands import same_shape, take_captured, take_inputs
-from numba_addrspace.algorithms._tile.readers import (
-    Function,
-    Reader,
-    Writer,
-    load_whole,
-    read,
-    reader_type,
-    store_whole,
-    write,
-    writer_type,
-)
+from numba_addrspace.algorithms._tile.tile_io import Function, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -55,26 +37,29 @@ def map_vectors(
     first = (int64(cuda.blockIdx.x) * TILE.threads + cuda.threadIdx.x) * TILE.width
     if first + TILE.width > size:
         for index in nas.unroll(range(first, size), 1):
-            write(out, index, op(read(x, index)))
+            tile_io.write(out, index, op(tile_io.read(x, index)))
         return
 
     items = nas.local.array((1, TILE.width), ITEM)
     results = nas.local.array((1, TILE.width), RESULT)
-    load_whole(items, x, first, 0)
+    tile_io.load_whole(items, x, first, 0)
     for i in nas.unroll(range(TILE.width)):
         results[0, i] = op(items[0, i])
-    store_whole(out, results, first, 0)
+    tile_io.store_whole(out, results, first, 0)
 
 
 @recipe
 def _kernel(source: Source, op: Map, tile: Tile) -> KernelSource:
-    arrays = writer_type(op.result, layout="C"), reader_type(source, layout="C", sized=False)
+    arrays = (
+        tile_io.writer_type(op.result, layout="C"),
+        tile_io.reader_type(source, layout="C", sized=False),
+    )
     constants = dtypes.scalar(source.element), dtypes.scalar(op.result), tile
     return KernelSource(map_vectors, (*arrays, op.spread(), *constants), tile.threads)
 
 
 @storable("transform", 3)
-class Transform(TilePlan):
+class Transform(plans.TilePlan):
     """`plan(*inputs, out=None, stream=None)`"""
 
     result_dtype: Dtype
@@ -94,7 +79,7 @@ class Transform(TilePlan):
         return self._run(stream, (inputs, out))
 
     def _as_called(self, given: dict[str, Any], *scalars: Any) -> Arguments:
-        _, named, numbers, _ = TilePlan._as_called(self, given)
+        _, named, numbers, _ = plans.TilePlan._as_called(self, given)
         inputs = {f"inputs[{n}]": each for n, each in enumerate(named["inputs"])}
         return Arguments(inputs, {"out": named["out"]}, numbers)
 
@@ -114,7 +99,9 @@ class Transform(TilePlan):
         if not (is_counted or _take_vectors(views, width)):
             views = merge_axes(sort_axes(views))
         if _take_vectors(views, width):
-            call.launch(self._packed, blocks_for(size, threads * width), views, x.element, captured)
+            call.launch(
+                self._packed, plans.blocks_for(size, threads * width), views, x.element, captured
+            )
         else:
             self._strided.queue(call, views, x.element, captured)
 
@@ -136,7 +123,7 @@ def _check_count(inputs: tuple[Any, ...]) -> None:
 def _design(
     cc: ComputeCapability, op: Operator, source: Source, scalars: tuple[Any, ...], wanted: Any
 ) -> Transform:
-    """`scalars` has each input that is Python's number, and `wanted` a dtype or None for a column."""
+    """`scalars` has each input that is Python's number. `wanted` may have None for a column."""
     is_whole = wanted is not None and None not in dtypes.columns(wanted)
     closure, parts = applied(op, scalars, source.parts, wanted if is_whole else None)
     returned = closure.map.result
@@ -151,7 +138,7 @@ def _design(
     source, function = zipped(*parts), closure.giving(result).map
     tile = tuning.transform(*dtypes.columns(result), *source.arrays)
     kernels = _kernel(cc, source, function, tile), Strided.build(cc, source, function)
-    return Transform(Inputs.of([source], closure), result, tile, *kernels)
+    return Transform(plans.Inputs.of([source], closure), result, tile, *kernels)
 
 
 def _scalars_in(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -168,16 +155,16 @@ def make_transform(
     if result_dtype is not None:
         result_dtype = dtypes.checked_columns(result_dtype, "the result's dtype")
     source = source_of("inputs", input_dtypes)
-    return compiled(_design, cc, op, source, _scalars_in(input_dtypes), result_dtype)
+    return plans.compiled(_design, cc, op, source, _scalars_in(input_dtypes), result_dtype)
 
 
-@plain_function
+@plans.plain_function
 def transform_columns(op: Operator, inputs: tuple[Any, ...], out: Any, stream: Any) -> Any:
     """`transform`, with the inputs in the very tuple where a binder finds their scalars."""
     _check_count(inputs)
     found = Survey(stream, inputs=inputs, out=out)
     arguments = op, found.source("inputs"), _scalars_in(inputs), found.out_dtype()
-    return remembered(_design, found.cc, *arguments)._run(stream, (inputs, out))
+    return plans.remembered(_design, found.cc, *arguments)._run(stream, (inputs, out))
 
 
 def transform(op: Operator, *inputs: Any, out: Any = None, stream: Any = None) -> Any:
@@ -190,7 +177,7 @@ def materialised(x: Any, out: Any = None, stream: Any = None) -> Any:
     return transform_columns(unchanged, (x,), out, stream)
 
 
-@plain_function
+@plans.plain_function
 def copy(dst: Any, src: Any, *, stream: Any = None) -> Any:
     """Copy `src` to `dst`, which has the same shape and dtype, and return that."""
     if isinstance(src, tuple):  # which only a kernel can read
@@ -200,4 +187,4 @@ def copy(dst: Any, src: Any, *, stream: Any = None) -> Any:
             raise TypeError(f"{problem}, and has {dtypes.spelled(given)}")
         return materialised(src, dst, stream)
     cc, (target, _) = survey(stream, dst=dst, src=src)
-    return remembered(design_copy, cc, dtypes.checked(target.dtype))(dst, src, stream=stream)
+    return plans.remembered(design_copy, cc, dtypes.checked(target.dtype))(dst, src, stream=stream)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from numba_addrspace.algorithms._plan.binders import trace_plan
 from numba_addrspace.algorithms._plan.operators import Closure
 from numba_addrspace.algorithms._plan.sources import (
     TABLE,
@@ -28,6 +27,7 @@ from numba_addrspace.runtime.launch.calls import READ_BACK, Call
 from numba_addrspace.runtime.launch.launcher import Launcher
 from numba_addrspace.runtime.log import journal
 from numba_addrspace.runtime.log.snapshots import Arguments
+from numba_addrspace.runtime.plan_binders import trace_plan
 from numba_addrspace.runtime.stored import Stored, kernels_in, storable, united
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,7 +45,7 @@ def _new_launcher() -> Launcher:
 
 @storable()
 class Plan(Stored, abc.ABC):
-    """An algorithm, compiled. Its `__call__` hands all arguments to `_run`, which calls `_queue`."""
+    """An algorithm, compiled. Its `__call__` hands everything to `_run`, which calls `_queue`."""
 
     _launcher: Launcher = dataclasses.field(default_factory=_new_launcher, init=False)
     # The arrays that its operators capture. A binder has to find them among the arguments.
@@ -105,7 +105,7 @@ class Plan(Stored, abc.ABC):
 
 
 def slots(name: str, out: Any, results: Any) -> Any:
-    """Return `out` with an array or None for each of the results, in tuples that nest as they do."""
+    """Return `out` with an array or None for each result, in tuples that nest as they do."""
     if not isinstance(results, tuple):
         if isinstance(out, tuple):
             raise TypeError(f"`{name}` must be one array, not a tuple")

@@ -7,38 +7,17 @@ from typing import Any
 
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
-from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Inputs,
-    blocks_for,
-    compiled,
-    plain_function,
-    remembered,
-    shift_for,
-)
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, commutes
 from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.reduce_kernels import Division, Reducing, reduction_kernel
+from numba_addrspace.algorithms._tile import operands
 from numba_addrspace.algorithms._tile.look_back import new_board
-from numba_addrspace.algorithms._tile.operands import (
-    Axis,
-    axis_in,
-    batches,
-    check_counts,
-    checked_axis,
-    flat_outputs,
-    flattened,
-    lies_across,
-    outputs,
-    take_captured,
-    take_inputs,
-    with_extent,
-)
-from numba_addrspace.algorithms._tile.readers import BATCHED, Reader
+from numba_addrspace.algorithms._tile.operands import Axis
+from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
@@ -66,9 +45,9 @@ class Reduce(ReductionPlan):
         return self._run(stream, (x, out))
 
     def _queue(self, call: Call, given: Any, out: Any) -> None:
-        (x,), captured = take_inputs(call, self, given), take_captured(call, self)
+        (x,), captured = operands.take_inputs(call, self, given), operands.take_captured(call, self)
         if self._axes is None:
-            x, axis = flattened("x", x, not self._commutes), 0
+            x, axis = operands.flattened("x", x, not self._commutes), 0
         else:
             x, axis = _with_one_axis(x, _axes_in(self._axes, len(x.shape)), not self._commutes)
         if not x.shape[axis] and not self._init:
@@ -77,30 +56,32 @@ class Reduce(ReductionPlan):
             raise ValueError("`x` is empty and the operator has no identity: give `init`")
         most = x.shape[axis] - 1 if self._gives_indices else None
         if most is not None:
-            check_counts("out", dtypes.columns(self.result_dtype)[0], most)
+            operands.check_counts("out", dtypes.columns(self.result_dtype)[0], most)
 
         common = captured, self._start(call)
         if self._axes is None:
-            targets = flat_outputs(call, "out", out, self.result_dtype, (), most=most)
+            targets = operands.flat_outputs(call, "out", out, self.result_dtype, (), most=most)
             self._reduce(call, x, targets, common)
             return
         shape = x.shape[:axis] + x.shape[axis + 1 :]
-        targets = outputs(call, "out", out, self.result_dtype, shape, most=most)
-        for batch in batches(x, [with_extent(view, axis) for view in targets], axis):
+        targets = operands.outputs(call, "out", out, self.result_dtype, shape, most=most)
+        for batch in operands.batches(
+            x, [operands.with_extent(view, axis) for view in targets], axis
+        ):
             self._reduce(call, *batch, common)
 
     def _reduce(self, call: Call, x: Reader, out: Sequence[View], common: Any) -> None:
         lines, length, tile = math.prod(x.shape[:-1]), x.shape[-1], self._tile
-        is_across = lies_across(x)
+        is_across = operands.lies_across(x)
         if self._by_threads and (is_across or length <= tuning.LINE_BY_THREAD):
             kernel, threads = self._by_threads, tile.threads
             division = _among_threads(lines, length, threads, is_across)
-            blocks = blocks_for(lines, 1 << division.shift) * division.chunks
+            blocks = plans.blocks_for(lines, 1 << division.shift) * division.chunks
         else:
             kernel, division = self._by_warps, _among_warps(lines, length, tile)
             warps = lines * division.chunks << division.shift
             threads = min(warps, tile.warps) * WARP_SIZE
-            blocks = blocks_for(warps, tile.warps)
+            blocks = plans.blocks_for(warps, tile.warps)
         slots = lines * division.chunks if division.chunks > 1 else 0
         board = new_board(call, self._accumulator, slots)
         call.launch(kernel, blocks, x, out, common, division, board, threads=threads)
@@ -108,26 +89,26 @@ class Reduce(ReductionPlan):
 
 def _among_warps(lines: int, length: int, tile: Tile) -> Division:
     """Share a line out only as far as it takes to fill a GPU. No GPU's size decides the bits."""
-    tiles = blocks_for(length, tile.per_warp) or 1
-    wanted = min(tiles, blocks_for(tuning.REDUCE_BLOCKS * tile.warps, lines))
+    tiles = plans.blocks_for(length, tile.per_warp) or 1
+    wanted = min(tiles, plans.blocks_for(tuning.REDUCE_BLOCKS * tile.warps, lines))
     chunks = wanted // tile.warps if tiles > tuning.REDUCE_ALONE * tile.warps else 1
-    shift = shift_for(wanted, tile.warps)
-    stretch = blocks_for(tiles, max(chunks, 1) << shift)
-    return Division(blocks_for(tiles, stretch << shift), shift, stretch * tile.per_warp)
+    shift = plans.shift_for(wanted, tile.warps)
+    stretch = plans.blocks_for(tiles, max(chunks, 1) << shift)
+    return Division(plans.blocks_for(tiles, stretch << shift), shift, stretch * tile.per_warp)
 
 
 def _among_threads(lines: int, length: int, threads: int, is_across: bool) -> Division:
     wanted = min(tuning.REDUCE_THREADS // lines, length // tuning.LEAST_STRETCH) if is_across else 1
-    most_ranks = threads >> shift_for(lines, WARP_SIZE)
-    ranks = 1 << shift_for(wanted // 2 + 1, most_ranks)
+    most_ranks = threads >> plans.shift_for(lines, WARP_SIZE)
+    ranks = 1 << plans.shift_for(wanted // 2 + 1, most_ranks)
     chunks = max(min(wanted // ranks, ranks * tuning.MOST_COLLECTED), 1)
-    stretch = blocks_for(length, chunks * ranks) or 1
+    stretch = plans.blocks_for(length, chunks * ranks) or 1
     shift = (threads // ranks).bit_length() - 1
-    return Division(blocks_for(length, stretch * ranks) or 1, shift, stretch)
+    return Division(plans.blocks_for(length, stretch * ranks) or 1, shift, stretch)
 
 
 def _axes_in(axes: Sequence[int], rank: int) -> list[int]:
-    found = sorted(axis_in(axis, rank) for axis in axes)
+    found = sorted(operands.axis_in(axis, rank) for axis in axes)
     if len(set(found)) < len(found):
         raise ValueError(f"`axis` has an axis twice: {tuple(axes)}")
     return found
@@ -171,7 +152,7 @@ def reduction_plan(
     tile = tuning.reduce(source.arrays, reduction.accumulator)
     by_threads = None if axes is None else reduction_kernel(cc, False, reducing, tile)
     kernels = reduction_kernel(cc, True, reducing, tile), by_threads
-    common = Inputs.of([source], op), source.element, result, reduction.accumulator
+    common = plans.Inputs.of([source], op), source.element, result, reduction.accumulator
     return Reduce(
         *common, reduction.start(init), is_commutative, bool(indexed), axes, tile, *kernels
     )
@@ -187,8 +168,8 @@ def _checked_axes(axis: Any) -> Axes:
     if isinstance(axis, tuple):
         if None in axis or not axis:
             raise TypeError(f"`axis` must be an integer, a tuple of some, or None, not {axis!r}")
-        return tuple(map(checked_axis, axis))  # type: ignore[arg-type]
-    return None if (found := checked_axis(axis)) is None else (found,)
+        return tuple(map(operands.checked_axis, axis))  # type: ignore[arg-type]
+    return None if (found := operands.checked_axis(axis)) is None else (found,)
 
 
 def make_reduce(
@@ -202,10 +183,10 @@ def make_reduce(
 ) -> Reduce:
     """Compile `reduce` for arrays of `dtype`."""
     arguments = source_of("x", dtype), op, init, _checked_axes(axis), dtypes.optional(result_dtype)
-    return compiled(_design, cc, *arguments)
+    return plans.compiled(_design, cc, *arguments)
 
 
-@plain_function
+@plans.plain_function
 def reduce(
     x: Any,
     op: Operator = operator.add,
@@ -228,5 +209,5 @@ def reduce(
         x = reduce(x, op, axis=chosen.pop(), dtype=reduction.accumulator, stream=stream)
         options = {"init": init, "axis": tuple(chosen), "dtype": reduction.result, "out": out}
         return reduce(x, op, stream=stream, **options)
-    plan = remembered(_design, found.cc, source, op, init, axes, wanted)
+    plan = plans.remembered(_design, found.cc, source, op, init, axes, wanted)
     return plan(x, out=out, stream=stream)

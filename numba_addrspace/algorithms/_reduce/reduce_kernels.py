@@ -14,21 +14,9 @@ from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._plan.sources import Source
 from numba_addrspace.algorithms._reduce.stretches import reduce_in_thread, reduce_in_warp
+from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.look_back import BOARD, Board, await_slot, publish
-from numba_addrspace.algorithms._tile.readers import (
-    Array,
-    Element,
-    Function,
-    Reader,
-    Writer,
-    line_of,
-    lines_in,
-    reader_type,
-    split,
-    warp_index,
-    write,
-    writer_type,
-)
+from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -58,7 +46,7 @@ def _collect(
 @device
 def _join_warps(totals: Array, op: Function, total: Element, shift: int, is_busy: bool) -> Element:
     """Return the reduction of a team's totals. `is_busy` is of the warp that this lane counts."""
-    warp, lane = warp_index(), cuda.laneid
+    warp, lane = tile_io.warp_index(), cuda.laneid
     if lane == 0:
         totals[warp] = total
     cuda.syncthreads()
@@ -72,7 +60,7 @@ def _finish(
     out: Writer, op: Function, total: Element, size: int, init: tuple[Element, bool]
 ) -> None:
     start, has_start = init
-    write(out, 0, (op(start, total) if has_start else total) if size else start)
+    tile_io.write(out, 0, (op(start, total) if has_start else total) if size else start)
 
 
 def reduce_by_warps(
@@ -90,10 +78,10 @@ def reduce_by_warps(
     totals = nas.shared.array(TILE.threads // WARP_SIZE, VALUE)
     items = nas.local.array((TILE.rows, TILE.width), VALUE)
     (chunks, shift, stretch), size, lane = division, x.shape[-1], cuda.laneid
-    warp = int64(cuda.blockIdx.x) * (cuda.blockDim.x // WARP_SIZE) + warp_index()
+    warp = int64(cuda.blockIdx.x) * (cuda.blockDim.x // WARP_SIZE) + tile_io.warp_index()
     team, rank = warp >> shift, int32(warp) & (1 << shift) - 1
-    n, chunk = split(team, chunks)
-    line, target = line_of(x, out, min(n, lines_in(x) - 1))
+    n, chunk = tile_io.split(team, chunks)
+    line, target = tile_io.line_of(x, out, min(n, tile_io.lines_in(x) - 1))
 
     # Reduce the chunk.
     start = (chunk << shift) * stretch
@@ -116,7 +104,7 @@ def reduce_by_warps(
         cuda.syncthreads()
         total = _join_warps(totals, op, total, shift, lane * WARP_SIZE * share < chunks)
 
-    if rank == 0 and lane == 0 and n < lines_in(x):
+    if rank == 0 and lane == 0 and n < tile_io.lines_in(x):
         _finish(target, op, total, size, init)
 
 
@@ -149,20 +137,20 @@ def reduce_by_threads(
     """For lines that are short, or lie side by side. A block takes a chunk of `1 << shift`."""
     totals = nas.shared.array(TILE.threads, VALUE)
     run = nas.local.array((1, TILE.width), VALUE)
-    (chunks, shift, stretch), size, lines = division, x.shape[-1], lines_in(x)
+    (chunks, shift, stretch), size, lines = division, x.shape[-1], tile_io.lines_in(x)
     ranks, rank = TILE.threads >> shift, cuda.threadIdx.x >> shift
-    chunk, group = split(cuda.blockIdx.x, (lines - 1 >> shift) + 1)
+    chunk, group = tile_io.split(cuda.blockIdx.x, (lines - 1 >> shift) + 1)
     n = (group << shift) + (cuda.threadIdx.x & (1 << shift) - 1)
-    line, target = line_of(x, out, min(n, lines - 1))
+    line, target = tile_io.line_of(x, out, min(n, lines - 1))
 
     # Reduce the chunk. If they may, its threads take turns, so that a warp reads neighbours.
     start = chunk * ranks * stretch
     length = min(size - start, ranks * stretch)
     if COMMUTES:
         busy, step = int32(min(length, ranks)), ranks
-        first, count = start + rank, split(length - rank + ranks - 1, ranks)[0]
+        first, count = start + rank, tile_io.split(length - rank + ranks - 1, ranks)[0]
     else:
-        busy, step = int32(split(length + stretch - 1, stretch)[0]), 1
+        busy, step = int32(tile_io.split(length + stretch - 1, stretch)[0]), 1
         first, count = start + rank * stretch, min(length - rank * stretch, stretch)
     total = reduce_in_thread(line, op, run, first, count, step) if rank < busy else init[0]
     total = _join_threads(totals, op, total, shift, busy)
@@ -199,7 +187,10 @@ def reduction_kernel(by_warps: bool, reducing: Reducing, tile: Tile) -> KernelSo
     """Return either of them."""
     source, op, result, commutes, rank, column = reducing
     value = dtypes.scalar(op.result)
-    arrays = reader_type(source, rank, op.result), writer_type(result, rank, column=column)
+    arrays = (
+        tile_io.reader_type(source, rank, op.result),
+        tile_io.writer_type(result, rank, column=column),
+    )
     division = dtypes.named(Division, int64, int32, int64)
     parameters = *arrays, op.parameter(), dtypes.tuple_of(value, boolean), division, BOARD
     kernel = reduce_by_warps if by_warps else reduce_by_threads

@@ -14,22 +14,15 @@ from numba import boolean, cuda, int32, int64
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
-from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Inputs,
-    blocks_for,
-    compiled,
-    plain_function,
-    remembered,
-)
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, has_identity
 from numba_addrspace.algorithms._plan.sources import Source, array_of, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.stretches import reduce_in_thread, reduce_in_warp
+from numba_addrspace.algorithms._tile import operands, tile_io
 from numba_addrspace.algorithms._tile.offsets import (
     check_offsets,
     offsets_source,
@@ -37,23 +30,7 @@ from numba_addrspace.algorithms._tile.offsets import (
     segment_bounds,
     segments_in,
 )
-from numba_addrspace.algorithms._tile.operands import (
-    flat_outputs,
-    flattened,
-    take_captured,
-    take_inputs,
-)
-from numba_addrspace.algorithms._tile.readers import (
-    Array,
-    Element,
-    Function,
-    Reader,
-    Writer,
-    reader_type,
-    warp_index,
-    write,
-    writer_type,
-)
+from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -93,7 +70,7 @@ def reduce_segments(
     items = nas.local.array((TILE.rows, TILE.width), VALUE)
     run = nas.local.array((1, TILE.width), VALUE)
     (slots, shift), (total, has_init), lane = pieces, init, cuda.laneid
-    first = (int64(cuda.blockIdx.x) * (cuda.blockDim.x // WARP_SIZE) + warp_index()) * share
+    first = (int64(cuda.blockIdx.x) * (cuda.blockDim.x // WARP_SIZE) + tile_io.warp_index()) * share
     has_segment = lane < share and first + lane < offsets.shape[0] - 1
     start, length, is_valid = int64(0), int64(0), True
     if has_segment:
@@ -116,7 +93,7 @@ def reduce_segments(
             total = its_total if lane == owner else total
 
     if has_segment and length >> shift == 0:
-        write(out, first + lane, op(init[0], total) if has_init and length else total)
+        tile_io.write(out, first + lane, op(init[0], total) if has_init and length else total)
     if not is_valid:
         raise ValueError("`offsets` must not decrease, or lie outside `x`")
     if has_segment and not (length or has_init):
@@ -137,7 +114,10 @@ def reduce_pieces(
 ) -> None:
     """A warp takes a piece. The last of a segment's to finish reduces their totals."""
     items, few = nas.local.array((TILE.rows, TILE.width), VALUE), nas.local.array((4, 1), VALUE)
-    (slots, shift), slot = pieces, cuda.blockIdx.x * (TILE.threads // WARP_SIZE) + warp_index()
+    (slots, shift), slot = (
+        pieces,
+        cuda.blockIdx.x * (TILE.threads // WARP_SIZE) + tile_io.warp_index(),
+    )
     if slot >= len(slots) or not slots[slot, OWNER]:
         return
     segment = slots[slot, OWNER] - 1
@@ -151,13 +131,13 @@ def reduce_pieces(
 
     done = int64(0)
     if cuda.laneid == 0:
-        write(totals[1], slot, total)
+        tile_io.write(totals[1], slot, total)
         done = nas.atomic.add(slots, (first_slot, DONE), 1, order="acq_rel") + 1
     cuda.syncwarp(FULL_MASK)
     if nas.warp.shuffle(done, 0) == count:
         total = reduce_in_warp(totals[0], op, few, first_slot, first_slot + count, COMMUTES, total)
         if cuda.laneid == 0:
-            write(out, segment, op(init[0], total) if init[1] else total)
+            tile_io.write(out, segment, op(init[0], total) if init[1] else total)
 
 
 @recipe
@@ -171,14 +151,20 @@ def _kernel(
 ) -> KernelSource:
     """With no length up to which a thread takes a segment, it is the kernel for the pieces."""
     value, slots = dtypes.scalar(op.result), dtypes.array(dtypes.INT64, 2, "C")
-    arrays = reader_type(sources[0], dtype=op.result), offsets_type(sources[1]), writer_type(result)
+    arrays = (
+        tile_io.reader_type(sources[0], dtype=op.result),
+        offsets_type(sources[1]),
+        tile_io.writer_type(result),
+    )
     common = (
         *arrays,
         op.parameter(),
         dtypes.tuple_of(value, boolean),
         dtypes.named(Pieces, slots, int32),
     )
-    totals = dtypes.tuple_of(reader_type(array_of(op.result)), writer_type(op.result))
+    totals = dtypes.tuple_of(
+        tile_io.reader_type(array_of(op.result)), tile_io.writer_type(op.result)
+    )
     kernel, own = (reduce_segments, [int32, by_thread]) if by_thread else (reduce_pieces, [totals])
     return KernelSource(kernel, (*common, *own, value, commutes, tile), tile.threads, tile.resident)
 
@@ -198,26 +184,29 @@ class SegmentedReduce(ReductionPlan):
         return self._run(stream, (x, offsets, out))
 
     def _queue(self, call: Call, given: Any, bounds: Any, out: Any) -> None:
-        (x, offsets), captured = take_inputs(call, self, given, bounds), take_captured(call, self)
-        x, segments = flattened("x", x), segments_in(offsets)
-        targets = flat_outputs(call, "out", out, self.result_dtype, (segments,))
+        (x, offsets), captured = (
+            operands.take_inputs(call, self, given, bounds),
+            operands.take_captured(call, self),
+        )
+        x, segments = operands.flattened("x", x), segments_in(offsets)
+        targets = operands.flat_outputs(call, "out", out, self.result_dtype, (segments,))
         if not segments:
             return
 
         (size,), warps = x.shape, self._tile.warps
-        piece = max(tuning.SEGMENT_PIECE, blocks_for(size, tuning.SEGMENT_PIECES))
+        piece = max(tuning.SEGMENT_PIECE, plans.blocks_for(size, tuning.SEGMENT_PIECES))
         if self._length_bits <= (shift := (piece - 1).bit_length()):
             shift = _ANY_LENGTH - 1
         slots = call.scratch(dtypes.INT64, (count := size >> shift, 2), zeroed=True)
         common = x, offsets, targets, captured, self._start(call), Pieces(slots, shift)
         share = _share(size, segments)
-        busy = blocks_for(segments, share)
+        busy = plans.blocks_for(segments, share)
         per_block = warps if busy > tuning.FEW_WARPS else warps // 4
-        blocks, threads = blocks_for(busy, per_block), per_block * WARP_SIZE
+        blocks, threads = plans.blocks_for(busy, per_block), per_block * WARP_SIZE
         call.launch(self._segments, blocks, common, share, threads=threads)
         if count:
             totals = [call.scratch(each, (count,)) for each in dtypes.columns(self._accumulator)]
-            call.launch(self._pieces, blocks_for(count, warps), common, totals, count, totals)
+            call.launch(self._pieces, plans.blocks_for(count, warps), common, totals, count, totals)
 
 
 def _share(elements: int, segments: int) -> int:
@@ -240,7 +229,7 @@ def _design(
     tile = tuning.reduce(x.arrays, reduction.accumulator)
     common = sources, closure.map, result, commutes, tile
     kernels = _kernel(cc, tuning.LINE_BY_THREAD, *common), _kernel(cc, None, *common)
-    fields = Inputs.of(sources, closure), x.element, result, reduction.accumulator
+    fields = plans.Inputs.of(sources, closure), x.element, result, reduction.accumulator
     return SegmentedReduce(*fields, reduction.start(init), tile, *kernels, length_bits)
 
 
@@ -255,17 +244,19 @@ def make_segmented_reduce(
 ) -> SegmentedReduce:
     """Compile `segmented_reduce` for arrays of `dtype`."""
     sources = source_of("x", dtype), offsets_source(offset_dtype)
-    return compiled(_design, cc, sources, op, init, dtypes.optional(result_dtype), _ANY_LENGTH)
+    return plans.compiled(
+        _design, cc, sources, op, init, dtypes.optional(result_dtype), _ANY_LENGTH
+    )
 
 
-@plain_function
+@plans.plain_function
 def _reduce_checked(
     x: Any, offsets: Any, op: Operator, init: Any, dtype: Any, out: Any, stream: Any, bits: int
 ) -> Any:
     found = Survey(stream, x=x, offsets=offsets, out=out)
     sources = found.source("x"), found.source("offsets")
     wanted = Reduction.asked_for(op, sources[0].element, dtype, found.out_dtype())
-    plan = remembered(_design, found.cc, sources, op, init, wanted, bits)
+    plan = plans.remembered(_design, found.cc, sources, op, init, wanted, bits)
     return plan(found.flattenable("x"), offsets, out=out, stream=stream)
 
 

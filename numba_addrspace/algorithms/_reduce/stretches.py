@@ -4,17 +4,8 @@ from numba import cuda, int32, int64
 
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._tile.readers import (
-    Element,
-    Function,
-    Items,
-    Reader,
-    is_whole,
-    load_ragged,
-    load_whole,
-    present_from,
-    read,
-)
+from numba_addrspace.algorithms._tile import tile_io
+from numba_addrspace.algorithms._tile.tile_io import Element, Function, Items, Reader
 from numba_addrspace.types.hardware import WARP_SIZE
 
 _IN_FLIGHT = 8  # loads of single elements
@@ -25,14 +16,14 @@ def reduce_in_thread(
     x: Reader, op: Function, run: Items, first: int, count: int, step: int
 ) -> Element:
     """Return the reduction of one element or more, `step` apart. `run` has room for a vector."""
-    total, done, width = read(x, first), int64(1), run.size
-    if step == 1 and is_whole(run, x.arrays, first, first + count, 0):
+    total, done, width = tile_io.read(x, first), int64(1), run.size
+    if step == 1 and tile_io.is_whole(run, x.arrays, first, first + count, 0):
         for done in nas.unroll(range(width, count + 1, width), 2):
-            load_whole(run, x, first + done - width, 0)
+            tile_io.load_whole(run, x, first + done - width, 0)
             for i in nas.unroll(range(width)):
                 total = op(total, run[0, i]) if done > width or i else total
     for i in nas.unroll(range(done, count), _IN_FLIGHT):
-        total = op(total, read(x, first + i * step))
+        total = op(total, tile_io.read(x, first + i * step))
     return total
 
 
@@ -59,12 +50,12 @@ def reduce_in_warp(
     total, start = junk, first
     while start < stop:
         own = start + cuda.laneid * pitch
-        if is_whole(items, x.arrays, own, stop, step):
-            load_whole(items, x, own, step)
+        if tile_io.is_whole(items, x.arrays, own, stop, step):
+            tile_io.load_whole(items, x, own, step)
             value = _reduce_items(items, op, step, None)
         else:
-            load_ragged(items, x, own, stop, step)
-            value = _reduce_items(items, op, step, present_from(own, stop))
+            tile_io.load_ragged(items, x, own, stop, step)
+            value = _reduce_items(items, op, step, tile_io.present_from(own, stop))
         if start + per_warp <= stop:
             value = nas.warp.reduce(value, op)
         else:

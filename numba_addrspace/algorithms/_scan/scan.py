@@ -7,36 +7,17 @@ from typing import Any
 
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
-from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Inputs,
-    blocks_for,
-    compiled,
-    plain_function,
-    remembered,
-)
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, neutral
 from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._scan.scan_kernels import Scanning, scan_kernel
+from numba_addrspace.algorithms._tile import operands
 from numba_addrspace.algorithms._tile.look_back import board_for_chains
-from numba_addrspace.algorithms._tile.operands import (
-    Axis,
-    axis_in,
-    batches,
-    checked_axis,
-    distance_ahead,
-    flat_outputs,
-    flattened,
-    lies_across,
-    outputs,
-    take_captured,
-    take_inputs,
-)
-from numba_addrspace.algorithms._tile.readers import BATCHED, Reader
+from numba_addrspace.algorithms._tile.operands import Axis
+from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import View
@@ -60,33 +41,35 @@ class Scan(ReductionPlan):
         return self._run(stream, (x, out))
 
     def _queue(self, call: Call, given: Any, out: Any) -> None:
-        (x,), captured = take_inputs(call, self, given), take_captured(call, self)
+        (x,), captured = operands.take_inputs(call, self, given), operands.take_captured(call, self)
         common = captured, self._start(call)
         if self._axis is None:
-            x = flattened("x", x)
-            targets = flat_outputs(call, "out", out, self.result_dtype, x.shape, in_place=True)
+            x = operands.flattened("x", x)
+            targets = operands.flat_outputs(
+                call, "out", out, self.result_dtype, x.shape, in_place=True
+            )
             self._scan(call, x, targets, common)
             return
-        axis = axis_in(self._axis, len(x.shape))
-        targets = outputs(call, "out", out, self.result_dtype, x.shape, in_place=True)
-        for batch in batches(x, targets, axis):
+        axis = operands.axis_in(self._axis, len(x.shape))
+        targets = operands.outputs(call, "out", out, self.result_dtype, x.shape, in_place=True)
+        for batch in operands.batches(x, targets, axis):
             self._scan(call, *batch, common)
 
     def _scan(self, call: Call, x: Reader, out: Sequence[View], common: Any) -> None:
         lines, length, tile = math.prod(x.shape[:-1]), x.shape[-1], self._tile
         if not length:
             return
-        is_wide = lies_across(x) and lines >= tuning.SCAN_ACROSS_FROM
+        is_wide = operands.lies_across(x) and lines >= tuning.SCAN_ACROSS_FROM
         if self._by_threads and (is_wide or length <= tuning.LINE_BY_THREAD):
             threads = tuning.SCAN_ACROSS_THREADS
             call.launch(
-                self._by_threads, blocks_for(lines, threads), x, out, common, threads=threads
+                self._by_threads, plans.blocks_for(lines, threads), x, out, common, threads=threads
             )
             return
-        warps = min(blocks_for(length, tile.per_warp), tile.warps)
-        tiles = blocks_for(length, tile.per_block)
+        warps = min(plans.blocks_for(length, tile.per_warp), tile.warps)
+        tiles = plans.blocks_for(length, tile.per_block)
         board = board_for_chains(call, self._accumulator, tiles, lines)
-        arguments = x, out, common, tiles, distance_ahead(call, x), board
+        arguments = x, out, common, tiles, operands.distance_ahead(call, x), board
         call.launch(self._by_blocks, lines * tiles, arguments, threads=warps * WARP_SIZE)
 
 
@@ -105,7 +88,7 @@ def _design(
     scanning = Scanning(source, closure.map, result, is_exclusive, 1 if axis is None else BATCHED)
     tile = tuning.scan((*source.arrays, *dtypes.columns(result)), reduction.accumulator)
     by_threads = None if axis is None else scan_kernel(cc, False, scanning, tile)
-    fields = Inputs.of([source], closure), source.element, result, reduction.accumulator
+    fields = plans.Inputs.of([source], closure), source.element, result, reduction.accumulator
     start = () if init is None else reduction.start(init)
     return Scan(*fields, start, axis, tile, scan_kernel(cc, True, scanning, tile), by_threads)
 
@@ -120,8 +103,8 @@ def make_inclusive_scan(
     cc: Architectures = None,
 ) -> Scan:
     """Compile `inclusive_scan` for arrays of `dtype`."""
-    options = init, checked_axis(axis), dtypes.optional(result_dtype)
-    return compiled(_design, cc, False, source_of("x", dtype), op, *options)
+    options = init, operands.checked_axis(axis), dtypes.optional(result_dtype)
+    return plans.compiled(_design, cc, False, source_of("x", dtype), op, *options)
 
 
 def make_exclusive_scan(
@@ -134,8 +117,8 @@ def make_exclusive_scan(
     cc: Architectures = None,
 ) -> Scan:
     """Compile `exclusive_scan` for arrays of `dtype`."""
-    options = init, checked_axis(axis), dtypes.optional(result_dtype)
-    return compiled(_design, cc, True, source_of("x", dtype), op, *options)
+    options = init, operands.checked_axis(axis), dtypes.optional(result_dtype)
+    return plans.compiled(_design, cc, True, source_of("x", dtype), op, *options)
 
 
 def _scan(
@@ -151,11 +134,11 @@ def _scan(
     found = Survey(stream, x=x, out=out)
     source, axis = found.source("x"), found.axis("x", axis)
     wanted = Reduction.asked_for(op, source.element, dtype, found.out_dtype())
-    plan = remembered(_design, found.cc, is_exclusive, source, op, init, axis, wanted)
+    plan = plans.remembered(_design, found.cc, is_exclusive, source, op, init, axis, wanted)
     return plan(found.flattenable("x") if axis is None else x, out=out, stream=stream)
 
 
-@plain_function
+@plans.plain_function
 def inclusive_scan(
     x: Any,
     op: Operator = operator.add,
@@ -170,7 +153,7 @@ def inclusive_scan(
     return _scan(False, x, op, init, axis, dtype, out, stream)
 
 
-@plain_function
+@plans.plain_function
 def exclusive_scan(
     x: Any,
     op: Operator = operator.add,

@@ -9,24 +9,9 @@ from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._plan.sources import Source
+from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.look_back import BOARD, Board, link
-from numba_addrspace.algorithms._tile.readers import (
-    Element,
-    Function,
-    Items,
-    Reader,
-    Writer,
-    line_of,
-    lines_in,
-    load,
-    prefetch,
-    present_from,
-    reader_type,
-    split,
-    store,
-    warp_index,
-    writer_type,
-)
+from numba_addrspace.algorithms._tile.tile_io import Element, Function, Items, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -76,14 +61,16 @@ def scan_by_blocks(
     """A block takes a tile, which never leaves the registers. `look_back` cites the method."""
     totals = nas.shared.array(TILE.threads // WARP_SIZE, VALUE)
     items = nas.local.array((TILE.rows, TILE.width), VALUE)
-    tile, n = split(cuda.blockIdx.x, lines_in(x))  # lines that share sectors run together
-    (line, target), size, warp = line_of(x, out, n), x.shape[-1], warp_index()
+    tile, n = tile_io.split(
+        cuda.blockIdx.x, tile_io.lines_in(x)
+    )  # lines that share sectors run together
+    (line, target), size, warp = tile_io.line_of(x, out, n), x.shape[-1], tile_io.warp_index()
     start = (tile * (cuda.blockDim.x // WARP_SIZE) + warp) * WARP_SIZE * items.size
     first, step = start + cuda.laneid * TILE.width, WARP_SIZE * TILE.width
 
     # Load, and scan each warp's part.
-    load(items, line, first, size, step)
-    prefetch(items, line, start + ahead)
+    tile_io.load(items, line, first, size, step)
+    tile_io.prefetch(items, line, start + ahead)
     total = _scan_warp(items, op)
     if cuda.laneid == 0:
         totals[warp] = total
@@ -101,7 +88,7 @@ def scan_by_blocks(
             _prepend(op, prefix, items[row])
     if EXCLUSIVE:
         _shift_right(items, prefix)
-    store(target, items, first, size, step)
+    tile_io.store(target, items, first, size, step)
 
 
 def scan_by_threads(
@@ -116,17 +103,17 @@ def scan_by_threads(
     """A thread takes a line, for lines that are short or lie side by side."""
     items = nas.local.array((TILE.rows, TILE.width), VALUE)
     n, size = int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x, x.shape[-1]
-    if n >= lines_in(x):
+    if n >= tile_io.lines_in(x):
         return
-    (line, target), (total, has_total) = line_of(x, out, n), init
+    (line, target), (total, has_total) = tile_io.line_of(x, out, n), init
     for first in nas.unroll(range(0, size, items.size), 1):
-        load(items, line, first, size, TILE.width)
+        tile_io.load(items, line, first, size, TILE.width)
         for i in nas.unroll(range(items.size)):
             before, item = total, items[i // TILE.width, i % TILE.width]
-            if i < present_from(first, size):
+            if i < tile_io.present_from(first, size):
                 total, has_total = op(total, item) if has_total else item, True
             items[i // TILE.width, i % TILE.width] = before if EXCLUSIVE else total
-        store(target, items, first, size, TILE.width)
+        tile_io.store(target, items, first, size, TILE.width)
 
 
 class Scanning(NamedTuple):
@@ -144,7 +131,7 @@ def scan_kernel(by_blocks: bool, scanning: Scanning, tile: Tile) -> KernelSource
     """Return either of them."""
     source, op, result, is_exclusive, rank = scanning
     value = dtypes.scalar(op.result)
-    arrays = reader_type(source, rank, op.result), writer_type(result, rank)
+    arrays = tile_io.reader_type(source, rank, op.result), tile_io.writer_type(result, rank)
     common = *arrays, op.parameter(), dtypes.tuple_of(value, boolean)
     kernel, own = (scan_by_blocks, [int64, int64, BOARD]) if by_blocks else (scan_by_threads, [])
     return KernelSource(

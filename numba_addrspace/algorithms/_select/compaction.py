@@ -15,23 +15,10 @@ from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._plan.sources import Source
+from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.look_back import BOARD, Board, link
 from numba_addrspace.algorithms._tile.operands import flat_outputs
-from numba_addrspace.algorithms._tile.readers import (
-    Array,
-    Function,
-    Items,
-    Reader,
-    Writer,
-    load,
-    prefetch,
-    present_from,
-    read,
-    reader_type,
-    warp_index,
-    write,
-    writer_type,
-)
+from numba_addrspace.algorithms._tile.tile_io import Array, Function, Items, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.parameters import leaves
@@ -54,7 +41,7 @@ def _rank_in_row(keeps: bool) -> tuple[int, int]:
 @device
 def pack_passing(packed: Array, items: Items, tests: Any, x: Reader, start: int) -> tuple[int, ...]:
     """Pack the items that pass a test, and return their number. Masks follow each element."""
-    kept, present = 0, present_from(start + cuda.laneid, x.shape[0])
+    kept, present = 0, tile_io.present_from(start + cuda.laneid, x.shape[0])
     for row in nas.unroll(range(len(items))):
         keeps = row * WARP_SIZE < present and tests[0](items[row, 0])
         rank, count = _rank_in_row(keeps)
@@ -70,7 +57,7 @@ def pack_three_ways(
 ) -> tuple[int, ...]:
     """Pack three parts in a row, and return their lengths."""
     in_first = in_second = uint32(0)  # a bit for each row
-    in_warp = min(max(present_from(start, x.shape[0]), 0), WARP_SIZE * len(items))
+    in_warp = min(max(tile_io.present_from(start, x.shape[0]), 0), WARP_SIZE * len(items))
     for row in nas.unroll(range(len(items))):
         is_present = row * WARP_SIZE < in_warp - cuda.laneid
         is_first = is_present and tests[0](items[row, 0])
@@ -95,8 +82,8 @@ def pack_three_ways(
 @device
 def pack_heads(packed: Array, items: Items, tests: Any, x: Reader, start: int) -> tuple[int, ...]:
     """Pack each item whose key differs from the one before, which lane 0 finds in the row above."""
-    lane, kept, present = cuda.laneid, 0, present_from(start + cuda.laneid, x.shape[0])
-    above = read(x, max(min(start, x.shape[0]) - 1, 0))[0]
+    lane, kept, present = cuda.laneid, 0, tile_io.present_from(start + cuda.laneid, x.shape[0])
+    above = tile_io.read(x, max(min(start, x.shape[0]) - 1, 0))[0]
     for row in nas.unroll(range(len(items))):
         key = items[row, 0][0]
         before, above = nas.warp.shuffle(above if lane == WARP_SIZE - 1 else key, lane - 1), key
@@ -112,7 +99,7 @@ def pack_heads(packed: Array, items: Items, tests: Any, x: Reader, start: int) -
 @device
 def _place(kept: tuple[int, ...], starts: Array, board: Board, counts: Array) -> None:
     """Find where each warp's part of each output `starts`. The last block writes their lengths."""
-    warp, tile, tiles = warp_index(), cuda.blockIdx.x, cuda.gridDim.x
+    warp, tile, tiles = tile_io.warp_index(), cuda.blockIdx.x, cuda.gridDim.x
     if cuda.laneid == 0:
         for part in nas.unroll(range(len(kept))):
             starts[part, warp] = kept[part]
@@ -130,7 +117,7 @@ def write_out(out: Writer, start: int, packed: Array, first: int, count: int) ->
     skipped = int32(start) & WARP_SIZE - 1
     for i in nas.unroll(range(cuda.laneid - skipped, count, WARP_SIZE), 4):
         if i >= 0:
-            write(out, start + i, packed[first + i])
+            tile_io.write(out, start + i, packed[first + i])
 
 
 def compact(
@@ -151,7 +138,7 @@ def compact(
         nas.shared.array((len(out), warps), int64),
         nas.local.array((TILE.rows, 1), ITEM),
     )
-    warp = warp_index()
+    warp = tile_io.warp_index()
     packed = nas.shared.array((warps, per_warp), KEPT)[warp]
     start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
     if not x.shape[0]:
@@ -159,8 +146,8 @@ def compact(
             counts[cuda.threadIdx.x] = 0
         return
 
-    load(items, x, start + cuda.laneid, x.shape[0], WARP_SIZE)
-    prefetch(items, x, start + ahead)
+    tile_io.load(items, x, start + cuda.laneid, x.shape[0], WARP_SIZE)
+    tile_io.prefetch(items, x, start + ahead)
     kept = PACK(packed, items, tests, x, start)
     _place(kept, starts, board, counts)
     first = 0
@@ -173,7 +160,7 @@ def compaction_source(
     source: Source, kept: Dtype, parts: int, tests: Sequence[types.Type], pack: Any, tile: Tile
 ) -> KernelSource:
     """In a recipe, return that kernel."""
-    arrays = reader_type(source), types.UniTuple(writer_type(kept), parts), COUNTS
+    arrays = tile_io.reader_type(source), types.UniTuple(tile_io.writer_type(kept), parts), COUNTS
     constants = pack, dtypes.scalar(source.element), dtypes.scalar(kept), tile
     parameters = *arrays, dtypes.tuple_of(*tests), int64, BOARD, *constants
     return KernelSource(compact, parameters, tile.threads, tile.resident)

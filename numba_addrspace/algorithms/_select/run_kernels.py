@@ -13,22 +13,9 @@ from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._plan.sources import Source
 from numba_addrspace.algorithms._select.compaction import COUNTS, write_out
+from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.look_back import BOARD, Board, link
-from numba_addrspace.algorithms._tile.readers import (
-    Array,
-    Element,
-    Function,
-    Items,
-    Reader,
-    Writer,
-    load,
-    prefetch,
-    present_from,
-    read,
-    reader_type,
-    warp_index,
-    writer_type,
-)
+from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function, Items, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -48,12 +35,12 @@ def _find_heads(items: Items, x: Reader, differ: Function, first: int) -> int:
     (rows, width), size = items.shape, x.shape[0]
     before = nas.warp.shuffle(items[rows - 1, width - 1][0], cuda.laneid - 1)
     if cuda.laneid == 0:
-        before = read(x, max(min(first, size) - 1, 0))[0]
+        before = tile_io.read(x, max(min(first, size) - 1, 0))[0]
     heads = uint32(first == 0)
     for i in nas.unroll(range(items.size)):
         key = items[i // width, i % width][0]
         heads, before = heads | uint32(differ(before, key)) << i, key
-    present = present_from(first, size)
+    present = tile_io.present_from(first, size)
     if present < items.size:
         end = uint32(1) << present if present >= 0 else uint32(0)
         heads = uint32(heads & end - uint32(1) | end) if end else end
@@ -103,7 +90,7 @@ def reduce_runs(
         nas.local.array((TILE.rows, TILE.width), TYPES[0]),
         nas.shared.array(warps, TYPES[1]),
     )
-    warp, lane, size = warp_index(), cuda.laneid, x.shape[0]
+    warp, lane, size = tile_io.warp_index(), cuda.laneid, x.shape[0]
     keys = nas.shared.array((warps, per_warp), TYPES[2])[warp]
     totals = nas.shared.array((warps, per_warp), TYPES[3])[warp]
     start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
@@ -114,8 +101,8 @@ def reduce_runs(
         return
 
     # Load, and scan each warp's part.
-    load(items, x, first, size, TILE.width)
-    prefetch(items, x, start + ahead)
+    tile_io.load(items, x, first, size, TILE.width)
+    tile_io.prefetch(items, x, start + ahead)
     heads = _find_heads(items, x, differ, first)
     up_to, whole = nas.warp.inclusive_scan(_reduce_last_run(items, op, heads), carry_on, total=True)
     if lane == 0:
@@ -148,7 +135,12 @@ def reduce_runs(
 def runs_kernel(source: Source, op: Map, differ: Map, result: Dtype, tile: Tile) -> KernelSource:
     """Return that kernel, for a source of keys and values."""
     key, value = source.parts[0].element, op.result
-    arrays = reader_type(source, dtype=(key, value)), writer_type(key), writer_type(result), COUNTS
+    arrays = (
+        tile_io.reader_type(source, dtype=(key, value)),
+        tile_io.writer_type(key),
+        tile_io.writer_type(result),
+        COUNTS,
+    )
     held = tuple(map(dtypes.scalar, [(key, value), (dtypes.INT64, value), key, value]))
     parameters = *arrays, op.parameter(), differ.parameter(), int64, BOARD, held, tile
     return KernelSource(reduce_runs, parameters, tile.threads, tile.resident)

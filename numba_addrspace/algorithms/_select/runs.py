@@ -7,20 +7,10 @@ import numpy as np
 
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
-from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Inputs,
-    TilePlan,
-    blocks_for,
-    compiled,
-    plain_function,
-    remembered,
-    unpacked,
-)
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction
 from numba_addrspace.algorithms._plan.sources import INDICES, MAPPED, Source, source_of, zipped
 from numba_addrspace.algorithms._plan.ufuncs import Operator
@@ -31,14 +21,8 @@ from numba_addrspace.algorithms._select.compaction import (
     trimmed,
 )
 from numba_addrspace.algorithms._select.run_kernels import runs_kernel
+from numba_addrspace.algorithms._tile import operands
 from numba_addrspace.algorithms._tile.look_back import board_for_chains
-from numba_addrspace.algorithms._tile.operands import (
-    check_counts,
-    distance_ahead,
-    take_captured,
-    take_inputs,
-    zipped_line,
-)
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -58,7 +42,7 @@ def _unique_kernel(source: Source, differ: Map, tile: Tile) -> KernelSource:
 
 
 @storable()
-class RunsPlan(TilePlan):
+class RunsPlan(plans.TilePlan):
     """One that returns the first key of each run and a result for it, both whole, and a count."""
 
     key_dtype: Dtype
@@ -72,18 +56,25 @@ class RunsPlan(TilePlan):
         return self.key_dtype, self.result_dtype, dtypes.INT64
 
     def _queue(self, call: Call, *arguments: Any) -> None:
-        x = zipped_line(self._names, take_inputs(call, self, *arguments))
-        (size,), captured, is_counting = x.shape, take_captured(call, self), len(arguments) == 2
+        x = operands.zipped_line(self._names, operands.take_inputs(call, self, *arguments))
+        (size,), captured, is_counting = (
+            x.shape,
+            operands.take_captured(call, self),
+            len(arguments) == 2,
+        )
         if is_counting:
-            check_counts("out[1]", dtypes.columns(self.result_dtype)[0], size)
+            operands.check_counts("out[1]", dtypes.columns(self.result_dtype)[0], size)
         most = size if is_counting else None
         out = take_outputs(call, arguments[-1], self._results[:2], size, 1, most)
         if self._accumulator is None:
-            tiles, carry = blocks_for(size, self._per_block) or 1, dtypes.INT64
+            tiles, carry = plans.blocks_for(size, self._per_block) or 1, dtypes.INT64
         else:  # the end of the input is a head too
-            tiles, carry = blocks_for(size + 1, self._per_block), (dtypes.INT64, self._accumulator)
+            tiles, carry = (
+                plans.blocks_for(size + 1, self._per_block),
+                (dtypes.INT64, self._accumulator),
+            )
         board = board_for_chains(call, carry, tiles)
-        call.launch(self._kernel, tiles, x, out, captured, distance_ahead(call, x), board)
+        call.launch(self._kernel, tiles, x, out, captured, operands.distance_ahead(call, x), board)
 
 
 @storable("runs_by_key", 3)
@@ -110,7 +101,7 @@ def _design_unique(cc: ComputeCapability, keys: Source, values: Source) -> RunsB
     source = zipped(keys, values)
     tile = tuning.compaction(source.element)
     kernel = _unique_kernel(cc, source, _differing(keys.element), tile)
-    return RunsByKey(Inputs.of([keys, values]), *source.element, None, tile.per_block, kernel)
+    return RunsByKey(plans.Inputs.of([keys, values]), *source.element, None, tile.per_block, kernel)
 
 
 def _reducing(cc: ComputeCapability, keys: Source, values: Source, reduction: Reduction) -> Any:
@@ -125,7 +116,7 @@ def _design_totals(
 ) -> RunsByKey:
     reduction = Reduction.of(op, values.element, wanted)
     return RunsByKey(
-        Inputs.of([keys, values], reduction.op), *_reducing(cc, keys, values, reduction)
+        plans.Inputs.of([keys, values], reduction.op), *_reducing(cc, keys, values, reduction)
     )
 
 
@@ -137,14 +128,14 @@ def _design_lengths(cc: ComputeCapability, x: Source, dtype: Any) -> RunLengths:
     dtype = dtypes.integer(dtype, "the dtype of the counts")
     ones = Source(MAPPED, dtype, (INDICES,), map=Map(_one, (dtypes.scalar(dtypes.INT64),), dtype))
     return RunLengths(
-        Inputs.of([x]), *_reducing(cc, x, ones, Reduction.of(operator.add, dtype, dtype))
+        plans.Inputs.of([x]), *_reducing(cc, x, ones, Reduction.of(operator.add, dtype, dtype))
     )
 
 
 def make_unique_by_key(key_dtype: Any, value_dtype: Any, *, cc: Architectures = None) -> RunsByKey:
     """Compile `unique_by_key` for arrays of these dtypes."""
     sources = source_of("keys", key_dtype), source_of("values", value_dtype)
-    return compiled(_design_unique, cc, *sources)
+    return plans.compiled(_design_unique, cc, *sources)
 
 
 def make_reduce_by_key(
@@ -157,34 +148,34 @@ def make_reduce_by_key(
 ) -> RunsByKey:
     """Compile `reduce_by_key` for arrays of these dtypes."""
     sources = source_of("keys", key_dtype), source_of("values", value_dtype)
-    return compiled(_design_totals, cc, *sources, op, dtypes.optional(result_dtype))
+    return plans.compiled(_design_totals, cc, *sources, op, dtypes.optional(result_dtype))
 
 
 def make_run_length_encode(
     dtype: Any, *, result_dtype: Any = np.int64, cc: Architectures = None
 ) -> RunLengths:
     """Compile `run_length_encode` for arrays of `dtype`."""
-    return compiled(_design_lengths, cc, source_of("x", dtype), result_dtype)
+    return plans.compiled(_design_lengths, cc, source_of("x", dtype), result_dtype)
 
 
-@plain_function
+@plans.plain_function
 def _by_key(keys: Any, values: Any, reducing: Any, out: tuple[Any, ...], stream: Any) -> Any:
     """`reducing` is an operator and a dtype, or None to keep the first value."""
     found = Survey(stream, keys=keys, values=values, out=out)
     sources = found.source("keys"), found.source("values")
     if reducing is None:
-        plan = remembered(_design_unique, found.cc, *sources)
+        plan = plans.remembered(_design_unique, found.cc, *sources)
     else:
         op, dtype = reducing
         wanted = Reduction.asked_for(op, sources[1].element, dtype, found.out_dtype(None, 1))
-        plan = remembered(_design_totals, found.cc, *sources, op, wanted)
+        plan = plans.remembered(_design_totals, found.cc, *sources, op, wanted)
     return plan(*map(found.flattenable, ("keys", "values")), out=(*out, READ_BACK), stream=stream)
 
 
-@plain_function
+@plans.plain_function
 def _lengths(x: Any, out: tuple[Any, ...], stream: Any) -> Any:
     found = Survey(stream, x=x, out=out)
-    plan = remembered(
+    plan = plans.remembered(
         _design_lengths, found.cc, found.source("x"), found.out_dtype(dtypes.INT64, 1)
     )
     return plan(found.flattenable("x"), out=(*out, READ_BACK), stream=stream)
@@ -199,7 +190,7 @@ def unique_by_key(
     keys: Any, values: Any, *, out: Any = None, stream: Any = None
 ) -> tuple[Any, Any]:
     """Return the first key and value of each run of equal keys. It waits to learn how many."""
-    return _trimmed(*_by_key(keys, values, None, unpacked(out, 2), stream))
+    return _trimmed(*_by_key(keys, values, None, plans.unpacked(out, 2), stream))
 
 
 @opaque
@@ -213,10 +204,10 @@ def reduce_by_key(
     stream: Any = None,
 ) -> tuple[Any, Any]:
     """Return the first key of each run of equal keys, and `reduce` of its values. It waits too."""
-    return _trimmed(*_by_key(keys, values, (op, dtype), unpacked(out, 2), stream))
+    return _trimmed(*_by_key(keys, values, (op, dtype), plans.unpacked(out, 2), stream))
 
 
 @opaque
 def run_length_encode(x: Any, *, out: Any = None, stream: Any = None) -> tuple[Any, Any]:
     """Return the first element of each run of equal ones, and its length. It waits too."""
-    return _trimmed(*_lengths(x, unpacked(out, 2), stream))
+    return _trimmed(*_lengths(x, plans.unpacked(out, 2), stream))

@@ -7,20 +7,10 @@ import numpy as np
 
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
-from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map, device, partial_type, predicate
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    ComputeCapability,
-    Inputs,
-    TilePlan,
-    blocks_for,
-    compiled,
-    plain_function,
-    remembered,
-    unpacked,
-)
+from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.sources import Source, source_of, zipped
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._select.compaction import (
@@ -30,13 +20,8 @@ from numba_addrspace.algorithms._select.compaction import (
     take_outputs,
     trimmed,
 )
+from numba_addrspace.algorithms._tile import operands
 from numba_addrspace.algorithms._tile.look_back import board_for_chains
-from numba_addrspace.algorithms._tile.operands import (
-    distance_ahead,
-    take_captured,
-    take_inputs,
-    zipped_line,
-)
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.arrays import is_array
@@ -65,7 +50,7 @@ def _kernel(source: Source, tests: tuple[Map | int, ...], tile: Tile) -> KernelS
 
 
 @storable("partition", 3)
-class Partition(TilePlan):
+class Partition(plans.TilePlan):
     """`plan(x, mask=None, second_mask=None, *, out=None, stream=None)`
 
     It returns each output whole, and then the counts.
@@ -101,12 +86,12 @@ class Partition(TilePlan):
         return self._run(stream, (*given, out))
 
     def _queue(self, call: Call, *arguments: Any) -> None:
-        x = zipped_line(self._names, take_inputs(call, self, *arguments))
-        (size,), captured = x.shape, take_captured(call, self)
+        x = operands.zipped_line(self._names, operands.take_inputs(call, self, *arguments))
+        (size,), captured = x.shape, operands.take_captured(call, self)
         out = take_outputs(call, arguments[-1], self._results[:-1], size, self._parts)
-        tiles = blocks_for(size, self._per_block) or 1  # the counts have to be written
+        tiles = plans.blocks_for(size, self._per_block) or 1  # the counts have to be written
         board = board_for_chains(call, dtypes.INT64, tiles, self._parts)
-        call.launch(self._kernel, tiles, x, out, captured, distance_ahead(call, x), board)
+        call.launch(self._kernel, tiles, x, out, captured, operands.distance_ahead(call, x), board)
 
 
 def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Partition:
@@ -122,7 +107,7 @@ def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Part
             sources.append(each)
     tile = tuning.compaction(x.element)
     kernel, parts = _kernel(cc, zipped(*sources), tuple(tests), tile), 3 if tests[1:] else 1
-    return Partition(Inputs.of(sources, *closures), x.element, parts, tile.per_block, kernel)
+    return Partition(plans.Inputs.of(sources, *closures), x.element, parts, tile.per_block, kernel)
 
 
 def _test_for_plan(test: Any) -> Operator | Source:
@@ -138,22 +123,22 @@ def _is_mask(test: Any) -> bool:
 
 def make_select(dtype: Any, predicate: Any = None, *, cc: Architectures = None) -> Partition:
     """Compile `select` for arrays of `dtype`. With no predicate, the plan takes a mask."""
-    return compiled(_design, cc, source_of("x", dtype), _test_for_plan(predicate))
+    return plans.compiled(_design, cc, source_of("x", dtype), _test_for_plan(predicate))
 
 
 def make_three_way_partition(
     dtype: Any, first: Any = None, second: Any = None, *, cc: Architectures = None
 ) -> Partition:
     """Compile `three_way_partition` for arrays of `dtype`. The plan takes a mask for each None."""
-    return compiled(_design, cc, source_of("x", dtype), *map(_test_for_plan, (first, second)))
+    return plans.compiled(_design, cc, source_of("x", dtype), *map(_test_for_plan, (first, second)))
 
 
-@plain_function
+@plans.plain_function
 def _partition(x: Any, tests: tuple[Any, ...], out: tuple[Any, ...], stream: Any) -> Any:
     masks = dict(zip(_MASKS, filter(_is_mask, tests), strict=False))
     found, names = Survey(stream, x=x, **masks), iter(masks)
     described = [found.source(next(names)) if _is_mask(test) else test for test in tests]
-    plan = remembered(_design, found.cc, found.source("x"), *described)
+    plan = plans.remembered(_design, found.cc, found.source("x"), *described)
     return plan(*map(found.flattenable, ("x", *masks)), out=(*out, READ_BACK), stream=stream)
 
 
@@ -175,5 +160,5 @@ def three_way_partition(
 
     Each part keeps its order. It waits to learn their lengths.
     """
-    *parts, counts = _partition(x, (first, second), unpacked(out, 3), stream)
+    *parts, counts = _partition(x, (first, second), plans.unpacked(out, 3), stream)
     return tuple(map(trimmed, parts, counts.tolist()))

@@ -23,7 +23,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._tile.readers import Array, Element, Function
+from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 

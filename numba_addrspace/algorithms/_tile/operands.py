@@ -13,7 +13,7 @@ from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.plans import TilePlan
 from numba_addrspace.algorithms._plan.sources import ARRAY, CELL, COUNTER, TABLE, Source, leaves_of
-from numba_addrspace.algorithms._tile.readers import BATCHED, Reader
+from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
 from numba_addrspace.runtime.abi.parameters import leaves
 from numba_addrspace.runtime.abi.views import Shape, View, merge_axes, sort_axes
 from numba_addrspace.runtime.cache.lifting import Captured

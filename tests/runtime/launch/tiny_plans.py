@@ -4,7 +4,7 @@ import functools
 
 from numba import cuda, types
 
-from numba_addrspace.algorithms._plan.binders import trace_plan
+from numba_addrspace.runtime.plan_binders import trace_plan
 from numba_addrspace.compiler import target
 from numba_addrspace.runtime.cache.recipes import Source, recipe
 from numba_addrspace.runtime.launch.calls import Call

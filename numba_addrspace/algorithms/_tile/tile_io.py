@@ -38,7 +38,7 @@ _FAR = 1 << 30  # more than any tile spans
 
 
 class Reader(NamedTuple):
-    """A source in a kernel. On the host, `element` is the scalars and tables that it is bound to."""
+    """A source in a kernel. On the host, `element` is the scalars and tables that it binds."""
 
     arrays: Any  # of one shape
     element: Any  # makes an element of a value from each array, and of its index in its line
@@ -71,7 +71,7 @@ def reader_type(
 def writer_type(
     dtype: Dtype, rank: int = 1, layout: str = "A", column: int | None = None
 ) -> types.Type:
-    """In a recipe, return the type of an output: for whole elements, or for one `column` of them."""
+    """In a recipe, return the type of an output: of whole elements, or of one `column`."""
     paths = _paths(dtype, () if column is None else (column,))
     arrays = dtypes.tuple_of(*(dtypes.array(each, rank, layout) for each in dtypes.columns(dtype)))
     columns = dtypes.tuple_of(*(partial_type(_column(path)) for path in paths))
