@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Closure, Map, name_of
@@ -130,15 +129,10 @@ def _result_of(ufunc: np.ufunc, op: Operator, dtype: np.dtype) -> np.dtype:
 
 
 def _columnwise(functions: Sequence[Operator]) -> Operator:
-    def in_python(function: Operator) -> Operator:  # a tuple in a kernel cannot hold a built-in
-        return lambda left, right: function(left, right)
-
-    held = tuple(map(in_python, functions))
-
-    def call(function: Any, left: Any, right: Any) -> Any:
-        return function(left, right)
-
-    return lambda left, right: nas.map(call, held, left, right)
+    if not functions:
+        return lambda left, right: ()
+    first, rest = functions[0], _columnwise(functions[1:])
+    return lambda left, right: (first(left[0], right[0]),) + rest(left[1:], right[1:])  # noqa: RUF005
 
 
 @storable()

@@ -99,9 +99,9 @@ def reduce_by_warps(
         share = (int32(chunks) - 1) // TILE.threads + 1
         left = int32(chunks) - cuda.threadIdx.x * share
         total = _collect(board, op, team + 1 - left, min(left, share), 1, total)
+        cuda.syncthreads()
         lanes = int32(cuda.popc(cuda.ballot_sync(FULL_MASK, left > 0)))
         total = nas.warp.reduce(total, op, count=max(lanes, 1))
-        cuda.syncthreads()
         total = _join_warps(totals, op, total, shift, lane * WARP_SIZE * share < chunks)
 
     if rank == 0 and lane == 0 and n < tile_io.lines_in(x):

@@ -105,18 +105,26 @@ def _evaluator(source: Source, arrays: Iterator[int], extras: Iterator[int]) -> 
         return device(lambda at: counted(at[2]))
     if not source.parts:
         return _leaf(source.kind, next(arrays if source.kind == ARRAY else extras))
-    parts = tuple(_evaluator(part, arrays, extras) for part in source.parts)
-    call = device(lambda at, part: part(at))  # Numba would take one for all nodes for a recursion
+    gather = _gathering([_evaluator(part, arrays, extras) for part in source.parts])
     if source.kind == COLUMNS:
-        return device(lambda at: nas.map(nas.partial(call, at), parts))
+        return gather
     apply, count = source.map.device_function(), len(source.map.operands)
 
     @device
     def evaluate(at: Any) -> Element:
-        values = nas.map(nas.partial(call, at), parts)
+        values = gather(at)
         return apply(values[count:], values[:count])
 
     return evaluate
+
+
+def _gathering(parts: list[Any]) -> Any:
+    """Numba would try to turn a tuple of device functions into one of pointers to them."""
+    first = parts[0]
+    if not parts[1:]:
+        return device(lambda at: (first(at),))
+    rest = _gathering(parts[1:])
+    return device(lambda at: (first(at),) + rest(at))  # noqa: RUF005
 
 
 @functools.cache
@@ -176,11 +184,16 @@ def write(out: Writer, index: Any, element: Element) -> None:
 
 
 @device
+def _constant(VALUE: constexpr) -> int:
+    """An array's `itemsize` is one of the kernel's parameters, unless a constant is asked for."""
+    return VALUE
+
+
+@device
 def _takes_vectors(where: Any, array: Array) -> bool:
-    items, first = where
-    offset = int64(array.ctypes.data) + first * array.itemsize
-    is_aligned = offset & items.shape[-1] * array.itemsize - 1 == 0
-    return (array.strides[0] == array.itemsize) & is_aligned
+    (items, first), itemsize = where, _constant(array.itemsize)
+    is_aligned = int64(array.ctypes.data) + first * itemsize & items.shape[-1] * itemsize - 1 == 0
+    return (array.strides[0] == itemsize) & is_aligned
 
 
 @device
@@ -224,11 +237,12 @@ def load_whole(items: Items, x: Reader, first: int, step: int) -> None:
 
 @device
 def load_ragged(items: Items, x: Reader, first: int, stop: int, step: int) -> None:
-    """Read a thread's runs by elements. Past `stop` goes the last, which any operator accepts."""
-    rows, width = items.shape
-    last = present_from(first, stop) - 1
-    for i in nas.unroll(range(rows * width)):
-        items[i // width, i % width] = read(x, first + min(i // width * step + i % width, last))
+    """Read a thread's runs by elements. Past `stop` goes a real one, which any operator accepts."""
+    (rows, width), present = items.shape, present_from(first, stop)
+    items[0, 0] = read(x, min(first, stop - 1))
+    for i in nas.unroll(range(1, rows * width)):
+        offset = i // width * step + i % width
+        items[i // width, i % width] = read(x, first + offset) if offset < present else items[0, 0]
 
 
 @device
@@ -276,7 +290,7 @@ def store(out: Writer, items: Items, first: int, stop: int, step: int) -> None:
 
 @device
 def _prefetch_part(where: Any, array: Array) -> None:
-    (items, first), step = where, CACHE_LINE_BYTES // array.itemsize
+    (items, first), step = where, CACHE_LINE_BYTES // _constant(array.itemsize)
     for row in nas.unroll(range(0, WARP_SIZE * items.size, WARP_SIZE * step)):
         if row + cuda.laneid * step < WARP_SIZE * items.size:
             nas.prefetch(array, first + row + cuda.laneid * step)
