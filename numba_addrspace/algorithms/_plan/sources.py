@@ -181,7 +181,7 @@ def _described(name: str, given: Any, views: Mapping[str, View], has_extent: boo
     if type(given) is Mapped:
         closure, parts = applied(given.op, inputs, parts)
         parts += map(captured_source, closure.captured, closure.map.passed)
-        label = _digest(given.op if ufunc_of(given.op) else closure.map.function)
+        label = _digest(ufunc_of(given.op) or closure.map.function)
         return Source(MAPPED, closure.map.result, tuple(parts), label, map=closure.map)
     if not 0 < len(parts) <= MOST_COLUMNS:
         raise TypeError(f"`{name}` must have from 1 to {MOST_COLUMNS} columns, not {len(parts)}")
@@ -225,7 +225,7 @@ def captured_source(captured: Captured, passed: types.Type) -> Source:
 
 
 def _digest(function: Any) -> str:
-    return hashlib.sha256(freeze(ufunc_of(function) or function).key.encode()).hexdigest()[:32]
+    return hashlib.sha256(freeze(function).key.encode()).hexdigest()[:32]
 
 
 def leaves_of(
@@ -260,7 +260,7 @@ def _paired(source: Source, name: str, held: list[Captured]) -> Iterator[tuple[S
 
 def _captured_by(source: Source, name: str, op: Operator) -> Sequence[Captured]:
     for template, captured in liftings(op):
-        if _digest(template) == source.label:
+        if _digest(ufunc_of(op) or template) == source.label:
             return captured
     problem = f"`{name}` maps {name_of(op)}, and the plan was made for another function"
     raise TypeError(f"{problem}, or for other kinds of captured values")

@@ -8,9 +8,9 @@ import pytest
 from numba import cuda, from_dtype, types
 
 from numba_addrspace._numba import bfloat16
-from numba_addrspace.runtime.plan_binders import trace_plan
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.launch.launcher import Launcher
+from numba_addrspace.runtime.plan_binders import trace_plan
 from tests.runtime.launch.tiny_plans import WARM, bound, storing
 from tests.support import launches
 

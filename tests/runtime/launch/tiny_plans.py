@@ -4,11 +4,11 @@ import functools
 
 from numba import cuda, types
 
-from numba_addrspace.runtime.plan_binders import trace_plan
 from numba_addrspace.compiler import target
-from numba_addrspace.runtime.cache.recipes import Source, recipe
+from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.launch.launcher import Launcher
+from numba_addrspace.runtime.plan_binders import trace_plan
 
 WARM = 2  # the calls before there is a binder
 THREADS = 32
@@ -32,7 +32,7 @@ def built(write):
 
     @functools.wraps(write)
     def source(*arguments):
-        return Source(*write(*arguments), THREADS)
+        return KernelSource(*write(*arguments), THREADS)
 
     return lambda *arguments: recipe(source)(target.usable(), *arguments)
 
