@@ -53,6 +53,7 @@ def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
 
 
 LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
+LOADS_IN_FLIGHT = 16  # of a thread that reads such a line by elements
 REDUCE_BLOCKS = 2112  # that long lines are cut into, in all
 REDUCE_ALONE = 2  # tiles up to which one block is quicker than several
 REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
@@ -87,9 +88,10 @@ def scan(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
     return Tile(512, _rows(width, accumulator, 32, max(16, 2 * width)), width)
 
 
-def compaction(dtype: Dtype) -> Tile:
-    """The tile is packed in shared memory, where it takes up to 32 KiB."""
-    return Tile(256 if itemsize(dtype) <= 128 else 96, max(min(24, 128 // itemsize(dtype)), 1))
+def compaction(dtype: Dtype, parts: int = 1) -> Tile:
+    """The tile is packed in shared memory, where it takes up to 32 KiB. Three parts need two."""
+    each = itemsize(dtype) * min(parts, 2)
+    return Tile(256 if each <= 128 else 96, max(min(24, 128 // each), 1))
 
 
 def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
@@ -108,10 +110,16 @@ def histogram(dtype: np.dtype) -> Tile:
     return Tile(512, min(4, 16 // width), width, resident=2)
 
 
+FEW_RUNS, FEW_RUNS_THREADS = 1 << 22, 256  # up to so many, small blocks finish more evenly
+
+
 def transform(*dtypes: np.dtype) -> Tile:
     return Tile(1024, 1, _width(*dtypes))
 
 
+LEAST_BY_KERNEL = (
+    1 << 17
+)  # bytes, from which a kernel copies in the L2 cache faster than the driver
 STRIDED = Tile(256, 8)
 
 TRANSPOSE_THREADS = 512

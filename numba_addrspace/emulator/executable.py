@@ -25,6 +25,7 @@ _MOVERS = (
     "/numba/cuda/kernels/transpose.py",
     "/numba/cuda/cudadrv/devicearray.py",
     "/algorithms/_elementwise/copy.py",
+    "/algorithms/_elementwise/packed.py",
     "/algorithms/_elementwise/strided.py",
 )
 

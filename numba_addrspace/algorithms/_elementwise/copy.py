@@ -7,6 +7,7 @@ from numba import cuda, int32, int64
 
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._elementwise.packed import Packed
 from numba_addrspace.algorithms._elementwise.strided import (
     RANK,
     Strided,
@@ -65,6 +66,7 @@ class StridedCopy(plans.Plan):
     _strided: Strided
     _side: int
     _transposing: Kernel
+    _vectors: Packed | None = None
 
     _names, _output = ("dst", "src"), "dst"
 
@@ -86,7 +88,11 @@ def queue_copy(ready: StridedCopy, call: Call, dst: View, src: View) -> None:
     if not dst.strides == src.strides == packed:
         dst, src = merge_axes(sort_axes([dst, src]))
     if dst.strides == src.strides == packed:
-        call.copy(dst, src)
+        is_middling = tuning.LEAST_BY_KERNEL <= dst.nbytes <= call.device.l2_bytes
+        if ready._vectors and is_middling and ready._vectors.takes([dst, src]):
+            ready._vectors.queue(call, [dst, src])
+        else:
+            call.copy(dst, src)
         return
 
     axes = range(len(dst.shape))
@@ -107,10 +113,9 @@ def queue_copy(ready: StridedCopy, call: Call, dst: View, src: View) -> None:
 def design_copy(cc: ComputeCapability, dtype: np.dtype) -> StridedCopy:
     """Return the plan."""
     bits, side = dtypes.bits_of(dtype), tuning.transpose_side(dtype)
-    strided = Strided.build(cc, zipped(array_of(bits)), moving(bits))
-    return StridedCopy(
-        dtype, strided, side, _transposition(cc, bits, tuning.TRANSPOSE_THREADS, side)
-    )
+    moves = cc, zipped(array_of(bits)), moving(bits)
+    transposing = _transposition(cc, bits, tuning.TRANSPOSE_THREADS, side)
+    return StridedCopy(dtype, Strided.build(*moves), side, transposing, Packed.build(*moves))
 
 
 def make_copy(dtype: Any, *, cc: Architectures = None) -> StridedCopy:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._elementwise.packed import Packed
 from numba_addrspace.algorithms._elementwise.strided import Strided, moving
 from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
@@ -34,6 +36,7 @@ class Fill(plans.Plan):
 
     dtype: np.dtype
     _strided: Strided
+    _vectors: Packed | None = None
 
     _names, _output = ("dst",), "dst"
 
@@ -60,17 +63,19 @@ def queue_fill(ready: Fill, call: Call, dst: View, pattern: bytes) -> None:
     packed, unit = (len(pattern),), pattern[:_WIDEST_MEMSET]
     if dst.strides != packed:
         (dst,) = merge_axes(sort_axes([dst]))
-    if dst.strides == packed and pattern == unit * (len(pattern) // len(unit)):
+    is_memset = dst.strides == packed and pattern == unit * (len(pattern) // len(unit))
+    vectors = ready._vectors if ready._vectors and ready._vectors.takes([dst]) else None
+    if is_memset and not (vectors and dst.nbytes >= tuning.LEAST_BY_KERNEL):
         call.set(dst, unit)
     else:
         (bits,) = np.frombuffer(pattern, dtypes.bits_of(dst.dtype))
-        ready._strided.queue(call, [dst], call.passes(bits, bits.dtype, None))
+        (vectors or ready._strided).queue(call, [dst], call.passes(bits, bits.dtype, None))
 
 
 def design_fill(cc: ComputeCapability, dtype: np.dtype) -> Fill:
     """Return the plan."""
-    bits = dtypes.bits_of(dtype)
-    return Fill(dtype, Strided.build(cc, zipped(Source(SCALAR, bits)), moving(bits)))
+    moves = cc, zipped(Source(SCALAR, bits := dtypes.bits_of(dtype))), moving(bits)
+    return Fill(dtype, Strided.build(*moves), Packed.build(*moves))
 
 
 def make_fill(dtype: Any, *, cc: Architectures = None) -> Fill:

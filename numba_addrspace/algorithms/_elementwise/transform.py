@@ -2,60 +2,21 @@
 
 from typing import Any
 
-from numba import cuda, int64
-
-from numba_addrspace import device as nas
-from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.copy import design_copy
+from numba_addrspace.algorithms._elementwise.packed import Packed
 from numba_addrspace.algorithms._elementwise.strided import Strided, unchanged
 from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import MOST_COLUMNS, Dtype
-from numba_addrspace.algorithms._plan.operators import Map
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.sources import COUNTER, Source, applied, source_of, zipped
 from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
-from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.operands import same_shape, take_captured, take_inputs
-from numba_addrspace.algorithms._tile.tile_io import Function, Reader, Writer
-from numba_addrspace.algorithms._tuning import Tile
-from numba_addrspace.compiler.constants.constexpr import constexpr
-from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.parameters import leaves
-from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
-from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
+from numba_addrspace.runtime.abi.views import merge_axes, sort_axes
 from numba_addrspace.runtime.launch.calls import Call, survey
 from numba_addrspace.runtime.log.snapshots import Arguments
 from numba_addrspace.runtime.stored import storable
-
-
-def map_vectors(
-    out: Writer, x: Reader, op: Function, ITEM: constexpr, RESULT: constexpr, TILE: constexpr
-) -> None:
-    """For arrays that are contiguous, and aligned for vectors. A thread has one run."""
-    size = len(out.arrays[0])
-    first = (int64(cuda.blockIdx.x) * TILE.threads + cuda.threadIdx.x) * TILE.width
-    if first + TILE.width > size:
-        for index in nas.unroll(range(first, size), 1):
-            tile_io.write(out, index, op(tile_io.read(x, index)))
-        return
-
-    items = nas.local.array((1, TILE.width), ITEM)
-    results = nas.local.array((1, TILE.width), RESULT)
-    tile_io.load_whole(items, x, first, 0)
-    for i in nas.unroll(range(TILE.width)):
-        results[0, i] = op(items[0, i])
-    tile_io.store_whole(out, results, first, 0)
-
-
-@recipe
-def _kernel(source: Source, op: Map, tile: Tile) -> KernelSource:
-    arrays = (
-        tile_io.writer_type(op.result, layout="C"),
-        tile_io.reader_type(source, layout="C", sized=False),
-    )
-    constants = dtypes.scalar(source.element), dtypes.scalar(op.result), tile
-    return KernelSource(map_vectors, (*arrays, op.spread(), *constants), tile.threads)
 
 
 @storable("transform", 3)
@@ -63,8 +24,7 @@ class Transform(plans.TilePlan):
     """`plan(*inputs, out=None, stream=None)`"""
 
     result_dtype: Dtype
-    _tile: Tile
-    _packed: Kernel
+    _packed: Packed
     _strided: Strided
 
     _names = "inputs", "out"
@@ -91,26 +51,15 @@ class Transform(plans.TilePlan):
         ):
             targets.append(call.writes(name, array, dtype, x.shape, in_place=True))
             same_shape([(name, targets[-1].shape), ("inputs", x.shape)])
-        if not (size := targets[0].size):
+        if not targets[0].size:
             return
 
-        views, (threads, _, width, _) = [*targets, *x.arrays], self._tile
+        views = [*targets, *x.arrays]
         is_counted = any(leaf.kind == COUNTER for leaf in self._inputs.sources[0].walk())
-        if not (is_counted or _take_vectors(views, width)):
+        if not (is_counted or self._packed.takes(views)):
             views = merge_axes(sort_axes(views))
-        if _take_vectors(views, width):
-            call.launch(
-                self._packed, plans.blocks_for(size, threads * width), views, x.element, captured
-            )
-        else:
-            self._strided.queue(call, views, x.element, captured)
-
-
-def _take_vectors(views: list[View], width: int) -> bool:
-    for view in views:
-        if view.strides != (view.dtype.itemsize,) or view.pointer % (width * view.dtype.itemsize):
-            return False
-    return True
+        kernel = self._packed if self._packed.takes(views) else self._strided
+        kernel.queue(call, views, x.element, captured)
 
 
 def _check_count(inputs: tuple[Any, ...]) -> None:
@@ -136,9 +85,8 @@ def _design(
         raise TypeError(f"{problem} {dtypes.spelled(result)} cannot hold")
 
     source, function = zipped(*parts), closure.giving(result).map
-    tile = tuning.transform(*dtypes.columns(result), *source.arrays)
-    kernels = _kernel(cc, source, function, tile), Strided.build(cc, source, function)
-    return Transform(plans.Inputs.of([source], closure), result, tile, *kernels)
+    kernels = Packed.build(cc, source, function), Strided.build(cc, source, function)
+    return Transform(plans.Inputs.of([source], closure), result, *kernels)
 
 
 def _scalars_in(inputs: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from numba_addrspace.algorithms._plan.dtypes import is_number
 from numba_addrspace.algorithms._plan.operators import Closure
 from numba_addrspace.algorithms._plan.sources import (
     TABLE,
@@ -166,9 +167,9 @@ class TilePlan(Plan):
         """With no other array, one that is captured decides the library of the results."""
         pairs = zip(self._inputs.sources, given, strict=False)
         held = [each for source, name in pairs for each in leaves_of(source, name, given[name])]
-        arrays = {n: x for n, x in Plan._arrays_in(self, given).items() if not isinstance(x, int)}
+        arrays = {n: x for n, x in Plan._arrays_in(self, given).items() if not is_number(x)}
         if all(array is None or array is READ_BACK for array in arrays.values()):
-            held += ((each.leaf, each) for each in self._inputs.captures)
+            held += (next(leaves_of(*each)) for each in self._inputs.captures)
             tables = (each for leaf, each in held if leaf.kind == TABLE)
             return {"captured": next((each.value for each in tables), None)}
         return arrays

@@ -15,7 +15,7 @@ from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._plan.sources import Source
 from numba_addrspace.algorithms._reduce.stretches import reduce_in_thread, reduce_in_warp
 from numba_addrspace.algorithms._tile import tile_io
-from numba_addrspace.algorithms._tile.look_back import BOARD, Board, await_slot, publish
+from numba_addrspace.algorithms._tile.look_back import BOARD, Board, collect, publish
 from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
@@ -29,18 +29,6 @@ class Division(NamedTuple):
     chunks: int
     shift: int
     stretch: int
-
-
-@device
-def _collect(
-    board: Board, op: Function, first: int, count: int, step: int, junk: Element
-) -> Element:
-    """Return the reduction of `count` slots, `step` apart, as they are filled."""
-    total = junk
-    for n in nas.unroll(range(count), 1):
-        value = await_slot(board, first + n * step, junk)
-        total = op(total, value) if n else value
-    return total
 
 
 @device
@@ -98,7 +86,7 @@ def reduce_by_warps(
             return
         share = (int32(chunks) - 1) // TILE.threads + 1
         left = int32(chunks) - cuda.threadIdx.x * share
-        total = _collect(board, op, team + 1 - left, min(left, share), 1, total)
+        total = collect(board, op, team + 1 - left, min(left, share), 1, total)
         cuda.syncthreads()
         lanes = int32(cuda.popc(cuda.ballot_sync(FULL_MASK, left > 0)))
         total = nas.warp.reduce(total, op, count=max(lanes, 1))
@@ -148,9 +136,9 @@ def reduce_by_threads(
     length = min(size - start, ranks * stretch)
     if COMMUTES:
         busy, step = int32(min(length, ranks)), ranks
-        first, count = start + rank, tile_io.split(length - rank + ranks - 1, ranks)[0]
+        first, count = start + rank, ((length - rank - 1) << shift) // TILE.threads + 1
     else:
-        busy, step = int32(tile_io.split(length + stretch - 1, stretch)[0]), 1
+        busy, step = int32(tile_io.split(length - 1, stretch)[0]) + 1 if length else 0, 1
         first, count = start + rank * stretch, min(length - rank * stretch, stretch)
     total = reduce_in_thread(line, op, run, first, count, step) if rank < busy else init[0]
     total = _join_threads(totals, op, total, shift, busy)
@@ -163,7 +151,7 @@ def reduce_by_threads(
             return
         share = (int32(chunks) - 1) // ranks + 1
         slot, left = rank * share * lines + min(n, lines - 1), int32(chunks) - rank * share
-        total = _collect(board, op, slot, min(left, share), lines, total)
+        total = collect(board, op, slot, min(left, share), lines, total)
         cuda.syncthreads()
         total = _join_threads(totals, op, total, shift, (int32(chunks) - 1) // share + 1)
 

@@ -1,8 +1,8 @@
 """`segmented_reduce`. A thread reduces a short segment, a warp a longer one, and many a long one.
 
-The first kernel visits every segment. It cuts each long one into pieces, which it hands to the
-second by writing the segment's number into a slot for each. A segment's slots start at its offset
-divided by the length of a piece, so no two segments ever want the same slot.
+A long segment is cut into pieces, each for a warp of the launch's first blocks. Those warps are
+numbered as the slots in which they publish their totals. A segment's slots start at its offset
+divided by the length of a piece, so no two want the same, and a warp finds its own by a search.
 """
 
 import operator
@@ -16,13 +16,14 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
-from numba_addrspace.algorithms._plan.operators import Map
+from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, has_identity
-from numba_addrspace.algorithms._plan.sources import Source, array_of, source_of
+from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.stretches import reduce_in_thread, reduce_in_warp
 from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile.look_back import BOARD, Board, collect, new_board, publish
 from numba_addrspace.algorithms._tile.offsets import (
     check_offsets,
     offsets_source,
@@ -30,7 +31,7 @@ from numba_addrspace.algorithms._tile.offsets import (
     segment_bounds,
     segments_in,
 )
-from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function, Reader, Writer
+from numba_addrspace.algorithms._tile.tile_io import Element, Function, Items, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -40,17 +41,60 @@ from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 
-# The columns of a slot: one more than its segment's number, and in a segment's first slot, how many
-# of its pieces are done.
-OWNER, DONE = range(2)
 _ANY_LENGTH = 63  # bits
 
 
 class Pieces(NamedTuple):
-    """The slots of the long segments, whose pieces have `1 << shift` elements."""
+    """The `count` slots of the long segments, whose pieces have `1 << shift` elements."""
 
-    slots: Array
+    count: int
     shift: int
+    board: Board
+
+
+@device
+def _long_segment_at(offsets: Reader, position: int, least: int) -> int:
+    """Return the segment at a position, by a search of 32 ways, or any once it is seen to be short."""
+    low, high, lane = int64(0), offsets.shape[0] - 1, cuda.laneid
+    while high - low > 1:
+        step = (high - low - 1 >> 5) + 1
+        start, stop = (min(low + lane * step, high), min(low + lane * step + step, high))
+        bounds = tile_io.read(offsets, start), tile_io.read(offsets, stop)
+        is_before = (bounds[0] <= position) & (start < high)
+        way = max(int32(cuda.popc(cuda.ballot_sync(FULL_MASK, is_before))) - 1, 0)
+        low, high, span = nas.warp.shuffle((start, stop, bounds[1] - bounds[0]), way)
+        if span < least:
+            break
+    return min(low, offsets.shape[0] - 2)
+
+
+@device
+def _reduce_piece(
+    x: Reader, offsets: Reader, op: Function, items: Items, pieces: Pieces, slot: int, how: Any
+) -> tuple[int, Element]:
+    """Return the segment that this piece ends, or else -1, and that segment's total."""
+    (_, shift, board), (commutes, junk), lane = pieces, how, cuda.laneid
+    segment = _long_segment_at(offsets, (slot + 1 << shift) - 1, int64(1) << shift)
+    start, length, _ = segment_bounds(offsets, segment, x.shape[0])
+    piece, count = slot - (start >> shift), int32(length >> shift)
+
+    # The last piece takes the remainder too. Every slot is filled, so that no wait is endless.
+    first = start + (piece << shift)
+    stop = start + length if piece == count - 1 else first + (int64(1) << shift)
+    total = reduce_in_warp(
+        x, op, items, first, stop if 0 <= piece < count else first, commutes, junk
+    )
+    if lane == 0:
+        publish(board, slot, total)
+    if piece != count - 1 or not count:
+        return int64(-1), total
+
+    share = (count - 1 >> 5) + 1
+    left = count - lane * share
+    total = collect(board, op, slot + 1 - left, min(left, share), 1, total)
+    cuda.syncwarp(FULL_MASK)
+    lanes = int32(cuda.popc(cuda.ballot_sync(FULL_MASK, left > 0)))
+    return segment, nas.warp.reduce(total, op, count=max(lanes, 1))
 
 
 def reduce_segments(
@@ -66,107 +110,55 @@ def reduce_segments(
     COMMUTES: constexpr,
     TILE: constexpr,
 ) -> None:
-    """A warp takes `share` segments, one for each of its first lanes."""
+    """After the warps that take a piece, each takes `share` segments: one for each first lane."""
     items = nas.local.array((TILE.rows, TILE.width), VALUE)
     run = nas.local.array((1, TILE.width), VALUE)
-    (slots, shift), (total, has_init), lane = pieces, init, cuda.laneid
-    first = (int64(cuda.blockIdx.x) * (cuda.blockDim.x // WARP_SIZE) + tile_io.warp_index()) * share
-    has_segment = lane < share and first + lane < offsets.shape[0] - 1
+    (total, has_init), lane = init, cuda.laneid
+    warp = int64(cuda.blockIdx.x) * (cuda.blockDim.x // WARP_SIZE) + tile_io.warp_index()
+    if warp < pieces.count:
+        segment, total = _reduce_piece(x, offsets, op, items, pieces, warp, (COMMUTES, total))
+        if segment >= 0 and lane == 0:
+            tile_io.write(out, segment, op(init[0], total) if has_init else total)
+        return
+
+    segment = (warp - pieces.count) * share + lane
+    has_segment = lane < share and segment < offsets.shape[0] - 1
     start, length, is_valid = int64(0), int64(0), True
     if has_segment:
-        start, length, is_valid = segment_bounds(offsets, first + lane, x.shape[0])
+        start, length, is_valid = segment_bounds(offsets, segment, x.shape[0])
+    is_short = length >> pieces.shift == 0
 
     if 0 < length <= BY_THREAD:
         total = reduce_in_thread(x, op, run, start, int32(length), 1)
-
-    waiting = cuda.ballot_sync(FULL_MASK, length > BY_THREAD)
+    waiting = cuda.ballot_sync(FULL_MASK, is_short & (length > BY_THREAD))
     while waiting:
         owner = int32(cuda.ffs(waiting)) - 1
         waiting ^= 1 << owner
-        its_start, its_length = nas.warp.shuffle((start, length), owner)
-        if its_length >> shift:
-            for piece in range(lane, its_length >> shift, WARP_SIZE):
-                slots[(its_start >> shift) + piece, OWNER] = first + owner + 1
-        else:
-            stop = its_start + its_length
-            its_total = reduce_in_warp(x, op, items, its_start, stop, COMMUTES, total)
-            total = its_total if lane == owner else total
+        first, stop = nas.warp.shuffle((start, start + length), owner)
+        its_total = reduce_in_warp(x, op, items, first, stop, COMMUTES, total)
+        total = its_total if lane == owner else total
 
-    if has_segment and length >> shift == 0:
-        tile_io.write(out, first + lane, op(init[0], total) if has_init and length else total)
+    if has_segment and is_short:
+        tile_io.write(out, segment, op(init[0], total) if has_init and length else total)
     if not is_valid:
         raise ValueError("`offsets` must not decrease, or lie outside `x`")
     if has_segment and not (length or has_init):
         raise ValueError("a segment is empty, and `op` has no identity: give `init`")
 
 
-def reduce_pieces(
-    x: Reader,
-    offsets: Reader,
-    out: Writer,
-    op: Function,
-    init: tuple[Element, bool],
-    pieces: Pieces,
-    totals: tuple[Reader, Writer],
-    VALUE: constexpr,
-    COMMUTES: constexpr,
-    TILE: constexpr,
-) -> None:
-    """A warp takes a piece. The last of a segment's to finish reduces their totals."""
-    items, few = nas.local.array((TILE.rows, TILE.width), VALUE), nas.local.array((4, 1), VALUE)
-    (slots, shift), slot = (
-        pieces,
-        cuda.blockIdx.x * (TILE.threads // WARP_SIZE) + tile_io.warp_index(),
-    )
-    if slot >= len(slots) or not slots[slot, OWNER]:
-        return
-    segment = slots[slot, OWNER] - 1
-    start, length, _ = segment_bounds(offsets, segment, x.shape[0])
-    first_slot, count = start >> shift, length >> shift
-
-    # The last piece takes the remainder too.
-    piece = slot - first_slot
-    end = length if piece == count - 1 else piece + 1 << shift
-    total = reduce_in_warp(x, op, items, start + (piece << shift), start + end, COMMUTES, init[0])
-
-    done = int64(0)
-    if cuda.laneid == 0:
-        tile_io.write(totals[1], slot, total)
-        done = nas.atomic.add(slots, (first_slot, DONE), 1, order="acq_rel") + 1
-    cuda.syncwarp(FULL_MASK)
-    if nas.warp.shuffle(done, 0) == count:
-        total = reduce_in_warp(totals[0], op, few, first_slot, first_slot + count, COMMUTES, total)
-        if cuda.laneid == 0:
-            tile_io.write(out, segment, op(init[0], total) if init[1] else total)
-
-
 @recipe
 def _kernel(
-    by_thread: int | None,
-    sources: tuple[Source, Source],
-    op: Map,
-    result: Dtype,
-    commutes: bool,
-    tile: Tile,
+    x: Source, offsets: Source, op: Map, result: Dtype, commutes: bool, tile: Tile, by_thread: int
 ) -> KernelSource:
-    """With no length up to which a thread takes a segment, it is the kernel for the pieces."""
-    value, slots = dtypes.scalar(op.result), dtypes.array(dtypes.INT64, 2, "C")
+    value, pieces = dtypes.scalar(op.result), dtypes.named(Pieces, int32, int32, BOARD)
     arrays = (
-        tile_io.reader_type(sources[0], dtype=op.result),
-        offsets_type(sources[1]),
+        tile_io.reader_type(x, dtype=op.result),
+        offsets_type(offsets),
         tile_io.writer_type(result),
     )
-    common = (
-        *arrays,
-        op.parameter(),
-        dtypes.tuple_of(value, boolean),
-        dtypes.named(Pieces, slots, int32),
-    )
-    totals = dtypes.tuple_of(
-        tile_io.reader_type(array_of(op.result)), tile_io.writer_type(op.result)
-    )
-    kernel, own = (reduce_segments, [int32, by_thread]) if by_thread else (reduce_pieces, [totals])
-    return KernelSource(kernel, (*common, *own, value, commutes, tile), tile.threads, tile.resident)
+    parameters = *arrays, op.parameter(), dtypes.tuple_of(value, boolean), pieces, int32
+    constants = by_thread, value, commutes, tile
+    return KernelSource(reduce_segments, (*parameters, *constants), tile.threads, tile.resident)
 
 
 @storable("segmented_reduce", 3)
@@ -174,8 +166,7 @@ class SegmentedReduce(ReductionPlan):
     """`plan(x, offsets, *, out=None, stream=None)`"""
 
     _tile: Tile
-    _segments: Kernel
-    _pieces: Kernel
+    _kernel: Kernel
     _length_bits: Annotated[int, range(64)]  # that a function has found to be enough for any
 
     _names = "x", "offsets", "out"
@@ -197,16 +188,17 @@ class SegmentedReduce(ReductionPlan):
         piece = max(tuning.SEGMENT_PIECE, plans.blocks_for(size, tuning.SEGMENT_PIECES))
         if self._length_bits <= (shift := (piece - 1).bit_length()):
             shift = _ANY_LENGTH - 1
-        slots = call.scratch(dtypes.INT64, (count := size >> shift, 2), zeroed=True)
-        common = x, offsets, targets, captured, self._start(call), Pieces(slots, shift)
+        pieces = Pieces(size >> shift, shift, new_board(call, self._accumulator, size >> shift))
         share = _share(size, segments)
-        busy = plans.blocks_for(segments, share)
+        busy = pieces.count + plans.blocks_for(segments, share)
         per_block = warps if busy > tuning.FEW_WARPS else warps // 4
-        blocks, threads = plans.blocks_for(busy, per_block), per_block * WARP_SIZE
-        call.launch(self._segments, blocks, common, share, threads=threads)
-        if count:
-            totals = [call.scratch(each, (count,)) for each in dtypes.columns(self._accumulator)]
-            call.launch(self._pieces, plans.blocks_for(count, warps), common, totals, count, totals)
+        arguments = x, offsets, targets, captured, self._start(call), pieces, share
+        call.launch(
+            self._kernel,
+            plans.blocks_for(busy, per_block),
+            arguments,
+            threads=per_block * WARP_SIZE,
+        )
 
 
 def _share(elements: int, segments: int) -> int:
@@ -227,10 +219,9 @@ def _design(
     x = sources[0]
     closure, result, _, commutes = reduction = Reduction.of(op, x.element, wanted)
     tile = tuning.reduce(x.arrays, reduction.accumulator)
-    common = sources, closure.map, result, commutes, tile
-    kernels = _kernel(cc, tuning.LINE_BY_THREAD, *common), _kernel(cc, None, *common)
+    kernel = _kernel(cc, *sources, closure.map, result, commutes, tile, tuning.LINE_BY_THREAD)
     fields = plans.Inputs.of(sources, closure), x.element, result, reduction.accumulator
-    return SegmentedReduce(*fields, reduction.start(init), tile, *kernels, length_bits)
+    return SegmentedReduce(*fields, reduction.start(init), tile, kernel, length_bits)
 
 
 def make_segmented_reduce(

@@ -6,9 +6,8 @@ from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.tile_io import Element, Function, Items, Reader
+from numba_addrspace.algorithms._tuning import LOADS_IN_FLIGHT
 from numba_addrspace.types.hardware import WARP_SIZE
-
-_IN_FLIGHT = 8  # loads of single elements
 
 
 @device
@@ -22,7 +21,7 @@ def reduce_in_thread(
             tile_io.load_whole(run, x, first + done - width, 0)
             for i in nas.unroll(range(width)):
                 total = op(total, run[0, i]) if done > width or i else total
-    for i in nas.unroll(range(done, count), _IN_FLIGHT):
+    for i in nas.unroll(range(done, count), LOADS_IN_FLIGHT):
         total = op(total, tile_io.read(x, first + i * step))
     return total
 

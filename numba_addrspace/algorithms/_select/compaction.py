@@ -55,28 +55,19 @@ def pack_passing(packed: Array, items: Items, tests: Any, x: Reader, start: int)
 def pack_three_ways(
     packed: Array, items: Items, tests: Any, x: Reader, start: int
 ) -> tuple[int, ...]:
-    """Pack three parts in a row, and return their lengths."""
-    in_first = in_second = uint32(0)  # a bit for each row
-    in_warp = min(max(tile_io.present_from(start, x.shape[0]), 0), WARP_SIZE * len(items))
+    """Pack three parts, and return their lengths. The second grows down, towards the first."""
+    per_warp, lane, firsts, seconds = WARP_SIZE * len(items), cuda.laneid, 0, 0
+    present = min(max(tile_io.present_from(start, x.shape[0]), 0), per_warp)
     for row in nas.unroll(range(len(items))):
-        is_present = row * WARP_SIZE < in_warp - cuda.laneid
+        is_present = row * WARP_SIZE < present - lane
         is_first = is_present and tests[0](items[row, 0])
         is_second = is_present and not is_first and tests[1](items[row, 0])
-        in_first |= uint32(is_first) << row
-        in_second |= uint32(is_second) << row
-    both = nas.warp.reduce(int32(cuda.popc(in_first)) | int32(cuda.popc(in_second)) << 16)
-    firsts, seconds = both & 0xFFFF, both >> 16
-
-    # The next free slot of each part. What is not present lands behind the third.
-    a, b, c = 0, firsts, firsts + seconds
-    for row in nas.unroll(range(len(items))):
-        is_first, is_second = in_first >> row & 1 != 0, in_second >> row & 1 != 0
         (a_rank, a_count), (b_rank, b_count) = _rank_in_row(is_first), _rank_in_row(is_second)
-        c_rank = cuda.laneid - a_rank - b_rank
-        slot = b + b_rank if is_second else c + c_rank
-        packed[a + a_rank if is_first else slot] = items[row, 0][0]
-        a, b, c = a + a_count, b + b_count, c + WARP_SIZE - a_count - b_count
-    return firsts, seconds, in_warp - firsts - seconds
+        a, b = firsts + a_rank, seconds + b_rank
+        other = per_warp - 1 - b if is_second else per_warp + row * WARP_SIZE + lane - a - b
+        packed[a if is_first else other] = items[row, 0][0]
+        firsts, seconds = firsts + a_count, seconds + b_count
+    return firsts, seconds, present - firsts - seconds
 
 
 @device
@@ -112,12 +103,12 @@ def _place(kept: tuple[int, ...], starts: Array, board: Board, counts: Array) ->
 
 
 @device
-def write_out(out: Writer, start: int, packed: Array, first: int, count: int) -> None:
+def write_out(out: Writer, start: int, packed: Array, first: int, count: int, step: int) -> None:
     """Copy what a warp has packed, in stores that begin at multiples of 32 elements."""
     skipped = int32(start) & WARP_SIZE - 1
     for i in nas.unroll(range(cuda.laneid - skipped, count, WARP_SIZE), 4):
         if i >= 0:
-            tile_io.write(out, start + i, packed[first + i])
+            tile_io.write(out, start + i, packed[first + step * i])
 
 
 def compact(
@@ -139,7 +130,7 @@ def compact(
         nas.local.array((TILE.rows, 1), ITEM),
     )
     warp = tile_io.warp_index()
-    packed = nas.shared.array((warps, per_warp), KEPT)[warp]
+    packed = nas.shared.array((warps, per_warp * min(len(out), 2)), KEPT)[warp]
     start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
     if not x.shape[0]:
         if cuda.threadIdx.x < len(out):
@@ -150,10 +141,9 @@ def compact(
     tile_io.prefetch(items, x, start + ahead)
     kept = PACK(packed, items, tests, x, start)
     _place(kept, starts, board, counts)
-    first = 0
     for n in nas.unroll(range(len(out))):
-        write_out(out[n], starts[n, warp], packed, first, kept[n])
-        first += kept[n]
+        first, step = (per_warp - 1, -1) if n == 1 else (per_warp if n else 0, 1)
+        write_out(out[n], starts[n, warp], packed, first, kept[n], step)
 
 
 def compaction_source(

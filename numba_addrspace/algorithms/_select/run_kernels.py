@@ -127,8 +127,8 @@ def reduce_runs(
     cuda.syncwarp(FULL_MASK)
     has_end, is_first = int32(start <= size < start + per_warp), int32(start == 0)
     earlier = earlier if start else 0
-    write_out(keys_out, earlier, keys, 0, whole[0] - has_end)
-    write_out(totals_out, earlier - 1 + is_first, totals, is_first, whole[0] - is_first)
+    write_out(keys_out, earlier, keys, 0, whole[0] - has_end, 1)
+    write_out(totals_out, earlier - 1 + is_first, totals, is_first, whole[0] - is_first, 1)
 
 
 @recipe

@@ -66,6 +66,7 @@ class RunsPlan(plans.TilePlan):
             operands.check_counts("out[1]", dtypes.columns(self.result_dtype)[0], size)
         most = size if is_counting else None
         out = take_outputs(call, arguments[-1], self._results[:2], size, 1, most)
+        carry: Any
         if self._accumulator is None:
             tiles, carry = plans.blocks_for(size, self._per_block) or 1, dtypes.INT64
         else:  # the end of the input is a head too
@@ -101,7 +102,9 @@ def _design_unique(cc: ComputeCapability, keys: Source, values: Source) -> RunsB
     source = zipped(keys, values)
     tile = tuning.compaction(source.element)
     kernel = _unique_kernel(cc, source, _differing(keys.element), tile)
-    return RunsByKey(plans.Inputs.of([keys, values]), *source.element, None, tile.per_block, kernel)
+    return RunsByKey(
+        plans.Inputs.of([keys, values]), keys.element, values.element, None, tile.per_block, kernel
+    )
 
 
 def _reducing(cc: ComputeCapability, keys: Source, values: Source, reduction: Reduction) -> Any:

@@ -24,27 +24,30 @@ from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function
+from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 
 _GROUP_BITS = 5
+_COLLECTED_AT_ONCE = 4
 
 
 class Board(NamedTuple):
     """The slots in which the blocks of one launch publish values, each once."""
 
-    words: Array
+    words: Array  # a column for each slot, so that a warp reads neighbouring slots in few sectors
     stamp: int
     first_pause: int = 0  # nanoseconds before a first look, and after one that came too soon
     later_pause: int = 0
 
 
-BOARD = dtypes.named(Board, dtypes.array(dtypes.UINT64, 1, "C"), int32, int32, int32)
+BOARD = dtypes.named(Board, dtypes.array(dtypes.UINT64, 2, "C"), int32, int32, int32)
 
 
 def new_board(call: Call, dtype: Dtype, slots: int) -> Board:
     """Return that many slots, all empty."""
-    return Board(*call.stamped(slots * dtypes.words(dtype)))
+    words, stamp = call.stamped(slots * (rows := dtypes.words(dtype)))
+    return Board(View(words.pointer, (rows, slots), None, words.dtype), stamp)
 
 
 def board_for_chains(call: Call, dtype: Dtype, tiles: int, chains: int = 1) -> Board:
@@ -55,8 +58,8 @@ def board_for_chains(call: Call, dtype: Dtype, tiles: int, chains: int = 1) -> B
 
 
 def _slots_for(tiles: int) -> int:
-    """Return the slots of a chain: each tile's total, and then each group's total and prefix."""
-    return tiles + (tiles >> _GROUP_BITS - 1) + 2
+    """Return the slots of a chain: each tile's total, each group's total, and each group's prefix."""
+    return tiles + 2 * (tiles >> _GROUP_BITS)
 
 
 _slots_in_chain = device(_slots_for)
@@ -72,8 +75,7 @@ def publish(board: Board, slot: int, value: Element) -> None:
     """Fill a slot."""
     halves, upper = nas.to_words(value), uint64(_tag(board)) << uint64(32)
     for n in nas.unroll(range(len(halves))):
-        at = int64(slot) * len(halves) + n
-        nas.store(board.words, at, upper | uint64(halves[n]), order="relaxed")
+        nas.store(board.words, (n, slot), upper | uint64(halves[n]), order="relaxed")
 
 
 @device
@@ -81,7 +83,7 @@ def _peek(board: Board, slot: int, like: Element) -> tuple[bool, Element]:
     """Return whether a slot has been filled, and its value or junk."""
     halves, is_filled = nas.local.array(len(nas.to_words(like)), uint32), True
     for n in nas.unroll(range(len(halves))):
-        word = nas.load(board.words, int64(slot) * len(halves) + n, order="relaxed")
+        word = nas.load(board.words, (n, slot), order="relaxed")
         halves[n] = word
         is_filled &= uint32(word >> uint64(32)) == _tag(board)
     return is_filled, nas.from_words(nas.map(uint32, halves), like)
@@ -98,42 +100,65 @@ def await_slot(board: Board, slot: int, like: Element) -> Element:
 
 
 @device
+def collect(board: Board, op: Function, first: int, count: int, step: int, junk: Any) -> Element:
+    """Return the reduction of `count` slots, `step` apart, as they are filled."""
+    total, done = junk, 0
+    while done < count:
+        start, is_next = done, True
+        for n in nas.unroll(range(_COLLECTED_AT_ONCE)):
+            is_filled, value = _peek(board, first + min(start + n, count - 1) * step, junk)
+            is_next &= is_filled & (start + n < count)
+            if is_next:
+                total, done = op(total, value) if done else value, done + 1
+    return total
+
+
+@device
 def _look_back(board: Board, op: Function, chain: int, tile: int, tiles: int, own: Any) -> Element:
-    """Return the reduction of the tiles before this one. The last of a group publishes for it."""
+    """Return the reduction of the tiles before this one. The last of a group publishes for it.
+
+    A lane reads a slot again only if it must, since all waiting blocks ask for the same few.
+    """
     lane, group, member = cuda.laneid, tile >> _GROUP_BITS, tile & WARP_SIZE - 1
-    closes_group = member == WARP_SIZE - 1
-    own_slot = chain + tiles + 2 * group
+    closes_group, far = member == WARP_SIZE - 1, max(group - 1 - lane, 0)
     near_slot = chain + (tile - member + min(lane, member - 1))
-    far_slot = chain + tiles + 2 * max(group - 1 - lane, 0)
+    totals, prefixes = chain + tiles, chain + tiles + (tiles >> _GROUP_BITS)
 
     # Ask for everything at once, so that the loads overlap.
     cuda.nanosleep(board.first_pause)
     has_near, near = _peek(board, near_slot, own)
-    has_total, total = _peek(board, far_slot, own)
-    has_prefix, prefix = _peek(board, far_slot + 1, own)
+    has_total, total, has_prefix, prefix = False, own, False, own
+    if group:
+        has_total, total = _peek(board, totals + far, own)
+        has_prefix, prefix = _peek(board, prefixes + far, own)
 
     # The earlier tiles of this group.
     within = group_total = own
     if member:
         while not cuda.all_sync(FULL_MASK, has_near):
             cuda.nanosleep(board.later_pause)
-            has_near, near = _peek(board, near_slot, own)
+            if not has_near:
+                has_near, near = _peek(board, near_slot, own)
         within = nas.warp.reduce(near, op, count=member)
     if closes_group:
         group_total = op(within, own)
         if lane == 0:
-            publish(board, own_slot + (group == 0), group_total)
+            publish(board, totals + group if group else prefixes, group_total)
     if not group:
         return within
 
     # The earlier groups: the nearest prefix, and the totals since.
+    pause = 0 if member else board.later_pause
     while True:
         since = int32(cuda.ffs(cuda.ballot_sync(FULL_MASK, has_prefix))) - 1
-        if cuda.all_sync(FULL_MASK, since >= 0 and (has_total or lane >= since)):
+        is_lacking = since < 0 or (lane < since and not has_total)
+        if not cuda.any_sync(FULL_MASK, is_lacking):
             break
-        cuda.nanosleep(board.later_pause)
-        has_total, total = _peek(board, far_slot, own)
-        has_prefix, prefix = _peek(board, far_slot + 1, own)
+        cuda.nanosleep(pause)
+        pause = board.later_pause
+        if is_lacking:
+            has_total, total = _peek(board, totals + far, own)
+            has_prefix, prefix = _peek(board, prefixes + far, own)
 
     # One call of `op` makes every prefix, since another might contract its arithmetic otherwise.
     before = running = nas.warp.shuffle(prefix, since)
@@ -142,7 +167,7 @@ def _look_back(board: Board, op: Function, chain: int, tile: int, tiles: int, ow
         running = op(running, following if step < since else group_total)
         before = running if step < since else before
     if closes_group and lane == 0:
-        publish(board, own_slot + 1, running)
+        publish(board, prefixes + group, running)
     return op(before, within) if member else before
 
 

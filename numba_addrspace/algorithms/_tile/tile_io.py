@@ -135,6 +135,7 @@ def _leaf(kind: str, n: int) -> Any:
 
 
 item_at = device(lambda index, array: array[index])
+_from = device(lambda first, array: array[first:])
 
 
 @device
@@ -240,9 +241,12 @@ def load_ragged(items: Items, x: Reader, first: int, stop: int, step: int) -> No
     """Read a thread's runs by elements. Past `stop` goes a real one, which any operator accepts."""
     (rows, width), present = items.shape, present_from(first, stop)
     items[0, 0] = read(x, min(first, stop - 1))
+    arrays = nas.map(nas.partial(_from, int64(first)), x.arrays)
     for i in nas.unroll(range(1, rows * width)):
-        offset = i // width * step + i % width
-        items[i // width, i % width] = read(x, first + offset) if offset < present else items[0, 0]
+        offset, item = i // width * step + i % width, items[0, 0]
+        if offset < present:
+            item = x.element(nas.map(nas.partial(item_at, int64(offset)), arrays), first + offset)
+        items[i // width, i % width] = item
 
 
 @device

@@ -6,7 +6,7 @@ The operator is frozen with only the kind of each, so one kernel serves all thei
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -44,7 +44,7 @@ class Captured(NamedTuple):
 
     name: str  # for errors
     value: Any
-    place: Hashable  # (id(op), id(the function that names it), that name, *indices into tuples)
+    place: Any  # (id(op), id(the function that names it), that name, *indices into tuples)
 
 
 class Lifted(NamedTuple):

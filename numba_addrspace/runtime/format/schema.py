@@ -106,7 +106,7 @@ def dump(data: Any) -> bytes:
 
 def version_for(json: bytes) -> int:
     """Return the oldest version of a format that can say this."""
-    return 2 if _SINCE_VERSION_2.search(json) else 1
+    return 3 if b'"vectors":' in json else 2 if _SINCE_VERSION_2.search(json) else 1
 
 
 def parse(text: bytes, what: str) -> Any:
