@@ -152,7 +152,7 @@ lower_body = Seam(
     _LOWER,
     "lower_function_body",
     "self",
-    order="note_architecture settle_doubts unroll_as_requested",
+    order="note_architecture wait_first settle_doubts unroll_as_requested",
 )
 lower_expression = Seam(
     _LOWER,

@@ -53,7 +53,7 @@ def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
 
 
 LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
-LOADS_IN_FLIGHT = 16  # of a thread that reads such a line by elements
+LOADS_IN_FLIGHT = 8  # of a thread that reads such a line by elements
 REDUCE_BLOCKS = 2112  # that long lines are cut into, in all
 REDUCE_ALONE = 2  # tiles up to which one block is quicker than several
 REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
@@ -76,7 +76,7 @@ SEGMENT_PIECE, SEGMENT_PIECES = 4096, 32768  # the least length of a piece, and 
 FEW_WARPS = 4096  # up to which smaller blocks spread them over more multiprocessors
 
 # Nanoseconds before a first look back, and after one that came too soon.
-PAUSES, SHORT_PAUSES = (1200, 800), (0, 100)
+PAUSES, SHORT_PAUSES = (1200, 200), (0, 100)
 PAUSE_FROM = 8  # blocks for each multiprocessor
 PREFETCH_SHARE = 12  # how many times the distance of a prefetch fits into the L2 cache
 
@@ -89,9 +89,9 @@ def scan(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
 
 
 def compaction(dtype: Dtype, parts: int = 1) -> Tile:
-    """The tile is packed in shared memory, where it takes up to 32 KiB. Three parts need two."""
-    each = itemsize(dtype) * min(parts, 2)
-    return Tile(256 if each <= 128 else 96, max(min(24, 128 // each), 1))
+    """The tile is packed in shared memory: in up to 32 KiB, or twice 24 KiB for three parts."""
+    rows = (128 if parts == 1 else 96) // itemsize(dtype)
+    return Tile(256 if rows else 96, max(min(24, rows), 1))
 
 
 def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:

@@ -5,4 +5,4 @@ from numba_addrspace.lowering.copy import slices, tma
 from numba_addrspace.lowering.core import loops, model, specialisations
 from numba_addrspace.lowering.debug import shadows
 from numba_addrspace.lowering.link import linking, shared_symbols
-from numba_addrspace.lowering.ptx import raises
+from numba_addrspace.lowering.ptx import dependent_launch, raises

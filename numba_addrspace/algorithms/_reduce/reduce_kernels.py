@@ -140,7 +140,7 @@ def reduce_by_threads(
     else:
         busy, step = int32(tile_io.split(length - 1, stretch)[0]) + 1 if length else 0, 1
         first, count = start + rank * stretch, min(length - rank * stretch, stretch)
-    total = reduce_in_thread(line, op, run, first, count, step) if rank < busy else init[0]
+    total = reduce_in_thread(line, op, run, first, count, step, init[0])
     total = _join_threads(totals, op, total, shift, busy)
 
     # Reduce the line.

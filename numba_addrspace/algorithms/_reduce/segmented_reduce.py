@@ -1,6 +1,6 @@
 """`segmented_reduce`. A thread reduces a short segment, a warp a longer one, and many a long one.
 
-A long segment is cut into pieces, each for a warp of the launch's first blocks. Those warps are
+A long segment is cut into pieces, each for a warp of its own. Those warps are
 numbered as the slots in which they publish their totals. A segment's slots start at its offset
 divided by the length of a piece, so no two want the same, and a warp finds its own by a search.
 """
@@ -45,10 +45,15 @@ _ANY_LENGTH = 63  # bits
 
 
 class Pieces(NamedTuple):
-    """The `count` slots of the long segments, whose pieces have `1 << shift` elements."""
+    """The slots of the long segments, whose pieces have `1 << shift` elements.
+
+    One block in `1 << spread` takes some, up to `blocks`, so that others load while it searches.
+    """
 
     count: int
     shift: int
+    blocks: int
+    spread: int
     board: Board
 
 
@@ -73,7 +78,7 @@ def _reduce_piece(
     x: Reader, offsets: Reader, op: Function, items: Items, pieces: Pieces, slot: int, how: Any
 ) -> tuple[int, Element]:
     """Return the segment that this piece ends, or else -1, and that segment's total."""
-    (_, shift, board), (commutes, junk), lane = pieces, how, cuda.laneid
+    shift, board, (commutes, junk), lane = pieces.shift, pieces.board, how, cuda.laneid
     segment = _long_segment_at(offsets, (slot + 1 << shift) - 1, int64(1) << shift)
     start, length, _ = segment_bounds(offsets, segment, x.shape[0])
     piece, count = slot - (start >> shift), int32(length >> shift)
@@ -110,26 +115,29 @@ def reduce_segments(
     COMMUTES: constexpr,
     TILE: constexpr,
 ) -> None:
-    """After the warps that take a piece, each takes `share` segments: one for each first lane."""
+    """A warp takes a piece, or else `share` segments: one for each of its first lanes."""
     items = nas.local.array((TILE.rows, TILE.width), VALUE)
     run = nas.local.array((1, TILE.width), VALUE)
     (total, has_init), lane = init, cuda.laneid
-    warp = int64(cuda.blockIdx.x) * (cuda.blockDim.x // WARP_SIZE) + tile_io.warp_index()
-    if warp < pieces.count:
-        segment, total = _reduce_piece(x, offsets, op, items, pieces, warp, (COMMUTES, total))
-        if segment >= 0 and lane == 0:
-            tile_io.write(out, segment, op(init[0], total) if has_init else total)
+    block, warps = cuda.blockIdx.x, cuda.blockDim.x // WARP_SIZE
+    turn, warp = block >> pieces.spread, tile_io.warp_index()
+    if turn << pieces.spread == block and turn < pieces.blocks:
+        slot = int64(turn * warps + warp)
+        if slot < pieces.count:
+            segment, total = _reduce_piece(x, offsets, op, items, pieces, slot, (COMMUTES, total))
+            if segment >= 0 and lane == 0:
+                tile_io.write(out, segment, op(init[0], total) if has_init else total)
         return
 
-    segment = (warp - pieces.count) * share + lane
+    segment = (int64(block - min(turn + 1, pieces.blocks)) * warps + warp) * share + lane
     has_segment = lane < share and segment < offsets.shape[0] - 1
     start, length, is_valid = int64(0), int64(0), True
     if has_segment:
         start, length, is_valid = segment_bounds(offsets, segment, x.shape[0])
     is_short = length >> pieces.shift == 0
 
-    if 0 < length <= BY_THREAD:
-        total = reduce_in_thread(x, op, run, start, int32(length), 1)
+    if length <= BY_THREAD:
+        total = reduce_in_thread(x, op, run, start, int32(length), 1, total)
     waiting = cuda.ballot_sync(FULL_MASK, is_short & (length > BY_THREAD))
     while waiting:
         owner = int32(cuda.ffs(waiting)) - 1
@@ -150,7 +158,7 @@ def reduce_segments(
 def _kernel(
     x: Source, offsets: Source, op: Map, result: Dtype, commutes: bool, tile: Tile, by_thread: int
 ) -> KernelSource:
-    value, pieces = dtypes.scalar(op.result), dtypes.named(Pieces, int32, int32, BOARD)
+    value, pieces = dtypes.scalar(op.result), dtypes.named(Pieces, *[int32] * 4, BOARD)
     arrays = (
         tile_io.reader_type(x, dtype=op.result),
         offsets_type(offsets),
@@ -188,17 +196,15 @@ class SegmentedReduce(ReductionPlan):
         piece = max(tuning.SEGMENT_PIECE, plans.blocks_for(size, tuning.SEGMENT_PIECES))
         if self._length_bits <= (shift := (piece - 1).bit_length()):
             shift = _ANY_LENGTH - 1
-        pieces = Pieces(size >> shift, shift, new_board(call, self._accumulator, size >> shift))
-        share = _share(size, segments)
-        busy = pieces.count + plans.blocks_for(segments, share)
-        per_block = warps if busy > tuning.FEW_WARPS else warps // 4
+        slots, share = size >> shift, _share(size, segments)
+        busy = plans.blocks_for(segments, share)
+        warps = warps if slots + busy > tuning.FEW_WARPS else warps // 4
+        searching = plans.blocks_for(slots, warps)
+        blocks = searching + plans.blocks_for(busy, warps)
+        spread = (blocks // (searching or blocks)).bit_length() - 1
+        pieces = Pieces(slots, shift, searching, spread, new_board(call, self._accumulator, slots))
         arguments = x, offsets, targets, captured, self._start(call), pieces, share
-        call.launch(
-            self._kernel,
-            plans.blocks_for(busy, per_block),
-            arguments,
-            threads=per_block * WARP_SIZE,
-        )
+        call.launch(self._kernel, blocks, arguments, threads=warps * WARP_SIZE)
 
 
 def _share(elements: int, segments: int) -> int:

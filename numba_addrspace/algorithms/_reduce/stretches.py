@@ -12,17 +12,18 @@ from numba_addrspace.types.hardware import WARP_SIZE
 
 @device
 def reduce_in_thread(
-    x: Reader, op: Function, run: Items, first: int, count: int, step: int
+    x: Reader, op: Function, run: Items, first: int, count: int, step: int, junk: Element
 ) -> Element:
-    """Return the reduction of one element or more, `step` apart. `run` has room for a vector."""
-    total, done, width = tile_io.read(x, first), int64(1), run.size
+    """Return the reduction of `count` elements, `step` apart. `run` has room for a vector."""
+    total, done, width = junk, int64(0), run.size
     if step == 1 and tile_io.is_whole(run, x.arrays, first, first + count, 0):
         for done in nas.unroll(range(width, count + 1, width), 2):
             tile_io.load_whole(run, x, first + done - width, 0)
             for i in nas.unroll(range(width)):
-                total = op(total, run[0, i]) if done > width or i else total
+                total = op(total, run[0, i]) if done > width or i else run[0, 0]
     for i in nas.unroll(range(done, count), LOADS_IN_FLIGHT):
-        total = op(total, tile_io.read(x, first + i * step))
+        value = tile_io.read(x, first + i * step)
+        total = op(total, value) if i else value
     return total
 
 

@@ -78,7 +78,7 @@ def scan_by_blocks(
 
     # Find what comes before it.
     if warp == 0:
-        link(totals, op, board, (n, tile, tiles), init)
+        link(totals, totals, op, board, (n, tile, tiles), init)
     cuda.syncthreads()
 
     # Put that in front, and store.

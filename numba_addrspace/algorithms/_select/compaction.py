@@ -88,18 +88,25 @@ def pack_heads(packed: Array, items: Items, tests: Any, x: Reader, start: int) -
 
 
 @device
-def _place(kept: tuple[int, ...], starts: Array, board: Board, counts: Array) -> None:
-    """Find where each warp's part of each output `starts`. The last block writes their lengths."""
+def _place(kept: tuple[int, ...], starts: Array, board: Board, counts: Array, size: int) -> None:
+    """Find where each warp's part of each output `starts`. The last block writes their lengths.
+
+    A third part has whatever is in neither of the others, so it needs no chain of its own.
+    """
+    totals = nas.shared.array(starts.shape, int32)
     warp, tile, tiles = tile_io.warp_index(), cuda.blockIdx.x, cuda.gridDim.x
     if cuda.laneid == 0:
+        for part in nas.unroll(range(len(starts))):
+            totals[part, warp] = kept[part]
+    cuda.syncthreads()
+    if warp < len(starts):  # each looks back for one
+        where, init = (warp, tile, tiles), (int64(0), True)
+        link(totals[warp], starts[warp], operator.add, board, where, init)
+    cuda.syncthreads()
+    if tile == tiles - 1 and cuda.threadIdx.x == cuda.blockDim.x - 1:
         for part in nas.unroll(range(len(kept))):
-            starts[part, warp] = kept[part]
-    cuda.syncthreads()
-    if warp < len(kept):  # each looks back for one
-        count = link(starts[warp], operator.add, board, (warp, tile, tiles), (int64(0), True))
-        if tile == tiles - 1 and cuda.laneid == 0:
-            counts[warp] = count
-    cuda.syncthreads()
+            count = starts[part, warp] + kept[part] if part < len(starts) else size
+            counts[part], size = count, size - count
 
 
 @device
@@ -126,7 +133,7 @@ def compact(
     """`look_back` cites the method."""
     warps, per_warp = TILE.threads // WARP_SIZE, WARP_SIZE * TILE.rows
     starts, items = (
-        nas.shared.array((len(out), warps), int64),
+        nas.shared.array((min(len(out), 2), warps), int64),
         nas.local.array((TILE.rows, 1), ITEM),
     )
     warp = tile_io.warp_index()
@@ -140,10 +147,12 @@ def compact(
     tile_io.load(items, x, start + cuda.laneid, x.shape[0], WARP_SIZE)
     tile_io.prefetch(items, x, start + ahead)
     kept = PACK(packed, items, tests, x, start)
-    _place(kept, starts, board, counts)
+    _place(kept, starts, board, counts, x.shape[0])
     for n in nas.unroll(range(len(out))):
         first, step = (per_warp - 1, -1) if n == 1 else (per_warp if n else 0, 1)
-        write_out(out[n], starts[n, warp], packed, first, kept[n], step)
+        at = starts[n, warp] if n < len(starts) else start
+        write_out(out[n], at, packed, first, kept[n], step)
+        start -= at
 
 
 def compaction_source(

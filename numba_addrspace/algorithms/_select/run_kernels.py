@@ -5,6 +5,7 @@ What is scanned is how many runs have begun, and the total since the last began,
 the run before. So that the last run has a successor, the end of the input counts as a head.
 """
 
+import numpy as np
 from numba import cuda, int32, int64, uint32
 
 from numba_addrspace import device as nas
@@ -81,18 +82,19 @@ def reduce_runs(
     differ: Function,
     ahead: int,
     board: Board,
-    TYPES: constexpr,
+    ITEM: constexpr,
+    KEY: constexpr,
+    VALUE: constexpr,
+    CARRIES: constexpr,
     TILE: constexpr,
 ) -> None:
     """`look_back` cites how tiles learn their carries."""
     warps, per_warp = TILE.threads // WARP_SIZE, WARP_SIZE * TILE.rows * TILE.width
-    items, carries = (
-        nas.local.array((TILE.rows, TILE.width), TYPES[0]),
-        nas.shared.array(warps, TYPES[1]),
-    )
+    items = nas.local.array((TILE.rows, TILE.width), ITEM)
+    carries, prefixes = nas.shared.array(warps, CARRIES[0]), nas.shared.array(warps, CARRIES[1])
     warp, lane, size = tile_io.warp_index(), cuda.laneid, x.shape[0]
-    keys = nas.shared.array((warps, per_warp), TYPES[2])[warp]
-    totals = nas.shared.array((warps, per_warp), TYPES[3])[warp]
+    keys = nas.shared.array((warps, per_warp), KEY)[warp]
+    totals = nas.shared.array((warps, per_warp), VALUE)[warp]
     start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp
     first, carry_on = start + lane * items.size, nas.partial(_carry, op)
     if not size:
@@ -114,14 +116,13 @@ def reduce_runs(
     cuda.syncthreads()
 
     if warp == 0:
-        last = link(
-            carries, carry_on, board, (0, cuda.blockIdx.x, cuda.gridDim.x), (carries[0], False)
-        )
+        where, init = (0, cuda.blockIdx.x, cuda.gridDim.x), ((int64(0), whole[1]), False)
+        last = link(carries, prefixes, carry_on, board, where, init)
         if cuda.blockIdx.x == cuda.gridDim.x - 1 and lane == 0:
             count[0] = last[0] - 1
     cuda.syncthreads()
 
-    earlier, total = carries[warp]
+    earlier, total = prefixes[warp]
     if start and whole[0] and lane == 0:
         totals[0] = total if heads & 1 else op(total, totals[0])
     cuda.syncwarp(FULL_MASK)
@@ -141,6 +142,7 @@ def runs_kernel(source: Source, op: Map, differ: Map, result: Dtype, tile: Tile)
         tile_io.writer_type(result),
         COUNTS,
     )
-    held = tuple(map(dtypes.scalar, [(key, value), (dtypes.INT64, value), key, value]))
-    parameters = *arrays, op.parameter(), differ.parameter(), int64, BOARD, held, tile
+    carries = tuple(dtypes.scalar((np.dtype(count), value)) for count in (np.int32, np.int64))
+    held = *map(dtypes.scalar, [(key, value), key, value]), carries
+    parameters = *arrays, op.parameter(), differ.parameter(), int64, BOARD, *held, tile
     return KernelSource(reduce_runs, parameters, tile.threads, tile.resident)

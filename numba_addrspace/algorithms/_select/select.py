@@ -90,7 +90,7 @@ class Partition(plans.TilePlan):
         (size,), captured = x.shape, operands.take_captured(call, self)
         out = take_outputs(call, arguments[-1], self._results[:-1], size, self._parts)
         tiles = plans.blocks_for(size, self._per_block) or 1  # the counts have to be written
-        board = board_for_chains(call, dtypes.INT64, tiles, self._parts)
+        board = board_for_chains(call, dtypes.INT64, tiles, min(self._parts, 2))
         call.launch(self._kernel, tiles, x, out, captured, operands.distance_ahead(call, x), board)
 
 

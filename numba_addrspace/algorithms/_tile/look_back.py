@@ -114,38 +114,43 @@ def collect(board: Board, op: Function, first: int, count: int, step: int, junk:
 
 
 @device
-def _look_back(board: Board, op: Function, chain: int, tile: int, tiles: int, own: Any) -> Element:
-    """Return the reduction of the tiles before this one. The last of a group publishes for it.
+def _look_back(
+    board: Board, op: Function, where: tuple[int, int, int], own: Element, init: tuple[Any, bool]
+) -> Element:
+    """Return the reduction of all before this tile. The last of a group publishes for it.
 
     A lane reads a slot again only if it must, since all waiting blocks ask for the same few.
     """
-    lane, group, member = cuda.laneid, tile >> _GROUP_BITS, tile & WARP_SIZE - 1
+    (chain, tile, tiles), (start, has_start), lane = where, init, cuda.laneid
+    group, member = tile >> _GROUP_BITS, tile & WARP_SIZE - 1
     closes_group, far = member == WARP_SIZE - 1, max(group - 1 - lane, 0)
     near_slot = chain + (tile - member + min(lane, member - 1))
     totals, prefixes = chain + tiles, chain + tiles + (tiles >> _GROUP_BITS)
 
-    # Ask for everything at once, so that the loads overlap.
-    cuda.nanosleep(board.first_pause)
+    # Ask for everything at once, so that the loads overlap. A group's last is in a hurry.
+    cuda.nanosleep(0 if closes_group else board.first_pause)
     has_near, near = _peek(board, near_slot, own)
-    has_total, total, has_prefix, prefix = False, own, False, own
+    has_total, total, has_prefix, prefix = False, own, False, start
     if group:
         has_total, total = _peek(board, totals + far, own)
-        has_prefix, prefix = _peek(board, prefixes + far, own)
+        has_prefix, prefix = _peek(board, prefixes + far, start)
 
     # The earlier tiles of this group.
     within = group_total = own
     if member:
         while not cuda.all_sync(FULL_MASK, has_near):
-            cuda.nanosleep(board.later_pause)
+            cuda.nanosleep(0 if closes_group else board.later_pause)
             if not has_near:
                 has_near, near = _peek(board, near_slot, own)
         within = nas.warp.reduce(near, op, count=member)
     if closes_group:
         group_total = op(within, own)
-        if lane == 0:
-            publish(board, totals + group if group else prefixes, group_total)
+        if lane == 0 and group:
+            publish(board, totals + group, group_total)
+        elif lane == 0:
+            publish(board, prefixes, op(start, group_total) if has_start else group_total)
     if not group:
-        return within
+        return op(start, within) if has_start else within
 
     # The earlier groups: the nearest prefix, and the totals since.
     pause = 0 if member else board.later_pause
@@ -158,7 +163,7 @@ def _look_back(board: Board, op: Function, chain: int, tile: int, tiles: int, ow
         pause = board.later_pause
         if is_lacking:
             has_total, total = _peek(board, totals + far, own)
-            has_prefix, prefix = _peek(board, prefixes + far, own)
+            has_prefix, prefix = _peek(board, prefixes + far, start)
 
     # One call of `op` makes every prefix, since another might contract its arithmetic otherwise.
     before = running = nas.warp.shuffle(prefix, since)
@@ -173,31 +178,32 @@ def _look_back(board: Board, op: Function, chain: int, tile: int, tiles: int, ow
 
 @device
 def link(
-    totals: Array, op: Function, board: Board, where: tuple[int, int, int], init: tuple[Any, bool]
+    totals: Array,
+    prefixes: Array,
+    op: Function,
+    board: Board,
+    where: tuple[int, int, int],
+    init: tuple[Element, bool],
 ) -> Element:
     """Have one warp join its block to a chain. `where` is that chain, the tile, and their number.
 
-    It turns the total of each warp into the reduction of all before that warp, and returns the
+    From the total of each warp, it finds the reduction of all before that warp, and returns the
     reduction to the end of the tile. `init` is a value, and whether it comes first. If it does not,
-    the chain's first warp gets junk.
+    the chain's first warp gets junk. Totals may be of a narrower type than that and the prefixes,
+    if it holds a group's.
     """
     (chain, tile, tiles), (start, has_start) = where, init
     lane, warps = cuda.laneid, cuda.blockDim.x // WARP_SIZE
     first_slot = int64(chain) * _slots_in_chain(int64(tiles))
     up_to = nas.warp.inclusive_scan(totals[min(lane, warps - 1)], op)
     before, total = nas.warp.shuffle(up_to, lane - 1), nas.warp.shuffle(up_to, warps - 1)
-
-    if has_start and not tile:
-        total = op(start, total)
     if lane == 0 and tile < tiles - 1:
         publish(board, first_slot + tile, total)
     if tile:
-        start = _look_back(board, op, first_slot, int32(tile), int32(tiles), total)
-        total = op(start, total)
-    if tile or has_start:
-        before = op(start, before) if lane else start
+        start = _look_back(board, op, (first_slot, int32(tile), int32(tiles)), total, init)
 
+    has_start |= tile > 0
     cuda.syncwarp(FULL_MASK)
     if lane < warps:
-        totals[lane] = before
-    return total
+        prefixes[lane] = (op(start, before) if has_start else before) if lane else start
+    return op(start, total) if has_start else total

@@ -52,6 +52,7 @@ class Binary:
     raises: tuple[Raise, ...] | None = None  # of a debug build
     premises: StoredPremises | None = None  # of a variant, which only a log holds
     constants: tuple[tuple[str, str], ...] = ()  # the name and the text of each constexpr
+    dependent: bool = False  # whether it waits by itself for the kernel before it
 
     def __post_init__(self) -> None:
         if (self.cubin[:4], self.cubin[18:20]) != (_ELF, _FOR_CUDA):

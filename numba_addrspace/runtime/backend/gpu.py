@@ -27,6 +27,7 @@ from numba_addrspace.runtime.backend.driver_calls import (
     ORDINAL,
     checked,
     device_attribute,
+    driver_version,
     entry_point,
     fail,
     is_capturing,
@@ -47,6 +48,9 @@ NO_GPU = (
 # `CUlaunchConfig`: grid, block, dynamic shared bytes, stream, and the attributes and their number.
 _CONFIGURATION = struct.Struct("7I4x3Q")
 _COOPERATIVE = struct.pack("I4xi60x", driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1)
+_DEPENDENT = struct.pack(
+    "I4xi60x", driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1
+)
 
 
 class Gpu:
@@ -172,6 +176,9 @@ class Gpu:
                 function = checked(driver.cuKernelGetFunction(self.load(kernel).handle))
                 code.object(kernel)  # so that it stays loaded
                 rest = _rest_of_configuration(kernel, shared_bytes, stream)
+                # Our own graphs take no binder, and an older driver could not capture this.
+                if kernel.binary.dependent and driver_version() >= (12, 3):
+                    rest[-2:] = _address_of(_DEPENDENT), 1
                 name, words = "cuLaunchKernelEx", [code.memory([*shape, *rest]), int(function)]
                 words += code.memory(table), 0
             case "set", (pointer, pattern, count, stream):

@@ -14,6 +14,7 @@ from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
 from numba_addrspace.compiler.dispatch.launches import is_emulating
 from numba_addrspace.compiler.mode import TUNED
+from numba_addrspace.lowering.ptx.dependent_launch import is_dependent
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
 from numba_addrspace.runtime.abi.parameters import Parameter, ParameterLayout, parameters_of
 from numba_addrspace.runtime.backend import gpu
@@ -122,6 +123,7 @@ class RecipeKernel(Kernel):
             sections = Sections()
             # Numba's settings can make it a debug build, and even then a call does not wait.
             binary = replace(Binary.of(self.lowered), raises=None, constants=())
+            binary = replace(binary, dependent=is_dependent(self.cc))
             data = sections.schema().write(binary, Binary)
             return container.pack(data, sections)
 

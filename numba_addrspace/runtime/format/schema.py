@@ -26,6 +26,7 @@ UPGRADE = "if a newer release wrote it, upgrade numba_addrspace"
 _SINCE_VERSION_2 = re.compile(
     rb'"bfloat16"|"(premises|constants?|defaults|weak)":|"shape":\[[\d,]*null'
 )
+_SINCE_VERSION_3 = re.compile(rb'"(vectors|dependent)":')
 _COUNTS = range(1, 1 << 31)
 _UNIONS = UnionType, typing.Union
 _REQUIRED = dataclasses.MISSING
@@ -106,7 +107,7 @@ def dump(data: Any) -> bytes:
 
 def version_for(json: bytes) -> int:
     """Return the oldest version of a format that can say this."""
-    return 3 if b'"vectors":' in json else 2 if _SINCE_VERSION_2.search(json) else 1
+    return 3 if _SINCE_VERSION_3.search(json) else 2 if _SINCE_VERSION_2.search(json) else 1
 
 
 def parse(text: bytes, what: str) -> Any:
