@@ -17,6 +17,7 @@ from numba import cuda, float64, int32
 
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.operators import device
+from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.format.schema import Number
 
 MOST_BINS = 1 << 24
@@ -30,8 +31,8 @@ def estimate_dtype(dtype: np.dtype) -> np.dtype:
 class Rounding(NamedTuple):
     """The dtypes in which NumPy works out the edges, and in which it then keeps them."""
 
-    computed: np.dtype
-    kept: np.dtype
+    computed: Any  # NumPy's, or Numba's in a kernel
+    kept: Any
 
 
 class Binning(NamedTuple):
@@ -45,13 +46,8 @@ class Binning(NamedTuple):
     first_edge: float
     step: float
 
-    @staticmethod
-    def dtypes(dtype: np.dtype) -> list[np.dtype]:
-        """Return the dtype of each field."""
-        return [dtype] * 2 + [estimate_dtype(dtype)] * 3 + [dtypes.FLOAT64] * 2
 
-
-def binning(dtype: np.dtype, bins: Any, extent: Any) -> tuple[Binning, Rounding]:
+def binning_for(dtype: np.dtype, bins: Any, extent: Any) -> tuple[Binning, Rounding]:
     """Return the binning that `np.histogram` would use, or refuse its arguments."""
     if not isinstance(bins, numbers.Integral) or isinstance(bins, bool):
         raise TypeError(f"`bins` must be an integer, not {bins!r}")
@@ -62,6 +58,7 @@ def binning(dtype: np.dtype, bins: Any, extent: Any) -> tuple[Binning, Rounding]
     low, high = map(_outer_edge, extent)
     if not float(low) <= float(high) or not math.isfinite(float(high) - float(low)):
         raise ValueError(f"`range` must be finite and in order, not {tuple(extent)}")
+    dtype = dtypes.FLOAT32 if dtype == dtypes.BFLOAT16 else dtype
     return _binning(dtype, int(bins), *((low, high) if low < high else (low - 0.5, high + 0.5)))
 
 
@@ -126,37 +123,28 @@ def _integers_within(dtype: np.dtype, *ends: float) -> tuple[int, int]:
     return (lowest, beyond - 1) if lowest < beyond else (1, 0)
 
 
-def estimating(dtype: np.dtype) -> Any:
-    """Return a device function that gives a sample's likely bin, and whether that is certain."""
-    work = dtypes.scalar(estimate_dtype(dtype))
-
-    @device
-    def estimate(sample: Any, bins: int, binning: Binning) -> tuple[int, bool]:
-        place = (work(sample) - binning.origin) * binning.scale
-        whole = int32(place)
-        return max(min(whole, bins - 1), 0), abs(place - work(whole) - work(0.5)) <= binning.trusted
-
-    return estimate
+@device
+def estimate(sample: Any, bins: int, binning: Binning, WORK: constexpr) -> tuple[int, bool]:
+    """Return a sample's likely bin, and whether that is certain."""
+    place = (WORK(sample) - binning.origin) * binning.scale
+    whole = int32(place)
+    return max(min(whole, bins - 1), 0), abs(place - WORK(whole) - WORK(0.5)) <= binning.trusted
 
 
-def settling(rounding: Rounding) -> Any:
-    """Return a device function that gives a sample's bin by NumPy's edges."""
-    computed, kept = map(dtypes.scalar, rounding)
+@device
+def _edge(index: int, binning: Binning, ROUNDING: constexpr) -> float:
+    # A product that is rounded before the sum, as NumPy's is. A plain one would be fused.
+    offset = ROUNDING.computed(cuda.fma(float64(ROUNDING.computed(index)), binning.step, 0.0))
+    return float64(ROUNDING.kept(ROUNDING.computed(float64(offset) + binning.first_edge)))
 
-    @device
-    def edge(index: int, binning: Binning) -> float:
-        # A product that is rounded before the sum, as NumPy's is. A plain one would be fused.
-        offset = computed(cuda.fma(float64(computed(index)), binning.step, 0.0))
-        return float64(kept(computed(float64(offset) + binning.first_edge)))
 
-    @device
-    def settle(sample: Any, bins: int, binning: Binning) -> int:
-        x = float64(sample)
-        index = int32(max(min((x - binning.first_edge) / binning.step, bins - 1), 0))
-        while index > 0 and x < edge(index, binning):
-            index -= 1
-        while index < bins - 1 and x >= edge(index + 1, binning):
-            index += 1
-        return index
-
-    return settle
+@device
+def settle(sample: Any, bins: int, binning: Binning, ROUNDING: constexpr) -> int:
+    """Return a sample's bin by NumPy's edges."""
+    x = float64(sample)
+    index = int32(max(min((x - binning.first_edge) / binning.step, bins - 1), 0))
+    while index > 0 and x < _edge(index, binning, ROUNDING):
+        index -= 1
+    while index < bins - 1 and x >= _edge(index + 1, binning, ROUNDING):
+        index += 1
+    return index
