@@ -1,10 +1,17 @@
 """The order in which NumPy sorts. In either direction, a NaN or a NaT comes last."""
 
+import contextlib
+import functools
 from typing import Any
 
 import numpy as np
 
+from numba_addrspace.algorithms._plan import dtypes
+from numba_addrspace.algorithms._plan.dtypes import Dtype
+from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._plan.ufuncs import Operator
+
+_UNEVEN_UNITS = {"Y", "M", "generic"}  # which are no fixed multiple of another
 
 
 def ascends(a: Any, b: Any) -> bool:
@@ -35,3 +42,32 @@ def order_of(dtype: np.dtype, descending: bool = False) -> Operator:
     if dtype.kind == "c":
         return _complex_descends if descending else _complex_ascends
     return descends if descending else ascends
+
+
+@functools.cache
+def on_device(dtype: Dtype) -> Any:
+    """Return the ascending order as a device function. Of columns, the first to differ decides."""
+    if not isinstance(dtype, tuple):
+        return device(order_of(dtype))
+    first, rest = on_device(dtype[0]), dtype[1:] and on_device(dtype[1:])
+    if not rest:
+        return device(lambda a, b: first(a[0], b[0]))
+    return device(lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:]))
+
+
+def compared(a: Dtype, b: Dtype) -> tuple[Any, ...]:
+    """Return the dtypes in which to compare elements of two. Times keep their own units."""
+    problem = f"cannot compare {dtypes.spelled(a)} with {dtypes.spelled(b)}"
+    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+        return tuple(zip(*map(compared, a, b), strict=True))
+    if isinstance(a, tuple) or isinstance(b, tuple):
+        raise TypeError(f"{problem}: both must have the same number of columns")
+    if not (dtypes.is_time(a) or dtypes.is_time(b)):
+        return (np.result_type(*dtypes.for_arithmetic((a, b))),) * 2
+    if a.kind == b.kind and (
+        a == b or not _UNEVEN_UNITS & {np.datetime_data(t)[0] for t in (a, b)}
+    ):
+        with contextlib.suppress(OverflowError):  # the ratio of the units
+            np.result_type(a, b)
+            return a, b
+    raise TypeError(f"{problem}: convert one to the dtype of the other")

@@ -15,170 +15,189 @@ from numba import cuda, int32, int64
 
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._elementwise.flattening import flattenable
-from numba_addrspace.algorithms._plan import dtypes
-from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._plan.plans import (
-    Architectures,
-    Plan,
-    architecture,
-    blocks_for,
-    line,
-    maker,
-    output,
-    plain_function,
-    remembered,
-)
-from numba_addrspace.algorithms._sort.sorting import ascends
-from numba_addrspace.algorithms._tuning import Tree
+from numba_addrspace.algorithms._elementwise.surveys import Survey
+from numba_addrspace.algorithms._plan import dtypes, ordering, plans, sources
+from numba_addrspace.algorithms._plan.operators import device, partial_type
+from numba_addrspace.algorithms._plan.sources import Source
+from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function, Reader, Writer
+from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.cache.recipes import Source, recipe
-from numba_addrspace.runtime.launch.calls import Call, survey
+from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
+from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
 from numba_addrspace.types.hardware import VECTOR_BYTES
 
-_ascends = device(ascends)
+_streamed = device(lambda i, array: nas.load(array, i, cache="streaming"))
+
+
+def build_tree(items: Reader, tree: Writer, depth: int, SHAPE: constexpr) -> None:
+    """Find which `child` of its level a slot stands for, and the `span` of one there."""
+    slot = int64(cuda.blockIdx.x) * SHAPE.threads + cuda.threadIdx.x
+    child, on_level, span = slot, int64(SHAPE.fan), int64(SHAPE.leaf)
+    if slot < len(tree.arrays[0]):
+        for _ in range(depth - 1):
+            if child >= on_level:
+                child, on_level = child - on_level, on_level * SHAPE.fan
+            else:
+                span *= SHAPE.fan
+        tile_io.write(tree, slot, tile_io.read(items, min((child + 1) * span, items.shape[0]) - 1))
+
+
+@device
+def _find_leaf(lasts: Array, tree: Reader, depth: int, is_before: Function, value: Element) -> int:
+    (_, width), fan, node, found = lasts.shape, lasts.size, int64(0), int64(0)
+    for _ in nas.unroll(range(depth), 1):
+        rows = nas.map(nas.partial(tile_io.item_at, node), tree.arrays)
+        tile_io.load_whole(lasts, Reader(rows, tree.element, ()), 0, width)
+        child = 0
+        for i in nas.unroll(range(fan - 1)):
+            child += is_before(lasts[i // width, i % width], value)
+        node, found = fan * node + 1 + child, fan * found + child
+    return found
+
+
+def search(
+    items: Reader, values: Reader, out: Array, tree: Reader, depth: int, is_before: Function,
+    HOW: constexpr,
+) -> None:  # fmt: skip
+    """A thread has one value, which passes through the caches without displacing the tree."""
+    item, node, shape, streams = HOW
+    i = int64(cuda.blockIdx.x) * shape.threads + cuda.threadIdx.x
+    if i >= len(out):
+        return
+    fetch = nas.partial(_streamed if streams else tile_io.item_at, i)
+    value = values.element(nas.map(fetch, values.arrays), i)
+    low, high = int64(0), items.shape[0]
+    if high and is_before(tile_io.read(items, high - 1), value):
+        low = high
+    elif depth:
+        low = shape.leaf * _find_leaf(nas.local.array(node, item), tree, depth, is_before, value)
+        high = min(low + shape.leaf - 1, high)
+    while low < high:
+        middle = low + high >> 1
+        is_past = is_before(tile_io.read(items, middle), value)
+        low, high = (middle + 1, high) if is_past else (low, middle)
+    nas.store(out, i, low, cache="streaming")
 
 
 @recipe
-def _planting(dtype: np.dtype, shape: Tree) -> Source:
-    threads, fan, leaf = shape
-
-    def plant(items: Any, tree: Any, depth: int) -> None:
-        """Find which `child` of its level a slot stands for, and the `span` of one there."""
-        slot = int64(cuda.blockIdx.x) * threads + cuda.threadIdx.x
-        child, on_level, span = slot, int64(fan), int64(leaf)
-        if slot < len(tree):
-            for _ in range(depth - 1):
-                if child >= on_level:
-                    child, on_level = child - on_level, on_level * fan
-                else:
-                    span *= fan
-            tree[slot] = items[min((child + 1) * span, len(items)) - 1]
-
-    return Source(plant, (dtypes.array(dtype), dtypes.array(dtype, layout="C"), int32), threads)
+def _tree_kernel(items: Source, shape: tuning.Tree) -> KernelSource:
+    arrays = tile_io.reader_type(items), tile_io.writer_type(items.element, layout="C")
+    return KernelSource(build_tree, (*arrays, int32, shape), shape.threads)
 
 
 @recipe
-def _searching(dtype: np.dtype, value_dtype: np.dtype, is_upper: bool, shape: Tree) -> Source:
-    threads, fan, leaf = shape
-    common = dtypes.scalar(dtypes.for_arithmetic(np.result_type(dtype, value_dtype)))
-    width = min(fan, VECTOR_BYTES // dtype.itemsize)
-
-    @device
-    def is_before(item: Any, value: Any) -> bool:
-        return not _ascends(value, common(item)) if is_upper else _ascends(common(item), value)
-
-    @device
-    def find_leaf(tree: Any, depth: int, value: Any) -> int:
-        node, found = int64(0), int64(0)
-        for _ in nas.unroll(range(depth), 1):
-            child = 0
-            for part in nas.unroll(range(0, fan, width)):
-                lasts = nas.load(tree, node * fan + part, width, cache="readonly")
-                for i in nas.unroll(range(width)):
-                    child += (part + i < fan - 1) & is_before(lasts[i], value)
-            node, found = fan * node + 1 + child, fan * found + child
-        return found
-
-    def search(items: Any, values: Any, out: Any, tree: Any, depth: int) -> None:
-        i = int64(cuda.blockIdx.x) * threads + cuda.threadIdx.x
-        if i >= len(values):
-            return
-        value, low, high = common(nas.load(values, i, cache="streaming")), int64(0), len(items)
-        if high and is_before(items[high - 1], value):
-            low = high
-        elif depth:
-            low = leaf * find_leaf(nas.aligned(tree, VECTOR_BYTES, False), depth, value)
-            high = min(low + leaf - 1, high)
-        while low < high:
-            middle = low + high >> 1
-            low, high = (middle + 1, high) if is_before(items[middle], value) else (low, middle)
-        nas.store(out, i, low, cache="streaming")
-
-    arrays = *map(dtypes.array, (dtype, value_dtype, dtypes.INT64)), dtypes.array(dtype, layout="C")
-    return Source(search, (*arrays, int32), threads)
+def _search_kernel(
+    items: Source, values: Source, index: np.dtype, is_upper: bool, shape: tuning.Tree
+) -> KernelSource:
+    item, value = ordering.compared(items.element, values.element)
+    less = ordering.on_device(item)
+    is_before = (lambda _, a, b: not less(b, a)) if is_upper else lambda _, a, b: less(a, b)
+    width = min(shape.fan, VECTOR_BYTES // _widest(items).itemsize)
+    inputs = tile_io.reader_type(items, 1, item), tile_io.reader_type(values, 1, value, sized=False)
+    tree = tile_io.reader_type(sources.array_of(items.element), 2, item, "C", sized=False)
+    parameters = *inputs, dtypes.array(index), tree, int32, partial_type(device(is_before))
+    streams = all(each.kind != "c" for each in values.arrays)  # too little aligned for one load
+    constants = dtypes.scalar(item), (shape.fan // width, width), shape, streams
+    return KernelSource(search, (*parameters, constants), shape.threads)
 
 
-@storable("search")
-class Search(Plan):
+def _widest(items: Source) -> np.dtype:
+    return max(dtypes.columns(items.element), key=dtypes.itemsize)
+
+
+@storable("search", 3)
+class Search(plans.TilePlan):
     """`plan(sorted, values, *, out=None, stream=None)`"""
 
-    dtype: np.dtype
-    value_dtype: np.dtype
+    dtype: dtypes.Dtype
+    value_dtype: dtypes.Dtype
     result_dtype: np.dtype
-    _shape: Tree
+    _shape: tuning.Tree
     _plant: Kernel
     _search: Kernel
 
     _names = "sorted", "values", "out"
 
     def __call__(self, sorted: Any, values: Any, *, out: Any = None, stream: Any = None) -> Any:
-        return self._run(stream, (sorted, values, out))[-1]
+        return self._run(stream, (sorted, values, out))
 
     def _queue(self, call: Call, sorted: Any, values: Any, out: Any) -> None:
-        items = call.reads("sorted", sorted, self.dtype)
+        items, given = operands.take_inputs(call, self, sorted, values)
         if len(items.shape) != 1:
             raise ValueError(f"`sorted` must be 1-D, and has the shape {items.shape}")
-        given = call.reads("values", values, self.value_dtype)
-        wanted, target = (
-            line("values", given),
-            output(call, "out", out, self.result_dtype, given.shape, most=items.size),
-        )
-        if not wanted.size:
+        (size,), wanted, index = items.shape, operands.flattened("values", given), self.result_dtype
+        operands.check_counts("out", index, size)
+        (target,) = operands.flat_outputs(call, "out", out, index, given.shape, most=size)
+        if not target.size:
             return
 
         threads, fan, leaf = self._shape
-        depth, slots, leaves = 0, 0, blocks_for(items.size, leaf)
-        if wanted.size >= max(items.size // tuning.TREE_PAYS_PER, tuning.TREE_PAYS_FROM):
+        depth, nodes, leaves = 0, 0, plans.blocks_for(size, leaf)
+        if items.arrays and target.size >= max(size // tuning.TREE_PAYS_PER, tuning.TREE_PAYS_FROM):
             while fan**depth < leaves:
                 depth += 1
-                slots += min(fan**depth, blocks_for(leaves, fan) * fan)
-        tree = call.scratch(self.dtype, (slots,))
+                nodes += min(fan ** (depth - 1), plans.blocks_for(leaves, fan))
+        tree = [call.scratch(column, (nodes, fan)) for column in dtypes.columns(self.dtype)]
         if depth:
-            call.launch(self._plant, blocks_for(slots, threads), items, tree, depth)
-        call.launch(
-            self._search, blocks_for(wanted.size, threads), items, wanted, target, tree, depth
-        )
+            slots = [view.flat() for view in tree]
+            call.launch(self._plant, plans.blocks_for(nodes * fan, threads), items, slots, depth)
+        arguments = items, wanted.arrays, wanted.element, target, tree, depth
+        call.launch(self._search, plans.blocks_for(target.size, threads), arguments)
 
 
-def _make_search(dtype: Any, value_dtype: Any, is_upper: bool, cc: Any) -> Search:
-    dtype, cc = dtypes.checked(dtype), architecture(cc)
-    value_dtype = dtype if value_dtype is None else dtypes.checked(value_dtype)
-    shape = tuning.tree(dtype)
-    kernels = (
-        _planting(cc, dtypes.bits_of(dtype), shape),
-        _searching(cc, dtype, value_dtype, is_upper, shape),
-    )
-    return Search(dtype, value_dtype, dtypes.INT64, shape, *kernels)
+def _design(
+    cc: plans.ComputeCapability, is_upper: bool, items: Source, values: Source, index: np.dtype
+) -> Search:
+    ordering.compared(items.element, values.element)
+    shape, inputs = tuning.tree(_widest(items)), plans.Inputs.of([items, values])
+    kernel = _search_kernel(cc, items, values, dtypes.bits_of(index), is_upper, shape)
+    fields = inputs, items.element, values.element, index, shape
+    return Search(*fields, _tree_kernel(cc, items, shape), kernel)
 
 
-@maker
-def make_lower_bound(dtype: Any, value_dtype: Any = None, *, cc: Architectures = None) -> Search:
+def _make(is_upper: bool, dtype: Any, value_dtype: Any, result: Any, cc: Any) -> Search:
+    items = sources.source_of("sorted", dtype)
+    values = sources.source_of("values", items.element if value_dtype is None else value_dtype)
+    index = dtypes.integer(np.int64 if result is None else result, "`result_dtype`")
+    return plans.compiled(_design, cc, is_upper, items, values, index)
+
+
+def make_lower_bound(
+    dtype: Any, value_dtype: Any = None, *, result_dtype: Any = None, cc: plans.Architectures = None
+) -> Search:
     """Compile `lower_bound` for a sorted array of `dtype`, and by default for values of it too."""
-    return _make_search(dtype, value_dtype, False, cc)
+    return _make(False, dtype, value_dtype, result_dtype, cc)
 
 
-@maker
-def make_upper_bound(dtype: Any, value_dtype: Any = None, *, cc: Architectures = None) -> Search:
+def make_upper_bound(
+    dtype: Any, value_dtype: Any = None, *, result_dtype: Any = None, cc: plans.Architectures = None
+) -> Search:
     """Compile `upper_bound` for a sorted array of `dtype`, and by default for values of it too."""
-    return _make_search(dtype, value_dtype, True, cc)
+    return _make(True, dtype, value_dtype, result_dtype, cc)
 
 
-def _search(make: Any, sorted: Any, values: Any, out: Any, stream: Any) -> Any:
-    cc, (items, _) = survey(stream, sorted=sorted, values=values)
-    dtype = dtypes.checked(items.dtype, "the dtype of `sorted`")
-    values, value_dtype, _ = flattenable("values", values, stream)
-    return remembered(make, dtype, value_dtype, cc=cc)(sorted, values, out=out, stream=stream)
+def _search(is_upper: bool, sorted: Any, values: Any, dtype: Any, out: Any, stream: Any) -> Any:
+    found = Survey(stream, sorted=sorted, values=values, out=plans.slots("out", out, None))
+    wanted = found.out_dtype(dtypes.INT64) if dtype is None else dtype
+    index = dtypes.integer(wanted, "the dtype of the indices")
+    inputs = found.source("sorted"), found.source("values")
+    plan = plans.remembered(_design, found.cc, is_upper, *inputs, index)
+    return plan(sorted, found.flattenable("values"), out=out, stream=stream)
 
 
-@plain_function
-def lower_bound(sorted: Any, values: Any, *, out: Any = None, stream: Any = None) -> Any:
+@plans.plain_function
+def lower_bound(
+    sorted: Any, values: Any, *, dtype: Any = None, out: Any = None, stream: Any = None
+) -> Any:
     """Return, for each value, how many elements of the ascending array `sorted` are less."""
-    return _search(make_lower_bound, sorted, values, out, stream)
+    return _search(False, sorted, values, dtype, out, stream)
 
 
-@plain_function
-def upper_bound(sorted: Any, values: Any, *, out: Any = None, stream: Any = None) -> Any:
+@plans.plain_function
+def upper_bound(
+    sorted: Any, values: Any, *, dtype: Any = None, out: Any = None, stream: Any = None
+) -> Any:
     """Return, for each value, how many elements of the ascending array `sorted` are no greater."""
-    return _search(make_upper_bound, sorted, values, out, stream)
+    return _search(True, sorted, values, dtype, out, stream)
