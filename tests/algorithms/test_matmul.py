@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._tuning import Product
-from tests.algorithms.support import Placed, assert_same, drawing, noise
+from tests.algorithms.support import Placed, assert_same, drawing, fetched, noise
 from tests.support import launches
 from tests.tiers import covering, full
 
@@ -49,6 +49,16 @@ def test_an_infinity_reaches_only_its_own_row_in_either_tile():
         a[-1, -1] = np.inf
         with np.errstate(invalid="ignore"):
             assert_same(algorithms.matmul(a, b), np.einsum("ik,kj", a, b))
+
+
+@full
+@launches
+@drawing(5)
+def test_a_lazy_operand_is_computed_first(data):
+    m, k, n = (data.draw(st.integers(1, 40)) for _ in "mkn")
+    a, b = Placed(data.draw(matrices(noise((m, k), "f4")))), noise((k, n), "f4", seed=1)
+    found = algorithms.matmul(algorithms.mapped(abs, a), algorithms.mapped(abs, Placed(b)))
+    assert_same(fetched(found), abs(a.host) @ abs(b))
 
 
 @launches
