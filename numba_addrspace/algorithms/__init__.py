@@ -12,6 +12,8 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.algorithms._elementwise.copy import make_copy
     from numba_addrspace.algorithms._elementwise.fill import fill, make_fill
     from numba_addrspace.algorithms._elementwise.transform import copy, make_transform, transform
+    from numba_addrspace.algorithms._histogram.histogram import histogram_even, make_histogram_even
+    from numba_addrspace.algorithms._matmul.matmul import make_matmul, matmul
     from numba_addrspace.algorithms._plan.sources import counting, mapped
     from numba_addrspace.algorithms._reduce.extrema import argmax, argmin, make_argmax, make_argmin
     from numba_addrspace.algorithms._reduce.reduce import make_reduce, reduce
@@ -24,6 +26,12 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
         inclusive_scan,
         make_exclusive_scan,
         make_inclusive_scan,
+    )
+    from numba_addrspace.algorithms._search.search import (
+        lower_bound,
+        make_lower_bound,
+        make_upper_bound,
+        upper_bound,
     )
     from numba_addrspace.algorithms._select.runs import (
         make_reduce_by_key,

@@ -54,17 +54,25 @@ def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
 
 LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
 LOADS_IN_FLIGHT = 8  # of a thread that reads such a line by elements
-REDUCE_BLOCKS = 2112  # that long lines are cut into, in all
-REDUCE_ALONE = 2  # tiles up to which one block is quicker than several
+REDUCE_WARPS = 1 << 17  # that long lines are shared among, in all
+REDUCE_ALONE = 1  # tiles up to which one block is quicker than several
 REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
 LEAST_STRETCH, MOST_COLLECTED = 8, 4  # for each of those: of elements, and of other blocks' totals
+# A block's threads: where each warp or each thread has whole lines, and where they share many lines
+# that lie side by side, or few.
+OWN_LINES_THREADS, THREAD_LINES_THREADS, MANY_LINES_THREADS, FEW_LINES_THREADS = 256, 128, 256, 512
 
 
 def reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
     """A thread has about 64 bytes on their way."""
     width, each = _width(*arrays), sum(dtype.itemsize for dtype in arrays) or 4
     width = min(width, _power_within(64 // words(accumulator)))
-    return Tile(512, max(min(64 // each, 32, 64 // words(accumulator)) // width, 1), width)
+    rows = _rows(width, accumulator, 64, min(64 // each, 32))
+    return Tile(1024 if words(accumulator) <= 2 else 512, rows, width)
+
+
+def segmented_reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
+    return reduce(arrays, accumulator)._replace(threads=256)
 
 
 def _power_within(count: int) -> int:
@@ -85,12 +93,19 @@ SCAN_ACROSS_FROM, SCAN_ACROSS_THREADS = 4096, 64  # lines side by side, and thos
 
 def scan(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
     width = min(_width(*arrays, *columns(accumulator)), _power_within(32 // words(accumulator)))
-    return Tile(512, _rows(width, accumulator, 32, max(16, 2 * width)), width)
+    rows = _rows(width, accumulator, 32, max(16, 2 * width))
+    return Tile(512, rows, width, 4 if rows * width * words(accumulator) <= 16 else None)
 
 
-def compaction(dtype: Dtype, parts: int = 1) -> Tile:
-    """The tile is packed in shared memory: in up to 32 KiB, or twice 24 KiB for three parts."""
-    rows = (128 if parts == 1 else 96) // itemsize(dtype)
+def compaction(cc: tuple[int, int], dtype: Dtype, parts: int = 1) -> Tile:
+    """As large as leaves room for three blocks. Three parts are packed into twice the tile."""
+    size, room = (
+        itemsize(dtype),
+        64 << 10 if parts > 1 and limit(SHARED, cc) > 64 << 10 else 48 << 10,
+    )
+    if parts == 1 and size <= 4:
+        return Tile(512, 24, resident=3)
+    rows = room // (256 * size * min(parts, 2))
     return Tile(256 if rows else 96, max(min(24, rows), 1))
 
 
@@ -99,7 +114,7 @@ def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
     each = itemsize(key) + itemsize(accumulator)
     items = min(_power_within(192 // each), 16)
     width = min(_width(*arrays), items)
-    return Tile(256 if each <= 192 else 96, items // width, width)
+    return Tile(256 if each <= 192 else 96, items // width, width, 5 if each <= 8 else None)
 
 
 HISTOGRAM_THREADS = 1024  # for each multiprocessor

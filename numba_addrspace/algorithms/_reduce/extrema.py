@@ -1,5 +1,6 @@
 """`argmin` and `argmax`: reductions of each element with its index. As in NumPy, a NaN wins."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,26 +11,27 @@ from numba_addrspace.algorithms._plan.operators import Closure, Map
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction
 from numba_addrspace.algorithms._plan.sources import INDICES, Source, source_of, zipped
+from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.reduce import Reduce, reduction_plan
 from numba_addrspace.algorithms._tile.operands import checked_axis
 
 
-def _first_least(a: Any, b: Any) -> Any:
-    return b if (not b[0] >= a[0]) & (a[0] == a[0]) else a
+def _first_extreme(beats: Operator) -> Operator:
+    """Return an operator on values with their indices, which commutes."""
+
+    def choose(a: Any, b: Any) -> Any:
+        (x, i), (y, j) = a, b
+        is_tied = (x == y) | (x != x) & (y != y)
+        return b if (j < i if is_tied else (beats(y, x) | (y != y)) & (x == x)) else a
+
+    return choose
 
 
-def _first_greatest(a: Any, b: Any) -> Any:
-    return b if (not b[0] <= a[0]) & (a[0] == a[0]) else a
-
-
-def _first_least_complex(a: Any, b: Any) -> Any:
-    (x, _), (y, _) = a, b
-    return b if ((y != y) | ((y.real, y.imag) < (x.real, x.imag))) & (x == x) else a
-
-
-def _first_greatest_complex(a: Any, b: Any) -> Any:
-    (x, _), (y, _) = a, b
-    return b if ((y != y) | ((y.real, y.imag) > (x.real, x.imag))) & (x == x) else a
+_OF_REALS = operator.lt, operator.gt
+_OF_COMPLEX = (
+    lambda a, b: (a.real, a.imag) < (b.real, b.imag),
+    lambda a, b: (a.real, a.imag) > (b.real, b.imag),
+)
 
 
 def _design(
@@ -37,14 +39,12 @@ def _design(
 ) -> Reduce:
     if isinstance(source.element, tuple):
         raise TypeError("`x` must be one column: `mapped` can make one of several")
-    of_reals, of_complex = (
-        (_first_least, _first_greatest),
-        (_first_least_complex, _first_greatest_complex),
+    function = _first_extreme(
+        (_OF_COMPLEX if source.element.kind == "c" else _OF_REALS)[is_greatest]
     )
-    function = (of_complex if source.element.kind == "c" else of_reals)[is_greatest]
     pair = dtypes.for_arithmetic(source.element), dtypes.INT64
     op = Closure(Map(function, (dtypes.scalar(pair),) * 2, pair))
-    reduction = Reduction(op, dtypes.integer(index, "the result's dtype"), None, False)
+    reduction = Reduction(op, dtypes.integer(index, "the result's dtype"), None, True)
     axes = None if axis is None else (axis,)
     return reduction_plan(cc, source, reduction, None, axes, zipped(source, INDICES))
 

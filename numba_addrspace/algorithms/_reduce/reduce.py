@@ -13,7 +13,11 @@ from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapabil
 from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, commutes
 from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
-from numba_addrspace.algorithms._reduce.reduce_kernels import Division, Reducing, reduction_kernel
+from numba_addrspace.algorithms._reduce.reduce_kernels import (
+    LineDivision,
+    Reducing,
+    reduction_kernel,
+)
 from numba_addrspace.algorithms._tile import operands
 from numba_addrspace.algorithms._tile.look_back import new_board
 from numba_addrspace.algorithms._tile.operands import Axis
@@ -47,7 +51,7 @@ class Reduce(ReductionPlan):
     def _queue(self, call: Call, given: Any, out: Any) -> None:
         (x,), captured = operands.take_inputs(call, self, given), operands.take_captured(call, self)
         if self._axes is None:
-            x, axis = operands.flattened("x", x, not self._commutes), 0
+            x, axis = operands.flattened("x", x, self._gives_indices or not self._commutes), 0
         else:
             x, axis = _with_one_axis(x, _axes_in(self._axes, len(x.shape)), not self._commutes)
         if not x.shape[axis] and not self._init:
@@ -74,37 +78,40 @@ class Reduce(ReductionPlan):
         lines, length, tile = math.prod(x.shape[:-1]), x.shape[-1], self._tile
         is_across = operands.lies_across(x)
         if self._by_threads and (is_across or length <= tuning.LINE_BY_THREAD):
-            kernel, threads = self._by_threads, tile.threads
-            division = _among_threads(lines, length, threads, is_across)
+            kernel, (division, threads) = self._by_threads, _among_threads(lines, length, is_across)
             blocks = plans.blocks_for(lines, 1 << division.shift) * division.chunks
         else:
             kernel, division = self._by_warps, _among_warps(lines, length, tile)
-            warps = lines * division.chunks << division.shift
-            threads = min(warps, tile.warps) * WARP_SIZE
-            blocks = plans.blocks_for(warps, tile.warps)
+            threads = max(WARP_SIZE << division.shift, tuning.OWN_LINES_THREADS)
+            blocks = plans.blocks_for(
+                lines * division.chunks * WARP_SIZE << division.shift, threads
+            )
         slots = lines * division.chunks if division.chunks > 1 else 0
         board = new_board(call, self._accumulator, slots)
         call.launch(kernel, blocks, x, out, common, division, board, threads=threads)
 
 
-def _among_warps(lines: int, length: int, tile: Tile) -> Division:
+def _among_warps(lines: int, length: int, tile: Tile) -> LineDivision:
     """Share a line out only as far as it takes to fill a GPU. No GPU's size decides the bits."""
     tiles = plans.blocks_for(length, tile.per_warp) or 1
-    wanted = min(tiles, plans.blocks_for(tuning.REDUCE_BLOCKS * tile.warps, lines))
+    wanted = min(tiles, plans.blocks_for(tuning.REDUCE_WARPS, lines))
     chunks = wanted // tile.warps if tiles > tuning.REDUCE_ALONE * tile.warps else 1
     shift = plans.shift_for(wanted, tile.warps)
     stretch = plans.blocks_for(tiles, max(chunks, 1) << shift)
-    return Division(plans.blocks_for(tiles, stretch << shift), shift, stretch * tile.per_warp)
+    return LineDivision(plans.blocks_for(tiles, stretch << shift), shift, stretch * tile.per_warp)
 
 
-def _among_threads(lines: int, length: int, threads: int, is_across: bool) -> Division:
+def _among_threads(lines: int, length: int, is_across: bool) -> tuple[LineDivision, int]:
+    """Also return the size of a block."""
     wanted = min(tuning.REDUCE_THREADS // lines, length // tuning.LEAST_STRETCH) if is_across else 1
+    threads = tuning.MANY_LINES_THREADS if lines >= 256 else tuning.FEW_LINES_THREADS
+    threads = threads if wanted > 1 else tuning.THREAD_LINES_THREADS
     most_ranks = threads >> plans.shift_for(lines, WARP_SIZE)
     ranks = 1 << plans.shift_for(wanted // 2 + 1, most_ranks)
     chunks = max(min(wanted // ranks, ranks * tuning.MOST_COLLECTED), 1)
     stretch = plans.blocks_for(length, chunks * ranks) or 1
     shift = (threads // ranks).bit_length() - 1
-    return Division(plans.blocks_for(length, stretch * ranks) or 1, shift, stretch)
+    return LineDivision(plans.blocks_for(length, stretch * ranks) or 1, shift, stretch), threads
 
 
 def _axes_in(axes: Sequence[int], rank: int) -> list[int]:
@@ -150,7 +157,8 @@ def reduction_plan(
     rank, column = 1 if axes is None else BATCHED, None if indexed is None else 1
     reducing = Reducing(indexed or source, op.map, result, is_commutative, rank, column)
     tile = tuning.reduce(source.arrays, reduction.accumulator)
-    by_threads = None if axes is None else reduction_kernel(cc, False, reducing, tile)
+    side_by_side = tile._replace(threads=tuning.FEW_LINES_THREADS)
+    by_threads = None if axes is None else reduction_kernel(cc, False, reducing, side_by_side)
     kernels = reduction_kernel(cc, True, reducing, tile), by_threads
     common = plans.Inputs.of([source], op), source.element, result, reduction.accumulator
     return Reduce(

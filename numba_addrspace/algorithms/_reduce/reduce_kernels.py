@@ -23,7 +23,7 @@ from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 
 
-class Division(NamedTuple):
+class LineDivision(NamedTuple):
     """How each line is shared out. What `shift` counts depends on the kernel."""
 
     chunks: int
@@ -56,7 +56,7 @@ def reduce_by_warps(
     out: Writer,
     op: Function,
     init: tuple[Element, bool],
-    division: Division,
+    division: LineDivision,
     board: Board,
     VALUE: constexpr,
     COMMUTES: constexpr,
@@ -116,7 +116,7 @@ def reduce_by_threads(
     out: Writer,
     op: Function,
     init: tuple[Element, bool],
-    division: Division,
+    division: LineDivision,
     board: Board,
     VALUE: constexpr,
     COMMUTES: constexpr,
@@ -126,7 +126,7 @@ def reduce_by_threads(
     totals = nas.shared.array(TILE.threads, VALUE)
     run = nas.local.array((1, TILE.width), VALUE)
     (chunks, shift, stretch), size, lines = division, x.shape[-1], tile_io.lines_in(x)
-    ranks, rank = TILE.threads >> shift, cuda.threadIdx.x >> shift
+    ranks, rank = cuda.blockDim.x >> shift, cuda.threadIdx.x >> shift
     chunk, group = tile_io.split(cuda.blockIdx.x, (lines - 1 >> shift) + 1)
     n = (group << shift) + (cuda.threadIdx.x & (1 << shift) - 1)
     line, target = tile_io.line_of(x, out, min(n, lines - 1))
@@ -136,7 +136,7 @@ def reduce_by_threads(
     length = min(size - start, ranks * stretch)
     if COMMUTES:
         busy, step = int32(min(length, ranks)), ranks
-        first, count = start + rank, ((length - rank - 1) << shift) // TILE.threads + 1
+        first, count = start + rank, (length - rank - 1 >> int32(cuda.ffs(ranks)) - 1) + 1
     else:
         busy, step = int32(tile_io.split(length - 1, stretch)[0]) + 1 if length else 0, 1
         first, count = start + rank * stretch, min(length - rank * stretch, stretch)
@@ -179,7 +179,7 @@ def reduction_kernel(by_warps: bool, reducing: Reducing, tile: Tile) -> KernelSo
         tile_io.reader_type(source, rank, op.result),
         tile_io.writer_type(result, rank, column=column),
     )
-    division = dtypes.named(Division, int64, int32, int64)
+    division = dtypes.named(LineDivision, int64, int32, int64)
     parameters = *arrays, op.parameter(), dtypes.tuple_of(value, boolean), division, BOARD
     kernel = reduce_by_warps if by_warps else reduce_by_threads
     return KernelSource(kernel, (*parameters, value, commutes, tile), tile.threads, tile.resident)

@@ -198,7 +198,7 @@ class SegmentedReduce(ReductionPlan):
             shift = _ANY_LENGTH - 1
         slots, share = size >> shift, _share(size, segments)
         busy = plans.blocks_for(segments, share)
-        warps = warps if slots + busy > tuning.FEW_WARPS else warps // 4
+        warps = warps if slots + busy > tuning.FEW_WARPS else warps // 2
         searching = plans.blocks_for(slots, warps)
         blocks = searching + plans.blocks_for(busy, warps)
         spread = (blocks // (searching or blocks)).bit_length() - 1
@@ -224,7 +224,7 @@ def _design(
 ) -> SegmentedReduce:
     x = sources[0]
     closure, result, _, commutes = reduction = Reduction.of(op, x.element, wanted)
-    tile = tuning.reduce(x.arrays, reduction.accumulator)
+    tile = tuning.segmented_reduce(x.arrays, reduction.accumulator)
     kernel = _kernel(cc, *sources, closure.map, result, commutes, tile, tuning.LINE_BY_THREAD)
     fields = plans.Inputs.of(sources, closure), x.element, result, reduction.accumulator
     return SegmentedReduce(*fields, reduction.start(init), tile, kernel, length_bits)

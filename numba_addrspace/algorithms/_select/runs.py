@@ -100,7 +100,7 @@ class RunLengths(RunsPlan):
 
 def _design_unique(cc: ComputeCapability, keys: Source, values: Source) -> RunsByKey:
     source = zipped(keys, values)
-    tile = tuning.compaction(source.element)
+    tile = tuning.compaction(cc, source.element)
     kernel = _unique_kernel(cc, source, _differing(keys.element), tile)
     return RunsByKey(
         plans.Inputs.of([keys, values]), keys.element, values.element, None, tile.per_block, kernel

@@ -105,7 +105,7 @@ def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Part
         else:
             tests.append(len(sources))
             sources.append(each)
-    tile = tuning.compaction(x.element, parts := 3 if tests[1:] else 1)
+    tile = tuning.compaction(cc, x.element, parts := 3 if tests[1:] else 1)
     kernel = _kernel(cc, zipped(*sources), tuple(tests), tile)
     return Partition(plans.Inputs.of(sources, *closures), x.element, parts, tile.per_block, kernel)
 

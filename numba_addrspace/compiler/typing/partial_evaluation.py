@@ -254,6 +254,8 @@ def _is_for_the_compiler(known: _Knowledge, statement: Statement) -> bool:
     operands = [known.value(operand) for operand in node.list_vars()]
     if node.op == "call":
         return is_for_python_alone(operands[0]) or any(map(_is_symbolic, operands[1:]))
+    if node.op == "getattr" and isinstance(operands[0], tuple) and type(value) is int:
+        return True  # a named tuple's field is then a literal, as a constant of its own would be
     is_repeated = node.op == "binop" and node.fn is operator.mul and isinstance(value, tuple)
     is_picked = node.op == "getitem" and isinstance(known.type(node.value), _MIXED_TUPLES)
     return is_repeated or is_picked or any(map(_is_symbolic, operands))

@@ -5,7 +5,6 @@ of a stream is as ever. No kernel lets its successor start early, since another 
 read, before its own wait, what it takes to be settled.
 """
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive
 
 
-@primitive("griddepcontrol.wait;" + os.environ.get("EARLY", ""), "~{{memory}}")
+@primitive("griddepcontrol.wait;", "~{{memory}}")
 def _wait(host: HostBuilder) -> None:
     """A launch has ended before the next one starts."""
 
