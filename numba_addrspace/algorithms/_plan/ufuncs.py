@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from numba_addrspace.algorithms._plan import dtypes
 
@@ -123,9 +124,31 @@ def loop_of(ufunc: np.ufunc, name: str, inputs: Sequence[Any]) -> list[np.dtype]
 def implementation(ufunc: np.ufunc, operands: Sequence[np.dtype], result: np.dtype) -> Operator:
     """Return what computes a ufunc in a kernel, for these dtypes."""
     if any(map(dtypes.is_time, operands)):
-        return _OF_TIMES.get(ufunc) or _BUILT_IN.get(ufunc, (ufunc,))[0]
+        return _of_times(ufunc, operands)
     if any(operand.kind == "c" for operand in operands):
         return ufunc
     if result.kind in "biu" and ufunc in _ROUNDINGS:  # `math` would go through a float
         return operator.pos
     return _BUILT_IN.get(ufunc, (ufunc,))[0]
+
+
+def _of_times(ufunc: np.ufunc, operands: Sequence[np.dtype]) -> Operator:
+    """Numba has arithmetic and comparisons of times. Adding `zero` brings one to a finer unit."""
+    function = _OF_TIMES.get(ufunc) or _BUILT_IN.get(ufunc, (ufunc,))[0]
+    if not all(map(dtypes.is_time, operands)):
+        return function
+    unit, _ = np.datetime_data(np.result_type(*operands))
+    zero, one, nat = (np.timedelta64(ticks, unit) for ticks in (0, 1, "NaT"))  # type: ignore[call-overload]
+    if ufunc in (np.minimum, np.maximum, np.fmin, np.fmax) and operands[0] != operands[1]:
+        return lambda a, b: function(a + zero, b + zero)
+    if ufunc is np.sign:
+        return lambda a: one * _sign(int64(a))
+    if ufunc not in (np.remainder, np.floor_divide):
+        return function
+    scale, undefined = (one, nat) if ufunc is np.remainder else (1, 0)
+
+    def divide(a: Any, b: Any) -> Any:
+        is_defined = a == a and b == b and b != zero
+        return scale * function(int64(a + zero), int64(b + zero)) if is_defined else undefined
+
+    return divide
