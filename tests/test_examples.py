@@ -19,6 +19,8 @@ OUTPUT = {
     "n_body.py": "Spaces: GLOBAL\n",
     "pytorch_ops.py": "THREADS=",
     "cupy_medians.py": "The medians run from 1",
+    "cell_list.py": "has the most neighbours",
+    "group_by.py": r"Shop \d+ leads",
     "dask_chunks.py": r"(?s)(A worker cannot compile.*){2}Two workers counted 159",
     "transpose.py": "Spaces: GLOBAL SHARED\n",
     "vector_copy.py": "The copy is vector, 16 bytes at a time",
