@@ -104,6 +104,29 @@ class _SimulatedGroup:
         rank, parts = self._gather(items.copy())
         items[:] = np.ravel(parts)[rank :: len(parts)]
 
+    def radix_rank(self, *arguments: Any, **options: Any) -> Any:
+        rank = self._rank_in_warp if self._name == "warp" else self._rank_in_block
+        return rank(*arguments, **options)
+
+    def _rank_in_warp(self, digit: Any, counters: Any) -> Any:
+        lane, digits = self._gather(digit)
+        rank = np.int32(counters[digit] + digits[:lane].count(digit))
+        self._gather(None)
+        if digit not in digits[lane + 1 :]:
+            counters[digit] = rank + 1
+        self._gather(None)
+        return rank
+
+    def _rank_in_block(self, digits: Any, ranks: Any, starts: Any = None, **_: Any) -> None:
+        thread, parts = self._gather(digits.copy())
+        by_warps = np.reshape(parts, (-1, WARP_SIZE, len(digits))).transpose(0, 2, 1)
+        places = np.argsort(np.argsort(by_warps, axis=None, kind="stable")).reshape(by_warps.shape)
+        ranks[:] = places[thread // WARP_SIZE, :, thread % WARP_SIZE]
+        if starts is not None and thread == 0:
+            for digit in range(min(len(starts), 257)):
+                starts[digit] = np.count_nonzero(by_warps.astype(int) < digit)
+        self._gather(None)
+
     def sort(
         self, keys: Any, values: Any = None, *, less: Any = operator.lt, heads: Any = None, **_: Any
     ) -> None:
@@ -138,7 +161,7 @@ def _scanned(value: Any, prefixes: Sequence[Any], wants_total: bool) -> Any:
 
 
 def _namespace(name: str, *extra: str, **others: Any) -> SimpleNamespace:
-    common = "reduce inclusive_scan exclusive_scan load store to_blocked to_striped"
+    common = "reduce inclusive_scan exclusive_scan load store to_blocked to_striped radix_rank"
     return SimpleNamespace(
         **{n: getattr(_SimulatedGroup(name), n) for n in (*common.split(), *extra)}, **others
     )

@@ -140,6 +140,39 @@ def radix_sort(cc: tuple[int, int], *dtypes: np.dtype) -> Tile:
     return Tile(threads, rows - rows % RADIX_BATCHES, resident=2)
 
 
+Limit = Annotated[int, range(1, 1 << 63)]  # the most keys that some kernels are for
+ANY_SIZE, NARROW_INDICES = (1 << 63) - 1, 1 << 32
+
+
+class Sweeping(NamedTuple):
+    """A radix sort's passes, and the count of digits before them."""
+
+    most: int
+    tile: Tile
+    window: int
+    batches: int
+    by_runs: bool  # whether a warp writes the run of each digit by itself
+    counting: Tile
+    copies: int
+
+    @property
+    def reach(self) -> int:
+        """The rows of a warp that cover most runs."""
+        return -(-(self.tile.per_block // 256 + WARP_SIZE // 2) // WARP_SIZE)
+
+
+def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
+    """Few keys need small tiles to fill the GPU. Those all start at once, so they look far back."""
+    widest, width = max(dtype.itemsize for dtype in dtypes), _width(dtypes[0])
+    rows = min(16 if widest <= 4 else 12, (limit(SHARED, cc) - (20 << 10)) // (512 * widest))
+    large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
+    return [
+        Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),
+        Sweeping(1 << 22, Tile(512, rows, resident=2), 8, 1, False, counting, 2),
+        Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0])),
+    ]
+
+
 class Merging(NamedTuple):
     """Blocks sort runs, and then merge tiles. A thread of either has `items`, an odd number."""
 
@@ -148,6 +181,7 @@ class Merging(NamedTuple):
     run_resident: int
     tile_threads: int
     tile_resident: int
+    is_fused: bool = False  # whether the kernel of a level finds its own merge paths
 
     @property
     def per_run(self) -> int:
@@ -164,16 +198,22 @@ _MERGE_ITEMS = {1: 23, 2: 23, 3: 15, 4: 11}  # by the registers that an element 
 
 
 def merging(
-    cc: tuple[int, int], dtypes: Sequence[np.dtype], is_built_in: bool, is_segmented: bool
+    cc: tuple[int, int],
+    dtypes: Sequence[np.dtype],
+    is_built_in: bool,
+    is_segmented: bool,
+    block: tuple[int, int] | None = None,  # the most threads of a run, and the most items of each
 ) -> Merging:
     """As many items as there are registers for, since each thread has to search for its first."""
     words = sum(-(-dtype.itemsize // 4) for dtype in dtypes)
     items = _MERGE_ITEMS[words]
     if is_built_in and words == 1 and dtypes[0].kind != "f":  # a thread sorts these much faster
         items = 31 if is_segmented else 47
+    most_threads, most_items = block or (256 if is_segmented else 384, items)
+    items = min(items, most_items)
     nbytes = items * sum(dtype.itemsize for dtype in dtypes) + (items + 8) * is_segmented
     room, tile_threads = limit(SHARED, cc), 128
-    run_threads = min(256 if is_segmented else 384, room // nbytes & -tile_threads)
+    run_threads = min(most_threads, (room - 64 * is_segmented) // nbytes & -tile_threads)
 
     def resident(threads: int, other_registers: int) -> int:
         if not is_built_in:  # there is no telling what a user's function needs
@@ -185,6 +225,29 @@ def merging(
     to_merge = 30 if all(dtype.itemsize >= 4 for dtype in dtypes) else 50
     run_resident, tile_resident = resident(run_threads, 30), resident(tile_threads, to_merge)
     return Merging(items, run_threads, run_resident, tile_threads, tile_resident)
+
+
+SMALL_MERGE, SMALL_RUN = 1 << 21, (512, 9)  # up to so many keys, such threads and items
+ROW_RUN = 384, 23  # which holds a row of 8,192
+SORTED_LENGTH_BITS = 5, 8, 10, 11  # the bounds on segments that are told apart, each by a binder
+GATHER_THREADS = 256
+
+
+def mergings(
+    cc: tuple[int, int],
+    dtypes: Sequence[np.dtype],
+    is_built_in: bool,
+    is_segmented: bool,
+    has_rows: bool,
+    has_indices: bool,
+) -> list[tuple[int, Merging]]:
+    """Return shapes, each after the most keys that it is for."""
+    small = merging(cc, dtypes, is_built_in, is_segmented, SMALL_RUN)
+    small = small._replace(run_resident=min(small.run_resident, 2), tile_resident=4)
+    large = merging(cc, dtypes, is_built_in, is_segmented, ROW_RUN if has_rows else None)
+    if has_indices:  # which may be wider when they are merged than they are in a run
+        large = large._replace(tile_resident=min(large.tile_resident, 3))
+    return [(SMALL_MERGE, small._replace(is_fused=is_built_in)), (ANY_SIZE, large)]
 
 
 TREE_PAYS_PER, TREE_PAYS_FROM = 64, 1 << 16  # a value for so many elements, and so many values

@@ -17,6 +17,7 @@ __all__ = [
     "inclusive_scan",
     "load",
     "merge",
+    "radix_rank",
     "reduce",
     "sort",
     "store",
@@ -115,6 +116,15 @@ def to_blocked(items: Any, scratch: Any, *, threads: int | None = None) -> None:
 def to_striped(items: Any, scratch: Any, *, threads: int | None = None) -> None:
     """Reorder blocked `items` through `scratch`, with two barriers, the second at the end."""
     _kernel_only("block.to_striped")
+
+
+def radix_rank(digits: Any, ranks: Any, starts: Any = None, *, threads: int | None = None) -> None:
+    """Set the local array `ranks` to where a stable sort of all threads' `digits` would put each.
+
+    The digits are `uint8`, striped over each warp, and `threads` is a multiple of 32. `starts[d]`
+    becomes the number of digits less than `d`, for up to 257 of them. It ends with a barrier.
+    """
+    _kernel_only("block.radix_rank")
 
 
 def sort(

@@ -13,6 +13,7 @@ __all__ = [
     "inclusive_scan",
     "load",
     "match",
+    "radix_rank",
     "reduce",
     "shuffle",
     "store",
@@ -29,6 +30,14 @@ def shuffle(value: Any, lane: int) -> Any:
 def match(value: int) -> int:
     """Return a `uint32` with a bit for each lane that has the same integer. Bytes are quickest."""
     _kernel_only("warp.match")
+
+
+def radix_rank(digit: int, counters: Any) -> int:
+    """Return `counters[digit]` plus the number of lower lanes with that `uint8`, and count them all.
+
+    `counters` is the warp's own array of `int32`. It ends with a `syncwarp`.
+    """
+    _kernel_only("warp.radix_rank")
 
 
 def reduce(value: Any, op: Any = _operator.add, *, count: int | None = None) -> Any:

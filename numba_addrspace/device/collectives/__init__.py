@@ -4,4 +4,4 @@ Each is a device function in Python. Its definition checks a call, and specialis
 the call's group, shape and options.
 """
 
-from numba_addrspace.device.collectives import reduce_scan, sorts, tiles
+from numba_addrspace.device.collectives import ranks, reduce_scan, sorts, tiles
