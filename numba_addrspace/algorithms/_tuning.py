@@ -1,8 +1,10 @@
 """Every number that was chosen by timing. They come from Hopper, and serve all GPUs."""
 
+import collections
+import functools
 import math
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +42,15 @@ class Tile(NamedTuple):
     def per_block(self) -> int:
         """The elements that a block holds."""
         return self.threads * self.rows * self.width
+
+
+def in_full(shape: tuple[Any, ...]) -> Any:
+    """Return a named tuple with its properties as fields, which are all that a kernel can read."""
+    names = [name for name in dir(shape) if name[0] != "_" and not callable(getattr(shape, name))]
+    return _named(*names)(*(getattr(shape, name) for name in names))
+
+
+_named = functools.cache(lambda *names: collections.namedtuple("Sizes", names))
 
 
 def _width(*dtypes: np.dtype) -> int:

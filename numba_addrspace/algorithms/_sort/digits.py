@@ -10,7 +10,7 @@ from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._sort.buffers import TABLE
 from numba_addrspace.algorithms._sort.orders import Order
 from numba_addrspace.algorithms._tile.tile_io import Array, warp_index
-from numba_addrspace.algorithms._tuning import Tile
+from numba_addrspace.algorithms._tuning import Tile, in_full
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
@@ -26,14 +26,19 @@ def digit_of(rank: Any, place: int) -> int:
 
 
 def count_digits(
-    keys: Array, starts: Array, RANK: constexpr, TILE: constexpr, COPIES: constexpr
+    keys: Array,
+    starts: Array,
+    RANK: constexpr,
+    PLACES: constexpr,
+    TILE: constexpr,
+    COPIES: constexpr,
 ) -> None:
     """Add to `starts[place, digit]` the number of keys that have a lesser digit in that place.
 
     No key has less than 0, so `starts[0, 0]` is free for a bit for each place where keys differ.
     """
     # Lanes count in different copies, and so mostly in different banks.
-    counters = nas.shared.array((keys.itemsize, RADIX, COPIES), uint32, alignment=16)
+    counters = nas.shared.array((PLACES, RADIX, COPIES), uint32, alignment=16)
     items, copy = nas.local.array((TILE.rows, TILE.width), keys.dtype), cuda.laneid % COPIES
     nas.block.fill(counters, 0)
 
@@ -45,13 +50,13 @@ def count_digits(
             row, column = i // TILE.width, i % TILE.width
             if row * TILE.threads * TILE.width + column < present:
                 rank = RANK(items[row, column])
-                for place in nas.unroll(range(keys.itemsize)):
+                for place in nas.unroll(range(PLACES)):
                     nas.atomic.add(counters, (place, digit_of(rank, place), copy), 1)
     cuda.syncthreads()
 
     # A scan is linear, so each block can add its own. A warp takes each place.
     place, before, varies = warp_index(), uint32(0), False
-    if place < keys.itemsize:
+    if place < PLACES:
         usual = digit_of(RANK(keys[0]), place)
         for digit in nas.unroll(range(cuda.laneid, RADIX, WARP_SIZE), 1):
             count = uint32(0)
@@ -67,5 +72,6 @@ def count_digits(
 @recipe
 def counting_kernel(order: Order, tile: Tile, copies: int) -> KernelSource:
     """`count_digits`"""
-    parameters = dtypes.array(dtypes.bits_of(order.dtype)), TABLE, order.ranking(), tile, copies
+    constants = order.ranking(), order.dtype.itemsize, in_full(tile), copies
+    parameters = dtypes.array(dtypes.bits_of(order.dtype)), TABLE, *constants
     return KernelSource(count_digits, parameters, tile.threads, tile.resident, lto=False)

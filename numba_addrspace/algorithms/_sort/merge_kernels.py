@@ -119,7 +119,7 @@ def sort_runs(
     values = nas.shared.array(SHAPE.per_run if OPTIONS.has_values else 1, VALUE)
     heads = nas.shared.array(SHAPE.per_run if OPTIONS.is_segmented else 1, uint8, alignment=16)
     first = int64(cuda.blockIdx.x) * step
-    stop = min(first + step, len(source[0]))
+    stop, near = min(first + step, len(source[0])), (int64(0), int64(0))
     if OPTIONS.is_segmented:
         near, whole = segments.find_run(offsets, first, stop)
         if not level.levels:

@@ -21,7 +21,7 @@ from numba_addrspace.algorithms._sort.digits import RADIX, counting_kernel, digi
 from numba_addrspace.algorithms._sort.orders import Order
 from numba_addrspace.algorithms._tile import operands, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Items, Reader
-from numba_addrspace.algorithms._tuning import Limit, Sweeping
+from numba_addrspace.algorithms._tuning import Limit, Sweeping, in_full
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -99,7 +99,9 @@ def look_back(states: Array, digit: int, epoch: int, WINDOW: constexpr) -> int:
 
 
 @device
-def _write_runs(out: Array, ordered: Array, runs: Any, part: Any, REACH: constexpr) -> None:
+def _write_runs(
+    out: Array, ordered: Array, runs: Any, part: Any, ITEMSIZE: constexpr, REACH: constexpr
+) -> None:
     """A warp writes its part of the tile, run by run. `REACH` rows cover most runs.
 
     Its stores begin where sectors do, since it is slow to write a part of one.
@@ -107,7 +109,7 @@ def _write_runs(out: Array, ordered: Array, runs: Any, part: Any, REACH: constex
     (ends, shifts), (digit, at, stop), held = runs, part, nas.local.array(REACH, out.dtype)
     while at < stop:
         end, shift = min(ends[digit], stop), shifts[digit]
-        first = at - (int32(shift) + at & SECTOR_BYTES // out.itemsize - 1)
+        first = at - (int32(shift) + at & SECTOR_BYTES // ITEMSIZE - 1)
         while first < end:
             i = first + cuda.laneid
             for row in nas.unroll(range(REACH)):
@@ -133,9 +135,9 @@ def _scatter(
                 out[runs[1][digits[row]] + slot] = ordered[slot]
     elif out.strides[0] == out.itemsize:
         packed = nas.aligned(out, out.itemsize, False, rows=True)
-        _write_runs(packed, ordered, runs, (digits[0], at, stop), SHAPE.reach)
+        _write_runs(packed, ordered, runs, (digits[0], at, stop), out.itemsize, SHAPE.reach)
     else:
-        _write_runs(out, ordered, runs, (digits[0], at, stop), SHAPE.reach)
+        _write_runs(out, ordered, runs, (digits[0], at, stop), out.itemsize, SHAPE.reach)
 
 
 @device
@@ -247,7 +249,13 @@ def _kernel(order: Order, moved: tuple[np.dtype, ...], index: Any, shape: Sweepi
     indices = dtypes.tuple_of(*([] if index is None else [dtypes.array(index)]))
     key, wider = dtypes.scalar(moved[0]), dtypes.scalar(max(moved, key=lambda each: each.itemsize))
     passed = pairs_type(moved, 3), indices, TABLE, TABLE, int32, boolean, int64, key
-    constants = order.ranking(), order.last, wider, len(moved) > 1, shape.tile, shape
+    constants = (
+        order.ranking(),
+        order.last,
+        wider,
+        len(moved) > 1,
+        *map(in_full, (shape.tile, shape)),
+    )
     threads, _, _, resident = shape.tile
     return KernelSource(sweep, (*passed, *constants), threads, resident, lto=False)
 

@@ -88,9 +88,11 @@ def _ranking(dtype: np.dtype, descending: bool) -> Any:
 @functools.cache
 def _ranking_parts(dtype: Dtype, descending: bool) -> Any:
     if isinstance(dtype, tuple):
-        columns = tuple(Order(column, descending).ranking() for column in dtype)
-        apply = device(lambda function, column: function(column))
-        return device(lambda key: nas.map(apply, columns, key))
+        first = Order(dtype[0], descending).ranking()
+        if not dtype[1:]:
+            return device(lambda key: (first(key[0]),))
+        rest = _ranking_parts(dtype[1:], descending)
+        return device(lambda key: (first(key[0]),) + rest(key[1:]))  # noqa: RUF005
     part = np.dtype(dtype.char.lower())
     of_bits, like = _ranking(part, descending), dtypes.bits_of(part).type(0)
     of_part = device(lambda x: of_bits(nas.from_words(nas.to_words(x), like)))
