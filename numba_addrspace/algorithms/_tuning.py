@@ -187,7 +187,7 @@ def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
     large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
     return [
         Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),
-        Sweeping(1 << 22, Tile(512, rows, resident=2), 8, 1, False, counting, 2),
+        Sweeping(1 << 22, Tile(512, rows, resident=2), 6, 1, False, counting, 2),
         Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0])),
     ]
 
@@ -200,7 +200,7 @@ class Merging(NamedTuple):
     run_resident: int
     tile_threads: int
     tile_resident: int
-    is_fused: bool = False  # whether the kernel of a level finds its own merge paths
+    launches: int = 2  # for each level. With one, a block finds its own merge path
 
     @property
     def per_run(self) -> int:
@@ -227,7 +227,7 @@ def merging(
     words = sum(-(-dtype.itemsize // 4) for dtype in dtypes)
     items = _MERGE_ITEMS[words]
     if is_built_in and words == 1 and dtypes[0].kind != "f":  # a thread sorts these much faster
-        items = 31 if is_segmented else 47
+        items = 31
     most_threads, most_items = block or (256 if is_segmented else 384, items)
     items = min(items, most_items)
     nbytes = items * sum(dtype.itemsize for dtype in dtypes) + (items + 8) * is_segmented
@@ -266,7 +266,7 @@ def mergings(
     large = merging(cc, dtypes, is_built_in, is_segmented, ROW_RUN if has_rows else None)
     if has_indices:  # which may be wider when they are merged than they are in a run
         large = large._replace(tile_resident=min(large.tile_resident, 3))
-    return [(SMALL_MERGE, small._replace(is_fused=is_built_in)), (ANY_SIZE, large)]
+    return [(SMALL_MERGE, small._replace(launches=1 if is_built_in else 2)), (ANY_SIZE, large)]
 
 
 TREE_PAYS_PER, TREE_PAYS_FROM = 64, 1 << 16  # a value for so many elements, and so many values

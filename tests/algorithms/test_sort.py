@@ -1,4 +1,4 @@
-"""`radix_sort`, `merge_sort` and `segmented_sort`."""
+"""`radix_sort`, `merge_sort`, `argsort` and `segmented_sort`."""
 
 import itertools
 import operator
@@ -11,10 +11,11 @@ from numba import cuda
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._sort import radix_sort
-from numba_addrspace.algorithms._sort.digits import Order
-from numba_addrspace.algorithms._tile.look_back import PREFIX, TOTAL
-from numba_addrspace.algorithms._tuning import Merging, Tile
+from numba_addrspace.algorithms._plan.dtypes import BFLOAT16
+from numba_addrspace.algorithms._sort import onesweep
+from numba_addrspace.algorithms._sort.onesweep import PREFIX, TOTAL, look_back
+from numba_addrspace.algorithms._sort.orders import Order
+from numba_addrspace.algorithms._tuning import ANY_SIZE, Merging, Sweeping, Tile
 from numba_addrspace.runtime.launch.calls import Call
 from tests.algorithms.support import (
     DTYPES,
@@ -29,17 +30,43 @@ from tests.algorithms.support import (
 )
 from tests.device.test_sorts import unruly, unruly_keys
 from tests.support import launches
-from tests.tiers import full
+from tests.tiers import covering, full
 
 I4, F2, U1, I8 = map(np.dtype, ("i4", "f2", "u1", "i8"))
 SMALL_TILE, SMALL_RUNS = Tile(256, 4), Merging(3, 64, 1, 32, 1)
 
 
+def shrink(monkeypatch, as_for_many):
+    """Small tiles reach many tiles and levels with few keys."""
+    sweeping = Sweeping(ANY_SIZE, SMALL_TILE, 4, 1 + as_for_many, as_for_many, Tile(256, 1, 2), 2)
+
+    def mergings(cc, dtypes, is_built_in, *_):
+        return [
+            (ANY_SIZE, SMALL_RUNS._replace(launches=2 if as_for_many or not is_built_in else 1))
+        ]
+
+    monkeypatch.setattr(tuning, "sweeps", lambda *_: [sweeping])
+    monkeypatch.setattr(tuning, "mergings", mergings)
+
+
 @pytest.fixture
 def small(monkeypatch):
-    """Small tiles reach many tiles and levels with few keys."""
-    monkeypatch.setattr(tuning, "radix_sort", lambda *_: SMALL_TILE)
-    monkeypatch.setattr(tuning, "merging", lambda *_: SMALL_RUNS)
+    """The kernels for many keys."""
+    shrink(monkeypatch, True)
+
+
+@pytest.fixture
+def few(monkeypatch):
+    """Those for few keys."""
+    shrink(monkeypatch, False)
+
+
+@pytest.fixture
+def launched(monkeypatch):
+    """The arguments of each launch."""
+    launch, seen = Call.launch, []
+    monkeypatch.setattr(Call, "launch", lambda *a, **k: seen.append(a) or launch(*a, **k))
+    return seen
 
 
 def check_pairs(data, sort, keys, order):
@@ -69,7 +96,7 @@ def test_a_radix_sort_is_stable_and_keeps_each_bit_of_its_keys(small, data):
 @full
 @launches
 def test_a_single_pass_works_in_place_too():
-    keys = awkward(tuning.radix_sort((9, 0), U1).per_block + 1, "i1")
+    keys = awkward(3 * tuning.sweeps((9, 0), U1)[0].tile.per_block + 1, "i1")
     assert_same(algorithms.radix_sort(keys), np.sort(keys))
     on_device = Placed(keys)
     assert algorithms.radix_sort(on_device, out=on_device) is on_device
@@ -89,21 +116,21 @@ def test_ranks_are_in_numpys_order(dtype, descending):
 
 @launches
 def test_a_look_back_sums_totals_up_to_a_prefix_and_waits_out_an_earlier_pass():
-    look_back, epoch, tiles = radix_sort._looking_back(4), 2 * PREFIX, 12
+    epoch, tiles = 2 * PREFIX, 12
 
     @nas.jit(int32=True, wraparound=False)
     def kernel(states, late, found):
         if cuda.blockIdx.x < tiles:
             return
         if cuda.threadIdx.x < 3:
-            found[cuda.threadIdx.x] = look_back(states, cuda.threadIdx.x, epoch)
+            found[cuda.threadIdx.x] = look_back(states, cuda.threadIdx.x, epoch, 4)
         elif cuda.threadIdx.x == 32:
             for _ in range(1000):
                 cuda.nanosleep(100)
             nas.store(states, (6, 2), late, order="relaxed")
 
     def state(count, stamp):
-        return np.uint64(count << radix_sort._STAMP_BITS | stamp)
+        return np.int64(count << onesweep.STAMP_BITS | stamp)
 
     # Tile `n` has `2**n` of each digit. Their prefixes are at the last, first and third.
     states = np.array([[state(1 << n, epoch + TOTAL)] * 3 for n in range(tiles)])
@@ -115,11 +142,179 @@ def test_a_look_back_sums_totals_up_to_a_prefix_and_waits_out_an_earlier_pass():
 
 
 @launches
-def test_each_pass_has_stamps_of_its_own(small, monkeypatch):
-    launch, epochs = Call.launch, []
-    monkeypatch.setattr(Call, "launch", lambda *args: epochs.append(args[-3]) or launch(*args))
-    algorithms.make_radix_sort(F2, I4, descending=True)(awkward(9, F2), np.zeros(9, I4))
-    assert epochs[1:] == [0, PREFIX]
+def test_each_pass_has_stamps_of_its_own(small, launched):
+    algorithms.make_radix_sort(F2, I4, descending=True)(awkward(200, F2), np.zeros(200, I4))
+    assert [arguments[-4] for arguments in launched[1:]] == [0, 1]
+
+
+def with_some_digits(data, size):
+    """Draw `int32` keys that differ only in some of their bytes."""
+    mask = np.uint8(data.draw(st.lists(st.sampled_from([0, 255]), min_size=4, max_size=4)))
+    return awkward(size, I4, seeds(data)) & mask.view(I4) ^ 0x01020304
+
+
+@launches
+@drawing(16)
+def test_passes_are_skipped_whichever_digits_agree(few, data):
+    keys = with_some_digits(data, data.draw(st.sampled_from([193, 1030])))
+    check_pairs(data, algorithms.make_radix_sort(I4, I4), keys, stable_order(keys))
+
+
+@launches
+def test_a_skipped_pass_writes_nothing(few):
+    (sweeper,) = algorithms.make_radix_sort(I4, I4)._sorter.sweepers
+    keys, states = (cuda.to_device(a) for a in (I4.type([0, 256] * 600), np.zeros((5, 256), I8)))
+    with Call(None, keys=keys) as call:
+        line, table = call.reads("keys", keys, I4), call.changes("states", states, I8)
+        starts, stamps = table.split(4)
+        call.launch(sweeper.count_digits, 1, line, starts)
+        for step in 0, 2, 3:
+            call.launch(sweeper.sweep, 2, [line] * 6, starts, stamps, step, False, 0, 0)
+    assert fetched(states)[0, 0] == 0b10
+    assert not fetched(states)[4].any()
+
+
+@covering(most=1)
+@launches
+@pytest.mark.parametrize(("as_for_many", "index"), [(True, I4), (False, I8), (True, "u2")], ids=str)
+@drawing(10)
+def test_an_argsort_is_stable(monkeypatch, as_for_many, index, data):
+    shrink(monkeypatch, as_for_many)
+    monkeypatch.setattr(tuning, "NARROW_INDICES", 1500)
+    keys = with_some_digits(data, data.draw(sizes(SMALL_TILE.per_block) | st.integers(0, 200)))
+    out = Placed(data.draw(laid_out(np.zeros(len(keys), index))))
+    plan = algorithms.make_argsort(I4, descending=True, result_dtype=index)
+    assert plan(Placed(data.draw(laid_out(keys))), out=out) is out
+    assert_same(out.read(), stable_order(keys, True).astype(index))
+
+
+def hard_keys(dtype, size=300):
+    random, dtype = np.random.default_rng(0), np.dtype(dtype)
+    if dtype.kind == "c":
+        parts = random.choice([0.0, -0.0, 1, -2, np.inf, np.nan], 2 * size)
+        return parts.astype(dtype.char.lower()).view(dtype)
+    return awkward(size, f"i{dtype.itemsize}").view(dtype)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("dtype", [BFLOAT16, np.dtype("M8[s]"), np.dtype("m8[ns]")], ids=str)
+def test_nan_and_nat_rank_last(dtype, descending):
+    order, keys = Order(dtype, descending), hard_keys(dtype)
+    rank_of, bits = order.ranking().py_func, keys.view(f"u{dtype.itemsize}")
+    with np.errstate(over="ignore"):
+        ranks = np.array([rank_of(each) for each in bits])
+        assert rank_of(order.last) == 256**dtype.itemsize - 1
+    if dtype == BFLOAT16:
+        expected = stable_order((bits.astype("u4") << 16).view("f4"), descending)
+    else:
+        expected = np.lexsort((~keys.view(I8) if descending else keys.view(I8), np.isnat(keys)))
+    assert_same(np.argsort(ranks, kind="stable"), expected)
+
+
+@covering(most=1)
+@launches
+@pytest.mark.parametrize("dtype", ["c8", "c16", "M8[s]", "?", BFLOAT16], ids=str)
+def test_other_dtypes_are_in_numpys_order(dtype):
+    keys = awkward(300, "?") if dtype == "?" else hard_keys(dtype)
+    wide = (keys.view("u2").astype("u4") << 16).view("f4") if dtype == BFLOAT16 else keys
+    assert algorithms.radix_sort(keys).tobytes() == keys[np.argsort(wide, kind="stable")].tobytes()
+
+
+@st.composite
+def blocks(draw, shape, dtype):
+    """Draw an array of this shape, with its axes in any order in memory, and perhaps gaps."""
+    axes, step = draw(st.permutations(range(len(shape)))), draw(st.sampled_from([1, 1, -1, 2]))
+    extents = [shape[axis] for axis in axes]
+    base = np.ones([*extents[:-1], extents[-1] * abs(step)], dtype)
+    return base[..., ::step].transpose(np.argsort(axes))
+
+
+SHAPES = st.tuples(st.integers(0, 3), st.sampled_from([1, 2, 50, 192, 193, 500]), st.integers(1, 3))
+
+
+@full
+@launches
+@drawing(15)
+def test_an_axis_has_any_strides(few, data):
+    shape = data.draw(SHAPES)
+    keys, values, *others = (data.draw(blocks(shape, I4)) for _ in range(4))
+    keys[...] = awkward(keys.size, I4, seeds(data)).reshape(shape)
+    values[...] = np.arange(keys.size).reshape(shape)
+    given, order = (Placed(keys), Placed(values)), np.argsort(keys, 1, "stable")
+    assert_same(algorithms.make_argsort(I4, axis=-2)(keys), order)
+    out = data.draw(st.sampled_from([given, tuple(map(Placed, others))]))
+    algorithms.make_radix_sort(I4, I4, axis=1)(*given, out=out)
+    for found, array in zip(out, (keys, values), strict=True):
+        assert_same(found.read(), np.take_along_axis(array, order, 1))
+
+
+@launches
+def test_short_rows_and_short_segments_take_one_launch(launched):
+    keys = awkward(9990, "u4")
+    assert_same(algorithms.radix_sort(keys.reshape(-1, 30), axis=1), np.sort(keys.reshape(-1, 30)))
+    assert len(launched) == 1
+    for lengths in [0, 0, 7, 31], [1000, 3, 0], [2047]:
+        offsets = 100 + np.cumsum([0, *lengths * (9000 // sum(lengths))])
+        launched.clear()
+        assert algorithms.segmented_sort(placed := Placed(keys), offsets, out=placed) is placed
+        assert_same(placed.read(), keys[order_in_segments(keys, offsets)])
+        assert len(launched) <= 2  # and one checks the offsets
+
+
+@full
+@launches
+@drawing(8)
+def test_tuples_sort_lexicographically_and_in_place(few, data):
+    size = data.draw(sizes(SMALL_RUNS.per_run, 4))
+    arrays = awkward(size, U1, seeds(data)) % 3, awkward(size, F2), np.arange(size) * 1j
+    a, b, values = (Placed(data.draw(laid_out(array))) for array in arrays)
+    algorithms.make_merge_sort((U1, F2), "c16")((a, b), values, out=((a, b), values))
+    order = np.lexsort((arrays[1].astype("f4"), arrays[0]))
+    for found, array in zip((a, b, values), arrays, strict=True):
+        assert found.read().tobytes() == array[order].tobytes()
+
+
+@full
+@launches
+def test_lazy_inputs_and_what_less_captures(launched):
+    def nearest(centre):
+        return lambda a, b: abs(a[0] + a[1] - centre) < abs(b[0] + b[1] - centre)
+
+    x, kernels = np.random.default_rng(0).integers(0, 100, 300), set()
+    keys = x, algorithms.mapped(operator.floordiv, x, 7)
+    for centre in 20, 70:
+        found, order = algorithms.merge_sort(keys, algorithms.counting(300), less=nearest(centre))
+        assert_same(order, stable_order(abs(x + x // 7 - centre)))
+        assert_same(found[1], x[order] // 7)
+        kernels.add(tuple(arguments[1] for arguments in launched))
+        launched.clear()
+    assert len(kernels) == 1
+    offsets = algorithms.mapped(operator.mul, algorithms.counting(4), 100)
+    found = algorithms.segmented_sort(algorithms.mapped(operator.neg, x), offsets)
+    assert_same(found, np.sort(-x.reshape(3, 100)).ravel())
+
+
+@full
+@launches
+def test_each_row_keeps_its_keys_whatever_less_does(small):
+    plan = algorithms.make_merge_sort("f4", I4, less=unruly, axis=1)
+    values = np.arange(3 * 450, dtype=I4).reshape(3, -1)
+    for keys in unruly_keys(values.size):
+        found, order = plan(keys.reshape(3, -1), values)
+        assert_same(np.sort(order), values)
+        assert_same(found, keys[order])
+
+
+@full
+@launches
+def test_a_plan_is_stored(small):
+    plan = nas.deserialize(nas.serialize(algorithms.make_argsort(F2, axis=0, result_dtype=I4)))
+    keys = awkward(900, F2).reshape(-1, 2)
+    assert_same(plan(keys), np.argsort(keys.astype("f4"), 0, "stable").astype(I4))
+    plan = nas.deserialize(nas.serialize(algorithms.make_radix_sort(F2, I4, descending=True)))
+    assert_same(
+        plan(keys.ravel(), np.arange(900, dtype=I4))[1], I4.type(stable_order(keys.ravel(), True))
+    )
 
 
 def by_last_digit(a, b):
@@ -147,9 +342,22 @@ def test_every_key_keeps_its_value_whatever_less_does(small):
 
 @full
 @launches
-def test_integers_alone_are_merged_at_full_size():
-    keys = awkward(tuning.merging((9, 0), [I4], True, False).per_run + 77, I4)
+def test_integers_alone_are_merged_at_full_size(monkeypatch):
+    keys = awkward(tuning.merging((9, 0), [I4], True, True).per_run + 77, I4)
     assert_same(algorithms.merge_sort(keys.reshape(1, -1), less=operator.gt), np.sort(keys)[::-1])
+    monkeypatch.setattr(tuning, "SMALL_MERGE", 1)
+    plan = algorithms.make_segmented_sort(I4, descending=True)
+    assert_same(plan(keys, np.array([0, len(keys)])), np.sort(keys)[::-1])
+
+
+@full
+@launches
+@pytest.mark.parametrize("n", [1, 2])
+def test_the_larger_tiles_at_full_size(monkeypatch, n):
+    shape = tuning.sweeps((9, 0), I4, I4)[n]._replace(most=ANY_SIZE)
+    monkeypatch.setattr(tuning, "sweeps", lambda *_: [shape])
+    keys = awkward(shape.tile.per_block + 77, "f4")
+    assert_same(algorithms.make_argsort("f4", result_dtype=I4)(keys), I4.type(stable_order(keys)))
 
 
 def order_in_segments(keys, offsets):
@@ -161,8 +369,10 @@ def order_in_segments(keys, offsets):
 
 @full
 @launches
-@drawing(25)
-def test_segments_of_any_lengths(small, data):
+@pytest.mark.parametrize("as_for_many", [False, True])
+@drawing(15)
+def test_segments_of_any_lengths(monkeypatch, as_for_many, data):
+    shrink(monkeypatch, as_for_many)
     edges = [0, 1, 2, 3, 4, SMALL_RUNS.per_tile, SMALL_RUNS.per_run, 4 * SMALL_RUNS.per_run]
     length = st.sampled_from(edges) | st.integers(0, 1000)
     groups = data.draw(st.lists(st.tuples(length, st.sampled_from([1, 1, 30])), max_size=6))
@@ -230,8 +440,16 @@ def test_refusals_write_nothing(small):
         algorithms.merge_sort(keys, less=operator.le)
     with pytest.raises(TypeError, match="`less` returns float64 for two of float64, and must"):
         algorithms.make_merge_sort("f8", less=lambda a, b: a - b)
-    with pytest.raises(TypeError, match="not complex64"):
-        algorithms.radix_sort(keys, np.zeros(3, np.complex64))
+    with pytest.raises(TypeError, match="the dtype of `values` must be bool, an integer"):
+        alone(I4, "S3")
+    with pytest.raises(TypeError, match="the dtype of `out` must be one of the integers"):
+        algorithms.argsort(values, out=keys)
+    with pytest.raises(ValueError, match="`out` has the dtype uint8, and may have to hold 256"):
+        algorithms.argsort(np.zeros(257, I4), out=np.zeros(257, U1))
+    with pytest.raises(ValueError, match="`out` overlaps `keys`"):
+        algorithms.argsort(values, out=values)
+    with pytest.raises(np.exceptions.AxisError):
+        algorithms.radix_sort(keys, axis=1)
     assert (fetched(keys).tolist(), fetched(values).tolist()) == ([2, 1, 3], [0, 2, 3])
 
 

@@ -312,7 +312,7 @@ def merge_level(
 ) -> None:
     """Do the jobs of one level. With no table of them, each block first plans its own."""
     order = less if LESS is None else LESS
-    if SHAPE.is_fused:
+    if SHAPE.launches == 1:
         tile, own = int64(cuda.blockIdx.x), nas.shared.array((1, JOB_COLUMNS), int64)
         if OPTIONS.is_segmented and not level.tiles[tile, LEVELS] >> level.number & 1:
             return

@@ -115,7 +115,7 @@ class Merger(NamedTuple):
             (key, value, less, None, shape, MergeOptions(*flags)),
             most > shape.per_run,
         )
-        plan = _kernel(cc, "plan_level", *common) if is_long and not shape.is_fused else None
+        plan = _kernel(cc, "plan_level", *common) if is_long and shape.launches > 1 else None
         merge = _kernel(cc, "merge_level", *common) if is_long else None
         return Merger(most, moved, shape, options, runs, locate, plan, merge)
 
