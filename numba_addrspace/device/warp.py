@@ -33,7 +33,7 @@ def match(value: int) -> int:
 
 
 def radix_rank(digit: int, counters: Any) -> int:
-    """Return `counters[digit]` plus the number of lower lanes with that `uint8`, and count them all.
+    """Return `counters[digit]` plus how many lower lanes have that `uint8`, and count them all.
 
     `counters` is the warp's own array of `int32`. It ends with a `syncwarp`.
     """

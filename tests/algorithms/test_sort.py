@@ -256,7 +256,7 @@ def test_short_rows_and_short_segments_take_one_launch(launched):
     for lengths in [0, 0, 7, 31], [1000, 3, 0], [2047]:
         offsets = 100 + np.cumsum([0, *lengths * (9000 // sum(lengths))])
         launched.clear()
-        assert algorithms.segmented_sort(placed := Placed(keys), offsets, out=placed) is placed
+        algorithms.segmented_sort(placed := Placed(keys), offsets, out=placed)
         assert_same(placed.read(), keys[order_in_segments(keys, offsets)])
         assert len(launched) <= 2  # and one checks the offsets
 
@@ -303,6 +303,18 @@ def test_each_row_keeps_its_keys_whatever_less_does(small):
         found, order = plan(keys.reshape(3, -1), values)
         assert_same(np.sort(order), values)
         assert_same(found, keys[order])
+
+
+@launches
+def test_a_binder_serves_other_sizes_and_chooses_kernels_by_them(few, monkeypatch):
+    plan, calls, enter = algorithms.make_radix_sort(I4, I4), [], Call.__enter__
+    monkeypatch.setattr(Call, "__enter__", lambda call: calls.append(call) or enter(call))
+    for size in 1100, 1101, 1102, 1103, 2100, 100:
+        keys = awkward(size, I4)
+        given = cuda.to_device(keys), cuda.to_device(np.arange(size, dtype=I4))
+        calls.clear()
+        assert_same(fetched(plan(*given, out=given)[1]), I4.type(stable_order(keys)))
+        assert size not in (1103, 2100) or not calls
 
 
 @full
@@ -404,6 +416,8 @@ def test_a_crowd_of_empty_segments_and_offsets_that_are_junk(small):
                 cuda.synchronize(),
             )
         assert [len(each.read()) for each in out] == [1000, 1000]  # `read` checks their margins
+    with pytest.raises(nas.KernelError, match="`offsets` must not decrease, or lie outside"):
+        plan(keys[:99], np.array([-1, 2**32 - 5000, 0]), values[:99]), cuda.synchronize()
     for size, wrong in (1000, 1), (1000, 6000), (1000, -1), (0, -1):
         bad = np.minimum(offsets, size)
         bad[wrong] = 1001

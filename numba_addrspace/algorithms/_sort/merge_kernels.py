@@ -123,7 +123,7 @@ def sort_runs(
     if OPTIONS.is_segmented:
         near, whole = segments.find_run(offsets, first, stop)
         if not level.levels:
-            first, stop = max(first, whole[0]), min(max(stop, whole[1]), len(source[0]))
+            first, stop = min(whole[0], len(source[0])), min(whole[1], len(source[0]))
     count = int32(min(stop - first, SHAPE.per_run))
     if count <= 0:
         return

@@ -48,17 +48,17 @@ def _less_at(bound: Any, i: int, j: int) -> bool:
     return less(tile_io.read(keys, min(max(i, 0), last)), tile_io.read(keys, min(max(j, 0), last)))
 
 
-def _comparison(key: Dtype, less: Order | Map) -> tuple[np.dtype, Any, Any]:
+def _comparison(key: Dtype, less: Order | Map) -> tuple[Any, Any, Any]:
     """Return what kernels take a key for, the type of their `less`, and their `LESS`."""
-    held, function = less.comparison() if isinstance(less, Order) else (key, None)
-    if function and is_word(key):
-        return held, dtypes.tuple_of(), function  # type: ignore[return-value]
     if isinstance(less, Order):
+        held, function = less.comparison()
+        if is_word(key):
+            return held, dtypes.tuple_of(), function
         passed = operators.partial_type(device(lambda _, a, b: function(a, b)))
     else:
-        passed = less.parameter()
+        held, passed = key, less.parameter()
     if is_word(key):
-        return held, passed, None  # type: ignore[return-value]
+        return held, passed, None
     keys = tile_io.reader_type(sources.array_of(held))
     return INT64, operators.partial_type(_less_at, keys, passed), None
 
@@ -111,10 +111,8 @@ class Merger(NamedTuple):
         moved = (key if is_word(key) else INT64, value)[: 1 + options.has_values]
         runs = _kernel(cc, "sort_runs", *sorted_, shape, options)
         locate = _locating(cc, offsets, shape) if offsets else None
-        common, is_long = (
-            (key, value, less, None, shape, MergeOptions(*flags)),
-            most > shape.per_run,
-        )
+        common = key, value, less, None, shape, MergeOptions(*flags)
+        is_long = most > shape.per_run
         plan = _kernel(cc, "plan_level", *common) if is_long and shape.launches > 1 else None
         merge = _kernel(cc, "merge_level", *common) if is_long else None
         return Merger(most, moved, shape, options, runs, locate, plan, merge)

@@ -182,12 +182,10 @@ def sweep(
     ends, shifts = runs = nas.shared.array(RADIX, int32), nas.shared.array(RADIX, int64)
     keys, values = buffers[0] if is_first else buffers[1] if later & 1 else buffers[2]
     held, slots = nas.local.array(TILE.rows, keys.dtype), nas.local.array(TILE.rows, int32)
-    thread, warp = cuda.threadIdx.x, tile_io.warp_index()
+    thread, warp, size = cuda.threadIdx.x, tile_io.warp_index(), len(buffers[0][0])
     place, epoch = min(step, keys.itemsize - 1), PREFIX * step
     first = (int64(cuda.blockIdx.x) * TILE.warps + warp) * TILE.per_warp
-    present = int32(
-        min(len(buffers[0][0]) - int64(cuda.blockIdx.x) * TILE.per_block, TILE.per_block)
-    )
+    present = int32(min(size - int64(cuda.blockIdx.x) * TILE.per_block, TILE.per_block))
     makes_values, drops_keys = len(indices) > 0 and is_first, len(indices) > 0 and later == 0
 
     # Load keys. Past the end go ones that stay at the end of the tile.
@@ -249,13 +247,8 @@ def _kernel(order: Order, moved: tuple[np.dtype, ...], index: Any, shape: Sweepi
     indices = dtypes.tuple_of(*([] if index is None else [dtypes.array(index)]))
     key, wider = dtypes.scalar(moved[0]), dtypes.scalar(max(moved, key=lambda each: each.itemsize))
     passed = pairs_type(moved, 3), indices, TABLE, TABLE, int32, boolean, int64, key
-    constants = (
-        order.ranking(),
-        order.last,
-        wider,
-        len(moved) > 1,
-        *map(in_full, (shape.tile, shape)),
-    )
+    sizes = in_full(shape.tile), in_full(shape)
+    constants = order.ranking(), order.last, wider, len(moved) > 1, *sizes
     threads, _, _, resident = shape.tile
     return KernelSource(sweep, (*passed, *constants), threads, resident, lto=False)
 
@@ -296,7 +289,6 @@ class Sweeper(NamedTuple):
         call.launch(self.count_digits, counters, source.keys, starts)
         others = (spare, target.values) if self.has_indices else (target, Pairs.of(spare))
         ahead = operands.distance_ahead(call, Reader([source.keys], [], (size,)))
+        arrays = source, others, starts, states
         for step in range(steps):
-            call.launch(
-                self.sweep, tiles, source, others, starts, states, step, is_in_place, ahead, 0
-            )
+            call.launch(self.sweep, tiles, arrays, step, is_in_place, ahead, 0)

@@ -43,7 +43,7 @@ def find_run(offsets: Reader, first: int, stop: int) -> tuple[Any, Any]:
             high = min(high, low + step - 1)
         if cuda.laneid == 0:
             found[0, end] = low
-            found[1, end] = read(offsets, low) if 0 < low < offsets.shape[0] else edge
+            found[1, end] = max(read(offsets, low), edge) if 0 < low < offsets.shape[0] else edge
     cuda.syncthreads()
     return (found[0, 0], found[0, 1]), (found[1, 0], found[1, 1])
 

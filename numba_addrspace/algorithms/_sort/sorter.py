@@ -42,7 +42,8 @@ class Sorter(NamedTuple):
         value = None if value is None else dtypes.bits_of(value)
         word: Any = key if is_word(key) else dtypes.INT64
         carried = (word,) if value is None else (word, _UINT32 if has_indices else value)
-        is_built_in, common = isinstance(less, Order), (has_indices, key, value, less, offsets)
+        common: tuple[Any, ...] = has_indices, key, value, less, offsets
+        is_built_in = isinstance(less, Order)
         has_rows = offsets is not None and offsets == row_offsets()
         shapes = tuning.mergings(cc, carried, is_built_in, bool(offsets), has_rows, has_indices)
         if not isinstance(less, Order) or offsets or not is_word(key):

@@ -161,5 +161,5 @@ def segmented_sort(
     """Sort each `keys[offsets[i] : offsets[i + 1]]` stably. It waits to check the offsets."""
     less = _direction(descending)
     bits = check_offsets("keys", keys, offsets, stream, allow_empty=True)
-    bits = next((each for each in tuning.SORTED_LENGTH_BITS if bits <= each), None)
-    return _sort_checked(keys, offsets, values, less, out, stream, bits)
+    bound = next((each for each in tuning.SORTED_LENGTH_BITS if bits <= each), None)
+    return _sort_checked(keys, offsets, values, less, out, stream, bound)

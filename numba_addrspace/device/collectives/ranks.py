@@ -102,7 +102,10 @@ def _define_for_block(
     if room != length:
         refuse(f"nas.{name} is given {length} digits and {room} ranks", "give as many of each")
     if not Group.of(name, threads).threads or threads % WARP_SIZE:
-        refuse(f"nas.{name} cannot run on threads={threads!r}", "give the size of the block, a multiple of 32")
+        refuse(
+            f"nas.{name} cannot run on threads={threads!r}",
+            "give the size of the block, a multiple of 32",
+        )
     function = _ranking(threads, length, has_starts)
     result, call = calling(function, digits, ranks, starts if has_starts else ranks)
 
