@@ -37,6 +37,8 @@ def take(call: Call, source: Source, name: str, given: Any) -> Reader:
             arrays.append(view := call.reads(held.name, held.value, leaf.element))
             shapes[held.name] = view.shape
         elif leaf.kind == COUNTER:
+            if isinstance(held.value, np.integer):  # as a log has it
+                held = held._replace(value=int(held.value), place=None)
             shapes[held.name] = tuple(_scalar(call, leaf._replace(dtype=dtypes.INT64), held))
         else:
             extras.append(_extra(call, leaf, held))
