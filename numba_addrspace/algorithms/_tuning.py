@@ -183,11 +183,11 @@ class Sweeping(NamedTuple):
 def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
     """Few keys need small tiles to fill the GPU. Those all start at once, so they look far back."""
     widest, width = max(dtype.itemsize for dtype in dtypes), _width(dtypes[0])
-    rows = min(16 if widest <= 4 else 12, (limit(SHARED, cc) - (20 << 10)) // (512 * widest))
+    threads, rows = (384, 12) if widest > 4 else (384, 22) if dtypes[1:] else (512, 16)
     large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
     return [
         Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),
-        Sweeping(1 << 22, Tile(512, rows, resident=2), 6, 1, False, counting, 2),
+        Sweeping(1 << 22, Tile(threads, rows, resident=2), 6, 1, False, counting, 2),
         Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0])),
     ]
 

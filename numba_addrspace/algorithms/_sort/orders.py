@@ -5,22 +5,11 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int32
 
-from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
-
-
-def ascends(a: Any, b: Any) -> bool:
-    """`a < b`, but as NumPy sorts: a NaN comes last."""
-    return (not a >= b) & (a == a)
-
-
-def descends(a: Any, b: Any) -> bool:
-    """`a > b`, and a NaN comes last here too."""
-    return (not a <= b) & (a == a)
+from numba_addrspace.algorithms._plan.ordering import order_of
 
 
 def is_word(dtype: Dtype) -> bool:
@@ -44,22 +33,26 @@ class Order(NamedTuple):
         return np.array(limits.min if self.descending else limits.max, limits.dtype).view(bits)[()]
 
     def ranking(self) -> Any:
-        """Return a device function from a key's bits to an unsigned integer of the same order.
+        """Return a device function from a key's bits to an unsigned integer of the same order."""
+        return _ranking(*self)
 
-        For a complex number or a tuple it gives a tuple of those.
-        """
-        return (_ranking if is_word(self.dtype) else _ranking_parts)(*self)
-
-    def comparison(self) -> tuple[Dtype, Any]:
+    def comparison(self) -> tuple[Any, Any]:
         """Return what a merge takes keys for, and its `less`. That is the hardware's, if it can."""
-        if is_word(self.dtype) and self.dtype.kind in "iu":
-            return self.dtype, operator.gt if self.descending else operator.lt
-        if is_word(self.dtype) and self.dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
-            return self.dtype, device(descends if self.descending else ascends)
+        dtype, descending = self
+        if isinstance(dtype, tuple):
+            held, first = Order(dtype[0], descending).comparison()
+            if not dtype[1:]:
+                return (held,), device(lambda a, b: first(a[0], b[0]))
+            others, rest = Order(dtype[1:], descending).comparison()
+            return (held, *others), device(
+                lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:])
+            )
+        if dtype.kind in "iu":
+            return dtype, operator.gt if descending else operator.lt
+        if dtype.kind in "fc" and dtype.itemsize >= 4:
+            return dtype, device(order_of(dtype, descending))
         rank = self.ranking()
-        return dtypes.each_column(dtypes.bits_of, self.dtype), device(
-            lambda a, b: rank(a) < rank(b)
-        )
+        return dtypes.bits_of(dtype), device(lambda a, b: rank(a) < rank(b))
 
 
 @functools.cache
@@ -81,26 +74,5 @@ def _ranking(dtype: np.dtype, descending: bool) -> Any:
         is_low = (word(bits) >= sign) != descending
         below, above = sign - magnitude, sign + magnitude
         return (below if is_low else above) | (ones if magnitude > infinity else word(0))
-
-    return rank
-
-
-@functools.cache
-def _ranking_parts(dtype: Dtype, descending: bool) -> Any:
-    if isinstance(dtype, tuple):
-        first = Order(dtype[0], descending).ranking()
-        if not dtype[1:]:
-            return device(lambda key: (first(key[0]),))
-        rest = _ranking_parts(dtype[1:], descending)
-        return device(lambda key: (first(key[0]),) + rest(key[1:]))  # noqa: RUF005
-    part = np.dtype(dtype.char.lower())
-    of_bits, like = _ranking(part, descending), dtypes.bits_of(part).type(0)
-    of_part = device(lambda x: of_bits(nas.from_words(nas.to_words(x), like)))
-
-    @device
-    def rank(z: Any) -> Any:
-        """NumPy sorts first by which parts are NaN."""
-        nans = 2 * int32(z.real != z.real) + int32(z.imag != z.imag)
-        return nans, of_part(z.real), of_part(z.imag)
 
     return rank
