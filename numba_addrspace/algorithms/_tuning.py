@@ -187,7 +187,7 @@ def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
     large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
     return [
         Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),
-        Sweeping(1 << 22, Tile(threads, rows, resident=2), 6, 1, False, counting, 2),
+        Sweeping(1 << 22, Tile(threads, rows, resident=2), 6, 2, False, counting, 2),
         Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0])),
     ]
 
