@@ -1,8 +1,10 @@
 """Every number that was chosen by timing. They come from Hopper, and serve all GPUs."""
 
+import collections
+import functools
 import math
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +42,15 @@ class Tile(NamedTuple):
     def per_block(self) -> int:
         """The elements that a block holds."""
         return self.threads * self.rows * self.width
+
+
+def in_full(shape: tuple[Any, ...]) -> Any:
+    """Return a named tuple with its properties as fields, which are all that a kernel can read."""
+    names = [name for name in dir(shape) if name[0] != "_" and not callable(getattr(shape, name))]
+    return _named(*names)(*(getattr(shape, name) for name in names))
+
+
+_named = functools.cache(lambda *names: collections.namedtuple("Sizes", names))
 
 
 def _width(*dtypes: np.dtype) -> int:
@@ -163,6 +174,39 @@ def radix_sort(cc: tuple[int, int], *dtypes: np.dtype) -> Tile:
     return Tile(threads, rows - rows % RADIX_BATCHES, resident=2)
 
 
+Limit = Annotated[int, range(1, 1 << 63)]  # the most keys that some kernels are for
+ANY_SIZE, NARROW_INDICES = (1 << 63) - 1, 1 << 32
+
+
+class Sweeping(NamedTuple):
+    """A radix sort's passes, and the count of digits before them."""
+
+    most: int
+    tile: Tile
+    window: int
+    batches: int
+    by_runs: bool  # whether a warp writes the run of each digit by itself
+    counting: Tile
+    copies: int
+
+    @property
+    def reach(self) -> int:
+        """The rows of a warp that cover most runs."""
+        return -(-(self.tile.per_block // 256 + WARP_SIZE // 2) // WARP_SIZE)
+
+
+def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
+    """Few keys need small tiles to fill the GPU. Those all start at once, so they look far back."""
+    widest, width = max(dtype.itemsize for dtype in dtypes), _width(dtypes[0])
+    threads, rows = (384, 12) if widest > 4 else (384, 22) if dtypes[1:] else (512, 16)
+    large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
+    return [
+        Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),
+        Sweeping(1 << 22, Tile(threads, rows, resident=2), 6, 2, False, counting, 2),
+        Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0])),
+    ]
+
+
 class Merging(NamedTuple):
     """Blocks sort runs, and then merge tiles. A thread of either has `items`, an odd number."""
 
@@ -171,6 +215,7 @@ class Merging(NamedTuple):
     run_resident: int
     tile_threads: int
     tile_resident: int
+    launches: int = 2  # for each level. With one, a block finds its own merge path
 
     @property
     def per_run(self) -> int:
@@ -187,16 +232,22 @@ _MERGE_ITEMS = {1: 23, 2: 23, 3: 15, 4: 11}  # by the registers that an element 
 
 
 def merging(
-    cc: tuple[int, int], dtypes: Sequence[np.dtype], is_built_in: bool, is_segmented: bool
+    cc: tuple[int, int],
+    dtypes: Sequence[np.dtype],
+    is_built_in: bool,
+    is_segmented: bool,
+    block: tuple[int, int] | None = None,  # the most threads of a run, and the most items of each
 ) -> Merging:
     """As many items as there are registers for, since each thread has to search for its first."""
     words = sum(-(-dtype.itemsize // 4) for dtype in dtypes)
     items = _MERGE_ITEMS[words]
     if is_built_in and words == 1 and dtypes[0].kind != "f":  # a thread sorts these much faster
-        items = 31 if is_segmented else 47
+        items = 31
+    most_threads, most_items = block or (256 if is_segmented else 384, items)
+    items = min(items, most_items)
     nbytes = items * sum(dtype.itemsize for dtype in dtypes) + (items + 8) * is_segmented
     room, tile_threads = limit(SHARED, cc), 128
-    run_threads = min(256 if is_segmented else 384, room // nbytes & -tile_threads)
+    run_threads = min(most_threads, (room - 64 * is_segmented) // nbytes & -tile_threads)
 
     def resident(threads: int, other_registers: int) -> int:
         if not is_built_in:  # there is no telling what a user's function needs
@@ -208,6 +259,29 @@ def merging(
     to_merge = 30 if all(dtype.itemsize >= 4 for dtype in dtypes) else 50
     run_resident, tile_resident = resident(run_threads, 30), resident(tile_threads, to_merge)
     return Merging(items, run_threads, run_resident, tile_threads, tile_resident)
+
+
+SMALL_MERGE, SMALL_RUN = 1 << 21, (512, 9)  # up to so many keys, such threads and items
+ROW_RUN = 384, 23  # which holds a row of 8,192
+SORTED_LENGTH_BITS = 5, 8, 10, 11  # the bounds on segments that are told apart, each by a binder
+GATHER_THREADS = 256
+
+
+def mergings(
+    cc: tuple[int, int],
+    dtypes: Sequence[np.dtype],
+    is_built_in: bool,
+    is_segmented: bool,
+    has_rows: bool,
+    has_indices: bool,
+) -> list[tuple[int, Merging]]:
+    """Return shapes, each after the most keys that it is for."""
+    small = merging(cc, dtypes, is_built_in, is_segmented, SMALL_RUN)
+    small = small._replace(run_resident=min(small.run_resident, 2), tile_resident=4)
+    large = merging(cc, dtypes, is_built_in, is_segmented, ROW_RUN if has_rows else None)
+    if has_indices:  # which may be wider when they are merged than they are in a run
+        large = large._replace(tile_resident=min(large.tile_resident, 3))
+    return [(SMALL_MERGE, small._replace(launches=1 if is_built_in else 2)), (ANY_SIZE, large)]
 
 
 TREE_PAYS_PER, TREE_PAYS_FROM = 64, 1 << 16  # a value for so many elements, and so many values
