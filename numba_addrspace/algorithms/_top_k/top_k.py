@@ -1,9 +1,8 @@
-"""`top_k`. The kernels are in `tournament`."""
+"""`top_k`. The kernels are in `tournament`, and for a large k in `shortlists`."""
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from numba import int32, int64
@@ -11,8 +10,10 @@ from numba import int32, int64
 from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
 from numba_addrspace.algorithms._plan.dtypes import Dtype
+from numba_addrspace.algorithms._sort import buffers, merger, orders, sorter
 from numba_addrspace.algorithms._tile import operands, tile_io
-from numba_addrspace.algorithms._top_k import tournament
+from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
+from numba_addrspace.algorithms._top_k import shortlists, tournament
 from numba_addrspace.algorithms._top_k.tournament import FAN_BITS, Round
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -25,13 +26,13 @@ from numba_addrspace.types.hardware import WARP_SIZE
 TOP_K_IN_BLOCK = 2048  # the greatest k that one block selects, in 56 KiB of shared memory
 TOP_K_ALONE = 1 << 16  # the longest line that takes one block, and so one launch
 TOP_K_ROOTS = 1024  # the nodes that a tree's top level may have, or 64 for each of k
-TOP_K_STRETCH = 1 << 15  # of a line, for a block. It is a multiple of 32**3
+TOP_K_STRETCH = 1 << 15  # the least part of a longer line that a block takes, a power of two
 TOP_K_THREADS = 128  # of a block, where there are enough of those to fill the GPU
 
 
-def top_k_tile(arrays: Sequence[np.dtype], element: Dtype) -> Tile:
+def top_k_tile(source: sources.Source) -> Tile:
     """A thread has up to 64 bytes on their way, all of one node."""
-    widest = max(each.itemsize for each in (*arrays, *dtypes.columns(element)))
+    widest = max(each.itemsize for each in (*source.arrays, *dtypes.columns(source.element)))
     return Tile(1024, min(4, 2 * widest), 16 // widest)
 
 
@@ -43,7 +44,9 @@ class TopK(plans.TilePlan):
     result_dtype: np.dtype
     _axis: operands.Axis | None
     _tile: Tile
-    _tournament: Kernel
+    _tournament: Kernel | None  # which needs ranks
+    _sorter: sorter.Sorter | None  # unless one block can select
+    _around_sorts: tuple[Kernel, ...]
 
     _names = "x", "out"
 
@@ -68,65 +71,99 @@ class TopK(plans.TilePlan):
             call, "out[1]", out[1], self.result_dtype, shape, most=length - 1
         )
         for batch in operands.batches(x, targets, axis) if self.k else ():
-            self._descend(call, *batch)
+            (self._sort if self._sorter else self._descend)(call, *batch)
 
-    def _descend(self, call: Call, x: tile_io.Reader, out: Sequence[View]) -> None:
-        length, k, depth = x.shape[-1], self.k, 0
+    def _descend(self, call: Call, x: Reader, out: Any) -> None:
+        length, k, depth, nodes = x.shape[-1], self.k, 0, 0
         while depth < 3 and length > max(TOP_K_ROOTS, 64 * k) << FAN_BITS * depth:
-            depth += 1
-        enough = k + k // 8 + 8
-        finding = k, enough, max(enough, min(2 * k + 32, TOP_K_IN_BLOCK)) + 3 & -4
-        trees = self._trees(call, x, depth)
-        stretch = length if depth else 0
-        if depth and length > TOP_K_ALONE:
-            self._play(call, x, out, trees, Round(TOP_K_STRETCH, depth))
+            depth, nodes = depth + 1, nodes + tournament.nodes_in(length, depth + 1)
+        trees = call.scratch(_key(self._results[0]), (math.prod(x.shape[:-1]), nodes))
+        stretch, enough = length if depth else 0, k + k // 8 + 8
+        if stretch > TOP_K_ALONE:
+            self._play(call, x, out, trees, Round(max(TOP_K_STRETCH, 1 << FAN_BITS * depth), depth))
             stretch = 0
-        self._play(call, x, out, trees, Round(stretch, depth, *finding))
+        room = max(enough, min(2 * k + 32, TOP_K_IN_BLOCK)) + 3 & -4
+        self._play(call, x, out, trees, Round(stretch, depth, k, enough, room))
 
-    def _trees(self, call: Call, x: tile_io.Reader, depth: int) -> View:
-        length, size = x.shape[-1], 0
-        if depth:
-            size = 2 * tournament.nodes_in(length, 2)
-            size += tournament.nodes_in(length, 1)
-        return call.scratch(_word(self._results[0]), (math.prod(x.shape[:-1]), size))
-
-    def _play(self, call: Call, x: tile_io.Reader, out: Any, trees: View, job: Round) -> None:
-        length = x.shape[-1]
-        blocks = math.prod(x.shape[:-1]) * (1 if job.k else plans.blocks_for(length, job.stretch))
-        share = call.device.multiprocessors * self._tile.threads // blocks
-        wanted = min(max(share, TOP_K_THREADS, job.k // 4), self._tile.threads, length // 4 + 1)
-        threads = plans.blocks_for(wanted, WARP_SIZE) * WARP_SIZE
+    def _play(self, call: Call, x: Reader, out: Any, trees: Any, job: Round) -> None:
+        length, most, kernel = x.shape[-1], self._tile.threads, cast(Kernel, self._tournament)
+        blocks = trees.shape[0] * (1 if job.k else plans.blocks_for(length, job.stretch))
+        share = most // plans.blocks_for(blocks, call.device.multiprocessors)
+        threads = min(max(share, TOP_K_THREADS, job.k // 4), length // 8 + WARP_SIZE) & -WARP_SIZE
         room = job.room * (trees.dtype.itemsize + 16)
-        call.launch(self._tournament, blocks, x, out, trees, job, threads=threads, shared_bytes=room)
+        call.launch(kernel, blocks, x, out, trees, job, threads=threads, shared_bytes=room)
+
+    def _sort(self, call: Call, x: Reader, out: Any) -> None:
+        lines, length, k = math.prod(x.shape[:-1]), x.shape[-1], self.k
+        # The groups should be as many as the candidates, and a key must be able to number them.
+        bits = min((length // k).bit_length() - 1 >> 1, FAN_BITS)
+        unused = call.scratch(dtypes.INT64, (0, 0))
+        listed, width = shortlists.Shortlist(0, unused, unused), length
+        if self._tournament and bits > 1 and length >> bits < 1 << 32:
+            listed, groups = listed._replace(bits=bits), plans.blocks_for(length, 1 << bits)
+            by_rank = self._argsort(call, (x, out, listed, groups), shortlists.GROUPS)
+            listed, width = listed._replace(by_rank=by_rank), k << bits
+            by_place = self._argsort(call, (x, out, listed, k), shortlists.BEST_GROUPS)
+            listed = listed._replace(by_place=by_place)
+        order = self._argsort(call, (x, out, listed, width), shortlists.CANDIDATES)
+        writing = self._around_sorts[1]
+        call.launch(writing, plans.blocks_for(lines * k, writing.threads), x, out, listed, k, order)
+
+    def _argsort(self, call: Call, common: tuple[Reader, Any, Any, int], kind: int) -> View:
+        (x, out, listed, width), writing = common, self._around_sorts[0]
+        lines, columns = math.prod(x.shape[:-1]), dtypes.columns(_key(self._results[0]))
+        shape = lines, width
+        tables = buffers.carved(call, *((each, shape) for each in (dtypes.INT64, *columns)))
+        order, *keys = (View(each.pointer, (each.size,), None, each.dtype) for each in tables)
+        if kind == shortlists.GROUPS and listed.bits == FAN_BITS:
+            self._play(call, x, out, tables[1], Round(TOP_K_STRETCH, 1))
+        else:
+            call.launch(writing, plans.blocks_for(order.size, writing.threads), common, keys, kind)
+        rows = None if self._axis is None else merger.Segments.rows(lines, width)
+        less = () if self._tournament else Reader(keys, [], order.shape)
+        pairs = buffers.Pairs.of(keys[:1]), buffers.Pairs.of([order])
+        cast(sorter.Sorter, self._sorter).queue(call, *pairs, rows, less, width)
+        return tables[0]
 
 
-def _word(element: Any) -> np.dtype:
-    return np.dtype(f"u{max(element.itemsize, 4)}")
+def _key(element: Any) -> Any:
+    """Return the dtype of a rank, or of an element that has none."""
+    return np.dtype(f"u{max(element.itemsize, 4)}") if orders.is_word(element) else element
 
 
 @recipe
-def _kernel(source: sources.Source, index: np.dtype, largest: bool, tile: Tile) -> KernelSource:
-    element = source.element
-    kind, word = dtypes.for_arithmetic(element).kind, _word(element)
-    infinity = int(np.array(np.inf, element).view(dtypes.bits_of(element))) if kind == "f" else 0
-    types = dtypes.scalar(element), dtypes.scalar(word)
-    contest = tournament.Contest(*types, kind, 8 * element.itemsize, infinity, largest, tile)
-    arrays = tile_io.reader_type(source, 3), tile_io.writer_type((element, index), 3)
-    job = dtypes.named(Round, int64, *[int32] * 4)
-    parameters = *arrays, dtypes.array(word, 2, "C"), job, contest
-    return KernelSource(tournament.play_tournament, parameters, tile.threads)
+def _kernel(
+    name: str, source: sources.Source, index: np.dtype, largest: bool, tile: Tile
+) -> KernelSource:
+    element, key, table = source.element, _key(source.element), dtypes.array(dtypes.INT64, 2, "C")
+    contest = tournament.Contest(dtypes.scalar(element), None, 0, False, largest, None, tile)
+    if orders.is_word(element):
+        is_float = dtypes.for_arithmetic(element).kind == "f"
+        rank = dtypes.scalar(key), 8 * element.itemsize, is_float
+        ascending = orders.Order(element, False).ranking()
+        contest = tournament.Contest(contest.item, *rank, largest, ascending, tile)
+    arrays = tile_io.reader_type(source, BATCHED), tile_io.writer_type((element, index), BATCHED)
+    if name == "play_tournament":
+        own = dtypes.array(key, 2, "C"), dtypes.named(Round, int64, *[int32] * 4)
+        return KernelSource(tournament.play_tournament, (*arrays, *own, contest), tile.threads)
+    common = *arrays, dtypes.named(shortlists.Shortlist, int32, table, table), int64
+    rest = (tile_io.writer_type(key), int32) if name == "write_keys" else (table,)
+    return KernelSource(getattr(shortlists, name), (*common, *rest, contest), TOP_K_THREADS)
 
 
 def _design(
-    cc: plans.ComputeCapability,
-    source: sources.Source,
-    k: int,
-    largest: bool,
-    axis: int | None,
-    index: Any,
+    cc: Any, source: sources.Source, k: int, largest: bool, axis: int | None, index: Any
 ) -> TopK:
-    index, tile = dtypes.integer(index, "the indices' dtype"), top_k_tile(source.arrays, source.element)
-    return TopK(plans.Inputs.of([source]), k, index, axis, tile, _kernel(cc, source, index, largest, tile))
+    index, tile = dtypes.integer(index, "the indices' dtype"), top_k_tile(source)
+    built, key = (source, index, largest, tile), _key(source.element)
+    playing = _kernel(cc, "play_tournament", *built) if orders.is_word(key) else None
+    fields = plans.Inputs.of([source]), k, index, axis, tile, playing
+    if playing and k <= TOP_K_IN_BLOCK:
+        return TopK(*fields, None, ())
+    rows = None if axis is None else merger.row_offsets()
+    sorting = sorter.Sorter.build(cc, key, dtypes.INT64, orders.Order(key, False), rows, True)
+    around = _kernel(cc, "write_keys", *built), _kernel(cc, "write_winners", *built)
+    return TopK(*fields, sorting, around)
 
 
 def _checked_k(k: Any) -> int:
@@ -162,7 +199,8 @@ def top_k(
     stream: Any = None,
 ) -> Any:
     """Return the best `k` values along `axis`, and their indices. Of equal values, the first."""
-    found, axis = Survey(stream, x=x, out=out), operands.checked_axis(axis)
+    found = Survey(stream, x=x, out=out)
+    axis = found.axis("x", axis)
     options = _checked_k(k), bool(largest), axis, found.out_dtype(dtypes.INT64, 1)
     plan = plans.remembered(_design, found.cc, found.source("x"), *options)
     return plan(found.flattenable("x") if axis is None else x, out=out, stream=stream)

@@ -15,13 +15,13 @@ from numba import cuda, int32, int64, uint64
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._tile import tile_io
-from numba_addrspace.algorithms._tile.tile_io import Array, Reader, Writer
+from numba_addrspace.algorithms._tile.tile_io import Array, Element, Reader, Writer
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.types.hardware import WARP_SIZE
 
 FAN_BITS, _FAN, _DIGIT_BITS = 5, WARP_SIZE, 8
-_RADIX, _AT_ONCE = 1 << _DIGIT_BITS, 4  # the loads that a thread has in flight as it descends
-_LAST = (1 << 63) - 1
+_RADIX, _LAST = 1 << _DIGIT_BITS, (1 << 63) - 1
+_AT_ONCE = 4  # the loads that a thread has in flight as it descends
 Entry = tuple[int, int]
 
 
@@ -29,7 +29,7 @@ class Round(NamedTuple):
     """What one launch does: it builds the tree, or descends it, or both."""
 
     stretch: int  # the elements from which a block builds, if it does
-    depth: int  # the levels above the elements
+    depth: int  # the levels above the elements, up to 3
     k: int = 0  # if it descends
     enough: int = 0  # entries at which a selection stops
     room: int = 0  # for entries in shared memory
@@ -39,40 +39,32 @@ class Contest(NamedTuple):
     """What the kernels are built for."""
 
     item: Any
-    word: Any  # the type of a rank
-    kind: str
+    word: Any  # the type of a rank, or None for complex numbers and tuples
     bits: int
-    infinity: int
+    is_float: bool
     largest: bool
+    ascending: Any  # from an element's bits to its rank, if the least is the best
     tile: Any
 
 
 @device
-def rank_of(value: Any, K: constexpr) -> int:
-    """Both zeros have one rank, and so have all NaNs."""
-    sign, ones = K.word(1) << K.word(K.bits - 1), ~K.word(0) >> K.word(-K.bits & 31)
-    bits = nas.from_words(nas.to_words(value), sign) & ones
-    if K.kind == "f":
-        magnitude = bits & ~sign
-        rank = sign - magnitude if bits >= sign else sign + magnitude
-        rank = ones if magnitude > K.word(K.infinity) else rank
-    elif K.kind in "mM":
-        rank = (bits ^ sign) - K.word(1)
-    else:
-        rank = bits ^ sign if K.kind == "i" else bits
+def rank_of(item: Element, K: constexpr) -> int:
+    """The sorts' descending order will not do, since it has NaN last."""
+    ones = ~K.word(0) >> K.word(-K.bits & 31)
+    rank = K.ascending(nas.from_words(nas.to_words(item), ones) & ones)
     return rank ^ ones if K.largest else rank
 
 
 @device
-def _may_beat(a: Any, b: Any, K: constexpr) -> bool:
+def _may_beat(a: Element, b: Element, K: constexpr) -> bool:
     """Floats compare in fewer instructions than it takes to rank them."""
-    if K.kind == "f":
+    if K.is_float:
         return (a > b) | (a != a) if K.largest else (a < b) | (b != b)
     return rank_of(a, K) < rank_of(b, K)
 
 
 def nodes_in(length: int, level: int) -> int:
-    """Return the size of a level. In a tree's array, it starts at twice the size of the next."""
+    """Return the size of a level. The elements are level 0."""
     return (length - 1 >> FAN_BITS * level) + 1
 
 
@@ -81,7 +73,7 @@ _nodes_in = device(nodes_in)
 
 @device
 def _level(tree: Array, length: int, level: int) -> Array:
-    return tree[2 * _nodes_in(length, level + 1) :]
+    return tree[(level > 1) * _nodes_in(length, 1) + (level > 2) * _nodes_in(length, 2) :]
 
 
 @device
@@ -109,7 +101,7 @@ def _build_leaves(x: Reader, nodes: Array, start: int, stop: int, K: constexpr) 
 def _build(x: Reader, tree: Array, start: int, job: Round, K: constexpr) -> None:
     """Fill in all the nodes above a block's stretch."""
     length, stop = x.shape[0], min(start + job.stretch, x.shape[0])
-    _build_leaves(x, _level(tree, length, 1), start, stop, K)
+    _build_leaves(x, tree, start, stop, K)
     for level in nas.unroll(range(2, job.depth + 1), 1):
         cuda.syncthreads()
         children, last = _level(tree, length, level - 1), _nodes_in(length, level - 1) - 1
@@ -131,7 +123,7 @@ def _sift(among: Any, bound: Entry, digits: Any, kept: Any, counts: Array, K: co
         for n in nas.unroll(range(_AT_ONCE)):
             j = first + n * cuda.blockDim.x
             indices[n] = j if j < count else size
-            if j < count < size:
+            if j < count < size:  # or else the whole level is in the running
                 indices[n] = parents[j >> FAN_BITS] << FAN_BITS | j & _FAN - 1
         if level:
             for n in nas.unroll(range(_AT_ONCE)):
