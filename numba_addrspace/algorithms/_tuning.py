@@ -64,7 +64,7 @@ def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
 
 
 LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
-LOADS_IN_FLIGHT = 16  # of a thread that reads such a line by elements
+LOADS_IN_FLIGHT = 8  # of a thread that reads such a line by elements
 REDUCE_BLOCKS = 2112  # that long lines are cut into, in all
 REDUCE_ALONE = 2  # tiles up to which one block is quicker than several
 REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
@@ -87,7 +87,7 @@ SEGMENT_PIECE, SEGMENT_PIECES = 4096, 32768  # the least length of a piece, and 
 FEW_WARPS = 4096  # up to which smaller blocks spread them over more multiprocessors
 
 # Nanoseconds before a first look back, and after one that came too soon.
-PAUSES, SHORT_PAUSES = (1200, 800), (0, 100)
+PAUSES, SHORT_PAUSES = (1200, 200), (0, 100)
 PAUSE_FROM = 8  # blocks for each multiprocessor
 PREFETCH_SHARE = 12  # how many times the distance of a prefetch fits into the L2 cache
 
@@ -100,9 +100,9 @@ def scan(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
 
 
 def compaction(dtype: Dtype, parts: int = 1) -> Tile:
-    """The tile is packed in shared memory, where it takes up to 32 KiB. Three parts need two."""
-    each = itemsize(dtype) * min(parts, 2)
-    return Tile(256 if each <= 128 else 96, max(min(24, 128 // each), 1))
+    """The tile is packed in shared memory: in up to 32 KiB, or twice 24 KiB for three parts."""
+    rows = (128 if parts == 1 else 96) // itemsize(dtype)
+    return Tile(256 if rows else 96, max(min(24, rows), 1))
 
 
 def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
@@ -187,7 +187,7 @@ def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
     large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
     return [
         Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),
-        Sweeping(1 << 22, Tile(512, rows, resident=2), 8, 1, False, counting, 2),
+        Sweeping(1 << 22, Tile(512, rows, resident=2), 6, 1, False, counting, 2),
         Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0])),
     ]
 
@@ -200,7 +200,7 @@ class Merging(NamedTuple):
     run_resident: int
     tile_threads: int
     tile_resident: int
-    is_fused: bool = False  # whether the kernel of a level finds its own merge paths
+    launches: int = 2  # for each level. With one, a block finds its own merge path
 
     @property
     def per_run(self) -> int:
@@ -227,7 +227,7 @@ def merging(
     words = sum(-(-dtype.itemsize // 4) for dtype in dtypes)
     items = _MERGE_ITEMS[words]
     if is_built_in and words == 1 and dtypes[0].kind != "f":  # a thread sorts these much faster
-        items = 31 if is_segmented else 47
+        items = 31
     most_threads, most_items = block or (256 if is_segmented else 384, items)
     items = min(items, most_items)
     nbytes = items * sum(dtype.itemsize for dtype in dtypes) + (items + 8) * is_segmented
@@ -266,7 +266,7 @@ def mergings(
     large = merging(cc, dtypes, is_built_in, is_segmented, ROW_RUN if has_rows else None)
     if has_indices:  # which may be wider when they are merged than they are in a run
         large = large._replace(tile_resident=min(large.tile_resident, 3))
-    return [(SMALL_MERGE, small._replace(is_fused=is_built_in)), (ANY_SIZE, large)]
+    return [(SMALL_MERGE, small._replace(launches=1 if is_built_in else 2)), (ANY_SIZE, large)]
 
 
 TREE_PAYS_PER, TREE_PAYS_FROM = 64, 1 << 16  # a value for so many elements, and so many values
