@@ -106,6 +106,7 @@ def _sizes(n):
         both(f"segmented_sort,{title}", "sorting.segmented_sort", length=length)
     for name in "radix_sort", "merge_sort":
         one(name, "sorting.sort", name=name)
+    one("merge_sort,lambda", "sorting.sort", name="merge_sort", less=lambda a, b: a < b)
     one("radix_sort,pairs", "sorting.sort_pairs", name="radix_sort")
     one("argsort", "sorting.argsort")
     one("top_k,100", "sorting.top_k", k=100)
@@ -141,6 +142,13 @@ def _pipelines():
     sorts("argsort,int32", "sorting.argsort", target=1.1, kind="i")
     sorts("argsort,float32,to-int64", "sorting.argsort", target=1.1, index="int64")
     sorts("merge_sort,skewed", "sorting.sort", target=1.1, name="merge_sort", kind="f")
+    sorts(
+        "merge_sort,skewed,lambda",
+        "sorting.sort",
+        name="merge_sort",
+        kind="f",
+        less=lambda a, b: a < b,
+    )
     for itemsize in 4, 8:
         keys = {"kind": "i", "itemsize": itemsize, "spread": "16-bit"}
         sorts(f"radix_sort,int{8 * itemsize},16-bit", "sorting.sort", name="radix_sort", **keys)

@@ -36,7 +36,7 @@ def random_keys(n, dtype="u4", spread=None):
 
 
 def sort(n, name, kind="u", itemsize=4, spread=None, plan=False, **options):
-    """Floats are lognormal. A merge sort takes any comparison, so its one peer is CUB's."""
+    """Floats are lognormal. With a comparison of its own, the one peer is CUB's merge sort."""
     if kind == "f":
         keys = filled(n, np.float32, lambda t: t.log_normal_(0, 2))
     else:
@@ -47,7 +47,9 @@ def sort(n, name, kind="u", itemsize=4, spread=None, plan=False, **options):
         return t.sort().values
 
     peers = {"CUB": by_cub(name, keys, out, n)}
-    if name == "radix_sort":
+    if name == "merge_sort" and not options:
+        peers["CUB,radix"] = by_cub("radix_sort", keys, out, n)
+    if not options:
         peers |= {"CuPy": partial(cupy.sort, keys), "PyTorch": expected}
     run = ours(name, plan, [keys], out=out, **options)
     return Case(run, peers, (out,), expected, input_bytes=keys.nbytes)
@@ -58,8 +60,9 @@ def sort_pairs(n, name, plan=False):
     out = cupy.empty_like(keys), cupy.empty_like(values)
     expected = partial(torch.sort, ordered(keys), stable=True)
     peers = {"CUB": by_cub(f"{name}_pairs", keys, values, *out, n)}
-    if name == "radix_sort":
-        peers["PyTorch"] = expected
+    if name == "merge_sort":
+        peers["CUB,radix"] = by_cub("radix_sort_pairs", keys, values, *out, n)
+    peers["PyTorch"] = expected
     run = ours(name, plan, [keys, values], out=out)
     return Case(run, peers, out, expected, input_bytes=keys.nbytes + values.nbytes)
 

@@ -9,7 +9,7 @@ from numba_addrspace.algorithms._elementwise.fill import Fill, queue_fill
 from numba_addrspace.algorithms._elementwise.strided import Strided
 from numba_addrspace.algorithms._plan.dtypes import INT64, UINT64, converted
 from numba_addrspace.algorithms._plan.plans import Plan, blocks_for
-from numba_addrspace.algorithms._tile.operands import flat_outputs, line, same_shape
+from numba_addrspace.algorithms._tile.intake import flat_outputs, line, same_shape
 from numba_addrspace.runtime.abi.binaries import Kernel, SharedBytes
 from numba_addrspace.runtime.abi.views import Shape, View, merge_axes, sort_axes
 from numba_addrspace.runtime.format.schema import Number

@@ -47,6 +47,17 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
         select,
         three_way_partition,
     )
+    from numba_addrspace.algorithms._sort.sorts import (
+        argsort,
+        make_argsort,
+        make_merge_sort,
+        make_radix_sort,
+        make_segmented_sort,
+        merge_sort,
+        radix_sort,
+        segmented_sort,
+    )
+    from numba_addrspace.algorithms._top_k.top_k import make_top_k, top_k
 else:
 
     def __getattr__(name):
@@ -61,6 +72,7 @@ else:
 __all__ = [
     "argmax",
     "argmin",
+    "argsort",
     "copy",
     "counting",
     "exclusive_scan",
@@ -70,6 +82,7 @@ __all__ = [
     "lower_bound",
     "make_argmax",
     "make_argmin",
+    "make_argsort",
     "make_copy",
     "make_exclusive_scan",
     "make_fill",
@@ -86,6 +99,7 @@ __all__ = [
     "make_segmented_sort",
     "make_select",
     "make_three_way_partition",
+    "make_top_k",
     "make_transform",
     "make_unique_by_key",
     "make_upper_bound",
@@ -100,6 +114,7 @@ __all__ = [
     "segmented_sort",
     "select",
     "three_way_partition",
+    "top_k",
     "transform",
     "unique_by_key",
     "upper_bound",

@@ -129,6 +129,7 @@ def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
 
 
 HISTOGRAM_THREADS = 1024  # for each multiprocessor
+FLUSHES_PER_SAMPLE = 64  # counters that the GPU adds up while one block counts a sample
 
 
 def histogram(dtype: np.dtype) -> Tile:
@@ -282,6 +283,19 @@ def mergings(
     if has_indices:  # which may be wider when they are merged than they are in a run
         large = large._replace(tile_resident=min(large.tile_resident, 3))
     return [(SMALL_MERGE, small._replace(launches=1 if is_built_in else 2)), (ANY_SIZE, large)]
+
+
+TOP_K_IN_BLOCK = 2048  # the greatest k that one block selects, in 56 KiB of shared memory
+TOP_K_ALONE = 1 << 16  # the longest line that takes one block, and so one launch
+TOP_K_ROOTS = 1024  # the nodes that a tree's top level may have, or 64 for each of k
+TOP_K_STRETCH = 1 << 15  # the least part of a longer line that a block takes, a power of two
+TOP_K_THREADS = 128  # of a block, where there are enough of those to fill the GPU
+
+
+def top_k(*dtypes: np.dtype) -> Tile:
+    """A thread has up to 64 bytes on their way, all of one node."""
+    widest = max(dtype.itemsize for dtype in dtypes)
+    return Tile(1024, min(4, 2 * widest), 16 // widest)
 
 
 TREE_PAYS_PER, TREE_PAYS_FROM = 64, 1 << 16  # a value for so many elements, and so many values

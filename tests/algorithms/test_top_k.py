@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
+from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._plan import plans
 from numba_addrspace.algorithms._plan.dtypes import BFLOAT16
-from numba_addrspace.algorithms._top_k import top_k as tuning
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.runtime.stored import kernels_in
 from tests.algorithms.support import Placed, assert_same, awkward, drawing, laid_out, noise

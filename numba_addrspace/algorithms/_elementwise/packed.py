@@ -1,4 +1,4 @@
-"""Run by run over contiguous arrays that are aligned for vectors: `transform`, `copy` and `fill`."""
+"""Run by run over contiguous, aligned arrays, for `transform`, `copy` and `fill`."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -14,7 +14,7 @@ from numba_addrspace.algorithms._plan.sources import (
     arrays_in,
     source_of,
 )
-from numba_addrspace.algorithms._tile.operands import checked_axis, in_any_order
+from numba_addrspace.algorithms._tile.intake import checked_axis, in_any_order
 from numba_addrspace.runtime.abi.parameters import leaves
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.calls import Call, survey

@@ -11,7 +11,7 @@ from numba_addrspace.algorithms._plan.dtypes import MOST_COLUMNS, Dtype
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.sources import COUNTER, Source, applied, source_of, zipped
 from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
-from numba_addrspace.algorithms._tile.operands import same_shape, take_captured, take_inputs
+from numba_addrspace.algorithms._tile.intake import same_shape, take_captured, take_inputs
 from numba_addrspace.runtime.abi.parameters import leaves
 from numba_addrspace.runtime.abi.views import merge_axes, sort_axes
 from numba_addrspace.runtime.launch.calls import Call, survey

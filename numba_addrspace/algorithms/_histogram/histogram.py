@@ -16,7 +16,7 @@ from numba_addrspace.algorithms._histogram import binning
 from numba_addrspace.algorithms._histogram.binning import Binning, Rounding
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Reader
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel, SharedBytes
@@ -27,7 +27,6 @@ from numba_addrspace.types import hardware, space
 
 _COUNTER_BYTES = 4
 _MOST_PER_BLOCK = 1 << 31  # so that no counter overflows
-_FLUSHES_PER_SAMPLE = 64  # counters that the GPU adds up while one block counts a sample
 
 
 @device
@@ -135,10 +134,10 @@ class HistogramEven(plans.TilePlan):
         return self._kernel.binary.shared_bytes + self._shared_bytes
 
     def _queue(self, call: Call, given: Any, out: Any) -> None:
-        x = operands.flattened("x", operands.take_inputs(call, self, given)[0], in_order=False)
+        x = intake.flattened("x", intake.take_inputs(call, self, given)[0], in_order=False)
         (size,), counter, bins = x.shape, self.result_dtype, self._bins
-        operands.check_counts("out", counter, size)
-        (target,) = operands.flat_outputs(call, "out", out, counter, (bins,), most=size)
+        intake.check_counts("out", counter, size)
+        (target,) = intake.flat_outputs(call, "out", out, counter, (bins,), most=size)
         most = call.device.multiprocessors * self._resident
         blocks = min(plans.blocks_for(size, self._per_block), most)
         if self._fill:
@@ -146,7 +145,7 @@ class HistogramEven(plans.TilePlan):
             call.launch(self._kernel, blocks or 1, x, target, self._binning)
             return
         # Blocks share out the samples, but each has all the bins to add to the output.
-        while blocks > 1 and blocks * blocks * bins > _FLUSHES_PER_SAMPLE * size:
+        while blocks > 1 and blocks * blocks * bins > tuning.FLUSHES_PER_SAMPLE * size:
             blocks >>= 1
         blocks = max(blocks, size // _MOST_PER_BLOCK + 1)
         arguments = x, target, self._binning, call.stamped(1 if blocks > 1 else 0)

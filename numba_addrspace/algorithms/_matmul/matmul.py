@@ -17,7 +17,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.transform import materialised
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._tile import operands
+from numba_addrspace.algorithms._tile import intake
 from numba_addrspace.algorithms._tile.tile_io import Array, Items
 from numba_addrspace.algorithms._tuning import Product
 from numba_addrspace.compiler.constants.constexpr import constexpr
@@ -213,7 +213,7 @@ class Matmul(plans.Plan):
         if (len(left.shape), len(right.shape)) != (2, 2) or left.shape[1] != right.shape[0]:
             problem = "`a` and `b` must have shapes (M, K) and (K, N)"
             raise ValueError(f"{problem}, and have {left.shape} and {right.shape}")
-        (target,) = operands.outputs(call, "out", out, self.dtype, (left.shape[0], right.shape[1]))
+        (target,) = intake.outputs(call, "out", out, self.dtype, (left.shape[0], right.shape[1]))
 
         left = left.with_axes((1, 0))
         if abs(target.strides[0]) < abs(target.strides[1]):  # make its transpose, along the rows

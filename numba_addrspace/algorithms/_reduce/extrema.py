@@ -13,7 +13,7 @@ from numba_addrspace.algorithms._plan.reductions import Reduction
 from numba_addrspace.algorithms._plan.sources import INDICES, Source, source_of, zipped
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.reduce import Reduce, reduction_plan
-from numba_addrspace.algorithms._tile.operands import checked_axis
+from numba_addrspace.algorithms._tile.intake import checked_axis
 
 
 def _first_extreme(beats: Operator) -> Operator:

@@ -18,9 +18,9 @@ from numba_addrspace.algorithms._reduce.reduce_kernels import (
     Reducing,
     reduction_kernel,
 )
-from numba_addrspace.algorithms._tile import operands
+from numba_addrspace.algorithms._tile import intake
+from numba_addrspace.algorithms._tile.intake import Axis
 from numba_addrspace.algorithms._tile.look_back import new_board
-from numba_addrspace.algorithms._tile.operands import Axis
 from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -49,9 +49,9 @@ class Reduce(ReductionPlan):
         return self._run(stream, (x, out))
 
     def _queue(self, call: Call, given: Any, out: Any) -> None:
-        (x,), captured = operands.take_inputs(call, self, given), operands.take_captured(call, self)
+        (x,), captured = intake.take_inputs(call, self, given), intake.take_captured(call, self)
         if self._axes is None:
-            x, axis = operands.flattened("x", x, self._gives_indices or not self._commutes), 0
+            x, axis = intake.flattened("x", x, self._gives_indices or not self._commutes), 0
         else:
             x, axis = _with_one_axis(x, _axes_in(self._axes, len(x.shape)), not self._commutes)
         if not x.shape[axis] and not self._init:
@@ -60,23 +60,21 @@ class Reduce(ReductionPlan):
             raise ValueError("`x` is empty and the operator has no identity: give `init`")
         most = x.shape[axis] - 1 if self._gives_indices else None
         if most is not None:
-            operands.check_counts("out", dtypes.columns(self.result_dtype)[0], most)
+            intake.check_counts("out", dtypes.columns(self.result_dtype)[0], most)
 
         common = captured, self._start(call)
         if self._axes is None:
-            targets = operands.flat_outputs(call, "out", out, self.result_dtype, (), most=most)
+            targets = intake.flat_outputs(call, "out", out, self.result_dtype, (), most=most)
             self._reduce(call, x, targets, common)
             return
         shape = x.shape[:axis] + x.shape[axis + 1 :]
-        targets = operands.outputs(call, "out", out, self.result_dtype, shape, most=most)
-        for batch in operands.batches(
-            x, [operands.with_extent(view, axis) for view in targets], axis
-        ):
+        targets = intake.outputs(call, "out", out, self.result_dtype, shape, most=most)
+        for batch in intake.batches(x, [intake.with_extent(view, axis) for view in targets], axis):
             self._reduce(call, *batch, common)
 
     def _reduce(self, call: Call, x: Reader, out: Sequence[View], common: Any) -> None:
         lines, length, tile = math.prod(x.shape[:-1]), x.shape[-1], self._tile
-        is_across = operands.lies_across(x)
+        is_across = intake.lies_across(x)
         if self._by_threads and (is_across or length <= tuning.LINE_BY_THREAD):
             kernel, (division, threads) = self._by_threads, _among_threads(lines, length, is_across)
             blocks = plans.blocks_for(lines, 1 << division.shift) * division.chunks
@@ -115,7 +113,7 @@ def _among_threads(lines: int, length: int, is_across: bool) -> tuple[LineDivisi
 
 
 def _axes_in(axes: Sequence[int], rank: int) -> list[int]:
-    found = sorted(operands.axis_in(axis, rank) for axis in axes)
+    found = sorted(intake.axis_in(axis, rank) for axis in axes)
     if len(set(found)) < len(found):
         raise ValueError(f"`axis` has an axis twice: {tuple(axes)}")
     return found
@@ -176,8 +174,8 @@ def _checked_axes(axis: Any) -> Axes:
     if isinstance(axis, tuple):
         if None in axis or not axis:
             raise TypeError(f"`axis` must be an integer, a tuple of some, or None, not {axis!r}")
-        return tuple(map(operands.checked_axis, axis))  # type: ignore[arg-type]
-    return None if (found := operands.checked_axis(axis)) is None else (found,)
+        return tuple(map(intake.checked_axis, axis))  # type: ignore[arg-type]
+    return None if (found := intake.checked_axis(axis)) is None else (found,)
 
 
 def make_reduce(

@@ -22,7 +22,7 @@ from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan
 from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.stretches import reduce_in_thread, reduce_in_warp
-from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.look_back import BOARD, Board, collect, new_board, publish
 from numba_addrspace.algorithms._tile.offsets import (
     check_offsets,
@@ -50,7 +50,7 @@ class Pieces(NamedTuple):
     One block in `1 << spread` takes some, up to `blocks`, so that others load while it searches.
     """
 
-    count: int
+    slots: int
     shift: int
     blocks: int
     spread: int
@@ -59,7 +59,7 @@ class Pieces(NamedTuple):
 
 @device
 def _long_segment_at(offsets: Reader, position: int, least: int) -> int:
-    """Return the segment at a position, by a search of 32 ways, or any once it is seen to be short."""
+    """Find the segment at a position, 32 ways at a time. Stop at any once it is sure to be short."""
     low, high, lane = int64(0), offsets.shape[0] - 1, cuda.laneid
     while high - low > 1:
         step = (high - low - 1 >> 5) + 1
@@ -123,7 +123,7 @@ def reduce_segments(
     turn, warp = block >> pieces.spread, tile_io.warp_index()
     if turn << pieces.spread == block and turn < pieces.blocks:
         slot = int64(turn * warps + warp)
-        if slot < pieces.count:
+        if slot < pieces.slots:
             segment, total = _reduce_piece(x, offsets, op, items, pieces, slot, (COMMUTES, total))
             if segment >= 0 and lane == 0:
                 tile_io.write(out, segment, op(init[0], total) if has_init else total)
@@ -184,11 +184,11 @@ class SegmentedReduce(ReductionPlan):
 
     def _queue(self, call: Call, given: Any, bounds: Any, out: Any) -> None:
         (x, offsets), captured = (
-            operands.take_inputs(call, self, given, bounds),
-            operands.take_captured(call, self),
+            intake.take_inputs(call, self, given, bounds),
+            intake.take_captured(call, self),
         )
-        x, segments = operands.flattened("x", x), segments_in(offsets)
-        targets = operands.flat_outputs(call, "out", out, self.result_dtype, (segments,))
+        x, segments = intake.flattened("x", x), segments_in(offsets)
+        targets = intake.flat_outputs(call, "out", out, self.result_dtype, (segments,))
         if not segments:
             return
 

@@ -14,9 +14,9 @@ from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan
 from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._scan.scan_kernels import Scanning, scan_kernel
-from numba_addrspace.algorithms._tile import operands
+from numba_addrspace.algorithms._tile import intake
+from numba_addrspace.algorithms._tile.intake import Axis
 from numba_addrspace.algorithms._tile.look_back import board_for_chains
-from numba_addrspace.algorithms._tile.operands import Axis
 from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -41,25 +41,25 @@ class Scan(ReductionPlan):
         return self._run(stream, (x, out))
 
     def _queue(self, call: Call, given: Any, out: Any) -> None:
-        (x,), captured = operands.take_inputs(call, self, given), operands.take_captured(call, self)
+        (x,), captured = intake.take_inputs(call, self, given), intake.take_captured(call, self)
         common = captured, self._start(call)
         if self._axis is None:
-            x = operands.flattened("x", x)
-            targets = operands.flat_outputs(
+            x = intake.flattened("x", x)
+            targets = intake.flat_outputs(
                 call, "out", out, self.result_dtype, x.shape, in_place=True
             )
             self._scan(call, x, targets, common)
             return
-        axis = operands.axis_in(self._axis, len(x.shape))
-        targets = operands.outputs(call, "out", out, self.result_dtype, x.shape, in_place=True)
-        for batch in operands.batches(x, targets, axis):
+        axis = intake.axis_in(self._axis, len(x.shape))
+        targets = intake.outputs(call, "out", out, self.result_dtype, x.shape, in_place=True)
+        for batch in intake.batches(x, targets, axis):
             self._scan(call, *batch, common)
 
     def _scan(self, call: Call, x: Reader, out: Sequence[View], common: Any) -> None:
         lines, length, tile = math.prod(x.shape[:-1]), x.shape[-1], self._tile
         if not length:
             return
-        is_wide = operands.lies_across(x) and lines >= tuning.SCAN_ACROSS_FROM
+        is_wide = intake.lies_across(x) and lines >= tuning.SCAN_ACROSS_FROM
         if self._by_threads and (is_wide or length <= tuning.LINE_BY_THREAD):
             threads = tuning.SCAN_ACROSS_THREADS
             call.launch(
@@ -69,7 +69,7 @@ class Scan(ReductionPlan):
         warps = min(plans.blocks_for(length, tile.per_warp), tile.warps)
         tiles = plans.blocks_for(length, tile.per_block)
         board = board_for_chains(call, self._accumulator, tiles, lines)
-        arguments = x, out, common, tiles, operands.distance_ahead(call, x), board
+        arguments = x, out, common, tiles, intake.distance_ahead(call, x), board
         call.launch(self._by_blocks, lines * tiles, arguments, threads=warps * WARP_SIZE)
 
 
@@ -103,7 +103,7 @@ def make_inclusive_scan(
     cc: Architectures = None,
 ) -> Scan:
     """Compile `inclusive_scan` for arrays of `dtype`."""
-    options = init, operands.checked_axis(axis), dtypes.optional(result_dtype)
+    options = init, intake.checked_axis(axis), dtypes.optional(result_dtype)
     return plans.compiled(_design, cc, False, source_of("x", dtype), op, *options)
 
 
@@ -117,7 +117,7 @@ def make_exclusive_scan(
     cc: Architectures = None,
 ) -> Scan:
     """Compile `exclusive_scan` for arrays of `dtype`."""
-    options = init, operands.checked_axis(axis), dtypes.optional(result_dtype)
+    options = init, intake.checked_axis(axis), dtypes.optional(result_dtype)
     return plans.compiled(_design, cc, True, source_of("x", dtype), op, *options)
 
 

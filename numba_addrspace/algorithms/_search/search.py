@@ -16,10 +16,10 @@ from numba import cuda, int32, int64
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
-from numba_addrspace.algorithms._plan import dtypes, ordering, plans, sources
+from numba_addrspace.algorithms._plan import dtypes, plans, sort_order, sources
 from numba_addrspace.algorithms._plan.operators import device, partial_type
 from numba_addrspace.algorithms._plan.sources import Source
-from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Element, Function, Reader, Writer
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -91,8 +91,8 @@ def _tree_kernel(items: Source, shape: tuning.Tree) -> KernelSource:
 def _search_kernel(
     items: Source, values: Source, index: np.dtype, is_upper: bool, shape: tuning.Tree
 ) -> KernelSource:
-    item, value = ordering.compared(items.element, values.element)
-    less = ordering.on_device(item)
+    item, value = sort_order.compared(items.element, values.element)
+    less = sort_order.on_device(item)
     is_before = (lambda _, a, b: not less(b, a)) if is_upper else lambda _, a, b: less(a, b)
     width = min(shape.fan, VECTOR_BYTES // _widest(items).itemsize)
     inputs = tile_io.reader_type(items, 1, item), tile_io.reader_type(values, 1, value, sized=False)
@@ -124,12 +124,12 @@ class Search(plans.TilePlan):
         return self._run(stream, (sorted, values, out))
 
     def _queue(self, call: Call, sorted: Any, values: Any, out: Any) -> None:
-        items, given = operands.take_inputs(call, self, sorted, values)
+        items, given = intake.take_inputs(call, self, sorted, values)
         if len(items.shape) != 1:
             raise ValueError(f"`sorted` must be 1-D, and has the shape {items.shape}")
-        (size,), wanted, index = items.shape, operands.flattened("values", given), self.result_dtype
-        operands.check_counts("out", index, size)
-        (target,) = operands.flat_outputs(call, "out", out, index, given.shape, most=size)
+        (size,), wanted, index = items.shape, intake.flattened("values", given), self.result_dtype
+        intake.check_counts("out", index, size)
+        (target,) = intake.flat_outputs(call, "out", out, index, given.shape, most=size)
         if not target.size:
             return
 
@@ -150,7 +150,7 @@ class Search(plans.TilePlan):
 def _design(
     cc: plans.ComputeCapability, is_upper: bool, items: Source, values: Source, index: np.dtype
 ) -> Search:
-    ordering.compared(items.element, values.element)
+    sort_order.compared(items.element, values.element)
     shape, inputs = tuning.tree(_widest(items)), plans.Inputs.of([items, values])
     kernel = _search_kernel(cc, items, values, dtypes.bits_of(index), is_upper, shape)
     fields = inputs, items.element, values.element, index, shape

@@ -16,8 +16,8 @@ from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._plan.sources import Source
 from numba_addrspace.algorithms._tile import tile_io
+from numba_addrspace.algorithms._tile.intake import flat_outputs
 from numba_addrspace.algorithms._tile.look_back import BOARD, Board, link
-from numba_addrspace.algorithms._tile.operands import flat_outputs
 from numba_addrspace.algorithms._tile.tile_io import Array, Function, Items, Reader, Writer
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr

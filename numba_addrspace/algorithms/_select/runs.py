@@ -21,7 +21,7 @@ from numba_addrspace.algorithms._select.compaction import (
     trimmed,
 )
 from numba_addrspace.algorithms._select.run_kernels import runs_kernel
-from numba_addrspace.algorithms._tile import operands
+from numba_addrspace.algorithms._tile import intake
 from numba_addrspace.algorithms._tile.look_back import board_for_chains
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -56,14 +56,14 @@ class RunsPlan(plans.TilePlan):
         return self.key_dtype, self.result_dtype, dtypes.INT64
 
     def _queue(self, call: Call, *arguments: Any) -> None:
-        x = operands.zipped_line(self._names, operands.take_inputs(call, self, *arguments))
+        x = intake.zipped_line(self._names, intake.take_inputs(call, self, *arguments))
         (size,), captured, is_counting = (
             x.shape,
-            operands.take_captured(call, self),
+            intake.take_captured(call, self),
             len(arguments) == 2,
         )
         if is_counting:
-            operands.check_counts("out[1]", dtypes.columns(self.result_dtype)[0], size)
+            intake.check_counts("out[1]", dtypes.columns(self.result_dtype)[0], size)
         most = size if is_counting else None
         out = take_outputs(call, arguments[-1], self._results[:2], size, 1, most)
         carry: Any
@@ -75,7 +75,7 @@ class RunsPlan(plans.TilePlan):
                 (dtypes.INT64, self._accumulator),
             )
         board = board_for_chains(call, carry, tiles)
-        call.launch(self._kernel, tiles, x, out, captured, operands.distance_ahead(call, x), board)
+        call.launch(self._kernel, tiles, x, out, captured, intake.distance_ahead(call, x), board)
 
 
 @storable("runs_by_key", 3)

@@ -20,7 +20,7 @@ from numba_addrspace.algorithms._select.compaction import (
     take_outputs,
     trimmed,
 )
-from numba_addrspace.algorithms._tile import operands
+from numba_addrspace.algorithms._tile import intake
 from numba_addrspace.algorithms._tile.look_back import board_for_chains
 from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -86,12 +86,12 @@ class Partition(plans.TilePlan):
         return self._run(stream, (*given, out))
 
     def _queue(self, call: Call, *arguments: Any) -> None:
-        x = operands.zipped_line(self._names, operands.take_inputs(call, self, *arguments))
-        (size,), captured = x.shape, operands.take_captured(call, self)
+        x = intake.zipped_line(self._names, intake.take_inputs(call, self, *arguments))
+        (size,), captured = x.shape, intake.take_captured(call, self)
         out = take_outputs(call, arguments[-1], self._results[:-1], size, self._parts)
         tiles = plans.blocks_for(size, self._per_block) or 1  # the counts have to be written
         board = board_for_chains(call, dtypes.INT64, tiles, min(self._parts, 2))
-        call.launch(self._kernel, tiles, x, out, captured, operands.distance_ahead(call, x), board)
+        call.launch(self._kernel, tiles, x, out, captured, intake.distance_ahead(call, x), board)
 
 
 def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Partition:

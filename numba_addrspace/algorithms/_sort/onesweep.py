@@ -19,7 +19,7 @@ from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._sort.buffers import TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._sort.digits import RADIX, counting_kernel, digit_of
 from numba_addrspace.algorithms._sort.orders import Order
-from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Items, Reader
 from numba_addrspace.algorithms._tuning import Limit, Sweeping, in_full
 from numba_addrspace.compiler.constants.constexpr import constexpr
@@ -288,7 +288,7 @@ class Sweeper(NamedTuple):
         counters = min(plans.blocks_for(size, self.per_counter), most)
         call.launch(self.count_digits, counters, source.keys, starts)
         others = (spare, target.values) if self.has_indices else (target, Pairs.of(spare))
-        ahead = operands.distance_ahead(call, Reader([source.keys], [], (size,)))
+        ahead = intake.distance_ahead(call, Reader([source.keys], [], (size,)))
         arrays = source, others, starts, states
         for step in range(steps):
             call.launch(self.sweep, tiles, arrays, step, is_in_place, ahead, 0)

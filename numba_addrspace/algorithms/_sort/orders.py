@@ -9,7 +9,7 @@ import numpy as np
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._plan.ordering import order_of
+from numba_addrspace.algorithms._plan.sort_order import order_of
 
 
 def is_word(dtype: Dtype) -> bool:

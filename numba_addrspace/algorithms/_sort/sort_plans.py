@@ -23,7 +23,7 @@ from numba_addrspace.algorithms._sort.buffers import Pairs, carved
 from numba_addrspace.algorithms._sort.merger import Segments, row_offsets
 from numba_addrspace.algorithms._sort.orders import Order, is_word
 from numba_addrspace.algorithms._sort.sorter import Sorter
-from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.offsets import segments_in
 from numba_addrspace.algorithms._tile.tile_io import Array, Reader, Writer
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -53,7 +53,7 @@ class Sort(plans.TilePlan):
 
     key_dtype: Dtype
     value_dtype: Dtype | None
-    axis: operands.Axis | None
+    axis: intake.Axis | None
     _index_dtype: np.dtype | None  # of an argsort
     _length_bits: Annotated[int, range(64)] | None  # that a function has found enough for a segment
     _sorter: Sorter
@@ -86,18 +86,18 @@ class Sort(plans.TilePlan):
         return () if values is None else (values,)
 
     def _queue(self, call: Call, *given: Any) -> None:
-        inputs, less = operands.take_inputs(call, self, *given), operands.take_captured(call, self)
+        inputs, less = intake.take_inputs(call, self, *given), intake.take_captured(call, self)
         inputs, cut = inputs[: len(self._packers)], self._segments(inputs[len(self._packers) :])
-        shape = operands.same_shape(zip(self._names, (x.shape for x in inputs), strict=False))
+        shape = intake.same_shape(zip(self._names, (x.shape for x in inputs), strict=False))
         size, axes, width = math.prod(shape), list(range(len(shape))), None
         if self.axis is None:
-            inputs, axes = list(map(operands.flattened, self._names, inputs)), [0]
-            take, shape = operands.flat_outputs, (size,)
+            inputs, axes = list(map(intake.flattened, self._names, inputs)), [0]
+            take, shape = intake.flat_outputs, (size,)
         else:
-            axes.append(axes.pop(operands.axis_in(self.axis, len(shape))))
-            take, width = operands.outputs, shape[axes[-1]]
+            axes.append(axes.pop(intake.axis_in(self.axis, len(shape))))
+            take, width = intake.outputs, shape[axes[-1]]
         if self._index_dtype is not None:
-            operands.check_counts("out", self._index_dtype, shape[axes[-1]] - 1)
+            intake.check_counts("out", self._index_dtype, shape[axes[-1]] - 1)
         in_place = self._index_dtype is None
         outputs = take(call, "out", given[-1], self._results, shape, in_place=in_place)
         if cut and any(a.overlaps(b) for a in outputs for b in cut.offsets.arrays):

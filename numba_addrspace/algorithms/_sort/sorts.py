@@ -13,8 +13,8 @@ from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._sort import sort_plans
 from numba_addrspace.algorithms._sort.sort_plans import design_sort
+from numba_addrspace.algorithms._tile.intake import checked_axis
 from numba_addrspace.algorithms._tile.offsets import check_offsets, offsets_source
-from numba_addrspace.algorithms._tile.operands import checked_axis
 from numba_addrspace.runtime.dynamo import opaque
 
 

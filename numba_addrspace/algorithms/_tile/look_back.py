@@ -58,7 +58,7 @@ def board_for_chains(call: Call, dtype: Dtype, tiles: int, chains: int = 1) -> B
 
 
 def _slots_for(tiles: int) -> int:
-    """Return the slots of a chain: each tile's total, each group's total, and each group's prefix."""
+    """Return the slots of a chain: the tiles' totals, and the groups' totals and prefixes."""
     return tiles + 2 * (tiles >> _GROUP_BITS)
 
 

@@ -7,11 +7,12 @@ from typing import Annotated, Any, cast
 import numpy as np
 from numba import int32, int64
 
+from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._sort import buffers, merger, orders, sorter
-from numba_addrspace.algorithms._tile import operands, tile_io
+from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
 from numba_addrspace.algorithms._top_k import shortlists, tournament
 from numba_addrspace.algorithms._top_k.tournament import FAN_BITS, Round
@@ -23,18 +24,6 @@ from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
 from numba_addrspace.types.hardware import WARP_SIZE
 
-TOP_K_IN_BLOCK = 2048  # the greatest k that one block selects, in 56 KiB of shared memory
-TOP_K_ALONE = 1 << 16  # the longest line that takes one block, and so one launch
-TOP_K_ROOTS = 1024  # the nodes that a tree's top level may have, or 64 for each of k
-TOP_K_STRETCH = 1 << 15  # the least part of a longer line that a block takes, a power of two
-TOP_K_THREADS = 128  # of a block, where there are enough of those to fill the GPU
-
-
-def top_k_tile(source: sources.Source) -> Tile:
-    """A thread has up to 64 bytes on their way, all of one node."""
-    widest = max(each.itemsize for each in (*source.arrays, *dtypes.columns(source.element)))
-    return Tile(1024, min(4, 2 * widest), 16 // widest)
-
 
 @storable("top_k", 3)
 class TopK(plans.TilePlan):
@@ -42,7 +31,7 @@ class TopK(plans.TilePlan):
 
     k: Annotated[int, range(1 << 63)]
     result_dtype: np.dtype
-    _axis: operands.Axis | None
+    _axis: intake.Axis | None
     _tile: Tile
     _tournament: Kernel | None  # which needs ranks
     _sorter: sorter.Sorter | None  # unless one block can select
@@ -58,38 +47,40 @@ class TopK(plans.TilePlan):
         return self._run(stream, (x, out))
 
     def _queue(self, call: Call, given: Any, out: Any) -> None:
-        (x,) = operands.take_inputs(call, self, given)
+        (x,) = intake.take_inputs(call, self, given)
         if self._axis is None:
-            x = operands.flattened("x", x)
-        axis = operands.axis_in(self._axis or 0, len(x.shape))
+            x = intake.flattened("x", x)
+        axis = intake.axis_in(self._axis or 0, len(x.shape))
         length, shape = x.shape[axis], (*x.shape[:axis], self.k, *x.shape[axis + 1 :])
         if self.k > length:
             raise ValueError(f"`k` is {self.k}, and `x` has only {int(length)} to choose from")
-        operands.check_counts("out[1]", self.result_dtype, length - 1)
-        targets = operands.outputs(call, "out[0]", out[0], self._results[0], shape)
-        targets += operands.outputs(
-            call, "out[1]", out[1], self.result_dtype, shape, most=length - 1
-        )
-        for batch in operands.batches(x, targets, axis) if self.k else ():
+        intake.check_counts("out[1]", self.result_dtype, length - 1)
+        targets = intake.outputs(call, "out[0]", out[0], self._results[0], shape)
+        targets += intake.outputs(call, "out[1]", out[1], self.result_dtype, shape, most=length - 1)
+        for batch in intake.batches(x, targets, axis) if self.k else ():
             (self._sort if self._sorter else self._descend)(call, *batch)
 
     def _descend(self, call: Call, x: Reader, out: Any) -> None:
         length, k, depth, nodes = x.shape[-1], self.k, 0, 0
-        while depth < 3 and length > max(TOP_K_ROOTS, 64 * k) << FAN_BITS * depth:
+        while depth < 3 and length > max(tuning.TOP_K_ROOTS, 64 * k) << FAN_BITS * depth:
             depth, nodes = depth + 1, nodes + tournament.nodes_in(length, depth + 1)
         trees = call.scratch(_key(self._results[0]), (math.prod(x.shape[:-1]), nodes))
         stretch, enough = length if depth else 0, k + k // 8 + 8
-        if stretch > TOP_K_ALONE:
-            self._play(call, x, out, trees, Round(max(TOP_K_STRETCH, 1 << FAN_BITS * depth), depth))
+        if stretch > tuning.TOP_K_ALONE:
+            self._play(
+                call, x, out, trees, Round(max(tuning.TOP_K_STRETCH, 1 << FAN_BITS * depth), depth)
+            )
             stretch = 0
-        room = max(enough, min(2 * k + 32, TOP_K_IN_BLOCK)) + 3 & -4
+        room = max(enough, min(2 * k + 32, tuning.TOP_K_IN_BLOCK)) + 3 & -4
         self._play(call, x, out, trees, Round(stretch, depth, k, enough, room))
 
     def _play(self, call: Call, x: Reader, out: Any, trees: Any, job: Round) -> None:
         length, most, kernel = x.shape[-1], self._tile.threads, cast(Kernel, self._tournament)
         blocks = trees.shape[0] * (1 if job.k else plans.blocks_for(length, job.stretch))
         share = most // plans.blocks_for(blocks, call.device.multiprocessors)
-        threads = min(max(share, TOP_K_THREADS, job.k // 4), length // 8 + WARP_SIZE) & -WARP_SIZE
+        threads = (
+            min(max(share, tuning.TOP_K_THREADS, job.k // 4), length // 8 + WARP_SIZE) & -WARP_SIZE
+        )
         room = job.room * (trees.dtype.itemsize + 16)
         call.launch(kernel, blocks, x, out, trees, job, threads=threads, shared_bytes=room)
 
@@ -116,7 +107,7 @@ class TopK(plans.TilePlan):
         tables = buffers.carved(call, *((each, shape) for each in (dtypes.INT64, *columns)))
         order, *keys = (View(each.pointer, (each.size,), None, each.dtype) for each in tables)
         if kind == shortlists.GROUPS and listed.bits == FAN_BITS:
-            self._play(call, x, out, tables[1], Round(TOP_K_STRETCH, 1))
+            self._play(call, x, out, tables[1], Round(tuning.TOP_K_STRETCH, 1))
         else:
             call.launch(writing, plans.blocks_for(order.size, writing.threads), common, keys, kind)
         rows = None if self._axis is None else merger.Segments.rows(lines, width)
@@ -148,17 +139,20 @@ def _kernel(
         return KernelSource(tournament.play_tournament, (*arrays, *own, contest), tile.threads)
     common = *arrays, dtypes.named(shortlists.Shortlist, int32, table, table), int64
     rest = (tile_io.writer_type(key), int32) if name == "write_keys" else (table,)
-    return KernelSource(getattr(shortlists, name), (*common, *rest, contest), TOP_K_THREADS)
+    return KernelSource(getattr(shortlists, name), (*common, *rest, contest), tuning.TOP_K_THREADS)
 
 
 def _design(
     cc: Any, source: sources.Source, k: int, largest: bool, axis: int | None, index: Any
 ) -> TopK:
-    index, tile = dtypes.integer(index, "the indices' dtype"), top_k_tile(source)
+    index, tile = (
+        dtypes.integer(index, "the indices' dtype"),
+        tuning.top_k(*source.arrays, *dtypes.columns(source.element)),
+    )
     built, key = (source, index, largest, tile), _key(source.element)
     playing = _kernel(cc, "play_tournament", *built) if orders.is_word(key) else None
     fields = plans.Inputs.of([source]), k, index, axis, tile, playing
-    if playing and k <= TOP_K_IN_BLOCK:
+    if playing and k <= tuning.TOP_K_IN_BLOCK:
         return TopK(*fields, None, ())
     rows = None if axis is None else merger.row_offsets()
     sorting = sorter.Sorter.build(cc, key, dtypes.INT64, orders.Order(key, False), rows, True)
@@ -184,7 +178,7 @@ def make_top_k(
     cc: plans.Architectures = None,
 ) -> TopK:
     """Compile `top_k` for arrays of `dtype`. The `result_dtype` is that of the indices."""
-    options = _checked_k(k), bool(largest), operands.checked_axis(axis), result_dtype
+    options = _checked_k(k), bool(largest), intake.checked_axis(axis), result_dtype
     return plans.compiled(_design, cc, sources.source_of("x", dtype), *options)
 
 

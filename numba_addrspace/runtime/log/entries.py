@@ -146,7 +146,7 @@ def open_privately(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-class Writer:
+class LogWriter:
     """Appends whole lines. A process that is forked must open one of its own."""
 
     def __init__(self, path: str) -> None:

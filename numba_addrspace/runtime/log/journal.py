@@ -38,7 +38,7 @@ class Journal:
         self.path, self.is_for_all = os.path.realpath(path), is_for_all
         self.has_data, self.has_source = has_data, has_source
         self._is_closed = False
-        self._writer: entries.Writer | None = None
+        self._writer: entries.LogWriter | None = None
         self.forget()
 
     def forget(self) -> None:
@@ -52,10 +52,10 @@ class Journal:
         self._streams = {0: 0}
         self._numbers = itertools.count()
 
-    def open(self) -> entries.Writer:
+    def open(self) -> entries.LogWriter:
         """Return its file."""
         try:
-            self._writer = self._writer or entries.Writer(self.path)
+            self._writer = self._writer or entries.LogWriter(self.path)
         except (OSError, FormatError) as error:
             if self.is_for_all:
                 error.add_note(f"That is the launch log that {VARIABLE} names.")
