@@ -50,8 +50,8 @@ def counting(n: int, dtype: Any = np.int64) -> Counting:
     n, dtype = operator.index(n), dtypes.checked(dtype)
     if dtypes.for_arithmetic(dtype).kind not in "iuf":
         raise TypeError(f"counting takes an integer or a float for its dtype, not {dtype}")
-    if not 0 <= n <= (most := _most_counted(dtype)):
-        raise ValueError(f"`n` must be from 0 to {most} for {dtype}, not {n}")
+    if not 0 <= n <= _most_counted(dtype):
+        raise ValueError(f"`n` must be from 0 to {_most_counted(dtype)} for {dtype}, not {n}")
     return Counting(n, dtype)
 
 
