@@ -208,9 +208,10 @@ def reduce(
     source = found.source("x")
     wanted = Reduction.asked_for(op, source.element, dtype, found.out_dtype())
     in_order, rank = not commutes(op, source.element), found.rank("x")
+    is_alike = len({view.shape for view in found.views("x")}) == 1  # or else the plan refuses it
     if axes is None or len(chosen := _axes_in(axes, rank)) == rank:
         x, axes = found.flattenable("x", in_order), None
-    elif _merged(found.views("x"), chosen, in_order) is None:  # so take the last by itself
+    elif is_alike and not _merged(found.views("x"), chosen, in_order):  # so take the last alone
         reduction = Reduction.of(op, source.element, wanted)
         x = reduce(x, op, axis=chosen.pop(), dtype=reduction.accumulator, stream=stream)
         options = {"init": init, "axis": tuple(chosen), "dtype": reduction.result, "out": out}
