@@ -43,6 +43,20 @@ def fetched(array):
     return array.copy_to_host() if array.size else np.empty(array.shape, array.dtype)
 
 
+def read(results):
+    """Return a result on the host, whether it is `Placed`, on the device or a tuple of columns."""
+    if isinstance(results, tuple):
+        return tuple(map(read, results))
+    if isinstance(results, np.ndarray):
+        return results
+    return results.read() if isinstance(results, Placed) else fetched(results)
+
+
+def assert_columns(found, expected):
+    for column, right in zip(read(found), expected, strict=True):
+        assert_same(column, right)
+
+
 def assert_same(found, expected):
     np.testing.assert_array_equal(found, expected, strict=True)
 
@@ -50,6 +64,14 @@ def assert_same(found, expected):
 def noise(size, dtype, limit=100, seed=0):
     """Whole numbers, whose sums are exact in any order."""
     return np.random.default_rng(seed).integers(-limit, limit, size).astype(dtype)
+
+
+def varied(size, dtype, limit=100):
+    """As `noise`, with imaginary parts too where the dtype has them."""
+    values = noise(size, dtype, limit)
+    if values.dtype.kind == "c":
+        values.imag = noise(size, "i8", limit, seed=1)
+    return values
 
 
 def awkward(size, dtype, seed=0):
@@ -94,3 +116,8 @@ def drawing(examples):
     checks = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
     limited = settings(max_examples=examples, suppress_health_check=checks)
     return lambda test: limited(given(data=st.data())(test))
+
+
+def heads_of(keys):
+    """Return where each run of equal keys begins."""
+    return np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])

@@ -1,13 +1,30 @@
-"""`python -m tests.algorithms.sweep DTYPE...` runs every algorithm, and checks it against NumPy."""
+"""`python -m tests.algorithms.sweep DTYPE...` runs every algorithm, and checks it against NumPy.
+
+The names of some families, among the dtypes, leave out the others.
+"""
 
 import itertools
 import operator
 import sys
 
 import numpy as np
+from numba import cuda
 
 from numba_addrspace import algorithms
-from tests.algorithms.support import Placed, assert_same, awkward, fetched, noise, stable_order
+from numba_addrspace.algorithms import counting, mapped
+from tests.algorithms.support import (
+    Placed,
+    assert_columns,
+    assert_same,
+    awkward,
+    fetched,
+    heads_of,
+    noise,
+    read,
+    stable_order,
+    varied,
+)
+from tests.algorithms.test_top_k import best_indices
 
 
 def reductions_and_scans(x):
@@ -31,6 +48,73 @@ def compactions(x):
     heads = np.r_[True, x[1:] != x[:-1]]
     for found, given in zip(algorithms.unique_by_key(Placed(x), Placed(x[::-1])), (x, x[::-1])):
         assert_same(fetched(found), given[heads])
+
+
+def widened(x):
+    """Return it as ours are computed."""
+    return x.astype(np.float32) if x.dtype.name in ("float16", "bfloat16") else x
+
+
+def axes(x):
+    """These shapes reach each kernel, with one chunk for a line and with several."""
+    for width in 7, 130, 5000, len(x) // 2:
+        rows = x[: len(x) // width * width].reshape(-1, width)
+        for axis in 0, 1:
+            sums = widened(rows).cumsum(axis).astype(x[:1].sum().dtype)
+            assert_same(fetched(algorithms.inclusive_scan(Placed(rows), axis=axis)), sums)
+            assert_same(fetched(algorithms.reduce(Placed(rows), axis=axis)), sums.take(-1, axis))
+            assert_same(fetched(algorithms.argmax(Placed(rows), axis=axis)), rows.argmax(axis))
+
+
+def runs(x):
+    x[1000:20_000] = x[1000]
+    heads, values = heads_of(x), noise(len(x), "i2")
+    lengths, sums = np.diff(heads, append=len(x)), np.add.reduceat(values, heads)
+    assert_columns(algorithms.run_length_encode(Placed(x)), (x[heads], lengths))
+    assert_columns(algorithms.reduce_by_key(Placed(x), Placed(values)), (x[heads], sums))
+
+
+def lazy_inputs(x):
+    index, table = np.arange(len(x)), cuda.to_device(noise(len(x), "i8"))
+    found = algorithms.select((Placed(x), counting(len(x))), mapped(np.greater, Placed(x), 0))
+    assert_columns(found, (x[x > 0], index[x > 0]))
+    chosen = mapped(lambda v, i: table[i] if v else 0, Placed(x), counting(len(x)))
+    assert_same(fetched(algorithms.reduce(chosen)), fetched(table)[x != 0].sum())
+
+
+def ranks(x):
+    x[...] = awkward(len(x), x.dtype)
+    assert_same(fetched(algorithms.argmin(Placed(x))), x.argmin())
+    assert_same(fetched(algorithms.argsort(Placed(x))), stable_order(x))
+    for given, k in (x, 100), (x, 3000), (x[:70_000].reshape(70, 1000), 50):
+        best = best_indices(given, k)
+        values, indices = read(algorithms.top_k(Placed(given), k))
+        assert values.tobytes() == np.take_along_axis(given, best, -1).tobytes()
+        assert_same(indices, best)
+
+
+def other_dtypes(dtype, size):
+    """Those that lack much of the arithmetic above. They are NumPy's, which has names for all."""
+    x = varied(size, dtype, 4)
+    if x.dtype.kind != "M":
+        assert_same(algorithms.inclusive_scan(x), widened(x).cumsum().astype(dtype))
+        assert_same(algorithms.reduce(x), widened(x).sum().astype(dtype))
+    x[[size // 2, -9]] = "NaT" if x.dtype.kind in "mM" else np.nan
+    wide, heads, mask = widened(x), heads_of(widened(x)), noise(size, "i1") > 0
+    order = np.argsort(wide, kind="stable")
+    for found, expected in [
+        (algorithms.reduce(x, max), wide.max()),
+        (algorithms.inclusive_scan(x, min), np.minimum.accumulate(wide)),
+        (algorithms.argmin(x), wide.argmin()),
+        (algorithms.select(x, mask), wide[mask]),
+        (algorithms.run_length_encode(x)[0], wide[heads]),
+        (algorithms.unique_by_key(x, x)[1], wide[heads]),
+        (algorithms.transform(np.subtract, x, x[::-1]), wide - wide[::-1]),
+        (algorithms.merge_sort(x), wide[order]),
+        (algorithms.argsort(x), order),
+        (algorithms.lower_bound(x[order], x[:100]), wide[order].searchsorted(wide[:100])),
+    ]:
+        assert_same(widened(found), expected)
 
 
 def elementwise(x):
@@ -79,7 +163,9 @@ def products(x):
             assert_same(fetched(algorithms.matmul(Placed(a), Placed(a.T))), a @ a.T)
 
 
-FAMILIES = reductions_and_scans, compactions, elementwise, sorts, searches, products
+FAMILIES = reductions_and_scans, axes, compactions, runs, lazy_inputs, elementwise
+FAMILIES += sorts, ranks, searches, products
+OTHER_DTYPES = "bfloat16", "c8", "c16", "M8[s]", "m8[ns]"
 
 
 def check(family, dtype, size):
@@ -90,5 +176,11 @@ def check(family, dtype, size):
 
 
 if __name__ == "__main__":
-    for family, dtype in itertools.product(FAMILIES, sys.argv[1:]):
-        check(family, dtype, 70_001)
+    names = {family.__name__ for family in FAMILIES} & set(sys.argv)
+    for dtype in (argument for argument in sys.argv[1:] if argument not in names):
+        if dtype in OTHER_DTYPES:
+            other_dtypes(dtype, 70_001)
+            continue
+        for family in FAMILIES:
+            if family.__name__ in names or not names:
+                check(family, dtype, 70_001)

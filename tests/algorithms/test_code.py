@@ -31,6 +31,15 @@ MAKERS = {
     "unique": lambda d, cc: algorithms.make_unique_by_key(d, d, cc=cc),
     "copy": algorithms.make_copy,
     "upper_bound": algorithms.make_upper_bound,
+    "argmin": algorithms.make_argmin,
+    "argmax_along": lambda d, cc: algorithms.make_argmax(d, axis=0, cc=cc),
+    "scan_along": lambda d, cc: algorithms.make_inclusive_scan(d, axis=0, cc=cc),
+    "reduce_by_key": lambda d, cc: algorithms.make_reduce_by_key("i4", d, cc=cc),
+    "run_length_encode": algorithms.make_run_length_encode,
+    "dot": lambda d, cc: algorithms.make_reduce(algorithms.mapped(operator.mul, d, d), cc=cc),
+    "masked": lambda d, cc: algorithms.make_select((d, "i8", "f4"), cc=cc),
+    "argsort": algorithms.make_argsort,
+    "top_k": lambda d, cc: algorithms.make_top_k(d, 10, cc=cc),
 }
 ARCHITECTURES = [(7, 5), (8, 0), (10, 0)]
 
@@ -44,7 +53,7 @@ def opcodes_of(kernel):
 
 
 @covering(most=1)
-@pytest.mark.parametrize("name", ["reduce", "exclusive_scan", "transform"])
+@pytest.mark.parametrize("name", ["reduce", "exclusive_scan", "transform", "dot", "argmin"])
 def test_whole_tiles_move_in_vectors_and_stay_in_registers(name):
     code = kernels_of(MAKERS[name]("f4", cc=(9, 0)))[0].binary
     assert "LDG.128" in accesses(code)

@@ -78,7 +78,7 @@ def test_an_operator_that_raises_traps(backend):
 
 @full
 @launches
-def test_lambdas_that_capture_different_values_are_different_operators():
+def test_each_plan_keeps_the_value_that_its_lambda_captured():
     x, plans = np.arange(3), []
     for factor in 2, 3:
         plans.append(algorithms.make_transform(lambda v: v * factor, x.dtype))  # noqa: B023
@@ -139,7 +139,7 @@ def test_refusals():
     plan = algorithms.make_transform(blend, F4, I2, result_dtype=F4)
     with pytest.raises(TypeError, match="takes 2 inputs, not 1"):
         plan(a)
-    with pytest.raises(ValueError, match=r"`inputs\[1\]` has the shape \(1,\)"):
+    with pytest.raises(ValueError, match=r"has the shape \(4,\), and `inputs\[1\]` \(1,\)"):
         plan(a, b[:1])
     with pytest.raises(ValueError, match=r"`out` has the shape \(3,\)"):
         plan(a, b, out=a[:3].copy())
@@ -155,8 +155,8 @@ def test_refusals():
         algorithms.transform(functools.partial(blend, 1), a)
     with pytest.raises(NameError, match="captures `later`, which has no value yet"):
         later = algorithms.transform(lambda x: x + later, a)
-    with pytest.raises(TypeError, match="must return a real number"):
-        algorithms.transform(lambda x: (x, x), a)
+    with pytest.raises(TypeError, match="must return a number, or a tuple of them"):
+        algorithms.transform(lambda x: None, a)
     with pytest.raises(TypeError, match="from 1 to 16 inputs, and is given 17"):
         algorithms.transform(max, *[a] * 17)
     with pytest.raises(TypeError, match="`src` must have the dtype float32, and has int16"):

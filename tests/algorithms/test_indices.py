@@ -68,6 +68,12 @@ PLANS = {
     "search": lambda: algorithms.make_lower_bound("i4"),
     "transform": lambda: algorithms.make_transform(operator.add, "i1", "i1"),
     "copy": lambda: algorithms.make_copy("f4"),
+    "argmin": lambda: algorithms.make_argmin("f4", axis=0),
+    "scan_along": lambda: algorithms.make_exclusive_scan("i4", axis=0),
+    "reduce_by_key": lambda: algorithms.make_reduce_by_key("i4", "i4"),
+    "run_length_encode": lambda: algorithms.make_run_length_encode("f4"),
+    "argsort": lambda: algorithms.make_argsort("f2"),
+    "top_k": lambda: algorithms.make_top_k("f4", 10),
     "matmul": lambda: algorithms.make_matmul("f4"),
 }
 

@@ -1,4 +1,4 @@
-"""The algorithms' kernels are written as a user's could be, but for `call_or_trap`."""
+"""The algorithms' kernels are written as a user's could be, but for `guarded_calls`."""
 
 import inspect
 import re
@@ -10,7 +10,7 @@ import pytest
 import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms._plan.guarded_calls import call_or_trap
+from numba_addrspace.algorithms._plan.guarded_calls import call_or_trap, convert
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.analysis.statements import expression
 from numba_addrspace.runtime.stored import kernels_in
@@ -51,7 +51,7 @@ def test_the_algorithms_use_only_the_public_api_in_kernels(name):
         kernels = set(kernels_in(CASES[name].make()))
     called = {function_of_ours(callee) for kernel in kernels for callee in callees(kernel)} - {None}
     assert called
-    assert called <= {*exports(nas), call_or_trap}
+    assert called <= {*exports(nas), call_or_trap, convert}
 
 
 def test_no_other_module_of_theirs_generates_code():

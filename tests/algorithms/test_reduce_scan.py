@@ -6,13 +6,12 @@ import operator
 import numpy as np
 import pytest
 from hypothesis import strategies as st
-from numba import cuda, int64
+from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._elementwise import flattening
-from numba_addrspace.algorithms._tile import look_back
+from numba_addrspace.algorithms._elementwise import surveys
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.device.test_collectives import compose, composed, maps
 from tests.support import launches
@@ -25,7 +24,7 @@ INIT = 0x30005
 @launches
 @drawing(12)
 def test_reduce_keeps_the_order(data):
-    size = data.draw(sizes(tuning.reduce(U4).per_block, tuning.REDUCE_ALONE + 1))
+    size = data.draw(sizes(tuning.reduce([U4], U4).per_block, tuning.REDUCE_ALONE + 1))
     x = data.draw(laid_out(maps(size)))
     init = data.draw(st.sampled_from([INIT, None])) if size else INIT
     expected = composed(x, *[init] * (init is not None))[-1]
@@ -34,8 +33,8 @@ def test_reduce_keeps_the_order(data):
 
 @launches
 def test_reduce_gives_blocks_several_tiles_once_there_are_many(monkeypatch):
-    monkeypatch.setattr(tuning, "REDUCE_BLOCKS", 2)
-    x = maps(5 * tuning.reduce(U4).per_block + 9)
+    monkeypatch.setattr(tuning, "REDUCE_WARPS", 2 * tuning.reduce([U4], U4).warps)
+    x = maps(5 * tuning.reduce([U4], U4).per_block + 9)
     assert algorithms.reduce(x, compose) == composed(x)[-1]
 
 
@@ -50,7 +49,7 @@ def test_sums_of_small_integers_widen_and_any_shape_will_do():
 
 @launches
 def test_a_built_in_reduction_reads_a_transposed_array_in_place(monkeypatch):
-    monkeypatch.delattr(flattening, "make_copy")
+    monkeypatch.delattr(surveys, "queue_copy")
     x = noise((30, 20), np.int8).T
     assert_same(fetched(algorithms.reduce(Placed(x))), x.sum())
 
@@ -76,7 +75,7 @@ def test_max_follows_numpy_on_nan_and_infinity():
 @launches
 @drawing(12)
 def test_inclusive_scan_keeps_the_order(data):
-    x = data.draw(laid_out(maps(data.draw(sizes(tuning.scan(U4, U4).per_block)))))
+    x = data.draw(laid_out(maps(data.draw(sizes(tuning.scan([U4], U4).per_block)))))
     out = Placed(data.draw(laid_out(np.zeros_like(x))))
     assert algorithms.inclusive_scan(Placed(x), compose, out=out) is out
     assert_same(out.read(), np.uint32(composed(x)))
@@ -86,7 +85,7 @@ def test_inclusive_scan_keeps_the_order(data):
 @launches
 @drawing(10)
 def test_exclusive_scan_keeps_the_order_and_in_place(data):
-    x = Placed(data.draw(laid_out(maps(data.draw(sizes(tuning.scan(U4, U4).per_block))))))
+    x = Placed(data.draw(laid_out(maps(data.draw(sizes(tuning.scan([U4], U4).per_block))))))
     algorithms.exclusive_scan(x, compose, init=INIT, out=x)
     assert_same(x.read(), np.uint32(composed(x.host, INIT)[:-1]))
 
@@ -122,29 +121,10 @@ def test_a_plan_reports_an_empty_segment_that_has_no_identity():
 @full
 @launches
 def test_a_scan_of_doubles_carries_infinity_and_nan():
-    x = noise(2 * tuning.scan(F8, F8).per_block + 99, F8) * 2**30 + 0.5
+    x = noise(2 * tuning.scan([F8], F8).per_block + 99, F8) * 2**30 + 0.5
     x[[len(x) * 2 // 3, -50]] = np.inf, -np.inf
     with np.errstate(invalid="ignore"):
         assert_same(algorithms.inclusive_scan(x), x.cumsum())
-
-
-@launches
-def test_a_block_looks_back_over_many_totals_to_a_prefix():
-    """The emulator runs one block after another, so a real scan never has to."""
-    link = look_back.chain(nas.jit(compose, device=True), np.dtype(np.int64), 1, (0, 0))
-
-    @nas.jit
-    def last_block_alone(states, totals):
-        if cuda.blockIdx.x == cuda.gridDim.x - 1:
-            link(totals, states, int64(0))
-
-    values = maps(100).astype(np.int64)
-    for known in 0, 35, 36, 67, 68, 99:
-        status = np.where(np.arange(100) == known, look_back.PREFIX, look_back.TOTAL) << 32
-        status[:known] = look_back.PENDING
-        states = np.stack([status | values, status], 1).ravel().astype(np.uint64)
-        last_block_alone[101, 32](states, totals := np.zeros(1, np.int64))
-        assert totals[0] == composed(values[known:])[-1]
 
 
 LENGTHS = st.sampled_from([0, 1, 16, 64, 65, 1000, 4095, 4096, 8191, 13000]) | st.integers(0, 99)
@@ -208,7 +188,7 @@ def fussy(x):
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
-        (lambda: algorithms.make_reduce("c8"), TypeError, "not complex64"),
+        (lambda: algorithms.make_reduce("S4"), TypeError, r"not \|S4"),
         (lambda: algorithms.make_reduce(">f4"), TypeError, "not >f4"),
         (lambda: algorithms.make_reduce("f4", "+"), TypeError, "must be a function"),
         (lambda: algorithms.make_reduce("f4", operator.sub), TypeError, "`sub` is not among"),

@@ -7,6 +7,7 @@ from numba import cuda
 
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.compiler.target import HOPPER
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, laid_out, noise, sizes
 from tests.support import launches
 
@@ -25,7 +26,7 @@ def is_even(x):
 @drawing(12)
 def test_select_keeps_order_and_writes_no_more_than_it_keeps(data):
     size, shift = (
-        data.draw(sizes(tuning.compaction(I4).per_block)),
+        data.draw(sizes(tuning.compaction(HOPPER, I4).per_block)),
         st.sampled_from([0, 95, 100, -100]),
     )
     x = data.draw(laid_out(noise(size, I4) + data.draw(shift)))
@@ -48,7 +49,10 @@ def test_the_function_trims_its_result():
 @launches
 @drawing(12)
 def test_each_part_keeps_its_order(data):
-    size, scale = data.draw(sizes(tuning.compaction(I4).per_block)), st.sampled_from([1, 1, 2, 0])
+    size, scale = (
+        data.draw(sizes(tuning.compaction(HOPPER, I4, 3).per_block)),
+        st.sampled_from([1, 1, 2, 0]),
+    )
     x = data.draw(laid_out(noise(size, I4) * data.draw(scale)))
     parts = algorithms.three_way_partition(Placed(x), is_negative, is_even)
     part = np.select([is_negative(x), is_even(x)], [0, 1], 2)
@@ -58,7 +62,7 @@ def test_each_part_keeps_its_order(data):
 @launches
 @drawing(12)
 def test_unique_keeps_the_first_of_each_run(data):
-    size = data.draw(sizes(tuning.compaction(F8, I4).per_block))
+    size = data.draw(sizes(tuning.compaction(HOPPER, (F8, I4)).per_block))
     choices, run = np.array([0.0, -0.0, np.nan, np.inf]), data.draw(st.sampled_from([1, 3, 4000]))
     keys = data.draw(laid_out(choices[noise(size, int, 2)[np.arange(size) // run]]))
     values = data.draw(laid_out(np.arange(size, dtype=I4)))
