@@ -128,7 +128,7 @@ static void* pinned() {
 SCANS(float32) SCANS(float64) SCANS(int32)
 OF_FLOATS(float32) OF_FLOATS(float64)
 OF_INTEGERS(int32) OF_INTEGERS(int64)
-RADIX_SORT(uint32) RADIX_SORT(uint64) RADIX_SORT(int32) RADIX_SORT(int64)
+RADIX_SORT(uint32) RADIX_SORT(uint64) RADIX_SORT(int32) RADIX_SORT(int64) RADIX_SORT(float32)
 MERGE_SORT(uint32) MERGE_SORT(uint64) MERGE_SORT(float32)
 ARGSORT(float32, int32) ARGSORT(float32, int64) ARGSORT(int32, int32)
 SEARCH(lower_bound, DeviceFind::LowerBound, int64)

@@ -1,10 +1,8 @@
 """Every number that was chosen by timing. They come from Hopper, and serve all GPUs."""
 
-import collections
-import functools
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -44,15 +42,6 @@ class Tile(NamedTuple):
         return self.threads * self.rows * self.width
 
 
-def in_full(shape: tuple[Any, ...]) -> Any:
-    """Return a named tuple with its properties as fields, which are all that a kernel can read."""
-    names = [name for name in dir(shape) if name[0] != "_" and not callable(getattr(shape, name))]
-    return _named(*names)(*(getattr(shape, name) for name in names))
-
-
-_named = functools.cache(lambda *names: collections.namedtuple("Sizes", names))
-
-
 def _width(*dtypes: np.dtype) -> int:
     """Return how many elements make a vector of the widest array. With none, any would do."""
     return VECTOR_BYTES // max((dtype.itemsize for dtype in dtypes), default=4)
@@ -65,7 +54,8 @@ def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
 
 LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
 LOADS_IN_FLIGHT = 8  # of a thread that reads such a line by elements
-REDUCE_WARPS = 1 << 17  # that long lines are shared among, in all
+# The warps that long lines are shared among, in all. Each costs a wider value more to finish with.
+REDUCE_WARPS, WIDE_REDUCE_WARPS = 1 << 17, 1 << 14
 REDUCE_ALONE = 1  # tiles up to which one block is quicker than several
 REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
 LEAST_STRETCH, MOST_COLLECTED = 8, 4  # for each of those: of elements, and of other blocks' totals
@@ -83,7 +73,9 @@ def reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
 
 
 def segmented_reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
-    return reduce(arrays, accumulator)._replace(threads=256)
+    return reduce(arrays, accumulator)._replace(
+        threads=256, resident=3 if words(accumulator) == 2 else None
+    )
 
 
 def _power_within(count: int) -> int:
@@ -144,9 +136,7 @@ def transform(*dtypes: np.dtype) -> Tile:
     return Tile(1024, 1, _width(*dtypes))
 
 
-LEAST_BY_KERNEL = (
-    1 << 17
-)  # bytes, from which a kernel copies in the L2 cache faster than the driver
+LEAST_BY_KERNEL = 1 << 17  # bytes, from which a kernel copies within L2 faster than the driver
 STRIDED = Tile(256, 8)
 
 TRANSPOSE_THREADS = 512
@@ -199,7 +189,7 @@ class Sweeping(NamedTuple):
 def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
     """Few keys need small tiles to fill the GPU. Those all start at once, so they look far back."""
     widest, width = max(dtype.itemsize for dtype in dtypes), _width(dtypes[0])
-    threads, rows = (384, 12) if widest > 4 else (384, 22) if dtypes[1:] else (512, 16)
+    threads, rows = (384, 12) if widest > 4 else (384, 20) if dtypes[1:] else (512, 16)
     large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
     return [
         Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),

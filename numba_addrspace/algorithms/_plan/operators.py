@@ -20,6 +20,7 @@ from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.helpers import is_known_to_numba
 from numba_addrspace.runtime.cache.lifting import Captured, Lifted, lift, operator_type
 from numba_addrspace.runtime.cache.recent import Recent
+from numba_addrspace.runtime.cache.recipes import without_collections
 from numba_addrspace.types.partial import Partial
 from numba_addrspace.types.promotion import LONG, plain
 
@@ -137,6 +138,7 @@ def _typed(
     return Closure(untyped._replace(result=result), captured)
 
 
+@without_collections()
 def _returned(op: Map) -> Dtype:
     _, _, returned = _compiled(op)
     wanted = dict(enumerate(dtypes.columns(op.result or ())))

@@ -16,21 +16,15 @@ from numba_addrspace.algorithms._reduce.reduce import Reduce, reduction_plan
 from numba_addrspace.algorithms._tile.intake import checked_axis
 
 
-def _first_extreme(beats: Operator) -> Operator:
-    """Return an operator on values with their indices, which commutes."""
-
-    def choose(a: Any, b: Any) -> Any:
-        (x, i), (y, j) = a, b
-        is_tied = (x == y) | (x != x) & (y != y)
-        return b if (j < i if is_tied else (beats(y, x) | (y != y)) & (x == x)) else a
-
-    return choose
+def _first_extreme(is_no_better: Operator) -> Operator:
+    """Return an operator on values with their indices. To commute, it would take twice as long."""
+    return lambda a, b: b if (not is_no_better(b[0], a[0])) & (a[0] == a[0]) else a
 
 
-_OF_REALS = operator.lt, operator.gt
+_OF_REALS = operator.ge, operator.le
 _OF_COMPLEX = (
-    lambda a, b: (a.real, a.imag) < (b.real, b.imag),
-    lambda a, b: (a.real, a.imag) > (b.real, b.imag),
+    lambda a, b: (a == a) & ((a.real, a.imag) >= (b.real, b.imag)),
+    lambda a, b: (a == a) & ((a.real, a.imag) <= (b.real, b.imag)),
 )
 
 
@@ -44,7 +38,7 @@ def _design(
     )
     pair = dtypes.for_arithmetic(source.element), dtypes.INT64
     op = Closure(Map(function, (dtypes.scalar(pair),) * 2, pair))
-    reduction = Reduction(op, dtypes.integer(index, "the result's dtype"), None, True)
+    reduction = Reduction(op, dtypes.integer(index, "the result's dtype"), None, False)
     axes = None if axis is None else (axis,)
     return reduction_plan(cc, source, reduction, None, axes, zipped(source, INDICES))
 

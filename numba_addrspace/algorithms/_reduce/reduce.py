@@ -79,7 +79,9 @@ class Reduce(ReductionPlan):
             kernel, (division, threads) = self._by_threads, _among_threads(lines, length, is_across)
             blocks = plans.blocks_for(lines, 1 << division.shift) * division.chunks
         else:
-            kernel, division = self._by_warps, _among_warps(lines, length, tile)
+            is_wide = dtypes.words(self._accumulator) > 2
+            warps = tuning.WIDE_REDUCE_WARPS if is_wide else tuning.REDUCE_WARPS
+            kernel, division = self._by_warps, _among_warps(lines, length, tile, warps)
             threads = max(WARP_SIZE << division.shift, tuning.OWN_LINES_THREADS)
             blocks = plans.blocks_for(
                 lines * division.chunks * WARP_SIZE << division.shift, threads
@@ -89,10 +91,10 @@ class Reduce(ReductionPlan):
         call.launch(kernel, blocks, x, out, common, division, board, threads=threads)
 
 
-def _among_warps(lines: int, length: int, tile: Tile) -> LineDivision:
+def _among_warps(lines: int, length: int, tile: Tile, warps: int) -> LineDivision:
     """Share a line out only as far as it takes to fill a GPU. No GPU's size decides the bits."""
     tiles = plans.blocks_for(length, tile.per_warp) or 1
-    wanted = min(tiles, plans.blocks_for(tuning.REDUCE_WARPS, lines))
+    wanted = min(tiles, plans.blocks_for(warps, lines))
     chunks = wanted // tile.warps if tiles > tuning.REDUCE_ALONE * tile.warps else 1
     shift = plans.shift_for(wanted, tile.warps)
     stretch = plans.blocks_for(tiles, max(chunks, 1) << shift)

@@ -59,7 +59,7 @@ class Pieces(NamedTuple):
 
 @device
 def _long_segment_at(offsets: Reader, position: int, least: int) -> int:
-    """Find the segment at a position, 32 ways at a time. Stop at any once it is sure to be short."""
+    """Find the segment at a position, 32 ways at a time. Stop once it is sure to be short."""
     low, high, lane = int64(0), offsets.shape[0] - 1, cuda.laneid
     while high - low > 1:
         step = (high - low - 1 >> 5) + 1

@@ -45,14 +45,17 @@ def build_tree(items: Reader, tree: Writer, depth: int, SHAPE: constexpr) -> Non
 
 
 @device
-def _find_leaf(lasts: Array, tree: Reader, depth: int, is_before: Function, value: Element) -> int:
-    (_, width), fan, node, found = lasts.shape, lasts.size, int64(0), int64(0)
+def _find_leaf(like: Array, tree: Reader, depth: int, is_before: Function, value: Element) -> int:
+    """A node is read in runs, as a tile of the shape of `like` would be."""
+    (_, width), fan, node, found = like.shape, like.size, int64(0), int64(0)
+    arrays = nas.map(nas.partial(tile_io.runs_from, (like, int64(0))), tree.arrays)
     for _ in nas.unroll(range(depth), 1):
-        rows = nas.map(nas.partial(tile_io.item_at, node), tree.arrays)
-        tile_io.load_whole(lasts, Reader(rows, tree.element, ()), 0, width)
         child = 0
-        for i in nas.unroll(range(fan - 1)):
-            child += is_before(lasts[i // width, i % width], value)
+        for part in nas.unroll(range(0, fan, width)):
+            runs = nas.map(nas.partial(tile_io.load_run, (like, node * fan + part)), arrays)
+            for i in nas.unroll(range(width)):
+                last = tree.element(nas.map(nas.partial(tile_io.item_at, i), runs), node)
+                child += (part + i < fan - 1) & is_before(last, value)
         node, found = fan * node + 1 + child, fan * found + child
     return found
 
@@ -96,7 +99,7 @@ def _search_kernel(
     is_before = (lambda _, a, b: not less(b, a)) if is_upper else lambda _, a, b: less(a, b)
     width = min(shape.fan, VECTOR_BYTES // _widest(items).itemsize)
     inputs = tile_io.reader_type(items, 1, item), tile_io.reader_type(values, 1, value, sized=False)
-    tree = tile_io.reader_type(sources.array_of(items.element), 2, item, "C", sized=False)
+    tree = tile_io.reader_type(sources.array_of(items.element), 1, item, "C", sized=False)
     parameters = *inputs, dtypes.array(index), tree, int32, partial_type(device(is_before))
     streams = all(each.kind != "c" for each in values.arrays)  # too little aligned for one load
     constants = dtypes.scalar(item), (shape.fan // width, width), shape, streams
@@ -139,10 +142,9 @@ class Search(plans.TilePlan):
             while fan**depth < leaves:
                 depth += 1
                 nodes += min(fan ** (depth - 1), plans.blocks_for(leaves, fan))
-        tree = [call.scratch(column, (nodes, fan)) for column in dtypes.columns(self.dtype)]
+        tree = [call.scratch(column, (nodes * fan,)) for column in dtypes.columns(self.dtype)]
         if depth:
-            slots = [view.flat() for view in tree]
-            call.launch(self._plant, plans.blocks_for(nodes * fan, threads), items, slots, depth)
+            call.launch(self._plant, plans.blocks_for(nodes * fan, threads), items, tree, depth)
         arguments = items, wanted.arrays, wanted.element, target, tree, depth
         call.launch(self._search, plans.blocks_for(target.size, threads), arguments)
 

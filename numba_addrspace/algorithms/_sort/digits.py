@@ -10,7 +10,7 @@ from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._sort.buffers import TABLE
 from numba_addrspace.algorithms._sort.orders import Order
 from numba_addrspace.algorithms._tile.tile_io import Array, warp_index
-from numba_addrspace.algorithms._tuning import Tile, in_full
+from numba_addrspace.algorithms._tuning import Tile
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
@@ -72,6 +72,6 @@ def count_digits(
 @recipe
 def counting_kernel(order: Order, tile: Tile, copies: int) -> KernelSource:
     """`count_digits`"""
-    constants = order.ranking(), order.dtype.itemsize, in_full(tile), copies
+    constants = order.ranking(), order.dtype.itemsize, tile, copies
     parameters = dtypes.array(dtypes.bits_of(order.dtype)), TABLE, *constants
     return KernelSource(count_digits, parameters, tile.threads, tile.resident, lto=False)

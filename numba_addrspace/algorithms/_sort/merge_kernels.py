@@ -121,6 +121,8 @@ def sort_runs(
     first = int64(cuda.blockIdx.x) * step
     stop, near = min(first + step, len(source[0])), (int64(0), int64(0))
     if OPTIONS.is_segmented:
+        if not OPTIONS.is_indirect:  # so that they come during the search
+            nas.prefetch(source[0], min(first + cuda.threadIdx.x * SHAPE.items, stop - 1))
         near, whole = segments.find_run(offsets, first, stop)
         if not level.levels:
             first, stop = min(whole[0], len(source[0])), min(whole[1], len(source[0]))

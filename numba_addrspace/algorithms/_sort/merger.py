@@ -15,7 +15,7 @@ from numba_addrspace.algorithms._sort.orders import Order, is_word
 from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.offsets import offsets_type
 from numba_addrspace.algorithms._tile.tile_io import Reader
-from numba_addrspace.algorithms._tuning import Limit, Merging, in_full
+from numba_addrspace.algorithms._tuning import Limit, Merging
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -80,12 +80,12 @@ def _kernel(
         is_merge = name == "merge_level"
         block = (shape.tile_threads, shape.tile_resident) if is_merge else (segments.THREADS, None)
     links = options.is_checked or bool(offsets and offsets.kind == sources.MAPPED)
-    return KernelSource(kernel, (*own, in_full(shape), options), *block, lto=links)  # type: ignore[misc]
+    return KernelSource(kernel, (*own, shape, options), *block, lto=links)  # type: ignore[misc]
 
 
 @recipe
 def _locating(offsets: sources.Source, shape: Merging) -> KernelSource:
-    parameters = offsets_type(offsets), int64, TABLE, COUNTS, int32, in_full(shape)
+    parameters = offsets_type(offsets), int64, TABLE, COUNTS, int32, shape
     links = offsets.kind == sources.MAPPED
     return KernelSource(segments.locate, parameters, segments.THREADS, lto=links)
 

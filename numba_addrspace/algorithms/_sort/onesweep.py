@@ -21,7 +21,7 @@ from numba_addrspace.algorithms._sort.digits import RADIX, counting_kernel, digi
 from numba_addrspace.algorithms._sort.orders import Order
 from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Items, Reader
-from numba_addrspace.algorithms._tuning import Limit, Sweeping, in_full
+from numba_addrspace.algorithms._tuning import Limit, Sweeping
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -163,6 +163,7 @@ def sweep(
     is_in_place: bool,
     ahead: int,
     zero: Any,
+    ENCODE: constexpr,
     RANK: constexpr,
     LAST: constexpr,
     WIDER: constexpr,
@@ -173,6 +174,7 @@ def sweep(
     """One pass. `buffers` are the source, the target and a spare.
 
     With an array in `indices`, the first pass makes up the values, and the last writes only those.
+    Since nobody sees the keys then, the first pass also puts their ranks in their place.
     """
     is_needed, is_first, later = _schedule(starts[0, 0], step, is_in_place)
     if not is_needed:
@@ -190,9 +192,12 @@ def sweep(
 
     # Load keys. Past the end go ones that stay at the end of the tile.
     if present < TILE.per_block:
-        nas.fill(held, LAST)
+        nas.fill(held, LAST[0] if makes_values else LAST[1])
     nas.warp.load(held, keys[first:], order="striped")
     _prefetch(slots, keys, first + ahead)
+    if makes_values:
+        for row in nas.unroll(range(TILE.rows)):
+            held[row] = ENCODE(held[row])
 
     # Rank keys.
     _count(counters[warp], held, place, zero, RANK)
@@ -247,8 +252,9 @@ def _kernel(order: Order, moved: tuple[np.dtype, ...], index: Any, shape: Sweepi
     indices = dtypes.tuple_of(*([] if index is None else [dtypes.array(index)]))
     key, wider = dtypes.scalar(moved[0]), dtypes.scalar(max(moved, key=lambda each: each.itemsize))
     passed = pairs_type(moved, 3), indices, TABLE, TABLE, int32, boolean, int64, key
-    sizes = in_full(shape.tile), in_full(shape)
-    constants = order.ranking(), order.last, wider, len(moved) > 1, *sizes
+    held = order if index is None else Order(moved[0], descending=False)
+    ranks = order.ranking(), held.ranking(), (order.last, held.last)
+    constants = *ranks, wider, len(moved) > 1, shape.tile, shape
     threads, _, _, resident = shape.tile
     return KernelSource(sweep, (*passed, *constants), threads, resident, lto=False)
 

@@ -208,13 +208,15 @@ def is_whole(items: Items, arrays: Any, first: int, stop: int, step: int) -> boo
 
 
 @device
-def _runs_from(where: Any, array: Array) -> Array:
+def runs_from(where: Any, array: Array) -> Array:
+    """Return an array from `first` on, typed so that a run moves as one vector."""
     items, first = where
     return nas.aligned(array[first:], items.shape[-1] * array.itemsize, False, rows=True)
 
 
 @device
-def _load_run(where: Any, array: Array) -> Any:
+def load_run(where: Any, array: Array) -> Any:
+    """Return the run at an offset of such an array, as a tuple."""
     items, offset = where
     return _as_run(nas.load(array, offset, items.shape[-1]), items.shape[-1])
 
@@ -228,10 +230,10 @@ def _as_run(loaded: Any, WIDTH: constexpr) -> Any:
 def load_whole(items: Items, x: Reader, first: int, step: int) -> None:
     """Read a thread's runs, of which `is_whole` holds."""
     rows, width = items.shape
-    arrays = nas.map(nas.partial(_runs_from, (items, int64(first))), x.arrays)
+    arrays = nas.map(nas.partial(runs_from, (items, int64(first))), x.arrays)
     for row in nas.unroll(range(rows)):
         offset = int64(row) * step
-        runs = nas.map(nas.partial(_load_run, (items, offset)), arrays)
+        runs = nas.map(nas.partial(load_run, (items, offset)), arrays)
         for i in nas.unroll(range(width)):
             items[row, i] = x.element(nas.map(nas.partial(item_at, i), runs), first + offset + i)
 
@@ -267,7 +269,7 @@ def load(items: Items, x: Reader, first: int, stop: int, step: int) -> None:
 @device
 def _store_runs(where: Any, array: Array, column: Function) -> None:
     items, first, step = where
-    runs = _runs_from((items, first), array)
+    runs = runs_from((items, first), array)
     for row in nas.unroll(range(items.shape[0])):
         nas.store(runs, int64(row) * step, nas.map(column, items[row]))
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -66,6 +68,18 @@ class _Ingredient(constexpr):
 
 
 register_model(_Ingredient)(OmittedModel)
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """A compile keeps most objects that it makes, and to scan them takes a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class RecipeKernel(Kernel):
@@ -136,6 +150,7 @@ class RecipeKernel(Kernel):
         key = f"listing {self._key} {self._arguments.places}"
         return self._through_disk(key, lambda: listing_of(self.lowered) or b"") or None
 
+    @without_collections()
     def _through_disk(self, key: str, build: Callable[[], bytes]) -> bytes:
         if not self._arguments.is_portable:
             return build()
