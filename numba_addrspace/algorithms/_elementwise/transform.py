@@ -79,8 +79,8 @@ def _design(
     result = returned if wanted is None else dtypes.filled(wanted, returned)
     # To Numba, an unsigned integer plus a literal is signed, so a function's sign says little.
     pairs = zip(dtypes.columns(returned), dtypes.columns(result), strict=False)
-    loses_sign = ufunc_of(op) and any((a.kind, b.kind) == ("i", "u") for a, b in pairs)
-    if loses_sign or not dtypes.can_hold(result, returned):
+    loses_sign = ((a.kind, b.kind) == ("i", "u") for a, b in pairs)
+    if not dtypes.can_hold(result, returned) or (ufunc_of(op) and any(loses_sign)):
         problem = f"the operator returns {dtypes.spelled(returned)}, which an output of"
         raise TypeError(f"{problem} {dtypes.spelled(result)} cannot hold")
 

@@ -26,6 +26,8 @@ def checked(dtype: Any, name: str = "the dtype") -> np.dtype:
     """Return a dtype that is supported, given anything that names it in NumPy, Numba or PyTorch."""
     if dtype is None:  # which NumPy would take for float64
         raise TypeError(f"{name} must not be None")
+    if isinstance(dtype, tuple):  # and a pair of dtypes for the first
+        raise TypeError(f"{name} must be that of one column, not {spelled(dtype)}")
     dtype = mlir_objects.numba_type(dtype)
     is_foreign = isinstance(dtype, types.Type) or type(dtype).__module__ == "torch"
     given = np.dtype(re.sub(r"^(torch\.|__nv_)", "", str(dtype)) if is_foreign else dtype)

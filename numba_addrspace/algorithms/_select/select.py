@@ -78,9 +78,7 @@ class Partition(plans.TilePlan):
         out: Any = None,
         stream: Any = None,
     ) -> tuple[Any, ...]:
-        given = (
-            (x,) if mask is None else (x, mask) if second_mask is None else (x, mask, second_mask)
-        )
+        given = (x, mask, second_mask)[: 3 if second_mask is not None else 1 + (mask is not None)]
         if len(given) != (count := len(self._inputs.sources)):
             raise TypeError(f"this plan takes {count - 1} masks, and is given {len(given) - 1}")
         return self._run(stream, (*given, out))
@@ -100,7 +98,7 @@ def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Part
         if not isinstance(each, Source):
             closures.append(closure := predicate(each, x.element))
             tests.append(closure.map)
-        elif each.element != dtypes.BOOL:
+        elif isinstance(each.element, tuple) or each.element != dtypes.BOOL:
             raise TypeError(f"a mask must have the dtype bool, not {dtypes.spelled(each.element)}")
         else:
             tests.append(len(sources))
