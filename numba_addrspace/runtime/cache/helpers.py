@@ -8,8 +8,11 @@ import functools
 import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from types import FunctionType
 from typing import Any
+
+import numba
 
 from numba_addrspace._numba import core_templates, cuda_templates
 from numba_addrspace._numba.templates import definition_of, name_of, type_of
@@ -32,7 +35,10 @@ def _python_of(template: type) -> FunctionType | None:
 
 
 def _is_built_in(function: FunctionType) -> bool:
-    return str(function.__module__).partition(".")[0] in ("numba", "numba_addrspace")
+    """Numba's overloads of `len` and `abs` for a jitclass come from `exec`, and have no module."""
+    if function.__module__ is None:
+        return Path(function.__code__.co_filename).is_relative_to(Path(numba.__file__).parent)
+    return function.__module__.partition(".")[0] in ("numba", "numba_addrspace")
 
 
 def is_jitable(template: Any) -> bool:
