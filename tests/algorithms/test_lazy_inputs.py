@@ -157,6 +157,8 @@ def test_a_partition_takes_a_predicate_of_tuples_and_a_mask(data):
         assert_columns(tuple(column[:count] for column in part), (a[mask], b[mask]))
     with pytest.raises(TypeError, match="this plan takes 1 masks, and is given 0"):
         plan((a, b))
+    with pytest.raises(TypeError, match="this plan takes 1 masks, and is given 2"):
+        plan((a, b), None, a > 0)
 
 
 @full
@@ -224,6 +226,12 @@ REFUSED = {
         (x, x), out=(out, out)
     ),
     r"overlaps `x\[0\]`": lambda x, out: algorithms.select(mapped(abs, out), x > 0, out=out),
+    r"bool, not \(bool, bool\)": lambda x, out: algorithms.select(x, (x > 0, x > 1), out=out),
+    r"an output of \(None, None\) cannot": lambda x, out: algorithms.transform(
+        abs, x, out=(None, None)
+    ),
+    r"one column, not \(int64, int64\)": lambda x, out: algorithms.argmin(x, out=(out, x)),
+    r"one column, not \(f4, i4\)": lambda x, out: algorithms.make_fill(("f4", "i4")),
     "a mask must have the dtype bool, not int64": lambda x, out: algorithms.select(x, x, out=out),
     r"`x` has the shape \(4,\), and `mask` \(3,\)": lambda x, out: algorithms.select(
         x, x[:3] > 0, out=out
