@@ -4,6 +4,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._plan import plans
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.launch.launcher import Launcher
 
 
 @pytest.fixture
@@ -33,5 +34,8 @@ def launches_in_python(monkeypatch):
             seen.append(kernel)
         return launch(call, kernel, *arguments, **options)
 
+    # Earlier tests may have made a function wait before it writes another binder.
+    no_wait = property(lambda _: 0, lambda launcher, wait: vars(launcher).update(_wait=wait))
+    monkeypatch.setattr(Launcher, "_wait", no_wait, raising=False)
     monkeypatch.setattr(Call, "launch", spy)
     return seen

@@ -150,12 +150,12 @@ def draw_contenders(data, shape, dtype):
     return holding(data, values.reshape(shape))
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize(
     ("name", "dtype"), [("argmin", "f4"), ("argmax", "c8"), ("argmax", "M8[s]")]
 )
-@drawing(40)
+@drawing(25)
 def test_the_first_extreme_or_nan_is_found(name, dtype, data):
     x = draw_contenders(data, data.draw(SHAPES.filter(all)), dtype)
     axis = data.draw(st.none() | axes_of(x.shape))

@@ -69,7 +69,7 @@ def test_an_exclusive_scan_of_times_starts_from_a_time():
     assert_same(found, np.array([0, 5, 9, "NaT"], x.dtype))
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize(
     ("op", "dtype", "wanted"),

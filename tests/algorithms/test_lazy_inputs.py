@@ -137,6 +137,7 @@ def test_min_of_columns_is_lexicographic_and_minimum_is_of_each():
     assert_columns(algorithms.reduce(given, np.minimum), (a.min(), b.min()))
 
 
+@full
 @launches
 @drawing(15)
 def test_columns_are_filtered_by_a_mask(data):

@@ -11,6 +11,7 @@ import numba_addrspace as nas
 from numba_addrspace.algorithms._tile.look_back import Board, link
 from tests.algorithms.support import assert_same, drawing
 from tests.support import launches
+from tests.tiers import full
 
 GROUP, STAMP, WARPS = 32, 77, 2
 
@@ -111,6 +112,7 @@ def test_a_tile_finds_its_prefix_and_publishes_what_later_ones_need(data):
     assert_same(chain.words, expected)
 
 
+@full
 @launches
 def test_the_grouping_does_not_depend_on_which_prefix_is_the_nearest():
     values = np.random.default_rng(0).integers(0, 2**64, (1200, WARPS), np.uint64)

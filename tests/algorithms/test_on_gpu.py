@@ -347,9 +347,9 @@ def test_indices_and_axes_past_2_to_the_32(cupy, much_memory):
     ]
     for width in 64, 2**20:
         rows = x.reshape(-1, width)
-        sums = algorithms.reduce(rows, axis=0).get() - len(rows)
+        sums = algorithms.reduce(rows, axis=0).get().astype(int) - len(rows)
         assert (sums[:2].tolist(), sums[-7:].tolist()) == ([0, 2], [-1, 0, -1, 0, 0, 3, 0])
-        sums = algorithms.reduce(rows, axis=1).get() - width
+        sums = algorithms.reduce(rows, axis=1).get().astype(int) - width
         assert (sums[2**31 // width], sums[-1], np.count_nonzero(sums)) == (2, 1, 2)
     scanned = algorithms.inclusive_scan(x.reshape(2, -1), axis=1, dtype="u1")
     assert scanned[:, -1].tolist() == [2, 1]

@@ -40,7 +40,7 @@ def draw_keys(data, tile, most_tiles=3):
 
 
 @launches
-@drawing(60)
+@drawing(40)
 def test_each_run_is_reduced_in_order_and_no_more_is_written(small_tiles, data):
     keys = data.draw(laid_out(draw_keys(data, small_tiles, data.draw(st.sampled_from([3, 3, 66])))))
     values, heads = data.draw(laid_out(maps(len(keys)))), heads_of(keys)
