@@ -117,7 +117,7 @@ def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
     each = itemsize(key) + itemsize(accumulator)
     items = min(_power_within(192 // each), 16)
     width = min(_width(*arrays), items)
-    return Tile(256 if each <= 192 else 96, items // width, width, 5 if each <= 8 else None)
+    return Tile(256 if each <= 192 else 96, items // width, width, 6 if each <= 8 else None)
 
 
 HISTOGRAM_THREADS = 1024  # for each multiprocessor

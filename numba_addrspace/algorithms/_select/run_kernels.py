@@ -58,16 +58,23 @@ def _reduce_last_run(items: Items, op: Function, heads: int) -> Carry:
 
 
 @device
-def _pack_runs(
-    packed: tuple[Array, Array], items: Items, op: Function, heads: int, carry: Carry
-) -> None:
-    """Pack each head's key, and the total before it. The carry is that of the earlier lanes."""
-    (keys, totals), (slot, total), width = packed, carry, items.shape[1]
+def _pack_keys(keys: Array, items: Items, heads: int) -> None:
+    slot, width = nas.warp.exclusive_scan(int32(cuda.popc(heads))), items.shape[1]
+    for i in nas.unroll(range(items.size)):
+        if heads >> i & 1:
+            keys[slot] = items[i // width, i % width][0]
+            slot += 1
+
+
+@device
+def _pack_totals(totals: Array, items: Items, op: Function, heads: int, carry: Carry) -> None:
+    """Pack the total before each head. The carry is that of the earlier lanes."""
+    (slot, total), width = carry, items.shape[1]
     slot = slot if cuda.laneid else 0
     for i in nas.unroll(range(items.size)):
-        key, value = items[i // width, i % width]
+        value = items[i // width, i % width][1]
         if heads >> i & 1:
-            keys[slot], totals[slot], total = key, total, value
+            totals[slot], total = total, value
             slot += 1
         else:
             total = op(total, value) if i or cuda.laneid else value
@@ -102,17 +109,22 @@ def reduce_runs(
             count[0] = 0
         return
 
-    # Load, and scan each warp's part.
+    # Find the heads, and pack their keys. Only then are the values read, which spares registers.
     tile_io.load(items, x, first, size, TILE.width)
     tile_io.prefetch(items, x, start + ahead)
     heads = _find_heads(items, x, differ, first)
+    _pack_keys(keys, items, heads)
+    cuda.syncwarp(FULL_MASK)
+
+    # Scan each warp's values.
+    tile_io.load(items, x, first, size, TILE.width)
     up_to, whole = nas.warp.inclusive_scan(_reduce_last_run(items, op, heads), carry_on, total=True)
     if lane == 0:
         carries[warp] = whole
 
-    # Pack the runs. Only the total before the warp's first head lacks what earlier warps have.
+    # Pack the totals. Only the one before the warp's first head lacks what earlier warps have.
     before = nas.warp.shuffle(up_to, lane - 1)
-    _pack_runs((keys, totals), items, op, heads, before)
+    _pack_totals(totals, items, op, heads, before)
     cuda.syncthreads()
 
     if warp == 0:
