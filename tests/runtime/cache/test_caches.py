@@ -15,6 +15,7 @@ from numba_addrspace.compiler import offline
 from numba_addrspace.runtime.cache import disk, recipes
 from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.recent import Recent
+from numba_addrspace.runtime.stored import Stored
 from tests.support import python
 from tests.tiers import full
 
@@ -73,14 +74,17 @@ def test_code_tells_operators_apart_and_an_unknown_object_stays_off_the_disk():
 def test_a_plan_is_not_remembered_if_its_operator_changed_while_it_was_made():
     table = np.zeros(1)
 
-    def make(op):
+    def design(cc, op):
         table[0] = 1  # as another thread might
-        return object()
+        return Stored()
 
-    first = remembered(make, closing_over(table))
+    def plan():
+        return remembered(design, (9, 0), closing_over(table))
+
+    first = plan()
     table[0] = 0
-    assert remembered(make, closing_over(table)) is not first
-    assert remembered(make, closing_over(table)) is remembered(make, closing_over(table))
+    assert plan() is not first
+    assert plan() is plan()
 
 
 @pytest.fixture
@@ -95,7 +99,7 @@ def storing(value):
     def store(out):
         out[0] = value
 
-    return recipes.Source(store, (int64[::1],), 1)
+    return recipes.KernelSource(store, (int64[::1],), 1)
 
 
 def test_a_damaged_entry_is_rebuilt_and_a_whole_one_is_not(cache, monkeypatch):
@@ -105,6 +109,8 @@ def test_a_damaged_entry_is_rebuilt_and_a_whole_one_is_not(cache, monkeypatch):
     )
     first = storing((9, 0), 7)
     assert storing((9, 0), 7) is first
+    assert (compiles, list(cache.iterdir())) == ([], [])  # until its code is asked for
+    assert first.binary.cubin
     (entry,) = cache.iterdir()
     whole = entry.read_bytes()
 
@@ -131,7 +137,7 @@ def test_processes_race_to_fill_the_cache_and_a_later_one_compiles_nothing(cache
     no_compiler = "from numba_addrspace.compiler import offline; offline.build = None"
     results.append(python("-c", f"{no_compiler}; {program}"))
     assert [result.stdout or result.stderr for result in results] == ["uint8\n"] * 3
-    assert len(list(cache.iterdir())) == 1
+    assert len(list(cache.iterdir())) == 2  # one for each of its kernels
 
 
 def test_a_reader_never_sees_half_of_a_write(cache):

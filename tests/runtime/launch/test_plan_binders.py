@@ -13,7 +13,7 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.runtime.launch import launcher
+from numba_addrspace.runtime.launch import calls, launcher
 from tests.algorithms.support import assert_same, fetched, noise
 from tests.device.test_collectives import composed, maps
 from tests.runtime.launch.test_calls import X, scanning
@@ -24,7 +24,7 @@ WARM = 2  # the calls before there is a binder
 
 
 @launches
-@pytest.mark.parametrize("size", [12, 9000], ids=["alone", "with scratch"])
+@pytest.mark.parametrize("size", [12, 9000], ids=["alone", "with a workspace"])
 def test_new_arrays_take_no_python(size, in_python):
     plan, values, kept = scanning(), maps(size), []
     for shift in range(5):
@@ -67,8 +67,8 @@ def test_what_python_would_refuse_no_binder_takes():
         "must have the dtype": [(whole[:12].view("i4"), whole[24:36])],
         "must have 12 elements": [(whole[:12], whole[24:35])],
     }
-    for message, calls in refusals.items():
-        for x, out in calls:
+    for message, refused in refusals.items():
+        for x, out in refused:
             with pytest.raises((TypeError, ValueError), match=message):
                 plan(x, out=out)
 
@@ -105,7 +105,12 @@ def test_values_are_told_apart():
         [algorithms.fill(cuda.device_array(2, "?"), v) for v in (1, 1, 1, 2)]
 
 
-def test_outputs_and_scratch_are_the_librarys_and_new_each_time(pooling, in_python):
+@pytest.mark.parametrize("has_scratch", [False, True], ids=["workspace", "scratch"])
+def test_outputs_and_scratch_are_the_librarys_and_new_each_time(
+    has_scratch, pooling, in_python, monkeypatch
+):
+    if has_scratch:  # as a call has that is too large for the workspace
+        monkeypatch.setattr(calls, "WORKSPACE_BYTES", 0)
     plan, values = scanning(), maps(9000)
     inputs = [pooling.asarray(np.roll(values, shift)) for shift in range(4)]
     pooling.sizes.clear()
@@ -113,11 +118,12 @@ def test_outputs_and_scratch_are_the_librarys_and_new_each_time(pooling, in_pyth
     for shift, result in enumerate(results):
         assert fetched(result.held).tolist() == composed(np.roll(values, shift))
     assert len(in_python) == WARM
-    assert [size == values.nbytes for size in pooling.sizes] == [True, False] * 4
+    assert [size == values.nbytes for size in pooling.sizes] == [True, *[False] * has_scratch] * 4
 
 
 def test_scratch_is_dropped_while_the_stream_that_it_came_from_lives(pooling, monkeypatch):
     """CuPy's stream-ordered pool holds that weakly, and would free on the current one."""
+    monkeypatch.setattr(calls, "WORKSPACE_BYTES", 0)
     plan, x = scanning(), pooling.asarray(maps(9000))
     streams, alive = weakref.WeakSet(), []
 
