@@ -1,6 +1,7 @@
 """Every kind of thing that can be stored, each with a call that takes all its kernels' paths.
 
-tests/runtime/stored has a blob of each from the first release, so a case must stay as it is.
+tests/runtime/stored has blobs of them from earlier releases, so a case must stay as it is. Each
+maker has a case of its own name, and a further case is named for what it adds.
 """
 
 import operator
@@ -66,6 +67,25 @@ def launch_kernel(kernel, out, x, shifts):
     return out
 
 
+def weighted(x, places, shift, cell):
+    """It maps ufuncs, whose digests are the same in any version of Python."""
+    products = algorithms.mapped(np.multiply, algorithms.mapped(np.add, x, shift), places)
+    return algorithms.mapped(np.subtract, products, cell)
+
+
+def affine(scale, shift):
+    return lambda v: v * scale + shift
+
+
+def best(x, k):
+    places = np.argsort(-x, kind="stable")[..., :k]
+    return np.take_along_axis(x, places, -1), places
+
+
+def flattened(results):
+    return (*results[0], *results[1:])
+
+
 X, Y = noise(70_000, "i4"), noise(70_000, "i4", 1)
 KEYS, PLACES = noise(20_000, "i2"), np.arange(20_000, dtype="u4")
 OFFSETS = np.array([0, 3, 3, 500, 19_000, 20_000])
@@ -75,6 +95,8 @@ HEADS = np.append(True, X[1:9000] // 50 != X[:8999] // 50)
 TABLE, WANTED = np.sort(X[:3000]), Y[: 1 << 16]
 A, B = noise((70, 40), "f8"), noise((40, 90), "f8", 1)
 ROWS, SHIFTS = noise((3, 32), "f4"), noise(3, "i4")
+STARTS, GRID, CELL = np.flatnonzero(HEADS), KEYS.reshape(100, 200), np.array(9)
+TENS, UNITS = np.divmod(GRID[:40, :70], np.int16(10))
 
 CASES = {
     "reduce": Case(making(algorithms.make_reduce, "i4", init=7), (X,), (X.sum() + 7,)),
@@ -161,5 +183,75 @@ CASES = {
         (np.zeros_like(ROWS), ROWS, SHIFTS),
         ((ROWS[:, ::-1] * 2 + SHIFTS[:, None]).astype("f4"),),
         launch_kernel,
+    ),
+    # Since version 3
+    "argmin": Case(
+        making(algorithms.make_argmin, "i2", axis=1),
+        (GRID, GRID.copy(order="F")),
+        (GRID.argmin(1), GRID.argmin(1)),
+        lambda plan, x, across: (plan(x), plan(across)),
+    ),
+    "argmax": Case(
+        making(algorithms.make_argmax, "i4", result_dtype="i4"), (X,), (X.argmax().astype("i4"),)
+    ),
+    "argsort": Case(
+        making(algorithms.make_argsort, "i2", descending=True, result_dtype="u4"),
+        (KEYS,),
+        (PLACES[DESCENDING], np.argsort(-KEYS[:99], kind="stable").astype("u4")),
+        lambda plan, keys: (plan(keys), plan(keys[:99])),
+    ),
+    "top_k": Case(
+        making(algorithms.make_top_k, "i4", 5),
+        (X, Y[:900].reshape(3, 300)),
+        (*best(X, 5), *best(Y[:900].reshape(3, 300), 5)),
+        lambda plan, line, rows: (*plan(line), *plan(rows)),
+    ),
+    "top_k_by_sorting": Case(making(algorithms.make_top_k, "i4", 2100), (X,), best(X, 2100)),
+    "reduce_by_key": Case(
+        making(algorithms.make_reduce_by_key, "i4", "i4"),
+        (X[:9000] // 50, Y[:9000]),
+        (X[STARTS] // 50, np.add.reduceat(Y[:9000], STARTS)),
+        read=counted,
+    ),
+    "run_length_encode": Case(
+        making(algorithms.make_run_length_encode, "i4"),
+        (X[:9000] // 50,),
+        (X[STARTS] // 50, np.diff(STARTS, append=9000)),
+        read=counted,
+    ),
+    "reduce_of_a_lazy_input": Case(
+        making(algorithms.make_reduce, weighted("i4", algorithms.counting(1), 1, CELL)),
+        (X[:9000], CELL),
+        (((X[:9000] - 3) * np.arange(9000) - CELL).sum(),),
+        lambda plan, x, cell: plan(weighted(x, algorithms.counting(9000), -3, cell)),
+    ),
+    "transform_with_captured_numbers": Case(
+        making(algorithms.make_transform, affine(np.float32(0.5), 3), "f4"),
+        (ROWS,),
+        (ROWS / 2 + 3,),
+    ),
+    "scan_along_an_axis": Case(
+        making(algorithms.make_inclusive_scan, "i2", axis=0),
+        (GRID, GRID[:9]),
+        (GRID.cumsum(0), GRID[:9].cumsum(0)),
+        lambda plan, long, short: (plan(long), plan(short)),
+    ),
+    "select_columns_by_a_mask": Case(
+        making(algorithms.make_select, ("i4", "i2")),
+        (X[:9000], KEYS[:9000], HEADS),
+        (X[STARTS], KEYS[STARTS]),
+        lambda plan, x, keys, mask: flattened(plan((x, keys), mask)),
+        counted,
+    ),
+    "sort_columns_along_an_axis": Case(
+        making(algorithms.make_radix_sort, ("i2", "i2"), axis=0),
+        (TENS, UNITS),
+        np.divmod(np.sort(GRID[:40, :70], 0), np.int16(10)),
+        lambda plan, *columns: plan(columns),
+    ),
+    "histogram_in_global_memory": Case(
+        making(algorithms.make_histogram_even, "i4", 1 << 16, (0, 1 << 16)),
+        (X[:999],),
+        (np.histogram(X[:999], 1 << 16, (0, 1 << 16))[0],),
     ),
 }

@@ -47,7 +47,7 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
         select,
         three_way_partition,
     )
-    from numba_addrspace.algorithms._sort.sorts import (
+    from numba_addrspace.algorithms._sort.sorting import (
         argsort,
         make_argsort,
         make_merge_sort,

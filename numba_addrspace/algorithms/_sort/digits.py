@@ -7,8 +7,8 @@ from numba import cuda, int32, int64, uint32
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._sort.buffers import TABLE
 from numba_addrspace.algorithms._sort.orders import Order
+from numba_addrspace.algorithms._sort.sort_buffers import TABLE
 from numba_addrspace.algorithms._tile.tile_io import Array, warp_index
 from numba_addrspace.algorithms._tuning import Tile, in_full
 from numba_addrspace.compiler.constants.constexpr import constexpr

@@ -9,9 +9,9 @@ from numba_addrspace.algorithms._plan import dtypes, operators, plans, sources
 from numba_addrspace.algorithms._plan.dtypes import INT64, Dtype
 from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._sort import merge_kernels, segments
-from numba_addrspace.algorithms._sort.buffers import COUNTS, TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._sort.merge_kernels import Level, MergeOptions
 from numba_addrspace.algorithms._sort.orders import Order, is_word
+from numba_addrspace.algorithms._sort.sort_buffers import COUNTS, TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.offsets import offsets_type
 from numba_addrspace.algorithms._tile.tile_io import Reader

@@ -16,9 +16,9 @@ from numba import boolean, cuda, int32, int64, uint8
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._sort.buffers import TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._sort.digits import RADIX, counting_kernel, digit_of
 from numba_addrspace.algorithms._sort.orders import Order
+from numba_addrspace.algorithms._sort.sort_buffers import TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Items, Reader
 from numba_addrspace.algorithms._tuning import Limit, Sweeping, in_full

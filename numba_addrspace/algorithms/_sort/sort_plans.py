@@ -19,9 +19,9 @@ from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Closure
 from numba_addrspace.algorithms._plan.sources import Source
 from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
-from numba_addrspace.algorithms._sort.buffers import Pairs, carved
 from numba_addrspace.algorithms._sort.merger import Segments, row_offsets
 from numba_addrspace.algorithms._sort.orders import Order, is_word
+from numba_addrspace.algorithms._sort.sort_buffers import Pairs, carved
 from numba_addrspace.algorithms._sort.sorter import Sorter
 from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.offsets import segments_in

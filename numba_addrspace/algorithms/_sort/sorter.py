@@ -10,10 +10,10 @@ from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map
 from numba_addrspace.algorithms._plan.plans import ComputeCapability
 from numba_addrspace.algorithms._plan.sources import Source
-from numba_addrspace.algorithms._sort.buffers import Pairs
 from numba_addrspace.algorithms._sort.merger import Merger, Segments, row_offsets
 from numba_addrspace.algorithms._sort.onesweep import Sweeper
 from numba_addrspace.algorithms._sort.orders import Order, is_word
+from numba_addrspace.algorithms._sort.sort_buffers import Pairs
 from numba_addrspace.runtime.launch.calls import Call
 
 _UINT32 = np.dtype(np.uint32)

@@ -11,7 +11,7 @@ from numba_addrspace.algorithms._plan.plans import blocks_for, plain_function
 from numba_addrspace.algorithms._plan.sources import Source, arrays_in, size_of, source_of
 from numba_addrspace.algorithms._tile.intake import take
 from numba_addrspace.algorithms._tile.tile_io import Array, Reader, read, reader_type
-from numba_addrspace.runtime.backend.readback import MOST_WORDS
+from numba_addrspace.runtime.backend.readback_slots import MOST_WORDS
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.launch.calls import READ_BACK, Call, survey
 

@@ -11,7 +11,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
 from numba_addrspace.algorithms._plan.dtypes import Dtype
-from numba_addrspace.algorithms._sort import buffers, merger, orders, sorter
+from numba_addrspace.algorithms._sort import merger, orders, sort_buffers, sorter
 from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import BATCHED, Reader
 from numba_addrspace.algorithms._top_k import shortlists, tournament
@@ -104,7 +104,7 @@ class TopK(plans.TilePlan):
         (x, out, listed, width), writing = common, self._around_sorts[0]
         lines, columns = math.prod(x.shape[:-1]), dtypes.columns(_key(self._results[0]))
         shape = lines, width
-        tables = buffers.carved(call, *((each, shape) for each in (dtypes.INT64, *columns)))
+        tables = sort_buffers.carved(call, *((each, shape) for each in (dtypes.INT64, *columns)))
         order, *keys = (View(each.pointer, (each.size,), None, each.dtype) for each in tables)
         if kind == shortlists.GROUPS and listed.bits == FAN_BITS:
             self._play(call, x, out, tables[1], Round(tuning.TOP_K_STRETCH, 1))
@@ -112,7 +112,7 @@ class TopK(plans.TilePlan):
             call.launch(writing, plans.blocks_for(order.size, writing.threads), common, keys, kind)
         rows = None if self._axis is None else merger.Segments.rows(lines, width)
         less = () if self._tournament else Reader(keys, [], order.shape)
-        pairs = buffers.Pairs.of(keys[:1]), buffers.Pairs.of([order])
+        pairs = sort_buffers.Pairs.of(keys[:1]), sort_buffers.Pairs.of([order])
         cast(sorter.Sorter, self._sorter).queue(call, *pairs, rows, less, width)
         return tables[0]
 

@@ -8,7 +8,7 @@ from cuda.bindings import driver
 from numba_addrspace.compiler import concurrency
 from numba_addrspace.compiler.dispatch.streams import LEGACY, exported
 from numba_addrspace.runtime.backend.driver_calls import checked, sparing_captures
-from numba_addrspace.runtime.backend.readback import ReadbackSlots
+from numba_addrspace.runtime.backend.readback_slots import ReadbackSlots
 from numba_addrspace.runtime.backend.workspaces import WORKSPACE_BYTES, Workspace
 
 MOST_WORKSPACES = 32  # the driver does not say when a stream is destroyed, so none is ever freed

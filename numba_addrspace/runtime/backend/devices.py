@@ -12,7 +12,7 @@ from numba_addrspace.compiler.dispatch.launches import Dimensions
 from numba_addrspace.compiler.dispatch.streams import canonical, handle_of
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import Shape
-from numba_addrspace.runtime.backend.readback import ReadbackSlots
+from numba_addrspace.runtime.backend.readback_slots import ReadbackSlots
 from numba_addrspace.runtime.backend.workspaces import Workspace
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 

@@ -20,7 +20,7 @@ from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.views import Shape
 from numba_addrspace.runtime.backend.devices import EMULATED
-from numba_addrspace.runtime.backend.readback import ReadbackSlots
+from numba_addrspace.runtime.backend.readback_slots import ReadbackSlots
 from numba_addrspace.runtime.backend.workspaces import WORKSPACE_BYTES, Workspace
 from numba_addrspace.runtime.dynamo import untraced
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Word

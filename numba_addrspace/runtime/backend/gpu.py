@@ -36,7 +36,7 @@ from numba_addrspace.runtime.backend.driver_calls import (
 )
 from numba_addrspace.runtime.backend.functions import LoadedFunction
 from numba_addrspace.runtime.backend.pools import Pool, new_pool
-from numba_addrspace.runtime.backend.readback import ReadbackSlots
+from numba_addrspace.runtime.backend.readback_slots import ReadbackSlots
 from numba_addrspace.runtime.backend.workspaces import Workspace
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
 

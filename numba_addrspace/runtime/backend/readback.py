@@ -1,43 +1,7 @@
 """A few counts that a kernel writes straight to the host's memory, which saves a memcpy."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
-
-if TYPE_CHECKING:
-    from numba_addrspace.runtime.backend.devices import Device
-
-MOST_WORDS = 256
-_SLOT_BYTES = 8 * MOST_WORDS
-_SLOTS_PER_MAPPING = 32
-
-
-class _ReadbackSlot(NamedTuple):
-    words: np.ndarray
-    pointer: int  # as a kernel sees them
-
-
-class ReadbackSlots:
-    """A free list. `map_memory(nbytes)` gives new bytes of the host's, and a kernel's pointer."""
-
-    def __init__(self, map_memory: Callable[[int], tuple[np.ndarray, int]]) -> None:
-        self._map_memory = map_memory
-        self._free: list[_ReadbackSlot] = []
-        self.give_back = self._free.append
-
-    def take(self) -> _ReadbackSlot:
-        """Return a slot that nobody else has. To pop one is atomic, so threads need no lock."""
-        try:
-            return self._free.pop()
-        except IndexError:
-            memory, pointer = self._map_memory(_SLOTS_PER_MAPPING * _SLOT_BYTES)
-        rows = memory.view(np.int64).reshape(-1, MOST_WORDS)
-        first, *rest = (_ReadbackSlot(row, pointer + n * _SLOT_BYTES) for n, row in enumerate(rows))
-        self._free += rest
-        return first
+from numba_addrspace.runtime.backend.devices import Device
+from numba_addrspace.runtime.backend.readback_slots import ReadbackSlot, ReadbackSlots
 
 
 class Readback:
@@ -50,7 +14,7 @@ class Readback:
     __slots__ = "_device", "_size", "_slot", "_slots", "_stream", "_words", "is_queued", "pointer"
 
     def __init__(self, slots: ReadbackSlots, device: Device, stream: int, size: int) -> None:
-        self._slot: _ReadbackSlot | None = None  # for `__del__`, if there is none to take
+        self._slot: ReadbackSlot | None = None  # for `__del__`, if there is none to take
         self._slot = slot = slots.take()
         self._slots, self._device, self._stream, self._size = slots, device, stream, size
         self.pointer, self.is_queued = slot.pointer, False

@@ -18,7 +18,8 @@ from numba_addrspace.runtime.arrays import HOST, adapter_of
 from numba_addrspace.runtime.arrays.interface import ArrayAdapter, Description, PooledAdapter
 from numba_addrspace.runtime.backend import device_numbered
 from numba_addrspace.runtime.backend.devices import Block, Step, name_of, stream_handle
-from numba_addrspace.runtime.backend.readback import MOST_WORDS, Readback
+from numba_addrspace.runtime.backend.readback import Readback
+from numba_addrspace.runtime.backend.readback_slots import MOST_WORDS
 from numba_addrspace.runtime.backend.workspaces import WORKSPACE_BYTES, Workspace
 from numba_addrspace.runtime.graphs.capture import cannot_wait
 from numba_addrspace.runtime.graphs.dependencies import Footprint
