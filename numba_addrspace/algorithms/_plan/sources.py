@@ -72,7 +72,7 @@ class Source(NamedTuple):
     """An input, as a plan knows it."""
 
     kind: Annotated[str, KINDS]
-    dtype: Dtype | None  # of an element. A table has none
+    dtype: np.dtype | tuple[Dtype, ...] | None  # of an element. A table has none
     parts: tuple[Source, ...] = ()  # the inputs of a function, and then what it captures
     label: str = ""  # the digest of a function, or the type of a table
     bounds: tuple[Bound, Bound] | None = None  # of one of Python's integers, or of a counter's n
