@@ -10,6 +10,7 @@ import numpy as np
 
 from numba_addrspace.algorithms._plan.dtypes import Dtype, columns, itemsize, words
 from numba_addrspace.types.hardware import (
+    MOST_THREADS,
     MULTIPROCESSOR_REGISTERS,
     RESIDENT_THREADS,
     SECTOR_BYTES,
@@ -19,13 +20,19 @@ from numba_addrspace.types.hardware import (
 )
 from numba_addrspace.types.space import SHARED
 
+# What a blob may say of a block's work.
+Threads = Annotated[int, range(WARP_SIZE, MOST_THREADS + 1, WARP_SIZE)]
+PerThread = Annotated[int, range(1, 257)]
+Width = Annotated[int, (1, 2, 4, 8, 16)]
+PerBlock = Annotated[int, range(WARP_SIZE, 256 * MOST_THREADS + 1)]
+
 
 class Tile(NamedTuple):
     """A block's work: each of its `threads` holds `rows` vectors of `width` elements."""
 
-    threads: int
-    rows: int
-    width: int = 1
+    threads: Threads
+    rows: PerThread
+    width: Width = 1
     resident: int | None = None  # blocks that must fit a multiprocessor, which limits registers
 
     @property
@@ -211,10 +218,10 @@ def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
 class Merging(NamedTuple):
     """Blocks sort runs, and then merge tiles. A thread of either has `items`, an odd number."""
 
-    items: int
-    run_threads: int
+    items: PerThread
+    run_threads: Threads
     run_resident: int
-    tile_threads: int
+    tile_threads: Threads
     tile_resident: int
     launches: int = 2  # for each level. With one, a block finds its own merge path
 
@@ -304,7 +311,7 @@ TREE_PAYS_PER, TREE_PAYS_FROM = 64, 1 << 16  # a value for so many elements, and
 class Tree(NamedTuple):
     """A search tree, whose nodes have `fan` children and whose leaves have `leaf` elements."""
 
-    threads: int
+    threads: Threads
     fan: Annotated[int, range(2, 64)]
     leaf: int
 

@@ -69,6 +69,9 @@ class Stored:
             f"Make it with cc={device.cc}"
         )
 
+    def _check_loaded(self) -> None:
+        """Raise `ValueError` unless the fields that a blob gave, each of which is valid, agree."""
+
     def _most_shared_bytes(self) -> int:
         """Return what a block needs. A class whose launches ask for some must count that in."""
         return max(kernel.binary.shared_bytes for kernel in kernels_in(self))
@@ -186,6 +189,13 @@ def _class_of(kind: str, version: int) -> type[Stored]:
     return classes[max(each for each in classes if each <= version)]
 
 
+def _check(variant: Stored) -> None:
+    try:
+        variant._check_loaded()
+    except ValueError as error:
+        raise FormatError(f"the blob's {variant._kind} is damaged: {error}") from None
+
+
 def load(blob: bytes | memoryview) -> Stored:
     """Undo `dump`, with no call to the driver. Pickles name this function, so it stays here."""
     data, sections = container.unpack(memoryview(blob))
@@ -199,6 +209,8 @@ def load(blob: bytes | memoryview) -> Stored:
             )
         cls = _class_of(kind, container.version_of(memoryview(blob)))
         variants = {cc: schema.read(fields, cls, kind) for cc, fields in written}
+        for variant in variants.values():
+            _check(variant)
     except RecursionError:
         raise FormatError("the manifest is nested past any limit") from None
     if not variants or len(variants) != len(written):

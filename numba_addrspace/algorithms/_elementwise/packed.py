@@ -51,7 +51,7 @@ class Packed(NamedTuple):
     """Such a kernel, and the elements in each of its runs."""
 
     kernel: Kernel
-    width: int
+    width: tuning.Width
 
     @staticmethod
     def build(cc: ComputeCapability, source: Source, op: Map) -> "Packed":

@@ -84,7 +84,7 @@ class Strided(NamedTuple):
     """Such a kernel, and the steps that each of its threads takes."""
 
     kernel: Kernel
-    items: int
+    items: tuning.PerThread
 
     @staticmethod
     def build(cc: ComputeCapability, source: Source, op: Map) -> "Strided":

@@ -120,7 +120,7 @@ class HistogramEven(plans.TilePlan):
     _bins: int
     _binning: Binning
     _shared_bytes: SharedBytes
-    _per_block: int
+    _per_block: tuning.PerBlock
     _resident: int
     _kernel: Kernel
     _fill: Fill | None  # if the bins do not fit in shared memory
@@ -129,6 +129,9 @@ class HistogramEven(plans.TilePlan):
 
     def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (x, out))
+
+    def _has_its_kernels(self) -> bool:
+        return bool(self._fill) != bool(self._shared_bytes)
 
     def _most_shared_bytes(self) -> int:
         return self._kernel.binary.shared_bytes + self._shared_bytes

@@ -8,9 +8,11 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from numba_addrspace.algorithms._plan import loaded_inputs
 from numba_addrspace.algorithms._plan.dtypes import is_number
 from numba_addrspace.algorithms._plan.operators import Closure
 from numba_addrspace.algorithms._plan.sources import (
+    SCALAR,
     TABLE,
     Source,
     arrays_in,
@@ -156,6 +158,32 @@ class TilePlan(Plan):
     """One whose kernels read sources, so that its inputs may be columns, or lazy."""
 
     _inputs: Inputs
+
+    _operators: ClassVar[str] = "op"  # the kernels' parameter for what those capture
+
+    def _check_loaded(self) -> None:
+        sources, captures = self._inputs
+        if not 0 < len(sources) == len(self._names) - 1:
+            raise ValueError(f"it has {len(sources)} inputs")
+        for source in (*sources, *(each.leaf for each in captures)):
+            loaded_inputs.check_tree(source)
+        for leaf, name, value, _ in captures:
+            if (leaf.kind, leaf.dtype) != (SCALAR, value.dtype):
+                raise ValueError(f"the captured `{name[:80]}` is no {leaf.spelled()}")
+        if not self._has_its_kernels():
+            raise ValueError("its kernels are not those that its other fields call for")
+        self._check_passed([each.leaf for each in captures])
+
+    def _has_its_kernels(self) -> bool:
+        return True
+
+    def _check_passed(self, captured: Sequence[Source]) -> None:
+        fields = (getattr(self, field.name) for field in dataclasses.fields(self) if field.init)
+        own = kernels_in(tuple(each for each in fields if not isinstance(each, Stored)))
+        loaded_inputs.check_passed(own, {**self._readers(), self._operators: captured})
+
+    def _readers(self) -> loaded_inputs.Passed:
+        return loaded_inputs.for_reader("x", *self._inputs.sources)
 
     def _as_called(self, given: dict[str, Any], *scalars: Any) -> Arguments:
         numbers: dict[str, Any] = {}

@@ -16,6 +16,7 @@ from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
+from numba_addrspace.algorithms._plan.loaded_inputs import Passed, for_reader
 from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, has_identity
@@ -59,7 +60,7 @@ class Pieces(NamedTuple):
 
 @device
 def _long_segment_at(offsets: Reader, position: int, least: int) -> int:
-    """Find the segment at a position, 32 ways at a time. Stop at any once it is sure to be short."""
+    """Find the segment at a position, 32 ways at a time. Stop once it is sure to be short."""
     low, high, lane = int64(0), offsets.shape[0] - 1, cuda.laneid
     while high - low > 1:
         step = (high - low - 1 >> 5) + 1
@@ -181,6 +182,13 @@ class SegmentedReduce(ReductionPlan):
 
     def __call__(self, x: Any, offsets: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (x, offsets, out))
+
+    def _has_its_kernels(self) -> bool:
+        return self._tile.threads == self._kernel.threads
+
+    def _readers(self) -> Passed:
+        x, offsets = self._inputs.sources
+        return {**for_reader("x", x), **for_reader("offsets", offsets)}
 
     def _queue(self, call: Call, given: Any, bounds: Any, out: Any) -> None:
         (x, offsets), captured = (

@@ -40,6 +40,10 @@ class Scan(ReductionPlan):
     def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (x, out))
 
+    def _has_its_kernels(self) -> bool:
+        is_whole = self._axis is None
+        return self._tile.threads == self._by_blocks.threads and is_whole != bool(self._by_threads)
+
     def _queue(self, call: Call, given: Any, out: Any) -> None:
         (x,), captured = intake.take_inputs(call, self, given), intake.take_captured(call, self)
         common = captured, self._start(call)

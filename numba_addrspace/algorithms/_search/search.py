@@ -17,6 +17,7 @@ from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans, sort_order, sources
+from numba_addrspace.algorithms._plan.loaded_inputs import Passed, for_reader
 from numba_addrspace.algorithms._plan.operators import device, partial_type
 from numba_addrspace.algorithms._plan.sources import Source
 from numba_addrspace.algorithms._tile import intake, tile_io
@@ -122,6 +123,13 @@ class Search(plans.TilePlan):
 
     def __call__(self, sorted: Any, values: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (sorted, values, out))
+
+    def _has_its_kernels(self) -> bool:
+        return self._shape.threads == self._search.threads
+
+    def _readers(self) -> Passed:
+        items, values = self._inputs.sources
+        return {**for_reader("items", items), **for_reader("values", values)}
 
     def _queue(self, call: Call, sorted: Any, values: Any, out: Any) -> None:
         items, given = intake.take_inputs(call, self, sorted, values)

@@ -48,7 +48,7 @@ class RunsPlan(plans.TilePlan):
     key_dtype: Dtype
     result_dtype: Dtype
     _accumulator: Dtype | None  # or the first value is kept
-    _per_block: int
+    _per_block: tuning.PerBlock
     _kernel: Kernel
 
     @property

@@ -58,8 +58,10 @@ class Partition(plans.TilePlan):
 
     dtype: Dtype
     _parts: Annotated[int, (1, 3)]
-    _per_block: int
+    _per_block: tuning.PerBlock
     _kernel: Kernel
+
+    _operators = "tests"
 
     @property
     def _names(self) -> tuple[str, ...]:

@@ -117,6 +117,17 @@ class Merger(NamedTuple):
         merge = _kernel(cc, "merge_level", *common) if is_long else None
         return Merger(most, moved, shape, options, runs, locate, plan, merge)
 
+    def is_whole(self) -> bool:
+        """Tell whether it has the kernels that its other fields call for."""
+        shape, options, is_long = self.shape, self.options, self.most > self.shape.per_run
+        wanted = options.is_segmented, is_long and shape.launches > 1, is_long
+        return (
+            tuple(map(bool, (self.locate, self.plan_level, self.merge_level))) == wanted
+            and len(self.moved) == 1 + options.has_values
+            and self.sort_runs.threads == shape.run_threads
+            and (not self.merge_level or self.merge_level.threads == shape.tile_threads)
+        )
+
     def _step_for(self, size: int, cut: Segments | None) -> int:
         """Return the distance between runs that hold whole segments, or 0 if none would do."""
         per_run = self.shape.per_run

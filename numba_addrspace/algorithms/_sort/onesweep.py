@@ -21,7 +21,7 @@ from numba_addrspace.algorithms._sort.orders import Order
 from numba_addrspace.algorithms._sort.sort_buffers import TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Items, Reader
-from numba_addrspace.algorithms._tuning import Limit, Sweeping, in_full
+from numba_addrspace.algorithms._tuning import Limit, PerBlock, Sweeping, in_full
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -259,8 +259,8 @@ class Sweeper(NamedTuple):
     most: Limit
     moved: tuple[np.dtype, ...]  # what it takes a key for, and any value
     has_indices: bool
-    per_counter: int
-    per_block: int
+    per_counter: PerBlock
+    per_block: PerBlock
     count_digits: Kernel
     sweep: Kernel
 

@@ -16,6 +16,7 @@ from numba_addrspace.algorithms._elementwise.copy import StridedCopy, design_cop
 from numba_addrspace.algorithms._elementwise.strided import Strided, moving
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
 from numba_addrspace.algorithms._plan.dtypes import Dtype
+from numba_addrspace.algorithms._plan.loaded_inputs import check_passed, for_reader
 from numba_addrspace.algorithms._plan.operators import Closure
 from numba_addrspace.algorithms._plan.sources import Source
 from numba_addrspace.algorithms._plan.ufuncs import Operator, ufunc_of
@@ -30,7 +31,7 @@ from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.views import View, merge_axes, sort_axes
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.launch.calls import Call
-from numba_addrspace.runtime.stored import storable
+from numba_addrspace.runtime.stored import kernels_in, storable
 
 
 def gather(out: Writer, x: Reader, order: Array) -> None:
@@ -77,6 +78,30 @@ class Sort(plans.TilePlan):
     ) -> Any:
         return self._run(stream, (keys, *self._values(values), out))
 
+    def _has_its_kernels(self) -> bool:
+        moved: Any = (self.key_dtype, self.value_dtype)[: 1 + (self.value_dtype is not None)]
+        given, index = self._inputs.sources, self._index_dtype
+        crossing = dtypes.columns(moved if index is None else (*moved, index))
+        return (
+            len(self._packers) == len(moved) == len(given) - (self._kind == "segmented_sort")
+            and all(x.dtype == each for x, each in zip(given, moved, strict=False))
+            and all(
+                p or x.kind == sources.ARRAY for p, x in zip(self._packers, given, strict=False)
+            )
+            and bool(self._gather) == (index is None and not all(map(is_word, moved)))
+            and (self.axis is None or {*crossing} <= {each.dtype for each in self._copies})
+            and self._sorter.is_whole()
+        )
+
+    def _check_passed(self, captured: Sequence[Source]) -> None:
+        passed = {"less" if is_word(self.key_dtype) else "less[1]": captured}
+        for source in self._inputs.sources[len(self._packers) :]:
+            passed.update(for_reader("offsets", source))
+        check_passed(kernels_in(self._sorter), passed)
+        for packer, source in zip(self._packers, self._inputs.sources, strict=False):
+            if packer:
+                check_passed([packer.kernel], for_reader("x", source))
+
     def _values(self, values: Any) -> tuple[Any, ...]:
         if self.value_dtype is None and values is not None:
             raise TypeError("this plan sorts keys alone: make it with a `value_dtype`")
@@ -117,7 +142,7 @@ class Sort(plans.TilePlan):
             order = call.scratch(dtypes.INT64, (size,))
             self._sorter.queue(call, source, Pairs(order, order), cut, less)
             if size:
-                blocks = plans.blocks_for(size, tuning.GATHER_THREADS)
+                blocks = plans.blocks_for(size, self._gather.threads)
                 call.launch(self._gather, blocks, targets, lines, order)
         else:
             self._sorter.queue(call, source, Pairs.of(targets), cut, less, width)

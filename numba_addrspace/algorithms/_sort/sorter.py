@@ -58,6 +58,15 @@ class Sorter(NamedTuple):
             sweepers.append(Sweeper.build(cc, less, wide, index, tuning.sweeps(cc, *wide)[-1]))
         return Sorter((Merger.build(cc, shape.per_run, shape, *common),), tuple(sweepers))
 
+    def is_whole(self) -> bool:
+        """Tell whether it has the kernels for any number of keys."""
+        limits = [each.most for each in self.mergers] + [each.most for each in self.sweepers]
+        return (
+            tuning.ANY_SIZE in limits
+            and all(each.is_whole() for each in self.mergers)
+            and all(len(each.moved) in (1, 2) for each in self.sweepers)
+        )
+
     def queue(
         self,
         call: Call,

@@ -46,6 +46,13 @@ class TopK(plans.TilePlan):
     def __call__(self, x: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (x, out))
 
+    def _has_its_kernels(self) -> bool:
+        if self._tournament and self._tournament.threads != self._tile.threads:
+            return False
+        if self._sorter:
+            return self._sorter.is_whole() and len(self._around_sorts) == 2
+        return bool(self._tournament) and not self._around_sorts
+
     def _queue(self, call: Call, given: Any, out: Any) -> None:
         (x,) = intake.take_inputs(call, self, given)
         if self._axis is None:
