@@ -13,6 +13,7 @@ from numba import types
 from numba_addrspace._numba import DispatcherType, compiler_lock, seams
 from numba_addrspace._numba.dispatcher import forget_device_function
 from numba_addrspace.compiler.callees import family_of, twins_of
+from numba_addrspace.types.partial import Partial
 from numba_addrspace.types.structure import parts
 
 _higher_order: WeakSet[Any] = WeakSet()  # the dispatchers that have been passed a function
@@ -56,4 +57,6 @@ def _functions_in(held: Iterable[types.Type]) -> Iterator[Any]:
     for numba_type in held:
         if isinstance(numba_type, DispatcherType):
             yield numba_type
+        elif isinstance(numba_type, Partial):
+            yield from _functions_in([numba_type.function])
         yield from _functions_in(parts(numba_type))

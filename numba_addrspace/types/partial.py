@@ -2,8 +2,13 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakSet
 
 from numba import types
+
+# Functions that their makers keep alive. A collective's signatures last for ever, so if types
+# kept these too, nothing that was compiled for one could ever be dropped.
+KEPT_ELSEWHERE: WeakSet[Any] = WeakSet()
 
 
 class Partial(types.Callable):
@@ -12,8 +17,9 @@ class Partial(types.Callable):
     def __init__(self, function: types.Type, bound: types.Type) -> None:
         self.function, self.bound = function, bound
         # The type of a device function does not keep it alive.
-        self._dispatcher = getattr(function, "dispatcher", None)
-        named = self._dispatcher or getattr(function, "typing_key", None)
+        dispatcher = getattr(function, "dispatcher", None)
+        self._dispatcher = None if dispatcher in KEPT_ELSEWHERE else dispatcher
+        named = dispatcher or getattr(function, "typing_key", None)
         self._label = getattr(named, "__name__", "function").strip("<>")
         super().__init__(f"partial({self._label}, {bound})")
 

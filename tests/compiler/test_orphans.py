@@ -8,17 +8,14 @@ from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
-from numba_addrspace.algorithms._plan import plans
+from numba_addrspace.algorithms._plan import operators, plans
 from numba_addrspace.runtime.cache import disk, recipes
 from numba_addrspace.runtime.cache.recent import Recent
 from tests.support import build, instructions
 from tests.tiers import full
 
 X = np.arange(100)
-CALLS = {
-    "reduce": lambda n: algorithms.reduce(X, lambda a, b: a + b + n),
-    "scan": lambda n: algorithms.inclusive_scan(X, lambda a, b: a + b + n),
-}
+CALLS = {"reduce": algorithms.reduce, "scan": algorithms.inclusive_scan}
 
 
 def compiled_functions():
@@ -41,7 +38,9 @@ def test_an_evicted_kernel_leaves_no_code_behind(call, monkeypatch, tmp_path):
     counts = []
     for n in range(100, 103):
         with nas.emulate():
-            call(n)
+            call(X, eval(f"lambda a, b: a + b + {n}"))  # one that is captured would be passed
+        for recent in operators._compiled, operators._applying, operators._taking_elements:
+            recent.cache_clear()
         counts.append(compiled_functions())
     assert counts[2] <= counts[1]
 

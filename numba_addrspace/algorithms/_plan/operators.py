@@ -20,6 +20,7 @@ from numba_addrspace.runtime.cache.freezing import freeze
 from numba_addrspace.runtime.cache.helpers import is_known_to_numba
 from numba_addrspace.runtime.cache.lifting import Captured, Lifted, lift, operator_type
 from numba_addrspace.runtime.cache.recent import Recent
+from numba_addrspace.runtime.cache.recipes import kept_with_kernel
 from numba_addrspace.types.partial import Partial
 from numba_addrspace.types.promotion import LONG, plain
 
@@ -37,7 +38,7 @@ def name_of(op: Any) -> str:
 
 def partial_type(function: Any, *bound: types.Type) -> types.Type:
     """Return the type of a parameter that is a device function, with a tuple for its first."""
-    return Partial(DispatcherType(function), dtypes.tuple_of(*bound))
+    return Partial(DispatcherType(kept_with_kernel(function)), dtypes.tuple_of(*bound))
 
 
 class Map(NamedTuple):

@@ -1,6 +1,5 @@
 """`select` and `three_way_partition`: an element goes to the first output whose test it passes."""
 
-import functools
 from typing import Annotated, Any
 
 import numpy as np
@@ -33,7 +32,6 @@ from numba_addrspace.runtime.stored import storable
 _MASKS = "mask", "second_mask"
 
 
-@functools.lru_cache(maxsize=128)
 def _test_type(test: Map | int) -> Any:
     """Return a function of an element and its masks: a predicate, or the mask in that column."""
     if isinstance(test, int):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,6 +25,17 @@ from numba_addrspace.runtime.cache.freezing import Frozen, freeze
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.runtime.format import container
 from numba_addrspace.runtime.stored import Sections
+from numba_addrspace.types.partial import KEPT_ELSEWHERE
+
+_kept: ContextVar[list[Any]] = ContextVar("kept")  # by the kernel whose recipe is running
+
+
+def kept_with_kernel(function: Any) -> Any:
+    """In a recipe, return a device function, which from now on lives as long as the kernel."""
+    if (kept := _kept.get(None)) is not None:
+        kept.append(function)
+        KEPT_ELSEWHERE.add(function)
+    return function
 
 
 class KernelSource(NamedTuple):
@@ -76,6 +88,7 @@ class RecipeKernel(Kernel):
     ) -> None:
         self._recipe, self._arguments, self._key, self.cc = recipe, arguments, key, cc
         self.functions = {}
+        self._device_functions: list[Any] = []
 
     @functools.cached_property
     def not_portable(self) -> str | None:  # type: ignore[override]
@@ -102,8 +115,12 @@ class RecipeKernel(Kernel):
     @functools.cached_property
     def source(self) -> KernelSource:
         """The Python."""
-        with target.targeting(self.cc):
-            written = self._recipe(*self._arguments.thaw())
+        token = _kept.set(self._device_functions)
+        try:
+            with target.targeting(self.cc):
+                written = self._recipe(*self._arguments.thaw())
+        finally:
+            _kept.reset(token)
         constants = constant_parameters(written.function)
         given = enumerate(written.parameters)
         typed = tuple(_Ingredient(each) if n in constants else each for n, each in given)
