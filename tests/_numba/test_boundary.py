@@ -30,7 +30,7 @@ OF_OTHERS |= {"_lazy_init", "_torchdynamo_disable"}
 OF_METACLASSES = {"_abc_impl", "_is_internal"}  # which set these on every class
 # Members of public classes, which are private to users and not to our other modules.
 SHARED_AMONG_OURS = {"_kernel", "_kind", "_launch", "_named", "_signatures"}
-SHARED_AMONG_OURS |= {"_variant_for", "_variants"}
+SHARED_AMONG_OURS |= {"_inputs", "_names", "_run", "_variant_for", "_variants"}
 
 LOOKUP = re.compile(r"(attr|attrgetter|\.get|\.pop|\.setdefault)$")
 PUBLIC = {"numba", "numba.cuda", "numba.types", "llvmlite", "llvmlite.ir", "llvmlite.binding"}

@@ -14,7 +14,7 @@ from benchmarks.shipping.catalogue import CASES
 from numba_addrspace.cli import main
 from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import Placed, assert_same
-from tests.runtime.stored import FIRST, SECOND, VERSIONS
+from tests.runtime.stored import FIRST, SECOND, THIRD
 from tests.runtime.test_loaded import spread, spread_arguments
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import launches, python
@@ -155,16 +155,16 @@ def test_kernels_that_only_the_emulator_tells_apart_are_each_replayed(apart):
 
 def test_an_earlier_log_replays(backend, capsys):
     skip_unless_hopper(backend)
-    for version in VERSIONS:
-        assert_same(replay(version / "launches.jsonl", 1)["result"], CASES["fill"].expected[0])
-        assert_same(replay(version / "launches.jsonl", 2)["out"], CASES["kernel"].expected[0])
-        found = replay(version / "launches.jsonl", 3)
-        assert (found["points"][1]["z"], found["times"].view("i8")) == (0, 99)
-        assert_same(replay(version / "launches.jsonl", 4)["result"], np.full(5000, 2.0))
-        with nas.emulate():
-            assert replay(version / "launches.jsonl", 7)["x"].tolist() == [0, 0]
-            with pytest.raises(nas.EmulationError, match="out of bounds"):
-                replay(version / "launches.jsonl", 8)
+    log = FIRST / "launches.jsonl"
+    assert_same(replay(log, 1)["result"], CASES["fill"].expected[0])
+    assert_same(replay(log, 2)["out"], CASES["kernel"].expected[0])
+    found = replay(log, 3)
+    assert (found["points"][1]["z"], found["times"].view("i8")) == (0, 99)
+    assert_same(replay(log, 4)["result"], np.full(5000, 2.0))
+    with nas.emulate():
+        assert replay(log, 7)["x"].tolist() == [0, 0]
+        with pytest.raises(nas.EmulationError, match="out of bounds"):
+            replay(log, 8)
     listed = "   2  scale_rows[(3, 1, 1), (32, 1, 1), 0, 128](out=float32[3, 32]#0-1, pair[0]="
     assert listed in capsys.readouterr().out
 
@@ -172,6 +172,12 @@ def test_an_earlier_log_replays(backend, capsys):
 def test_a_log_of_version_2_replays(backend):
     skip_unless_hopper(backend)
     assert replay(SECOND / "launches.jsonl", 1)["out"].tolist() == list(range(7, -1, -1))
+
+
+def test_a_logged_lazy_input_replays(backend):
+    """It has an array, a counter and a scalar, and its function captures a table and a number."""
+    skip_unless_hopper(backend)
+    assert replay(THIRD / "launches.jsonl", 1)["result"] == 12.5
 
 
 def test_a_logged_constant_and_a_weak_float_replay(backend):

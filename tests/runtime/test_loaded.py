@@ -15,7 +15,7 @@ import numba_addrspace as nas
 from numba_addrspace._numba import typeof
 from numba_addrspace.runtime import stored
 from tests.algorithms.support import Placed, assert_same
-from tests.runtime.stored import VERSIONS
+from tests.runtime.stored import FIRST
 from tests.runtime.test_serialization import skip_unless_hopper
 from tests.support import launches
 
@@ -38,9 +38,9 @@ def store_scale():
     return nas.serialize(nas.compile(scale, (out, x, int32), launch_bounds=64))
 
 
-@pytest.fixture(params=[None, *VERSIONS], ids=lambda version: version.name if version else "new")
+@pytest.fixture(params=[None, FIRST], ids=lambda version: version.name if version else "new")
 def blob_of(request, backend):
-    """Give a kernel's blob as it is made now, and as each earlier version has it."""
+    """Give a kernel's blob as it is made now, and as the first release wrote it."""
     if version := request.param:
         skip_unless_hopper(backend)
         return lambda name: (version / "kernels" / f"{name}.blob").read_bytes()

@@ -15,18 +15,18 @@ import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning
-from numba_addrspace.algorithms._sort import merge_kernels
 from numba_addrspace.runtime import serialization, stored
 from numba_addrspace.runtime.backend import functions, gpu
 from numba_addrspace.runtime.backend.emulated import Emulated
 from numba_addrspace.runtime.format import schema, stored_dtypes
 from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import assert_same, noise
-from tests.runtime.stored import FIRST, SECOND, VERSIONS
+from tests.runtime.stored import BLOBS, FIRST, SECOND, THIRD, VERSIONS, blob_id
 from tests.support import ROOT, launches, python
 from tests.tiers import covering, full
 
 X = noise(5000, "f4")
+TUNED = "copy", "fill", "transform", "segmented_sort"
 
 
 def first_blob(name):
@@ -67,11 +67,10 @@ def test_threads_may_all_make_the_first_call():
 
 
 def test_each_maker_and_each_kind_has_an_earlier_blob():
-    names = {blob.stem for version in VERSIONS for blob in version.glob("*.blob")}
     makers = {name.removeprefix("make_") for name in algorithms.__all__ if "make_" in name}
-    assert names == CASES.keys() == makers | {"kernel"}
-    blobs = [blob.read_bytes() for version in VERSIONS for blob in version.glob("*.blob")]
-    assert {stored.load(blob)._kind for blob in blobs} == stored._KINDS.keys()
+    assert {blob.stem for blob in BLOBS} == CASES.keys() >= makers | {"kernel"}
+    classes = {cls for versions in stored._KINDS.values() for cls in versions.values()}
+    assert {type(stored.load(blob.read_bytes())) for blob in BLOBS} == classes
 
 
 def keys_of(hint, seen):
@@ -104,9 +103,9 @@ def test_each_stored_field_is_in_the_manual_and_in_an_earlier_file():
     assert [key for key in [*keys, *stored._KINDS] if f"`{key}`" not in manual] == []
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_nothing_is_lost_in_loading(name):
-    loaded = stored.load(blob := first_blob(name))
+@pytest.mark.parametrize("path", BLOBS, ids=blob_id)
+def test_nothing_is_lost_in_loading(path):
+    loaded = stored.load(blob := path.read_bytes())
     contents = [
         stored.container.unpack(memoryview(b)) for b in (blob, stored.dump(loaded._variants))
     ]
@@ -122,14 +121,22 @@ def test_a_new_blob_gives_right_results(name):
     case.check(case.call(nas.deserialize(nas.serialize(case.make())), *case.on_device()))
 
 
-@pytest.mark.parametrize("name", ["copy", "fill", "transform", "segmented_sort"])
-def test_a_blob_does_not_go_by_this_releases_tuning(name, monkeypatch):
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(version / f"{name}.blob" for version in VERSIONS for name in TUNED),
+        THIRD / "sort_columns_along_an_axis.blob",
+    ],
+    ids=blob_id,
+)
+def test_a_blob_does_not_go_by_this_releases_tuning(path, monkeypatch):
     monkeypatch.setattr(_tuning, "STRIDED", _tuning.Tile(128, 32))
-    monkeypatch.setattr(_tuning, "TRANSPOSE_SIDE", 128)
-    monkeypatch.setattr(merge_kernels, "PLANNING_THREADS", 1024)
+    monkeypatch.setattr(_tuning, "GATHER_THREADS", 1024)
+    for shape in "transpose_side", "transform", "mergings":
+        monkeypatch.delattr(_tuning, shape)
     with nas.emulate(checks=False):
-        case = CASES[name]
-        case.check(case.call(nas.deserialize(first_blob(name)), *case.on_device()))
+        case = CASES[path.stem]
+        case.check(case.call(nas.deserialize(path.read_bytes()), *case.on_device()))
 
 
 @covering(most=1)

@@ -11,7 +11,8 @@ import numba_addrspace as nas
 from numba_addrspace.runtime import stored
 from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.format import container
-from tests.runtime.test_serialization import CASES, first_blob
+from tests.runtime.stored import BLOBS, FIRST, blob_id
+from tests.runtime.test_serialization import first_blob
 
 BLOB = first_blob("kernel")
 
@@ -33,8 +34,9 @@ def sealed(manifest):
     return body + hashlib.sha256(body).digest()
 
 
-def with_field(name, path, value):
-    contents, sections = container.unpack(memoryview(first_blob(name)))
+def with_field(name, path, value, version=FIRST):
+    blob = memoryview((version / f"{name}.blob").read_bytes())
+    contents, sections = container.unpack(blob)
     *parents, last = [int(step) if step.isdigit() else step for step in path.split(".")]
     at = contents if path.startswith(("kind", "variants")) else contents["variants"][0]["fields"]
     for step in parents:
@@ -42,7 +44,7 @@ def with_field(name, path, value):
     at[last] = value
     if value is ...:
         del at[last]
-    return container.pack(contents, sections)
+    return container.pack(contents, sections, container.version_of(blob))
 
 
 DAMAGED = {
@@ -143,17 +145,17 @@ def slots_in(data):
             yield from slots_in(data[key])
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_made_up_manifest_loads_or_is_refused(name):
-    chance, refused = random.Random(name), 0
-    contents, sections = container.unpack(memoryview(first_blob(name)))
+@pytest.mark.parametrize("path", BLOBS, ids=blob_id)
+def test_a_made_up_manifest_loads_or_is_refused(path):
+    chance, refused, blob = random.Random(path.stem), 0, memoryview(path.read_bytes())
+    contents, sections = container.unpack(blob)
     slots = list(slots_in(contents))
     for _ in range(150):
         (at, key), (other, other_key) = chance.sample(slots, 2)
         borrowed = other[other_key] if not isinstance(other[other_key], dict | list) else None
         at[key], before = chance.choice([*STRANGE, borrowed, borrowed]), at[key]
         try:
-            stored.load(container.pack(contents, sections))
+            stored.load(container.pack(contents, sections, container.version_of(blob)))
         except nas.FormatError:
             refused += 1
         at[key] = before

@@ -132,8 +132,7 @@ def test_bfloat16_launches_copies_and_is_stored(tmp_path):
     reloaded(kernel)[1, 8](on_device := cuda.to_device(BFLOAT16), BFLOAT16)
     assert_same(fetched(on_device), BFLOAT16[::-1])
     assert_same(algorithms.copy(out, BFLOAT16.reshape(2, 4).T.ravel("F")), BFLOAT16)
-    with pytest.raises(TypeError, match="is bfloat16, which only `copy` takes"):
-        algorithms.reduce(BFLOAT16)
+    assert algorithms.reduce(BFLOAT16[:1]).tobytes() == BFLOAT16[:1].tobytes()
 
 
 def test_version_2_opens(backend):

@@ -1,11 +1,16 @@
 """What earlier releases wrote, in a directory for each version of the formats.
 
-Every later release has to open these, so none is ever changed or removed. For a new version, run
-`python -m tests.runtime.stored DIRECTORY`, with the oldest toolkit that is supported.
+Every later release has to open these, so none that is released is ever changed or removed. For a
+new version, run `python -m tests.runtime.stored DIRECTORY`, with the oldest supported toolkit.
 """
 
 from pathlib import Path
 
-FIRST = Path(__file__).with_name("version_1")
-SECOND = FIRST.with_name("version_2")  # only what version 1 cannot say is written in that
-VERSIONS = sorted(kernels.parent for kernels in FIRST.parent.glob("version_*/kernels"))
+# A later directory has only what an earlier version cannot say.
+FIRST, SECOND, THIRD = (Path(__file__).with_name(f"version_{n}") for n in (1, 2, 3))
+VERSIONS = FIRST, THIRD  # which have blobs of the catalogue's cases
+BLOBS = [blob for version in VERSIONS for blob in sorted(version.glob("*.blob"))]
+
+
+def blob_id(path):
+    return f"{path.parent.name}/{path.stem}"
