@@ -187,7 +187,8 @@ def test_each_architecture_gets_its_own_variant(histogram, cc, shared_bytes, mon
     monkeypatch.setattr("numba_addrspace.compiler.target.usable", lambda: cc)
     with nas.emulate():
         counts = nas.deserialize(nas.serialize(histogram))(np.arange(9, dtype="u2"))
-    assert (asked, counts.sum(), counts[8]) == ([shared_bytes], 9, 1)
+    launched = [shared_bytes] if shared_bytes else [0, 0]  # the first clears the counters
+    assert (asked, counts.sum(), counts[8]) == (launched, 9, 1)
 
 
 def test_a_blob_may_have_fewer_architectures_but_no_more(histogram):
@@ -227,7 +228,7 @@ def test_code_never_passes_between_a_tegra_and_another_gpu(monkeypatch):
     for have, built in ((8, 9), (8, 0)), ((8, 7), (8, 7)):
         seen = mock_gpu(have, monkeypatch)
         nas.deserialize(nas.serialize(plan))
-        assert seen == [plan._variants[built]._strided.kernel.binary]
+        assert seen == [kernel.binary for kernel in stored.kernels_in(plan._variants[built])]
     for have, built in ((8, 9), (8, 7)), ((8, 7), (8, 0)):
         mock_gpu(have, monkeypatch)
         with pytest.raises(nas.FormatError, match="no code for this GPU"):

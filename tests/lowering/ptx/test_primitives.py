@@ -67,6 +67,11 @@ def test_every_primitive_runs_in_the_emulator(monkeypatch):
     code += build(matches, (masks := np.zeros(32, np.uint32),)).llvm
     halves = np.float16([3]), np.array([2], ml_dtypes.bfloat16)
     code += "".join(build(multiplies_halves, halves, cc=cc).llvm for cc in ((8, 0), (9, 0)))
+    with nas.emulate():  # only an algorithm's kernel waits for the one before it
+        assert (fill := nas.algorithms.make_fill("f4"))(
+            cuda.to_device(line)[::2], 1.5
+        ).copy_to_host().sum() == 6
+    code += fill._strided.kernel.lowered.library.get_llvm_str()
     assert [p.template for p in PRIMITIVES if not re.search(p.pattern, code)] == []
 
     with nas.emulate():
