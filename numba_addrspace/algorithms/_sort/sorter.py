@@ -10,10 +10,10 @@ from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Map
 from numba_addrspace.algorithms._plan.plans import ComputeCapability
 from numba_addrspace.algorithms._plan.sources import Source
-from numba_addrspace.algorithms._sort.buffers import Pairs
 from numba_addrspace.algorithms._sort.merger import Merger, Segments, row_offsets
 from numba_addrspace.algorithms._sort.onesweep import Sweeper
 from numba_addrspace.algorithms._sort.orders import Order, is_word
+from numba_addrspace.algorithms._sort.sort_buffers import Pairs
 from numba_addrspace.runtime.launch.calls import Call
 
 _UINT32 = np.dtype(np.uint32)
@@ -57,6 +57,15 @@ class Sorter(NamedTuple):
             sweepers[-1] = sweepers[-1]._replace(most=tuning.NARROW_INDICES)
             sweepers.append(Sweeper.build(cc, less, wide, index, tuning.sweeps(cc, *wide)[-1]))
         return Sorter((Merger.build(cc, shape.per_run, shape, *common),), tuple(sweepers))
+
+    def is_whole(self) -> bool:
+        """Tell whether it has the kernels for any number of keys."""
+        limits = [each.most for each in self.mergers] + [each.most for each in self.sweepers]
+        return (
+            tuning.ANY_SIZE in limits
+            and all(each.is_whole() for each in self.mergers)
+            and all(len(each.moved) in (1, 2) for each in self.sweepers)
+        )
 
     def queue(
         self,
