@@ -62,7 +62,7 @@ def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
 LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
 LOADS_IN_FLIGHT = 8  # of a thread that reads such a line by elements
 # The warps that long lines are shared among, in all. Each costs a wider value more to finish with.
-REDUCE_WARPS, WIDE_REDUCE_WARPS = 1 << 17, 1 << 14
+REDUCE_WARPS, WIDE_REDUCE_WARPS = 1 << 17, 1 << 13
 REDUCE_ALONE = 1  # tiles up to which one block is quicker than several
 REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
 LEAST_STRETCH, MOST_COLLECTED = 8, 4  # for each of those: of elements, and of other blocks' totals
@@ -76,7 +76,7 @@ def reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
     width, each = _width(*arrays), sum(dtype.itemsize for dtype in arrays) or 4
     width = min(width, _power_within(64 // words(accumulator)))
     rows = _rows(width, accumulator, 64, min(64 // each, 32))
-    return Tile(1024 if words(accumulator) <= 2 else 512, rows, width)
+    return Tile(1024 if words(accumulator) <= 2 else 256, rows, width)
 
 
 def segmented_reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
@@ -96,7 +96,8 @@ FEW_WARPS = 4096  # up to which smaller blocks spread them over more multiproces
 # Nanoseconds before a first look back, and after one that came too soon.
 PAUSES, SHORT_PAUSES = (1200, 200), (0, 100)
 PAUSE_FROM = 8  # blocks for each multiprocessor
-PREFETCH_SHARE = 12  # how many times the distance of a prefetch fits into the L2 cache
+# How many times the distance of a prefetch fits into the L2 cache. Pairs and runs want it nearer.
+PREFETCH_SHARE, NEAR_PREFETCH_SHARE = 12, 24
 
 SCAN_ACROSS_FROM, SCAN_ACROSS_THREADS = 4096, 64  # lines side by side, and those of a block
 
@@ -104,27 +105,32 @@ SCAN_ACROSS_FROM, SCAN_ACROSS_THREADS = 4096, 64  # lines side by side, and thos
 def scan(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
     width = min(_width(*arrays, *columns(accumulator)), _power_within(32 // words(accumulator)))
     rows = _rows(width, accumulator, 32, max(16, 2 * width))
-    return Tile(512, rows, width, 4 if rows * width * words(accumulator) <= 16 else None)
+    if rows * width * words(accumulator) <= 16:
+        return Tile(512, rows, width, resident=4)
+    return Tile(512, rows, width, 2 if len(arrays) <= 1 and words(accumulator) <= 2 else None)
 
 
-def compaction(cc: tuple[int, int], dtype: Dtype, parts: int = 1) -> Tile:
+def compaction(
+    cc: tuple[int, int], arrays: Sequence[np.dtype], dtype: Dtype, parts: int = 1
+) -> Tile:
     """As large as leaves room for three blocks. Three parts are packed into twice the tile."""
-    size, room = (
-        itemsize(dtype),
-        64 << 10 if parts > 1 and limit(SHARED, cc) > 64 << 10 else 48 << 10,
-    )
+    size, copies = itemsize(dtype), min(parts, 2)
     if parts == 1 and size <= 4:
         return Tile(512, 24, resident=3)
-    rows = room // (256 * size * min(parts, 2))
-    return Tile(256 if rows else 96, max(min(24, rows), 1))
+    room = 64 << 10 if parts > 1 and limit(SHARED, cc) > 64 << 10 else 48 << 10
+    rows = room // (256 * size * copies)
+    is_light = max(words(dtype), sum(map(words, arrays))) * copies <= 2
+    return Tile(256 if rows else 96, max(min(24, rows), 1), resident=4 if is_light else None)
 
 
-def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
-    """The tile is packed in shared memory, where it takes up to 48 KiB."""
+def runs(cc: tuple[int, int], arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
+    """The tile is packed in shared memory, where a thread takes up to 192 bytes."""
     each = itemsize(key) + itemsize(accumulator)
     items = min(_power_within(192 // each), 16)
     width = min(_width(*arrays), items)
-    return Tile(256 if each <= 192 else 96, items // width, width, 6 if each <= 8 else None)
+    if each <= 8 and limit(SHARED, cc) > 200 << 10:
+        return Tile(512, items // width, width, resident=3)
+    return Tile(256 if each <= 192 else 96, items // width, width)
 
 
 HISTOGRAM_THREADS = 1024  # for each multiprocessor

@@ -134,6 +134,5 @@ def scan_kernel(by_blocks: bool, scanning: Scanning, tile: Tile) -> KernelSource
     arrays = tile_io.reader_type(source, rank, op.result), tile_io.writer_type(result, rank)
     common = *arrays, op.parameter(), dtypes.tuple_of(value, boolean)
     kernel, own = (scan_by_blocks, [int64, int64, BOARD]) if by_blocks else (scan_by_threads, [])
-    return KernelSource(
-        kernel, (*common, *own, value, is_exclusive, tile), tile.threads, tile.resident
-    )
+    parameters = *common, *own, value, is_exclusive, tile
+    return KernelSource(kernel, parameters, tile.threads, tile.resident, lto=not tile.resident)

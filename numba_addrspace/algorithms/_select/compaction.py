@@ -162,7 +162,7 @@ def compaction_source(
     arrays = tile_io.reader_type(source), types.UniTuple(tile_io.writer_type(kept), parts), COUNTS
     constants = pack, dtypes.scalar(source.element), dtypes.scalar(kept), tile
     parameters = *arrays, dtypes.tuple_of(*tests), int64, BOARD, *constants
-    return KernelSource(compact, parameters, tile.threads, tile.resident)
+    return KernelSource(compact, parameters, tile.threads, tile.resident, lto=not tile.resident)
 
 
 def take_outputs(

@@ -75,7 +75,8 @@ class RunsPlan(plans.TilePlan):
                 (dtypes.INT64, self._accumulator),
             )
         board = board_for_chains(call, carry, tiles)
-        call.launch(self._kernel, tiles, x, out, captured, intake.distance_ahead(call, x), board)
+        ahead = intake.distance_ahead(call, x, is_near=self._accumulator is not None)
+        call.launch(self._kernel, tiles, x, out, captured, ahead, board)
 
 
 @storable("runs_by_key", 3)
@@ -100,7 +101,7 @@ class RunLengths(RunsPlan):
 
 def _design_unique(cc: ComputeCapability, keys: Source, values: Source) -> RunsByKey:
     source = zipped(keys, values)
-    tile = tuning.compaction(cc, source.element)
+    tile = tuning.compaction(cc, source.arrays, source.element)
     kernel = _unique_kernel(cc, source, _differing(keys.element), tile)
     return RunsByKey(
         plans.Inputs.of([keys, values]), keys.element, values.element, None, tile.per_block, kernel
@@ -109,7 +110,7 @@ def _design_unique(cc: ComputeCapability, keys: Source, values: Source) -> RunsB
 
 def _reducing(cc: ComputeCapability, keys: Source, values: Source, reduction: Reduction) -> Any:
     source, (closure, result, *_) = zipped(keys, values), reduction
-    tile = tuning.runs(source.arrays, keys.element, reduction.accumulator)
+    tile = tuning.runs(cc, source.arrays, keys.element, reduction.accumulator)
     kernel = runs_kernel(cc, source, closure.map, _differing(keys.element), result, tile)
     return keys.element, result, reduction.accumulator, tile.per_block, kernel
 

@@ -105,8 +105,9 @@ def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Part
         else:
             tests.append(len(sources))
             sources.append(each)
-    tile = tuning.compaction(cc, x.element, parts := 3 if tests[1:] else 1)
-    kernel = _kernel(cc, zipped(*sources), tuple(tests), tile)
+    source, parts = zipped(*sources), 3 if tests[1:] else 1
+    tile = tuning.compaction(cc, source.arrays, x.element, parts)
+    kernel = _kernel(cc, source, tuple(tests), tile)
     return Partition(plans.Inputs.of(sources, *closures), x.element, parts, tile.per_block, kernel)
 
 

@@ -121,10 +121,11 @@ def sort_runs(
     first = int64(cuda.blockIdx.x) * step
     stop, near = min(first + step, len(source[0])), (int64(0), int64(0))
     if OPTIONS.is_segmented:
-        if not OPTIONS.is_indirect:  # so that they come during the search
-            nas.prefetch(source[0], min(first + cuda.threadIdx.x * SHAPE.items, stop - 1))
-        near, whole = segments.find_run(offsets, first, stop)
-        if not level.levels:
+        if level.levels:
+            ends = level.tiles[first // SHAPE.per_tile], level.tiles[(stop - 1) // SHAPE.per_tile]
+            near = ends[0][segments.FIRST_OFFSET], ends[1][segments.NEXT_OFFSET]
+        else:
+            near, whole = segments.find_run(offsets, first, stop)
             first, stop = min(whole[0], len(source[0])), min(whole[1], len(source[0]))
     count = int32(min(stop - first, SHAPE.per_run))
     if count <= 0:

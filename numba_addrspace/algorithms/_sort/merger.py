@@ -79,15 +79,13 @@ def _kernel(
         own = pairs_type(moved, 2), level, TABLE, passed, built_in  # type: ignore[assignment]
         is_merge = name == "merge_level"
         block = (shape.tile_threads, shape.tile_resident) if is_merge else (segments.THREADS, None)
-    links = options.is_checked or bool(offsets and offsets.kind == sources.MAPPED)
-    return KernelSource(kernel, (*own, shape, options), *block, lto=links)  # type: ignore[misc]
+    return KernelSource(kernel, (*own, shape, options), *block, lto=options.is_checked)  # type: ignore[misc]
 
 
 @recipe
 def _locating(offsets: sources.Source, shape: Merging) -> KernelSource:
     parameters = offsets_type(offsets), int64, TABLE, COUNTS, int32, shape
-    links = offsets.kind == sources.MAPPED
-    return KernelSource(segments.locate, parameters, segments.THREADS, lto=links)
+    return KernelSource(segments.locate, parameters, segments.THREADS, lto=False)
 
 
 class Merger(NamedTuple):

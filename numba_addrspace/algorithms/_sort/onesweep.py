@@ -163,7 +163,6 @@ def sweep(
     is_in_place: bool,
     ahead: int,
     zero: Any,
-    ENCODE: constexpr,
     RANK: constexpr,
     LAST: constexpr,
     WIDER: constexpr,
@@ -174,7 +173,6 @@ def sweep(
     """One pass. `buffers` are the source, the target and a spare.
 
     With an array in `indices`, the first pass makes up the values, and the last writes only those.
-    Since nobody sees the keys then, the first pass also puts their ranks in their place.
     """
     is_needed, is_first, later = _schedule(starts[0, 0], step, is_in_place)
     if not is_needed:
@@ -192,12 +190,9 @@ def sweep(
 
     # Load keys. Past the end go ones that stay at the end of the tile.
     if present < TILE.per_block:
-        nas.fill(held, LAST[0] if makes_values else LAST[1])
+        nas.fill(held, LAST)
     nas.warp.load(held, keys[first:], order="striped")
     _prefetch(slots, keys, first + ahead)
-    if makes_values:
-        for row in nas.unroll(range(TILE.rows)):
-            held[row] = ENCODE(held[row])
 
     # Rank keys.
     _count(counters[warp], held, place, zero, RANK)
@@ -252,9 +247,7 @@ def _kernel(order: Order, moved: tuple[np.dtype, ...], index: Any, shape: Sweepi
     indices = dtypes.tuple_of(*([] if index is None else [dtypes.array(index)]))
     key, wider = dtypes.scalar(moved[0]), dtypes.scalar(max(moved, key=lambda each: each.itemsize))
     passed = pairs_type(moved, 3), indices, TABLE, TABLE, int32, boolean, int64, key
-    held = order if index is None else Order(moved[0], descending=False)
-    ranks = order.ranking(), held.ranking(), (order.last, held.last)
-    constants = *ranks, wider, len(moved) > 1, shape.tile, shape
+    constants = order.ranking(), order.last, wider, len(moved) > 1, shape.tile, shape
     threads, _, _, resident = shape.tile
     return KernelSource(sweep, (*passed, *constants), threads, resident, lto=False)
 
@@ -294,7 +287,7 @@ class Sweeper(NamedTuple):
         counters = min(plans.blocks_for(size, self.per_counter), most)
         call.launch(self.count_digits, counters, source.keys, starts)
         others = (spare, target.values) if self.has_indices else (target, Pairs.of(spare))
-        ahead = intake.distance_ahead(call, Reader([source.keys], [], (size,)))
+        ahead = intake.distance_ahead(call, Reader([source.keys], [], (size,)), is_near=count > 1)
         arrays = source, others, starts, states
         for step in range(steps):
             call.launch(self.sweep, tiles, arrays, step, is_in_place, ahead, 0)

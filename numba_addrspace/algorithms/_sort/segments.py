@@ -12,8 +12,8 @@ from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE
 
 # The columns of a table with a row for each tile: the levels where it has a job, as bits; the start
-# of the segment at its start; and the end of that at its end.
-LEVELS, SEGMENT_START, SEGMENT_END = range(TILE_COLUMNS := 3)
+# of the segment at its start; the end of that at its end; and the range of the offsets within it.
+LEVELS, SEGMENT_START, SEGMENT_END, FIRST_OFFSET, NEXT_OFFSET = range(TILE_COLUMNS := 5)
 THREADS = 128  # of a kernel that has two for each tile
 CHECKED = 8  # segments for each of those
 _SEARCH_FROM = 16  # offsets for each element, at which reading all takes as long as searching
@@ -71,12 +71,15 @@ def mark_heads(
 
 
 @device
-def _segment_across(offsets: Reader, edge: int, size: int) -> tuple[int, int]:
-    """Return the segment on both sides of `edge`. If there is none, it starts and ends there."""
+def _segment_across(offsets: Reader, edge: int, size: int) -> tuple[int, int, int]:
+    """Return the index of the first offset from `edge` on, and the segment on both sides of that.
+
+    If there is no such segment, it starts and ends there.
+    """
     i = first_offset_from(offsets, edge, 0, offsets.shape[0])
     if 0 < i < offsets.shape[0] and edge < min(read(offsets, i), size):
-        return read(offsets, i - 1), min(read(offsets, i), size)
-    return edge, edge
+        return i, read(offsets, i - 1), min(read(offsets, i), size)
+    return i, edge, edge
 
 
 def locate(
@@ -88,14 +91,15 @@ def locate(
     if thread < len(counts):
         counts[thread] = 0
     if (thread - cuda.laneid) >> 1 < len(tiles):
-        start, stop = _segment_across(offsets, (tile + is_end) * SHAPE.per_tile, size)
-        stop, with_jobs = nas.warp.shuffle(stop, cuda.laneid + 1), int64(0)
+        low, start, stop = _segment_across(offsets, (tile + is_end) * SHAPE.per_tile, size)
+        (high, stop), with_jobs = nas.warp.shuffle((low, stop), cuda.laneid + 1), int64(0)
         if tile < len(tiles) and not is_end:
             for level in nas.unroll(range(levels), 1):
                 _, middle = pair_around(tile * SHAPE.per_tile, int64(SHAPE.per_run) << level)
                 with_jobs |= int64(start < middle < min(stop, size)) << level
             row = tiles[tile]
             row[LEVELS], row[SEGMENT_START], row[SEGMENT_END] = with_jobs, start, stop
+            row[FIRST_OFFSET], row[NEXT_OFFSET] = low, high
 
     are_valid = True
     for segment in nas.unroll(range(thread, offsets.shape[0] - 1, cuda.gridsize(1)), CHECKED):

@@ -206,7 +206,8 @@ def lies_across(x: Reader) -> bool:
     return abs(across) < abs(along)
 
 
-def distance_ahead(call: Call, x: Reader) -> int:
+def distance_ahead(call: Call, x: Reader, is_near: bool = False) -> int:
     """Return how many elements ahead of its own a warp prefetches. They must last in the cache."""
     each = sum(max(abs(view.strides[-1]), 1) for view in x.arrays) * math.prod(x.shape[:-1])
-    return call.device.l2_bytes // tuning.PREFETCH_SHARE // (each or 1) & -CACHE_LINE_BYTES
+    share = tuning.NEAR_PREFETCH_SHARE if is_near else tuning.PREFETCH_SHARE
+    return call.device.l2_bytes // share // (each or 1) & -CACHE_LINE_BYTES

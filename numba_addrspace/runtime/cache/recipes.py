@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from numba_addrspace._numba import OmittedModel, register_model
+from numba_addrspace._numba.library import drop_lto, has_linked_files
 from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
 from numba_addrspace.compiler.dispatch.launches import is_emulating
@@ -50,13 +51,13 @@ class KernelSource(NamedTuple):
     parameters: tuple[Any, ...]
     threads: int
     resident: int | None = None  # blocks that must fit a multiprocessor, which limits registers
-    lto: bool = True  # it takes time, but a user's operator may need what it links
+    lto: bool = True  # it takes time, but spares registers. What links other code always has it
 
     @property
     def options(self) -> dict[str, Any]:
         """The options to compile with."""
         bounds = (self.threads, self.resident) if self.resident else self.threads
-        return {"launch_bounds": bounds, "lto": self.lto}
+        return {"launch_bounds": bounds, "lto": True}
 
 
 class _Ingredient(constexpr):
@@ -144,7 +145,10 @@ class RecipeKernel(Kernel):
     def lowered(self) -> Any:
         """numba-cuda's kernel."""
         function, parameters, *_ = source = self.source
-        return offline.build(function, parameters, self.cc, source.options, mode=TUNED)
+        kernel = offline.build(function, parameters, self.cc, source.options, mode=TUNED)
+        if not (source.lto or has_linked_files(kernel.library)):
+            drop_lto(kernel.library)
+        return kernel
 
     @functools.cached_property
     def binary(self) -> Binary:  # type: ignore[override]
