@@ -8,6 +8,7 @@ import numpy as np
 
 from numba_addrspace.algorithms._plan.dtypes import Dtype, columns, itemsize, words
 from numba_addrspace.types.hardware import (
+    MOST_THREADS,
     MULTIPROCESSOR_REGISTERS,
     RESIDENT_THREADS,
     SECTOR_BYTES,
@@ -17,13 +18,19 @@ from numba_addrspace.types.hardware import (
 )
 from numba_addrspace.types.space import SHARED
 
+# What a blob may say of a block's work.
+Threads = Annotated[int, range(WARP_SIZE, MOST_THREADS + 1, WARP_SIZE)]
+PerThread = Annotated[int, range(1, 257)]
+Width = Annotated[int, (1, 2, 4, 8, 16)]
+PerBlock = Annotated[int, range(WARP_SIZE, 256 * MOST_THREADS + 1)]
+
 
 class Tile(NamedTuple):
     """A block's work: each of its `threads` holds `rows` vectors of `width` elements."""
 
-    threads: int
-    rows: int
-    width: int = 1
+    threads: Threads
+    rows: PerThread
+    width: Width = 1
     resident: int | None = None  # blocks that must fit a multiprocessor, which limits registers
 
     @property
@@ -55,7 +62,7 @@ def _rows(width: int, dtype: Dtype, registers: int, most: int) -> int:
 LINE_BY_THREAD = 64  # the longest line or segment that one thread takes, whatever its strides
 LOADS_IN_FLIGHT = 8  # of a thread that reads such a line by elements
 # The warps that long lines are shared among, in all. Each costs a wider value more to finish with.
-REDUCE_WARPS, WIDE_REDUCE_WARPS = 1 << 17, 1 << 14
+REDUCE_WARPS, WIDE_REDUCE_WARPS = 1 << 17, 1 << 13
 REDUCE_ALONE = 1  # tiles up to which one block is quicker than several
 REDUCE_THREADS = 1 << 18  # that share lines which lie side by side
 LEAST_STRETCH, MOST_COLLECTED = 8, 4  # for each of those: of elements, and of other blocks' totals
@@ -69,7 +76,7 @@ def reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
     width, each = _width(*arrays), sum(dtype.itemsize for dtype in arrays) or 4
     width = min(width, _power_within(64 // words(accumulator)))
     rows = _rows(width, accumulator, 64, min(64 // each, 32))
-    return Tile(1024 if words(accumulator) <= 2 else 512, rows, width)
+    return Tile(1024 if words(accumulator) <= 2 else 256, rows, width)
 
 
 def segmented_reduce(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
@@ -89,7 +96,8 @@ FEW_WARPS = 4096  # up to which smaller blocks spread them over more multiproces
 # Nanoseconds before a first look back, and after one that came too soon.
 PAUSES, SHORT_PAUSES = (1200, 200), (0, 100)
 PAUSE_FROM = 8  # blocks for each multiprocessor
-PREFETCH_SHARE = 12  # how many times the distance of a prefetch fits into the L2 cache
+# How many times the distance of a prefetch fits into the L2 cache. Pairs and runs want it nearer.
+PREFETCH_SHARE, NEAR_PREFETCH_SHARE = 12, 24
 
 SCAN_ACROSS_FROM, SCAN_ACROSS_THREADS = 4096, 64  # lines side by side, and those of a block
 
@@ -97,27 +105,32 @@ SCAN_ACROSS_FROM, SCAN_ACROSS_THREADS = 4096, 64  # lines side by side, and thos
 def scan(arrays: Sequence[np.dtype], accumulator: Dtype) -> Tile:
     width = min(_width(*arrays, *columns(accumulator)), _power_within(32 // words(accumulator)))
     rows = _rows(width, accumulator, 32, max(16, 2 * width))
-    return Tile(512, rows, width, 4 if rows * width * words(accumulator) <= 16 else None)
+    if rows * width * words(accumulator) <= 16:
+        return Tile(512, rows, width, resident=4)
+    return Tile(512, rows, width, 2 if len(arrays) <= 1 and words(accumulator) <= 2 else None)
 
 
-def compaction(cc: tuple[int, int], dtype: Dtype, parts: int = 1) -> Tile:
+def compaction(
+    cc: tuple[int, int], arrays: Sequence[np.dtype], dtype: Dtype, parts: int = 1
+) -> Tile:
     """As large as leaves room for three blocks. Three parts are packed into twice the tile."""
-    size, room = (
-        itemsize(dtype),
-        64 << 10 if parts > 1 and limit(SHARED, cc) > 64 << 10 else 48 << 10,
-    )
+    size, copies = itemsize(dtype), min(parts, 2)
     if parts == 1 and size <= 4:
         return Tile(512, 24, resident=3)
-    rows = room // (256 * size * min(parts, 2))
-    return Tile(256 if rows else 96, max(min(24, rows), 1))
+    room = 64 << 10 if parts > 1 and limit(SHARED, cc) > 64 << 10 else 48 << 10
+    rows = room // (256 * size * copies)
+    is_light = max(words(dtype), sum(map(words, arrays))) * copies <= 2
+    return Tile(256 if rows else 96, max(min(24, rows), 1), resident=4 if is_light else None)
 
 
-def runs(arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
-    """The tile is packed in shared memory, where it takes up to 48 KiB."""
+def runs(cc: tuple[int, int], arrays: Sequence[np.dtype], key: Dtype, accumulator: Dtype) -> Tile:
+    """The tile is packed in shared memory, where a thread takes up to 192 bytes."""
     each = itemsize(key) + itemsize(accumulator)
     items = min(_power_within(192 // each), 16)
     width = min(_width(*arrays), items)
-    return Tile(256 if each <= 192 else 96, items // width, width, 5 if each <= 8 else None)
+    if each <= 8 and limit(SHARED, cc) > 200 << 10:
+        return Tile(512, items // width, width, resident=3)
+    return Tile(256 if each <= 192 else 96, items // width, width)
 
 
 HISTOGRAM_THREADS = 1024  # for each multiprocessor
@@ -201,10 +214,10 @@ def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
 class Merging(NamedTuple):
     """Blocks sort runs, and then merge tiles. A thread of either has `items`, an odd number."""
 
-    items: int
-    run_threads: int
+    items: PerThread
+    run_threads: Threads
     run_resident: int
-    tile_threads: int
+    tile_threads: Threads
     tile_resident: int
     launches: int = 2  # for each level. With one, a block finds its own merge path
 
@@ -294,7 +307,7 @@ TREE_PAYS_PER, TREE_PAYS_FROM = 64, 1 << 16  # a value for so many elements, and
 class Tree(NamedTuple):
     """A search tree, whose nodes have `fan` children and whose leaves have `leaf` elements."""
 
-    threads: int
+    threads: Threads
     fan: Annotated[int, range(2, 64)]
     leaf: int
 

@@ -9,9 +9,9 @@ from numba_addrspace.algorithms._plan import dtypes, operators, plans, sources
 from numba_addrspace.algorithms._plan.dtypes import INT64, Dtype
 from numba_addrspace.algorithms._plan.operators import Map, device
 from numba_addrspace.algorithms._sort import merge_kernels, segments
-from numba_addrspace.algorithms._sort.buffers import COUNTS, TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._sort.merge_kernels import Level, MergeOptions
 from numba_addrspace.algorithms._sort.orders import Order, is_word
+from numba_addrspace.algorithms._sort.sort_buffers import COUNTS, TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._tile import tile_io
 from numba_addrspace.algorithms._tile.offsets import offsets_type
 from numba_addrspace.algorithms._tile.tile_io import Reader
@@ -79,15 +79,13 @@ def _kernel(
         own = pairs_type(moved, 2), level, TABLE, passed, built_in  # type: ignore[assignment]
         is_merge = name == "merge_level"
         block = (shape.tile_threads, shape.tile_resident) if is_merge else (segments.THREADS, None)
-    links = options.is_checked or bool(offsets and offsets.kind == sources.MAPPED)
-    return KernelSource(kernel, (*own, shape, options), *block, lto=links)  # type: ignore[misc]
+    return KernelSource(kernel, (*own, shape, options), *block, lto=options.is_checked)  # type: ignore[misc]
 
 
 @recipe
 def _locating(offsets: sources.Source, shape: Merging) -> KernelSource:
     parameters = offsets_type(offsets), int64, TABLE, COUNTS, int32, shape
-    links = offsets.kind == sources.MAPPED
-    return KernelSource(segments.locate, parameters, segments.THREADS, lto=links)
+    return KernelSource(segments.locate, parameters, segments.THREADS, lto=False)
 
 
 class Merger(NamedTuple):
@@ -116,6 +114,17 @@ class Merger(NamedTuple):
         plan = _kernel(cc, "plan_level", *common) if is_long and shape.launches > 1 else None
         merge = _kernel(cc, "merge_level", *common) if is_long else None
         return Merger(most, moved, shape, options, runs, locate, plan, merge)
+
+    def is_whole(self) -> bool:
+        """Tell whether it has the kernels that its other fields call for."""
+        shape, options, is_long = self.shape, self.options, self.most > self.shape.per_run
+        wanted = options.is_segmented, is_long and shape.launches > 1, is_long
+        return (
+            tuple(map(bool, (self.locate, self.plan_level, self.merge_level))) == wanted
+            and len(self.moved) == 1 + options.has_values
+            and self.sort_runs.threads == shape.run_threads
+            and (not self.merge_level or self.merge_level.threads == shape.tile_threads)
+        )
 
     def _step_for(self, size: int, cut: Segments | None) -> int:
         """Return the distance between runs that hold whole segments, or 0 if none would do."""

@@ -16,12 +16,12 @@ from numba import boolean, cuda, int32, int64, uint8
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._sort.buffers import TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._sort.digits import RADIX, counting_kernel, digit_of
 from numba_addrspace.algorithms._sort.orders import Order
+from numba_addrspace.algorithms._sort.sort_buffers import TABLE, Pairs, carved, pairs_type
 from numba_addrspace.algorithms._tile import intake, tile_io
 from numba_addrspace.algorithms._tile.tile_io import Array, Items, Reader
-from numba_addrspace.algorithms._tuning import Limit, Sweeping
+from numba_addrspace.algorithms._tuning import Limit, PerBlock, Sweeping
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
@@ -163,7 +163,6 @@ def sweep(
     is_in_place: bool,
     ahead: int,
     zero: Any,
-    ENCODE: constexpr,
     RANK: constexpr,
     LAST: constexpr,
     WIDER: constexpr,
@@ -174,7 +173,6 @@ def sweep(
     """One pass. `buffers` are the source, the target and a spare.
 
     With an array in `indices`, the first pass makes up the values, and the last writes only those.
-    Since nobody sees the keys then, the first pass also puts their ranks in their place.
     """
     is_needed, is_first, later = _schedule(starts[0, 0], step, is_in_place)
     if not is_needed:
@@ -192,12 +190,9 @@ def sweep(
 
     # Load keys. Past the end go ones that stay at the end of the tile.
     if present < TILE.per_block:
-        nas.fill(held, LAST[0] if makes_values else LAST[1])
+        nas.fill(held, LAST)
     nas.warp.load(held, keys[first:], order="striped")
     _prefetch(slots, keys, first + ahead)
-    if makes_values:
-        for row in nas.unroll(range(TILE.rows)):
-            held[row] = ENCODE(held[row])
 
     # Rank keys.
     _count(counters[warp], held, place, zero, RANK)
@@ -252,9 +247,7 @@ def _kernel(order: Order, moved: tuple[np.dtype, ...], index: Any, shape: Sweepi
     indices = dtypes.tuple_of(*([] if index is None else [dtypes.array(index)]))
     key, wider = dtypes.scalar(moved[0]), dtypes.scalar(max(moved, key=lambda each: each.itemsize))
     passed = pairs_type(moved, 3), indices, TABLE, TABLE, int32, boolean, int64, key
-    held = order if index is None else Order(moved[0], descending=False)
-    ranks = order.ranking(), held.ranking(), (order.last, held.last)
-    constants = *ranks, wider, len(moved) > 1, shape.tile, shape
+    constants = order.ranking(), order.last, wider, len(moved) > 1, shape.tile, shape
     threads, _, _, resident = shape.tile
     return KernelSource(sweep, (*passed, *constants), threads, resident, lto=False)
 
@@ -265,8 +258,8 @@ class Sweeper(NamedTuple):
     most: Limit
     moved: tuple[np.dtype, ...]  # what it takes a key for, and any value
     has_indices: bool
-    per_counter: int
-    per_block: int
+    per_counter: PerBlock
+    per_block: PerBlock
     count_digits: Kernel
     sweep: Kernel
 
@@ -294,7 +287,7 @@ class Sweeper(NamedTuple):
         counters = min(plans.blocks_for(size, self.per_counter), most)
         call.launch(self.count_digits, counters, source.keys, starts)
         others = (spare, target.values) if self.has_indices else (target, Pairs.of(spare))
-        ahead = intake.distance_ahead(call, Reader([source.keys], [], (size,)))
+        ahead = intake.distance_ahead(call, Reader([source.keys], [], (size,)), is_near=count > 1)
         arrays = source, others, starts, states
         for step in range(steps):
             call.launch(self.sweep, tiles, arrays, step, is_in_place, ahead, 0)

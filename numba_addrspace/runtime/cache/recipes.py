@@ -6,12 +6,14 @@ import contextlib
 import functools
 import gc
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from numba import types
 
 from numba_addrspace._numba import OmittedModel, register_model
+from numba_addrspace._numba.library import drop_lto, has_linked_files
 from numba_addrspace.compiler import offline, target
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
 from numba_addrspace.compiler.dispatch.launches import is_emulating
@@ -26,6 +28,17 @@ from numba_addrspace.runtime.cache.freezing import Frozen, freeze
 from numba_addrspace.runtime.cache.recent import Recent
 from numba_addrspace.runtime.format import container
 from numba_addrspace.runtime.stored import Sections
+from numba_addrspace.types.partial import KEPT_ELSEWHERE
+
+_kept: ContextVar[list[Any]] = ContextVar("kept")  # by the kernel whose recipe is running
+
+
+def kept_with_kernel(function: Any) -> Any:
+    """In a recipe, return a device function, which from now on lives as long as the kernel."""
+    if (kept := _kept.get(None)) is not None:
+        kept.append(function)
+        KEPT_ELSEWHERE.add(function)
+    return function
 
 
 class KernelSource(NamedTuple):
@@ -38,13 +51,13 @@ class KernelSource(NamedTuple):
     parameters: tuple[Any, ...]
     threads: int
     resident: int | None = None  # blocks that must fit a multiprocessor, which limits registers
-    lto: bool = True  # it takes time, but a user's operator may need what it links
+    lto: bool = True  # it takes time, but spares registers. What links other code always has it
 
     @property
     def options(self) -> dict[str, Any]:
         """The options to compile with."""
         bounds = (self.threads, self.resident) if self.resident else self.threads
-        return {"launch_bounds": bounds, "lto": self.lto}
+        return {"launch_bounds": bounds, "lto": True}
 
 
 class _Ingredient(constexpr):
@@ -90,6 +103,7 @@ class RecipeKernel(Kernel):
     ) -> None:
         self._recipe, self._arguments, self._key, self.cc = recipe, arguments, key, cc
         self.functions = {}
+        self._device_functions: list[Any] = []
 
     @functools.cached_property
     def not_portable(self) -> str | None:  # type: ignore[override]
@@ -116,8 +130,12 @@ class RecipeKernel(Kernel):
     @functools.cached_property
     def source(self) -> KernelSource:
         """The Python."""
-        with target.targeting(self.cc):
-            written = self._recipe(*self._arguments.thaw())
+        token = _kept.set(self._device_functions)
+        try:
+            with target.targeting(self.cc):
+                written = self._recipe(*self._arguments.thaw())
+        finally:
+            _kept.reset(token)
         constants = constant_parameters(written.function)
         given = enumerate(written.parameters)
         typed = tuple(_Ingredient(each) if n in constants else each for n, each in given)
@@ -127,7 +145,10 @@ class RecipeKernel(Kernel):
     def lowered(self) -> Any:
         """numba-cuda's kernel."""
         function, parameters, *_ = source = self.source
-        return offline.build(function, parameters, self.cc, source.options, mode=TUNED)
+        kernel = offline.build(function, parameters, self.cc, source.options, mode=TUNED)
+        if not (source.lto or has_linked_files(kernel.library)):
+            drop_lto(kernel.library)
+        return kernel
 
     @functools.cached_property
     def binary(self) -> Binary:  # type: ignore[override]
