@@ -254,7 +254,7 @@ def _compact(
     """Take in outputs and, last, their `counted` lengths. Run the plan's kernel on them."""
     size, views = inputs[0].size, []
     for n, dtype in enumerate(dtypes):
-        views.append(view := call.writes(f"out[{n}]", out[n], dtype, (size,)))
+        views.append(view := call.writes(f"out[{n}]", out[n], dtype, (size,), in_part=True))
         if len(view.shape) != 1 or view.size < size:
             problem = f"`out[{n}]` must be 1-D, with room for all {size} elements"
             raise ValueError(f"{problem}, and has the shape {view.shape}")

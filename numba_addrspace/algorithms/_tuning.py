@@ -204,11 +204,11 @@ def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
     widest, width = max(dtype.itemsize for dtype in dtypes), _width(dtypes[0])
     threads, rows = (384, 12) if widest > 4 else (384, 20) if dtypes[1:] else (512, 16)
     large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
-    return [
-        Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2),
-        Sweeping(1 << 22, Tile(threads, rows, resident=2), 6, 2, False, counting, 2),
-        Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0])),
-    ]
+    few = Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2)
+    more = Sweeping(1 << 22, Tile(threads, rows, resident=2), 6, 2, False, counting, 2)
+    many = Sweeping(ANY_SIZE, large, RADIX_WINDOW, RADIX_BATCHES, True, *digit_count(cc, dtypes[0]))
+    # For lone bytes, the 2 KiB of states would be a quarter of the middle tile.
+    return [few, many] if widest == len(dtypes) == 1 else [few, more, many]
 
 
 class Merging(NamedTuple):
@@ -265,7 +265,8 @@ def merging(
     return Merging(items, run_threads, run_resident, tile_threads, tile_resident)
 
 
-SMALL_MERGE, SMALL_RUN = 1 << 21, (512, 9)  # up to so many keys, such threads and items
+# Up to so many keys, a run has such threads and items: in a built-in order, and in a user's.
+SMALL_MERGES = {True: (1 << 21, (512, 9)), False: (1 << 18, (512, 15))}
 ROW_RUN = 384, 23  # which holds a row of 8,192
 SORTED_LENGTH_BITS = 5, 8, 10, 11  # the bounds on segments that are told apart, each by a binder
 GATHER_THREADS = 256
@@ -280,12 +281,13 @@ def mergings(
     has_indices: bool,
 ) -> list[tuple[int, Merging]]:
     """Return shapes, each after the most keys that it is for."""
-    small = merging(cc, dtypes, is_built_in, is_segmented, SMALL_RUN)
+    most, block = SMALL_MERGES[is_built_in]
+    small = merging(cc, dtypes, is_built_in, is_segmented, block)
     small = small._replace(run_resident=min(small.run_resident, 2), tile_resident=4)
     large = merging(cc, dtypes, is_built_in, is_segmented, ROW_RUN if has_rows else None)
     if has_indices:  # which may be wider when they are merged than they are in a run
         large = large._replace(tile_resident=min(large.tile_resident, 3))
-    return [(SMALL_MERGE, small._replace(launches=1 if is_built_in else 2)), (ANY_SIZE, large)]
+    return [(most, small._replace(launches=1 if is_built_in else 2)), (ANY_SIZE, large)]
 
 
 TOP_K_IN_BLOCK = 2048  # the greatest k that one block selects, in 56 KiB of shared memory

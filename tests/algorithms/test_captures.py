@@ -182,6 +182,15 @@ def test_an_integer_that_must_be_a_constant_is_compiled_in():
     assert_same(algorithms.transform(picking(1), columns), columns[1])
 
 
+@full
+@launches
+@pytest.mark.parametrize("n", range(3))
+def test_a_captured_index_keeps_the_type_of_the_item(n):
+    x = np.array([2**62 + 1, -3])
+    found = algorithms.transform(lambda v: (v, v > 0, 0.5)[n], x)
+    assert_same(found, (x, x > 0, np.full(2, 0.5))[n])
+
+
 def by_mode(v):
     if MODE == 1:
         return v

@@ -57,7 +57,7 @@ def test_each_run_is_reduced_in_order_and_no_more_is_written(small_tiles, data):
 @launches
 @drawing(20)
 def test_the_lengths_of_runs(data):
-    x = data.draw(laid_out(draw_keys(data, tuning.runs([F4], F4, I8), 2)))
+    x = data.draw(laid_out(draw_keys(data, tuning.runs((9, 0), [F4], F4, I8), 2)))
     firsts, lengths = read(algorithms.run_length_encode(Placed(x)))
     assert firsts.tobytes() == x[heads_of(x)].tobytes()
     assert_same(lengths, np.diff(heads_of(x), append=len(x)))

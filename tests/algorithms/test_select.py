@@ -26,7 +26,7 @@ def is_even(x):
 @drawing(12)
 def test_select_keeps_order_and_writes_no_more_than_it_keeps(data):
     size, shift = (
-        data.draw(sizes(tuning.compaction(HOPPER, I4).per_block)),
+        data.draw(sizes(tuning.compaction(HOPPER, [I4], I4).per_block)),
         st.sampled_from([0, 95, 100, -100]),
     )
     x = data.draw(laid_out(noise(size, I4) + data.draw(shift)))
@@ -50,7 +50,7 @@ def test_the_function_trims_its_result():
 @drawing(12)
 def test_each_part_keeps_its_order(data):
     size, scale = (
-        data.draw(sizes(tuning.compaction(HOPPER, I4, 3).per_block)),
+        data.draw(sizes(tuning.compaction(HOPPER, [I4], I4, 3).per_block)),
         st.sampled_from([1, 1, 2, 0]),
     )
     x = data.draw(laid_out(noise(size, I4) * data.draw(scale)))
@@ -62,7 +62,7 @@ def test_each_part_keeps_its_order(data):
 @launches
 @drawing(12)
 def test_unique_keeps_the_first_of_each_run(data):
-    size = data.draw(sizes(tuning.compaction(HOPPER, (F8, I4)).per_block))
+    size = data.draw(sizes(tuning.compaction(HOPPER, [F8, I4], (F8, I4)).per_block))
     choices, run = np.array([0.0, -0.0, np.nan, np.inf]), data.draw(st.sampled_from([1, 3, 4000]))
     keys = data.draw(laid_out(choices[noise(size, int, 2)[np.arange(size) // run]]))
     values = data.draw(laid_out(np.arange(size, dtype=I4)))
@@ -88,3 +88,11 @@ def test_outputs_must_have_room_for_everything_and_be_apart():
         algorithms.three_way_partition(x, is_negative, is_even, out=[noise(9, I4)] * 3)
     with pytest.raises(ValueError, match=r"`keys` has the shape \(3,\), and `values` \(9,\)"):
         algorithms.unique_by_key(np.zeros(3), x)
+
+
+@launches
+def test_a_numpy_result_has_none_of_the_pools_old_bytes():
+    x = np.arange(1, 1000, dtype=I4)
+    algorithms.transform(abs, x)
+    kept, count = algorithms.make_select(I4, lambda v: v > 990)(x)
+    assert count == 9 and not kept[count:].any()

@@ -182,9 +182,8 @@ def take_outputs(
         views.append([])
         named = leaves(f"out[{n}]", out[n])
         for (name, array), column in zip(named, dtypes.columns(dtype), strict=True):
-            views[-1].append(
-                view := call.writes(name, array, column, (size,), most=most if n else None)
-            )
+            view = call.writes(name, array, column, (size,), in_part=True, most=most if n else None)
+            views[-1].append(view)
             if len(view.shape) != 1 or view.size < size:
                 problem = f"`{name}` must be 1-D, with room for all {size} elements"
                 raise ValueError(f"{problem}, and has the shape {view.shape}")

@@ -16,6 +16,8 @@ from numba_addrspace._numba import cgutils, intrinsic, numba_ir, seams
 from numba_addrspace._numba.pipeline import redefine_all
 from numba_addrspace.analysis.constants import sole_definition
 from numba_addrspace.analysis.statements import Statement, Variable, expression
+from numba_addrspace.lowering.core import unit
+from numba_addrspace.types import Misuse
 
 _PARAMETER = "_addrspace_captured"
 
@@ -76,6 +78,14 @@ def _as_named(typing_context: Any, named: Any, items: Any) -> Any:
     return result(named, items), emit
 
 
+@intrinsic
+def _of_one_type(typing_context: Any, indexed: Any) -> Any:
+    """A passed index would unify a tuple's weak items with the others. So it is compiled in."""
+    if isinstance(indexed, types.BaseTuple) and len(set(map(types.unliteral, indexed))) > 1:
+        unit.refuse(Misuse("a mixed tuple's index is passed at the launch", "make it a constant"))
+    return types.none(indexed), lambda context, *_: context.get_dummy_value()
+
+
 class _LiftingRewrite:
     """It builds new statements, since the old ones say what is called until the end."""
 
@@ -125,6 +135,9 @@ class _LiftingRewrite:
         node = statement.value
         if expression(node, "static_getitem") and _has_placeholder(node.index):
             node = numba_ir.Expr.getitem(node.value, node.index_var, loc)
+        if expression(node, "getitem") and _has_placeholder(self._constant(node.index)):
+            check = self._temporary(self._read(_of_one_type, loc))
+            self._temporary(numba_ir.Expr.call(check, [node.value], (), loc))
         elif expression(node, "binop", "inplace_binop") and _has_placeholder(node.static_rhs):
             node.static_rhs = numba_ir.UNDEFINED
         elif expression(node, "call"):

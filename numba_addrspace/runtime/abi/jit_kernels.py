@@ -25,6 +25,7 @@ class _Entry(NamedTuple):
     moved_bytes: int
     cooperative: bool
     raises: tuple[Raise, ...] | None
+    dependent: bool = False
 
 
 class JitKernel(Kernel):

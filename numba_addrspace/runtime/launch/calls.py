@@ -187,12 +187,14 @@ class Call:
         shape: Shape,
         *,
         in_place: bool = False,
+        in_part: bool = False,
         most: int | None = None,
     ) -> View:
         """Take in the output `name`, or make one of this shape if it is None.
 
         With `in_place`, it may be the very same elements as an input. One that holds counts or
         indices says what they come to at `most`. `READ_BACK` makes it a `Readback`.
+        One that is written only `in_part` must not bring the pool's old bytes to the host.
         """
         if array is READ_BACK:
             return self._reads_back(name, dtype, shape)
@@ -202,7 +204,8 @@ class Call:
         array, pointer = self._allocate(self._adapter, self._adapter.allocator(self, shape, dtype))
         view = View(pointer, shape, None, dtype)
         if self._adapter is HOST:
-            self._staging(name).outputs.append((array, view := self.scratch(dtype, shape)))
+            view = self.scratch(dtype, shape, zeroed=in_part)
+            self._staging(name).outputs.append((array, view))
         self.made.append(Made(array, view))
         self._views.append((name, view, False))
         return view
