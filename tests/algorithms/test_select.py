@@ -95,4 +95,5 @@ def test_a_numpy_result_has_none_of_the_pools_old_bytes():
     x = np.arange(1, 1000, dtype=I4)
     algorithms.transform(abs, x)
     kept, count = algorithms.make_select(I4, lambda v: v > 990)(x)
-    assert count == 9 and not kept[count:].any()
+    assert count == 9
+    assert not kept[count:].any()

@@ -357,7 +357,7 @@ def test_every_key_keeps_its_value_whatever_less_does(small):
 def test_integers_alone_are_merged_at_full_size(monkeypatch):
     keys = awkward(tuning.merging((9, 0), [I4], True, True).per_run + 77, I4)
     assert_same(algorithms.merge_sort(keys.reshape(1, -1), less=operator.gt), np.sort(keys)[::-1])
-    monkeypatch.setattr(tuning, "SMALL_MERGE", 1)
+    monkeypatch.setattr(tuning, "SMALL_MERGES", dict.fromkeys([True, False], (1, (512, 9))))
     plan = algorithms.make_segmented_sort(I4, descending=True)
     assert_same(plan(keys, np.array([0, len(keys)])), np.sort(keys)[::-1])
 

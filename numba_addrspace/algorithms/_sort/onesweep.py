@@ -109,6 +109,10 @@ def _write_runs(
     (ends, shifts), (digit, at, stop), held = runs, part, nas.local.array(REACH, out.dtype)
     while at < stop:
         end, shift = min(ends[digit], stop), shifts[digit]
+        if end == at:  # floats leave most values of their top digit empty, so skip many at once
+            is_empty = ends[min(digit + cuda.laneid, RADIX - 1)] == at
+            digit += int32(cuda.popc(cuda.ballot_sync(FULL_MASK, is_empty)))
+            continue
         first = at - (int32(shift) + at & SECTOR_BYTES // ITEMSIZE - 1)
         while first < end:
             i = first + cuda.laneid
