@@ -61,10 +61,9 @@ class Reduction(NamedTuple):
             return dtypes.optional(dtype)
         natural = Reduction.of(op, x).result if commutes(op, x) else x
         if not dtypes.can_hold(out := dtypes.filled(out, natural), natural):
-            problem = (
-                f"`out` must have the dtype {dtypes.spelled(natural)}, or one that can hold it"
-            )
-            raise TypeError(f"{problem}, and has {dtypes.spelled(out)}: or else give `dtype`")
+            needed, given = map(dtypes.spelled, (natural, out))
+            problem = f"`out` must have the dtype {needed}, or one that can hold it"
+            raise TypeError(f"{problem}, and has {given}: or else give `dtype`")
         return out
 
     def start(self, init: Any) -> tuple[Any, ...]:

@@ -191,10 +191,8 @@ class SegmentedReduce(ReductionPlan):
         return {**for_reader("x", x), **for_reader("offsets", offsets)}
 
     def _queue(self, call: Call, given: Any, bounds: Any, out: Any) -> None:
-        (x, offsets), captured = (
-            intake.take_inputs(call, self, given, bounds),
-            intake.take_captured(call, self),
-        )
+        x, offsets = intake.take_inputs(call, self, given, bounds)
+        captured = intake.take_captured(call, self)
         x, segments = intake.flattened("x", x), segments_in(offsets)
         targets = intake.flat_outputs(call, "out", out, self.result_dtype, (segments,))
         if not segments:

@@ -132,10 +132,8 @@ def compact(
 ) -> None:
     """`look_back` cites the method."""
     warps, per_warp = TILE.threads // WARP_SIZE, WARP_SIZE * TILE.rows
-    starts, items = (
-        nas.shared.array((min(len(out), 2), warps), int64),
-        nas.local.array((TILE.rows, 1), ITEM),
-    )
+    starts = nas.shared.array((min(len(out), 2), warps), int64)
+    items = nas.local.array((TILE.rows, 1), ITEM)
     warp = tile_io.warp_index()
     packed = nas.shared.array((warps, per_warp * min(len(out), 2)), KEPT)[warp]
     start = (int64(cuda.blockIdx.x) * warps + warp) * per_warp

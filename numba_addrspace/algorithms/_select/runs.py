@@ -57,25 +57,17 @@ class RunsPlan(plans.TilePlan):
 
     def _queue(self, call: Call, *arguments: Any) -> None:
         x = intake.zipped_line(self._names, intake.take_inputs(call, self, *arguments))
-        (size,), captured, is_counting = (
-            x.shape,
-            intake.take_captured(call, self),
-            len(arguments) == 2,
-        )
+        captured = intake.take_captured(call, self)
+        (size,), is_counting = x.shape, len(arguments) == 2
         if is_counting:
             intake.check_counts("out[1]", dtypes.columns(self.result_dtype)[0], size)
         most = size if is_counting else None
         out = take_outputs(call, arguments[-1], self._results[:2], size, 1, most)
-        carry: Any
-        if self._accumulator is None:
-            tiles, carry = plans.blocks_for(size, self._per_block) or 1, dtypes.INT64
-        else:  # the end of the input is a head too
-            tiles, carry = (
-                plans.blocks_for(size + 1, self._per_block),
-                (dtypes.INT64, self._accumulator),
-            )
+        reduces = self._accumulator is not None  # then the end of the input is a head too
+        tiles = plans.blocks_for(size + reduces, self._per_block) or 1
+        carry: Any = (dtypes.INT64, self._accumulator) if reduces else dtypes.INT64
         board = board_for_chains(call, carry, tiles)
-        ahead = intake.distance_ahead(call, x, is_near=self._accumulator is not None)
+        ahead = intake.distance_ahead(call, x, is_near=reduces)
         call.launch(self._kernel, tiles, x, out, captured, ahead, board)
 
 

@@ -241,10 +241,8 @@ def design_sort(
         if gathers or source.kind != sources.ARRAY else None
         for source in moved
     )  # fmt: skip
-    crossing = (
-        () if axis is None else dict.fromkeys(columns if index is None else (*columns, index))
-    )
-    copies = tuple(design_copy(cc, dtype) for dtype in crossing)
+    crossing = () if axis is None else columns if index is None else (*columns, index)
+    copies = tuple(design_copy(cc, dtype) for dtype in dict.fromkeys(crossing))
     gather = _gathering(cc, tuple(map(dtypes.bits_of, columns))) if gathers else None
     inputs = plans.Inputs.of((*moved, offsets) if offsets else moved, *closures)
     return kind(inputs, key, value, axis, index, length_bits, sorter, packers, copies, gather)

@@ -85,9 +85,8 @@ class TopK(plans.TilePlan):
         length, most, kernel = x.shape[-1], self._tile.threads, cast(Kernel, self._tournament)
         blocks = trees.shape[0] * (1 if job.k else plans.blocks_for(length, job.stretch))
         share = most // plans.blocks_for(blocks, call.device.multiprocessors)
-        threads = (
-            min(max(share, tuning.TOP_K_THREADS, job.k // 4), length // 8 + WARP_SIZE) & -WARP_SIZE
-        )
+        wanted = max(share, tuning.TOP_K_THREADS, job.k // 4)
+        threads = min(wanted, length // 8 + WARP_SIZE) & -WARP_SIZE
         room = job.room * (trees.dtype.itemsize + 16)
         call.launch(kernel, blocks, x, out, trees, job, threads=threads, shared_bytes=room)
 
@@ -152,10 +151,8 @@ def _kernel(
 def _design(
     cc: Any, source: sources.Source, k: int, largest: bool, axis: int | None, index: Any
 ) -> TopK:
-    index, tile = (
-        dtypes.integer(index, "the indices' dtype"),
-        tuning.top_k(*source.arrays, *dtypes.columns(source.element)),
-    )
+    index = dtypes.integer(index, "the indices' dtype")
+    tile = tuning.top_k(*source.arrays, *dtypes.columns(source.element))
     built, key = (source, index, largest, tile), _key(source.element)
     playing = _kernel(cc, "play_tournament", *built) if orders.is_word(key) else None
     fields = plans.Inputs.of([source]), k, index, axis, tile, playing
