@@ -146,7 +146,7 @@ def test_a_stored_plan_has_its_numbers_and_a_lazy_input_brings_its_own():
     plan, (x, out) = nas.deserialize(nas.serialize(plan)), on_device(X, X[:1])
     for k in 1, 2, 50, 99, 0, 7:
         assert read(plan(mapped(above(k), x), out=out)) == (k < X).sum() + 699 * 3
-    with pytest.raises(TypeError, match="or for other kinds of captured values"):
+    with pytest.raises(TypeError, match="or for captured values of another type"):
         plan(mapped(above(0.5), x))
 
 
@@ -210,3 +210,30 @@ def test_a_plan_that_holds_an_array_is_not_stored():
     plan = algorithms.make_transform(looking_up(cuda.to_device(X), 2), X.dtype)
     with pytest.raises((TypeError, ValueError), match="it captures a device array"):
         nas.serialize(plan)
+
+
+def by_alias(v):
+    mode = MODE
+    same = mode
+    return v if same == 1 else v * 0.5
+
+
+@full
+@launches
+def test_a_branch_on_an_alias_keeps_its_result_dtype():
+    x = np.array([2**60 + 1])
+    assert_same(algorithms.transform(by_alias, x), x)
+
+
+@launches
+def test_an_output_that_overlaps_a_captured_array_is_refused():
+    table, other = on_device(np.arange(50), np.arange(50))
+    backwards = algorithms.mapped(lambda i: table[49 - i], algorithms.counting(50))
+    for write in algorithms.copy, lambda out, x: algorithms.inclusive_scan(x, out=out):
+        for _ in range(4):  # until there is a binder
+            write(other, backwards)
+        with pytest.raises(ValueError, match=r"overlaps .*table"):
+            write(table, backwards)
+    with pytest.raises(ValueError, match="`out` overlaps `table`"):
+        algorithms.transform(lambda i: table[49 - i], other, out=table)
+    assert_same(read(table), np.arange(50))

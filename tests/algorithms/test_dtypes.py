@@ -128,3 +128,51 @@ def test_a_refusal_writes_nothing(message):
     with pytest.raises((TypeError, ValueError), match=message):
         algorithms.inclusive_scan(x, **{"out": out} | options)
     assert_same(out.read(), out.host)
+
+
+@covering
+@launches
+@pytest.mark.parametrize("op", [min, max])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c8", "m8[s]"])
+def test_a_nan_wins_the_least_and_the_greatest_row(op, dtype):
+    x = np.full(4096, 5).astype(dtype)
+    x[[2048, 3000]], x[2049], x[2050] = "NaT" if dtype[0] == "m" else np.nan, 0, 9
+    value, index = algorithms.reduce((x, algorithms.counting(len(x))), op)
+    assert value != value
+    assert index == op(2048, 3000)
+
+
+@covering(most=3)
+@launches
+@pytest.mark.parametrize(
+    ("x", "op", "dtype", "expected"),
+    [
+        (np.int32([1, 200]), min, "i1", 1),
+        (np.float64([1e9 + 1, -1e9]), np.add, "f4", 1),
+        (np.int32([-1, 5]), max, "u8", 5),
+        (np.int32([1, 200]), lambda a, b: min(a, b), "i1", 1),
+        (np.float32([2**24, 1]), np.add, "f8", 2**24 + 1),
+    ],
+)
+def test_a_narrow_out_converts_only_the_result(x, op, dtype, expected):
+    assert algorithms.reduce(x, op, out=np.zeros((), dtype)) == expected
+    assert algorithms.inclusive_scan(x, op, out=np.zeros(2, dtype))[-1] == expected
+    apart = np.tile(x[:, None, None], (1, 3, 1)).repeat(2, 2)
+    twice = algorithms.reduce(apart, op, axis=(0, 2), out=np.zeros(3, dtype))
+    assert (twice == np.array(expected * (2 if op is np.add else 1)).astype(dtype)).all()
+
+
+@covering
+@launches
+@pytest.mark.parametrize("op", [np.greater, np.add, np.subtract, np.maximum, np.multiply])
+def test_an_integer_beside_a_timedelta_is_a_count_of_its_unit(op):
+    spans, counts = np.array([5, -1, "NaT"], "m8[s]"), np.int8([2, 3, 4])
+    for inputs in (spans, 1), (counts, spans):
+        assert_same(algorithms.transform(op, *inputs), op(*inputs))
+
+
+@launches
+def test_an_integer_moves_a_datetime_and_a_search_takes_a_number():
+    days = np.array(["2026-01-01", "NaT"], "M8[D]")
+    assert_same(algorithms.transform(np.add, days, 1), days + 1)
+    assert algorithms.lower_bound(np.int32([1, 4, 9]), 4.5) == 2

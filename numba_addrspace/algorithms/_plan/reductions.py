@@ -9,13 +9,21 @@ from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import Closure, Map, name_of
 from numba_addrspace.algorithms._plan.plans import TilePlan
+from numba_addrspace.algorithms._plan.sort_order import first_extreme
 from numba_addrspace.algorithms._plan.ufuncs import ASSOCIATIVE, Operator, implementation, ufunc_of
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import storable
 from numba_addrspace.types.identities import identity
 
-_OF_TUPLES = {id(min): lambda a, b: b if b < a else a, id(max): lambda a, b: b if b > a else a}
 _LATEST = np.iinfo(np.int64).max
+_MODULAR = np.add, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor
+
+
+class Narrowed(NamedTuple):
+    """A result that is `computed` in one dtype, and only `stored` in that of `out`."""
+
+    computed: Dtype
+    stored: Dtype
 
 
 class Reduction(NamedTuple):
@@ -32,13 +40,15 @@ class Reduction(NamedTuple):
         return self.op.map.result
 
     @staticmethod
-    def of(op: Operator, dtype: Dtype, wanted: Dtype | None = None) -> "Reduction":
+    def of(op: Operator, dtype: Dtype, wanted: Any = None) -> "Reduction":
         """Return what `op` means for elements of `dtype`, once converted to any that is wanted."""
+        if isinstance(wanted, Narrowed):
+            return Reduction.of(op, dtype, wanted.computed)._replace(result=wanted.stored)
         if wanted is not None:
             _check_conversion(dtype, wanted)
         given = dtype if wanted is None else wanted
-        if isinstance(given, tuple):
-            op = _OF_TUPLES.get(id(op), op)
+        if isinstance(given, tuple) and (op is min or op is max):
+            op = first_extreme(given, op is max)
         if (ufunc := ufunc_of(op)) is None:
             return Reduction(_of_function(op, given), given, None, False)
         if ufunc not in ASSOCIATIVE:
@@ -55,7 +65,7 @@ class Reduction(NamedTuple):
         return Reduction(closure, result, start, True)
 
     @staticmethod
-    def asked_for(op: Operator, x: Dtype, dtype: Any, out: Any) -> Dtype | None:
+    def asked_for(op: Operator, x: Dtype, dtype: Any, out: Any) -> Any:
         """Return the result that a function is asked for: by `dtype`, or else by that of `out`."""
         if dtype is not None or out is None:
             return dtypes.optional(dtype)
@@ -64,7 +74,14 @@ class Reduction(NamedTuple):
             needed, given = map(dtypes.spelled, (natural, out))
             problem = f"`out` must have the dtype {needed}, or one that can hold it"
             raise TypeError(f"{problem}, and has {given}: or else give `dtype`")
-        return out
+
+        def computed(own: np.dtype, asked: np.dtype) -> np.dtype:
+            wraps_alike = ufunc_of(op) in _MODULAR and own.kind in "iu" and asked.kind in "iu"
+            return asked if wraps_alike or np.can_cast(own, asked) else own
+
+        columns = tuple(map(computed, dtypes.columns(natural), dtypes.columns(out)))
+        wide = columns if isinstance(out, tuple) else columns[0]
+        return out if wide == out else Narrowed(wide, out)
 
     def start(self, init: Any) -> tuple[Any, ...]:
         """Return the columns of the value to start from, or none to start from an element."""
@@ -77,7 +94,7 @@ class Reduction(NamedTuple):
 
 def commutes(op: Operator, dtype: Dtype) -> bool:
     """Tell whether a reduction may take its elements in any order."""
-    return ufunc_of(op) in ASSOCIATIVE and not (isinstance(dtype, tuple) and id(op) in _OF_TUPLES)
+    return ufunc_of(op) in ASSOCIATIVE and not (isinstance(dtype, tuple) and op in (min, max))
 
 
 def has_identity(op: Operator) -> bool:

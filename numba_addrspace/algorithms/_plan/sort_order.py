@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,29 @@ def on_device(dtype: Dtype) -> Any:
     if not rest:
         return device(lambda a, b: first(a[0], b[0]))
     return device(lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:]))
+
+
+@functools.cache
+def first_extreme(dtype: tuple[Any, ...], is_greatest: bool) -> Operator:
+    """Return `min` or `max` of tuples, by the columns that `dtype` has. There a NaN always wins."""
+    beats = _beating(dtype, is_greatest)
+    return lambda a, b: b if beats(b, a) else a
+
+
+def _beating(dtype: Dtype, is_greatest: bool) -> Operator:
+    is_no_better = operator.le if is_greatest else operator.ge
+    if not isinstance(dtype, tuple):
+        if dtype.kind != "c":
+            return lambda a, b: (not is_no_better(a, b)) & (b == b)
+        has_better_parts = _beating((dtypes.FLOAT64,) * 2, is_greatest)
+        return lambda a, b: (
+            (b == b) & (a != a or has_better_parts((a.real, a.imag), (b.real, b.imag)))
+        )
+    first = _beating(dtype[0], is_greatest)
+    if not dtype[1:]:
+        return lambda a, b: first(a[0], b[0])
+    rest = _beating(dtype[1:], is_greatest)
+    return lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:])
 
 
 def compared(a: Dtype, b: Dtype) -> tuple[Any, ...]:

@@ -263,7 +263,7 @@ def _captured_by(source: Source, name: str, op: Operator) -> Sequence[Captured]:
         if _digest(ufunc_of(op) or template) == source.label:
             return captured
     problem = f"`{name}` maps {name_of(op)}, and the plan was made for another function"
-    raise TypeError(f"{problem}, or for other kinds of captured values")
+    raise TypeError(f"{problem}, or for captured values of another type, sign or size")
 
 
 def _other_form(source: Source, name: str) -> TypeError:

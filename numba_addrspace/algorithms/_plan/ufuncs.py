@@ -113,12 +113,14 @@ def loop_of(ufunc: np.ufunc, name: str, inputs: Sequence[Any]) -> list[np.dtype]
         raise TypeError(f"{name} cannot take ({listed}): {error}") from None
     is_bfloat16 = dtypes.BFLOAT16 in strong
     loop = [dtypes.BFLOAT16 if is_bfloat16 and each == dtypes.FLOAT16 else each for each in loop]
-    # Numba's own rules bring times to one unit.
-    pairs = zip(given, loop, strict=False)
-    return [
-        *(t if isinstance(t, np.dtype) and dtypes.is_time(t) else u for t, u in pairs),
-        loop[-1],
-    ]
+    return [*map(_as_given, given, loop), loop[-1]]
+
+
+def _as_given(given: Any, operand: np.dtype) -> np.dtype:
+    """Numba's own rules bring times to one unit, and `_of_times` makes one of an integer."""
+    if not dtypes.is_time(operand):
+        return operand
+    return given if isinstance(given, np.dtype) and dtypes.is_time(given) else dtypes.INT64
 
 
 def implementation(ufunc: np.ufunc, operands: Sequence[np.dtype], result: np.dtype) -> Operator:
@@ -135,10 +137,17 @@ def implementation(ufunc: np.ufunc, operands: Sequence[np.dtype], result: np.dty
 def _of_times(ufunc: np.ufunc, operands: Sequence[np.dtype]) -> Operator:
     """Numba has arithmetic and comparisons of times. Adding `zero` brings one to a finer unit."""
     function = _OF_TIMES.get(ufunc) or _BUILT_IN.get(ufunc, (ufunc,))[0]
-    if not all(map(dtypes.is_time, operands)):
-        return function
-    unit, _ = np.datetime_data(np.result_type(*operands))
+    unit, _ = np.datetime_data(np.result_type(*filter(dtypes.is_time, operands)))
     zero, one, nat = (np.timedelta64(ticks, unit) for ticks in (0, 1, "NaT"))  # type: ignore[call-overload]
+    if not all(map(dtypes.is_time, operands)):
+        if ufunc in (np.multiply, np.divide, np.floor_divide):
+            return function
+        of_two = _of_times(
+            ufunc, [each if dtypes.is_time(each) else one.dtype for each in operands]
+        )
+        if dtypes.is_time(operands[0]):
+            return lambda a, ticks: of_two(a, one * ticks)
+        return lambda ticks, b: of_two(one * ticks, b)
     if ufunc in (np.minimum, np.maximum, np.fmin, np.fmax) and operands[0] != operands[1]:
         return lambda a, b: function(a + zero, b + zero)
     if ufunc is np.sign:

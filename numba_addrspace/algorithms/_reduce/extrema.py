@@ -1,6 +1,5 @@
 """`argmin` and `argmax`: reductions of each element with its index. As in NumPy, a NaN wins."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,10 @@ from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.operators import Closure, Map
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
 from numba_addrspace.algorithms._plan.reductions import Reduction
+from numba_addrspace.algorithms._plan.sort_order import first_extreme
 from numba_addrspace.algorithms._plan.sources import INDICES, Source, source_of, zipped
-from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.reduce import Reduce, reduction_plan
 from numba_addrspace.algorithms._tile.intake import checked_axis
-
-
-def _first_extreme(is_no_better: Operator) -> Operator:
-    """Return an operator on values with their indices. To commute, it would take twice as long."""
-    return lambda a, b: b if (not is_no_better(b[0], a[0])) & (a[0] == a[0]) else a
-
-
-_OF_REALS = operator.ge, operator.le
-_OF_COMPLEX = (
-    lambda a, b: (a == a) & ((a.real, a.imag) >= (b.real, b.imag)),
-    lambda a, b: (a == a) & ((a.real, a.imag) <= (b.real, b.imag)),
-)
 
 
 def _design(
@@ -33,9 +20,7 @@ def _design(
 ) -> Reduce:
     if isinstance(source.element, tuple):
         raise TypeError("`x` must be one column: `mapped` can make one of several")
-    function = _first_extreme(
-        (_OF_COMPLEX if source.element.kind == "c" else _OF_REALS)[is_greatest]
-    )
+    function = first_extreme((source.element,), is_greatest)  # to commute would halve its speed
     pair = dtypes.for_arithmetic(source.element), dtypes.INT64
     op = Closure(Map(function, (dtypes.scalar(pair),) * 2, pair))
     reduction = Reduction(op, dtypes.integer(index, "the result's dtype"), None, False)

@@ -10,7 +10,7 @@ from numba_addrspace.algorithms._elementwise.surveys import Survey
 from numba_addrspace.algorithms._plan import dtypes, plans
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.plans import Architectures, ComputeCapability
-from numba_addrspace.algorithms._plan.reductions import Reduction, ReductionPlan, commutes
+from numba_addrspace.algorithms._plan.reductions import Narrowed, Reduction, ReductionPlan, commutes
 from numba_addrspace.algorithms._plan.sources import Source, source_of
 from numba_addrspace.algorithms._plan.ufuncs import Operator
 from numba_addrspace.algorithms._reduce.reduce_kernels import (
@@ -220,7 +220,7 @@ def reduce(
     elif is_alike and not _merged(found.views("x"), chosen, in_order):  # so take the last alone
         reduction = Reduction.of(op, source.element, wanted)
         x = reduce(x, op, axis=chosen.pop(), dtype=reduction.accumulator, stream=stream)
-        options = {"init": init, "axis": tuple(chosen), "dtype": reduction.result, "out": out}
-        return reduce(x, op, stream=stream, **options)
+        dtype = None if isinstance(wanted, Narrowed) else reduction.result
+        return reduce(x, op, init=init, axis=tuple(chosen), dtype=dtype, out=out, stream=stream)
     plan = plans.remembered(_design, found.cc, source, op, init, axes, wanted)
     return plan(x, out=out, stream=stream)

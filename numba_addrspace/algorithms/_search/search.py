@@ -189,6 +189,7 @@ def make_upper_bound(
 
 
 def _search(is_upper: bool, sorted: Any, values: Any, dtype: Any, out: Any, stream: Any) -> Any:
+    values = np.asarray(values) if dtypes.is_number(values) else values
     found = Survey(stream, sorted=sorted, values=values, out=plans.slots("out", out, None))
     wanted = found.out_dtype(dtypes.INT64) if dtype is None else dtype
     index = dtypes.integer(wanted, "the dtype of the indices")

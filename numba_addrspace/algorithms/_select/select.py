@@ -110,8 +110,8 @@ def _design(cc: ComputeCapability, x: Source, *given: Operator | Source) -> Part
 
 
 def _test_for_plan(test: Any) -> Operator | Source:
-    """A plan takes a mask if it is made with `bool`, an example of one, or nothing."""
-    if test is None or test is bool or test is np.bool_:
+    """A plan takes a mask if it is made with an example of one, or with nothing."""
+    if test is None:
         return source_of("mask", dtypes.BOOL)
     return source_of("mask", test) if _is_mask(test) or isinstance(test, np.dtype) else test
 

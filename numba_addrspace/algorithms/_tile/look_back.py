@@ -90,16 +90,6 @@ def _peek(board: Board, slot: int, like: Element) -> tuple[bool, Element]:
 
 
 @device
-def await_slot(board: Board, slot: int, like: Element) -> Element:
-    """Return the value in a slot, once it is there."""
-    while True:
-        is_filled, value = _peek(board, slot, like)
-        if is_filled:
-            return value
-        cuda.nanosleep(board.later_pause)
-
-
-@device
 def collect(board: Board, op: Function, first: int, count: int, step: int, junk: Any) -> Element:
     """Return the reduction of `count` slots, `step` apart, as they are filled."""
     total, done = junk, 0

@@ -172,6 +172,12 @@ def _checked_k(k: Any) -> int:
     return number
 
 
+def _checked_end(largest: Any) -> bool:
+    if not isinstance(largest, bool | np.bool_):
+        raise TypeError(f"`largest` must be True or False, not {largest!r}")
+    return bool(largest)
+
+
 def make_top_k(
     dtype: Any,
     k: int,
@@ -182,7 +188,7 @@ def make_top_k(
     cc: plans.Architectures = None,
 ) -> TopK:
     """Compile `top_k` for arrays of `dtype`. The `result_dtype` is that of the indices."""
-    options = _checked_k(k), bool(largest), intake.checked_axis(axis), result_dtype
+    options = _checked_k(k), _checked_end(largest), intake.checked_axis(axis), result_dtype
     return plans.compiled(_design, cc, sources.source_of("x", dtype), *options)
 
 
@@ -199,6 +205,6 @@ def top_k(
     """Return the best `k` values along `axis`, and their indices. Of equal values, the first."""
     found = Survey(stream, x=x, out=out)
     axis = found.axis("x", axis)
-    options = _checked_k(k), bool(largest), axis, found.out_dtype(dtypes.INT64, 1)
+    options = _checked_k(k), _checked_end(largest), axis, found.out_dtype(dtypes.INT64, 1)
     plan = plans.remembered(_design, found.cc, found.source("x"), *options)
     return plan(found.flattenable("x") if axis is None else x, out=out, stream=stream)

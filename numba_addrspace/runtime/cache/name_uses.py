@@ -7,6 +7,7 @@ is not recognised counts as any other use, and then the value stays compiled in.
 
 import dis
 import functools
+import itertools
 import sys
 from collections import defaultdict
 from collections.abc import Sequence, Set
@@ -43,6 +44,10 @@ def uses_in(code: CodeType) -> dict[str, frozenset[Use]]:
             uses[step.argval].add(_use_at(steps, n))
         elif step.opname in _STORES and steps[n - 1].opname not in _MAKING:
             uses[step.argval].add(())
+    for load, store in reversed(list(itertools.pairwise(steps))):  # as in `mode = MODE`
+        is_alias = load.opname in _LOADS and store.opname in _STORES
+        if is_alias and OUT_OF_REACH in uses[store.argval]:
+            uses[load.argval].add(OUT_OF_REACH)
     for function, _ in inner:
         for name, found in uses_in(function).items():
             uses[name] |= found
@@ -56,10 +61,9 @@ def uses_in(code: CodeType) -> dict[str, frozenset[Use]]:
 def _decides_a_branch(steps: Sequence[dis.Instruction], start: int) -> bool:
     """As in `if MODE == 1`. Numba drops the other arm, whose types would change the result's."""
     nearby = (step.opname for step in steps[start - 1 : start + 4] if step.opname != "TO_BOOL")
-    before, *rest = (
-        _ROLES.get(name, "J" if name.startswith("POP_JUMP") else ".") for name in nearby
-    )
-    return "".join(rest).startswith(("KJ", "KKCJ")) or "".join([before, *rest]).startswith("KKCJ")
+    roles = "".join(_ROLES.get(name, "J" if "POP_JUMP" in name else ".") for name in nearby)
+    before, after = roles[0], roles[2:]
+    return after.startswith(("J", "KCJ")) or (before == "K" and after.startswith("CJ"))
 
 
 def _use_at(steps: Sequence[dis.Instruction], start: int) -> Use:

@@ -171,7 +171,8 @@ class Call:
     def captures(self, name: str, array: Any) -> View:
         """Take in an array that an operator captures, and may read or write anywhere."""
         self._is_opaque = True
-        return self.waits_for(name, array, must_align=True)
+        self._views.append((name, view := self.waits_for(name, array, must_align=True), False))
+        return view
 
     def reads(self, name: str, array: Any, dtype: np.dtype) -> View:
         """Take in the argument `name`."""
