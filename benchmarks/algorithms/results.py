@@ -142,13 +142,12 @@ def plot(rows, title, path):
             elif group != "sizes":
                 work, size = label(name), ""
             series.setdefault(size, []).append((share(row), work))
-            axes.plot(row["target"] or float("nan"), work, "|", color="firebrick", markersize=10)
         for size, points in series.items():
             axes.plot(*zip(*points), "o", markersize=5, label=size)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}x")
-        axes.set(title=group, xlabel="our speed / the fastest peer's; red marks are targets")
+        axes.set(title=group, xlabel="our speed / the fastest peer's")
         axes.margins(y=0.02)
         axes.invert_yaxis()
         axes.grid(alpha=0.25)

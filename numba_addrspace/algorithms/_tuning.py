@@ -192,6 +192,7 @@ class Sweeping(NamedTuple):
     by_runs: bool  # whether a warp writes the run of each digit by itself
     counting: Tile
     copies: int
+    has_gaps: bool = False  # whether to skip empty runs many at once, as a float's top digit needs
 
     @property
     def reach(self) -> int:

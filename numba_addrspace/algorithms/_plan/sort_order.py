@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import operator
 from typing import Any
 
 import numpy as np
@@ -59,15 +58,26 @@ def on_device(dtype: Dtype) -> Any:
 @functools.cache
 def first_extreme(dtype: tuple[Any, ...], is_greatest: bool) -> Operator:
     """Return `min` or `max` of tuples, by the columns that `dtype` has. There a NaN always wins."""
+    if len(dtype) == 1 and dtype[0].kind != "c":  # with no helper, a hit on disk is far quicker
+        if is_greatest:
+            return lambda a, b: b if (not b[0] <= a[0]) & (a[0] == a[0]) else a
+        return lambda a, b: b if (not b[0] >= a[0]) & (a[0] == a[0]) else a
     beats = _beating(dtype, is_greatest)
     return lambda a, b: b if beats(b, a) else a
 
 
+def _is_below(a: Any, b: Any) -> bool:
+    return (not a >= b) & (b == b)
+
+
+def _is_above(a: Any, b: Any) -> bool:
+    return (not a <= b) & (b == b)
+
+
 def _beating(dtype: Dtype, is_greatest: bool) -> Operator:
-    is_no_better = operator.le if is_greatest else operator.ge
     if not isinstance(dtype, tuple):
         if dtype.kind != "c":
-            return lambda a, b: (not is_no_better(a, b)) & (b == b)
+            return _is_above if is_greatest else _is_below
         has_better_parts = _beating((dtypes.FLOAT64,) * 2, is_greatest)
         return lambda a, b: (
             (b == b) & (a != a or has_better_parts((a.real, a.imag), (b.real, b.imag)))

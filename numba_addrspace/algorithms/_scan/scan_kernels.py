@@ -135,4 +135,6 @@ def scan_kernel(by_blocks: bool, scanning: Scanning, tile: Tile) -> KernelSource
     common = *arrays, op.parameter(), dtypes.tuple_of(value, boolean)
     kernel, own = (scan_by_blocks, [int64, int64, BOARD]) if by_blocks else (scan_by_threads, [])
     parameters = *common, *own, value, is_exclusive, tile
-    return KernelSource(kernel, parameters, tile.threads, tile.resident, lto=not tile.resident)
+    resident = tile.resident if by_blocks else None
+    lto = not resident or rank > 1  # without which a batch would spill
+    return KernelSource(kernel, parameters, tile.threads, resident, lto)

@@ -100,30 +100,31 @@ def look_back(states: Array, digit: int, epoch: int, WINDOW: constexpr) -> int:
 
 @device
 def _write_runs(
-    out: Array, ordered: Array, runs: Any, part: Any, ITEMSIZE: constexpr, REACH: constexpr
+    out: Array, ordered: Array, runs: Any, part: Any, ITEMSIZE: constexpr, SHAPE: constexpr
 ) -> None:
-    """A warp writes its part of the tile, run by run. `REACH` rows cover most runs.
+    """A warp writes its part of the tile, run by run. `SHAPE.reach` rows cover most runs.
 
     Its stores begin where sectors do, since it is slow to write a part of one.
     """
-    (ends, shifts), (digit, at, stop), held = runs, part, nas.local.array(REACH, out.dtype)
+    (ends, shifts), (digit, at, stop) = runs, part
+    held = nas.local.array(SHAPE.reach, out.dtype)
     while at < stop:
         end, shift = min(ends[digit], stop), shifts[digit]
-        if end == at:  # floats leave most values of their top digit empty, so skip many at once
+        if SHAPE.has_gaps and end == at:
             is_empty = ends[min(digit + cuda.laneid, RADIX - 1)] == at
             digit += int32(cuda.popc(cuda.ballot_sync(FULL_MASK, is_empty)))
             continue
         first = at - (int32(shift) + at & SECTOR_BYTES // ITEMSIZE - 1)
         while first < end:
             i = first + cuda.laneid
-            for row in nas.unroll(range(REACH)):
+            for row in nas.unroll(range(SHAPE.reach)):
                 is_in_run = (row * WARP_SIZE < end - i) & (row > 0 or i >= at)
                 slot = int64(i) + row * WARP_SIZE
                 held[row] = out.dtype.type(ordered[slot]) if is_in_run else out.dtype.type(0)
-            for row in nas.unroll(range(REACH)):
+            for row in nas.unroll(range(SHAPE.reach)):
                 if (row * WARP_SIZE < end - i) & (row > 0 or i >= at):
                     out[shift + i + row * WARP_SIZE] = held[row]
-            first += REACH * WARP_SIZE
+            first += SHAPE.reach * WARP_SIZE
         at, digit = end, digit + 1
 
 
@@ -139,9 +140,9 @@ def _scatter(
                 out[runs[1][digits[row]] + slot] = ordered[slot]
     elif out.strides[0] == out.itemsize:
         packed = nas.aligned(out, out.itemsize, False, rows=True)
-        _write_runs(packed, ordered, runs, (digits[0], at, stop), out.itemsize, SHAPE.reach)
+        _write_runs(packed, ordered, runs, (digits[0], at, stop), out.itemsize, SHAPE)
     else:
-        _write_runs(out, ordered, runs, (digits[0], at, stop), out.itemsize, SHAPE.reach)
+        _write_runs(out, ordered, runs, (digits[0], at, stop), out.itemsize, SHAPE)
 
 
 @device
@@ -274,7 +275,8 @@ class Sweeper(NamedTuple):
         """With the dtype of an `index`, the values are the keys' positions."""
         sizes = shape.counting.per_block, shape.tile.per_block
         count = counting_kernel(cc, order, shape.counting, shape.copies)
-        sweep = _kernel(cc, order, moved, index, shape._replace(most=1))
+        is_float = dtypes.for_arithmetic(order.dtype).kind == "f"
+        sweep = _kernel(cc, order, moved, index, shape._replace(most=1, has_gaps=is_float))
         return Sweeper(shape.most, moved, index is not None, *sizes, count, sweep)
 
     def queue(self, call: Call, source: Pairs, target: Pairs) -> None:
