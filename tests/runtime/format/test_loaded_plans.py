@@ -1,6 +1,7 @@
 """The fields of a plan of version 3 must agree with each other, and with its kernels."""
 
 import operator
+import sys
 
 import numpy as np
 import pytest
@@ -134,3 +135,18 @@ def test_the_checks_pass_any_plan_that_can_be_made(dtype, monkeypatch):
             options = {"less": lambda a, b: least > 1} if name == "merge_sort" else {}
             plan = getattr(algorithms, f"make_{name}")(*arguments, **options)
             stored._check(fields.read(fields.write(plan, type(plan)), type(plan), name))
+
+
+def scaled(factor):
+    return lambda v: abs(v) * factor + 1
+
+
+@full
+def test_a_mapped_function_keeps_the_digest_that_blobs_know_it_by():
+    digests = {11: "8a1f485bdef86b006831930a7f355466", 12: "b5feb2189fc06b22b4bad562e4efc127"}
+    x = np.float32([-1, 3])
+    with nas.emulate():
+        blob = nas.serialize(algorithms.make_reduce(mapped(scaled(0.5), np.float32)))
+        assert digests[sys.version_info.minor].encode() in blob
+        loaded = nas.deserialize(blob)
+        assert loaded(mapped(scaled(2.0), x)) == loaded((x, 2.0)) == 10
