@@ -204,6 +204,8 @@ def sweeps(cc: tuple[int, int], *dtypes: np.dtype) -> list[Sweeping]:
     """Few keys need small tiles to fill the GPU. Those all start at once, so they look far back."""
     widest, width = max(dtype.itemsize for dtype in dtypes), _width(dtypes[0])
     threads, rows = (384, 12) if widest > 4 else (384, 20) if dtypes[1:] else (512, 16)
+    if dtypes[1:] and dtypes[0].kind in "fV":  # to rank a float leaves fewer registers for values
+        rows = min(rows, 16)
     large, counting = radix_sort(cc, *dtypes), Tile(512, max(8 // width, 1), width)
     few = Sweeping(1 << 18, Tile(256, 8), 16, 1, False, counting._replace(rows=1), 2)
     more = Sweeping(1 << 22, Tile(threads, rows, resident=2), 6, 2, False, counting, 2)

@@ -61,9 +61,7 @@ def scan_by_blocks(
     """A block takes a tile, which never leaves the registers. `look_back` cites the method."""
     totals = nas.shared.array(TILE.threads // WARP_SIZE, VALUE)
     items = nas.local.array((TILE.rows, TILE.width), VALUE)
-    tile, n = tile_io.split(
-        cuda.blockIdx.x, tile_io.lines_in(x)
-    )  # lines that share sectors run together
+    tile, n = tile_io.split(cuda.blockIdx.x, tile_io.lines_in(x))  # neighbouring lines run together
     (line, target), size, warp = tile_io.line_of(x, out, n), x.shape[-1], tile_io.warp_index()
     start = (tile * (cuda.blockDim.x // WARP_SIZE) + warp) * WARP_SIZE * items.size
     first, step = start + cuda.laneid * TILE.width, WARP_SIZE * TILE.width
@@ -74,6 +72,8 @@ def scan_by_blocks(
     total = _scan_warp(items, op)
     if cuda.laneid == 0:
         totals[warp] = total
+    if EXCLUSIVE:
+        _shift_right(items, total)  # which only holds the place of the prefix
     cuda.syncthreads()
 
     # Find what comes before it.
@@ -86,8 +86,8 @@ def scan_by_blocks(
     if init[1] or start:
         for row in nas.unroll(range(TILE.rows)):
             _prepend(op, prefix, items[row])
-    if EXCLUSIVE:
-        _shift_right(items, prefix)
+    if EXCLUSIVE and cuda.laneid == 0:
+        items[0, 0] = prefix
     tile_io.store(target, items, first, size, step)
 
 

@@ -51,7 +51,8 @@ class Sorter(NamedTuple):
 
         (_, shape), index = shapes[0], value if has_indices else None
         moved = tuple(map(dtypes.bits_of, carried))
-        sweepers = [Sweeper.build(cc, less, moved, index, s) for s in tuning.sweeps(cc, *moved)]
+        sweeps = tuning.sweeps(cc, *(moved if has_indices else carried))
+        sweepers = [Sweeper.build(cc, less, moved, index, each) for each in sweeps]
         if index is not None and index.itemsize > _UINT32.itemsize:
             wide = moved[0], index
             sweepers[-1] = sweepers[-1]._replace(most=tuning.NARROW_INDICES)
