@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,15 +45,21 @@ def order_of(dtype: np.dtype, descending: bool = False) -> Operator:
     return descends if descending else ascends
 
 
+def lexicographic(orders: Sequence[Any], wrap: Any = lambda function: function) -> Any:
+    """Return the order of tuples, given each column's. `wrap` may make it a device function."""
+    first = orders[0]
+    if not orders[1:]:
+        return wrap(lambda a, b: first(a[0], b[0]))
+    rest = lexicographic(orders[1:], wrap)
+    return wrap(lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:]))
+
+
 @functools.cache
 def on_device(dtype: Dtype) -> Any:
     """Return the ascending order as a device function. Of columns, the first to differ decides."""
     if not isinstance(dtype, tuple):
         return device(order_of(dtype))
-    first, rest = on_device(dtype[0]), dtype[1:] and on_device(dtype[1:])
-    if not rest:
-        return device(lambda a, b: first(a[0], b[0]))
-    return device(lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:]))
+    return lexicographic([on_device(column) for column in dtype], device)
 
 
 @functools.cache
@@ -82,11 +89,7 @@ def _beating(dtype: Dtype, is_greatest: bool) -> Operator:
         return lambda a, b: (
             (b == b) & (a != a or has_better_parts((a.real, a.imag), (b.real, b.imag)))
         )
-    first = _beating(dtype[0], is_greatest)
-    if not dtype[1:]:
-        return lambda a, b: first(a[0], b[0])
-    rest = _beating(dtype[1:], is_greatest)
-    return lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:])
+    return lexicographic([_beating(column, is_greatest) for column in dtype])
 
 
 def compared(a: Dtype, b: Dtype) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.dtypes import Dtype
 from numba_addrspace.algorithms._plan.operators import device
-from numba_addrspace.algorithms._plan.sort_order import order_of
+from numba_addrspace.algorithms._plan.sort_order import lexicographic, order_of
 
 
 def is_word(dtype: Dtype) -> bool:
@@ -40,13 +40,9 @@ class Order(NamedTuple):
         """Return what a merge takes keys for, and its `less`. That is the hardware's, if it can."""
         dtype, descending = self
         if isinstance(dtype, tuple):
-            held, first = Order(dtype[0], descending).comparison()
-            if not dtype[1:]:
-                return (held,), device(lambda a, b: first(a[0], b[0]))
-            others, rest = Order(dtype[1:], descending).comparison()
-            return (held, *others), device(
-                lambda a, b: first(a[0], b[0]) | (not first(b[0], a[0])) & rest(a[1:], b[1:])
-            )
+            columns = (Order(column, descending).comparison() for column in dtype)
+            held, orders = zip(*columns, strict=True)
+            return held, lexicographic(orders, device)
         if dtype.kind in "iu":
             return dtype, operator.gt if descending else operator.lt
         if dtype.kind in "fc" and dtype.itemsize >= 4:
