@@ -307,12 +307,7 @@ class Call:
     def _take_stamp(self) -> tuple[Workspace, int] | None:
         if not (workspace := self.device.workspace(self.stream)):
             return None
-        memset = (
-            workspace.pointer,
-            b"\0",
-            WORKSPACE_BYTES,
-            self.stream,
-        )  # no step: it is not repeated
+        memset = workspace.pointer, b"\0", WORKSPACE_BYTES, self.stream  # no binder repeats it
         if not (taken := workspace.take_stamp(functools.partial(self.device.set, *memset))):
             self.is_typical = False
             return None
