@@ -151,7 +151,8 @@ def _build_typed(
 ) -> None:
     _check_parameters(py_func, argtypes)
     mode = options.pop(OPTION, _mode.get())
-    function = mode.unit(is_kernel=True)
+    bounds = np.ravel(options.get("launch_bounds") or ()).tolist()
+    function = mode.unit(is_kernel=True, launch_bounds=tuple(bounds))
     if function.typed:
         target.current()  # refuses a GPU that is too old
     inside = tuple(place(t, AddressSpace.GLOBAL) for t in argtypes) if function.typed else argtypes

@@ -30,11 +30,12 @@ class Mode(NamedTuple):
     specialize: bool = True
     is_tuned: bool = False
     float32: bool | None = None
+    cluster: int = 1  # the blocks in each, along x
 
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
         arithmetic = self.wraparound is not False, bool(self.int32), bool(self.float32)
-        others = self.tolerant, self.as_numpy, self.is_tuned
+        others = self.tolerant, self.as_numpy, self.is_tuned, self.cluster
         return Unit(self.typed, self.strict, *arithmetic, *others, **fields)
 
     def called_from(self, caller: Unit) -> "Mode":

@@ -7,11 +7,11 @@ from numba import cuda, int32, int64, types
 from numba.cuda.extending import intrinsic
 
 import numba_addrspace as nas
-from numba_addrspace.lowering.copy import tma
+from numba_addrspace.lowering.copy import bulk
 
 
 def emitting(primitive, **fields):
-    result = ir.IntType(32) if primitive is tma._try_wait else ir.VoidType()
+    result = ir.IntType(32) if primitive is bulk._try_wait else ir.VoidType()
 
     @intrinsic
     def call(typing, operands):
@@ -31,9 +31,9 @@ def emitting(primitive, **fields):
 
 
 initialise, expect, arrive, wait = map(
-    emitting, (tma._initialise, tma._expect, tma._arrive, tma._try_wait)
+    emitting, (bulk._initialise, bulk._expect, bulk._arrive, bulk._try_wait)
 )
-bulk_copy = emitting(tma._copy, window="cluster")
+bulk_copy = emitting(bulk._copy, window="cluster")
 
 
 @cuda.jit

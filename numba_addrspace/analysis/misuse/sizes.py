@@ -18,7 +18,7 @@ from numba_addrspace.analysis.constants import UNKNOWN
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.analysis.statements import Statement, argument, expression
 from numba_addrspace.device.allocation import space_allocated_by
-from numba_addrspace.lowering.copy import tma
+from numba_addrspace.lowering.copy import bulk
 from numba_addrspace.lowering.ptx.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, CUDAArray, Location, Misuse
 from numba_addrspace.types.alignment import itemsize
@@ -158,7 +158,7 @@ def excess(modules: list[ir.Module], ptx: str, cc: tuple[int, int]) -> Iterator[
             named = [f"`{a.name}` ({a.nbytes} bytes{_line(a.place)})" for a in arrays[:_MOST_NAMED]]
             listed = ", ".join(named + ["and more"] * (len(arrays) > _MOST_NAMED))
             found = _too_large(f"the {space.name} arrays {listed} together need", nbytes, space, cc)
-            for ring in (match for match in own if match["symbol"] == tma.RING):
+            for ring in (match for match in own if match["symbol"] == bulk.RING):
                 saving = f"method='async', since bulk copies take {_declared_bytes(ring)} bytes"
                 found = Misuse(found.problem, f"{found.fix}, or {saving}")
             yield found.at(*(a.place for a in arrays[:1] if a.place))

@@ -3,7 +3,7 @@
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
-from numba_addrspace.lowering.copy import tma
+from numba_addrspace.lowering.copy import bulk
 from numba_addrspace.lowering.copy.walks import MemRef, walk
 from numba_addrspace.lowering.core.words import pointing_at
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive
@@ -38,7 +38,7 @@ def commit(builder: ir.IRBuilder, cc: tuple[int, int]) -> None:
     if cc >= SINCE["async"]:
         _commit(builder, _VOID)
     if cc >= SINCE["bulk"]:
-        tma.commit(builder)
+        bulk.commit(builder)
 
 
 def wait(builder: ir.IRBuilder, cc: tuple[int, int], pending: int) -> None:
@@ -46,7 +46,7 @@ def wait(builder: ir.IRBuilder, cc: tuple[int, int], pending: int) -> None:
     if cc >= SINCE["async"]:
         _wait(builder, _VOID, pending=pending)
     if cc >= SINCE["bulk"]:
-        tma.wait(builder, pending)
+        bulk.wait(builder, pending)
     synchronise(builder)
 
 

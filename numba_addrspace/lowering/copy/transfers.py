@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import array_lowering, cgutils
-from numba_addrspace.lowering.copy import cp_async, tma
+from numba_addrspace.lowering.copy import bulk, cp_async
 from numba_addrspace.lowering.copy.walks import BATCH, MemRef, packed, walk
 from numba_addrspace.lowering.core.assumptions import assume
 from numba_addrspace.lowering.core.specialisations import note_copy
@@ -73,7 +73,7 @@ def copy(
 
     for width, (to, of) in _pieces(builder, [dst, src], run, plan.width):
         if plan.method == "bulk" and width == plan.width:
-            tma.copy(builder, to, of)
+            bulk.copy(builder, to, of)
         elif plan.method in ("async", "bulk") and width >= NARROWEST_ASYNC:
             cp_async.copy(builder, to, of, width, team)
         else:

@@ -33,7 +33,9 @@ class Unit:
     tolerant: bool = False  # of a misuse that may never be reached
     as_numpy: bool = False  # see types/promotion.py
     is_tuned: bool = False  # an algorithm's kernel, which libNVVM gets as it is written
+    cluster: int = 1  # of a kernel
     is_kernel: bool = False
+    launch_bounds: tuple[int, ...] = ()  # of a kernel
     architecture: tuple[int, int] | None = None  # set once the code depends on it
     program: Any = None  # a kernel's call graph, once it has been checked
     # The shared-memory symbols that all specialisations of this device function use, and how many

@@ -16,7 +16,7 @@ from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace._numba.pipeline import CONSTANT_SYMBOL, SHARED_SYMBOL
-from numba_addrspace.lowering.copy import tma
+from numba_addrspace.lowering.copy import bulk
 from numba_addrspace.lowering.link.relocation import Relocation
 from numba_addrspace.lowering.ptx import traps
 from numba_addrspace.types import AddressSpace
@@ -36,7 +36,7 @@ def merged_ir(
     alignment = max([moved.alignment, *(variable.align or 1 for variable in dynamic)])
 
     def settled(module: ir.Module) -> str:
-        return traps.settled(modules, module, tma.settled(modules, module, text_of(module)))
+        return traps.settled(modules, module, bulk.settled(modules, module, text_of(module)))
 
     texts = (_merge(module, settled(module), alignment, moved) for module in modules)
     less_moved = f"{_SIZE} sub.u32 $0, $0, {moved.nbytes};"

@@ -33,7 +33,7 @@ _LAYOUT = ir.LiteralStructType([ir.ArrayType(_I64, MAX_GROUPS), _I32, _I32])
 _CTA_WINDOW_SINCE = (10, 0)
 
 
-class _Ring:
+class _GroupRing:
     """The mbarriers, and how many groups have been committed and have been waited for."""
 
     def __init__(self, builder: ir.IRBuilder) -> None:
@@ -93,7 +93,7 @@ def copy(builder: ir.IRBuilder, dst: MemRef, src: MemRef) -> None:
     device_assert(builder, flags.is_set(builder, _FLAG), problem)
     nbytes = builder.mul(builder.trunc(dst.size(builder), _I32), _I32(VECTOR_BYTES))
     with builder.if_then(builder.and_(is_leader(builder), cgutils.is_not_null(builder, nbytes))):
-        ring = _Ring(builder)
+        ring = _GroupRing(builder)
         barrier = ring.barrier(builder.load(ring.committed))
         qualified.fence_proxy(builder)  # it orders the opening of the ring, too
         _expect(builder, _VOID, barrier, nbytes)
@@ -131,7 +131,7 @@ def _give_ring(stock: Callable[[ir.Function], None], kernel: ir.Function) -> Non
     specialisations = filter(None, map(specialisation_of, modules))
     if any(plan.method == "bulk" for each in specialisations for _, plan in each.copies):
         # Shared memory goes to another block when this one ends, so no copy may outlast it.
-        steps = {_OPEN: _Ring.open, _CLOSE: lambda ring: ring.commit(pending=0)}
+        steps = {_OPEN: _GroupRing.open, _CLOSE: lambda ring: ring.commit(pending=0)}
         opening, closing = (_for_leader(kernel.module, *step) for step in steps.items())
         builder = ir.IRBuilder()
         builder.position_at_start(kernel.entry_basic_block)
@@ -143,18 +143,18 @@ def _give_ring(stock: Callable[[ir.Function], None], kernel: ir.Function) -> Non
     stock(kernel)
 
 
-def _for_leader(module: ir.Module, name: str, step: Callable[[_Ring], None]) -> ir.Function:
+def _for_leader(module: ir.Module, name: str, step: Callable[[_GroupRing], None]) -> ir.Function:
     builder = helper(module, name)
     with builder.if_then(is_leader(builder)):
-        step(_Ring(builder))
+        step(_GroupRing(builder))
     builder.ret_void()
     return builder.function
 
 
 @contextlib.contextmanager
-def _as_leader(builder: ir.IRBuilder) -> Iterator[_Ring]:
+def _as_leader(builder: ir.IRBuilder) -> Iterator[_GroupRing]:
     with builder.if_then(builder.and_(flags.is_set(builder, _FLAG), is_leader(builder))):
-        yield _Ring(builder)
+        yield _GroupRing(builder)
 
 
 @primitive("mbarrier.init.shared.b64 [$0], 1;", "l,~{{memory}}")

@@ -1,0 +1,1 @@
+"""Tiles, fragments, the tensor cores, TMA and mbarriers, in IR."""

@@ -1,0 +1,1 @@
+"""The types of tiles, tensor maps, fragments and mbarriers."""
