@@ -9,6 +9,7 @@ NAMES = {
     # Typing
     "AbstractTemplate": "numba.cuda.typing.templates:AbstractTemplate",
     "AllocatorTemplate": "numba.cuda.cudadecl:Cuda_array_decl",
+    "AttributeTemplate": "numba.cuda.typing.templates:AttributeTemplate",
     "CallableTemplate": "numba.cuda.typing.templates:CallableTemplate",
     "Conversion": "numba.core.typeconv:Conversion",
     "CoreForceLiteralArg": "numba.core.errors:ForceLiteralArg",
@@ -37,10 +38,12 @@ NAMES = {
     "register_rewrite": "numba.cuda.core.rewrites:register_rewrite",
     # Lowering
     "ArrayModel": "numba.core.datamodel.models:ArrayModel",
+    "BoundFunctionModel": "numba.core.datamodel.models:BoundFunctionModel",
     "IntegerModel": "numba.core.datamodel.models:IntegerModel",
     "NoLoweringError": "numba.cuda.core.errors:NumbaNotImplementedError",
     "OmittedModel": "numba.core.datamodel.models:OmittedArgDataModel",
     "OpaqueModel": "numba.core.datamodel.models:OpaqueModel",
+    "PrimitiveModel": "numba.core.datamodel.models:PrimitiveModel",
     "RecordModel": "numba.core.datamodel.models:RecordModel",
     "StructModel": "numba.core.datamodel.models:StructModel",
     "array_lowering": "numba.cuda.np.arrayobj",

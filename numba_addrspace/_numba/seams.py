@@ -152,7 +152,7 @@ lower_body = Seam(
     _LOWER,
     "lower_function_body",
     "self",
-    order="note_architecture wait_first settle_doubts unroll_as_requested",
+    order="note_architecture wait_first check_budgets settle_doubts unroll_as_requested",
 )
 lower_expression = Seam(
     _LOWER,
@@ -183,7 +183,7 @@ run_pipeline = Seam(
     "self func",
     order="explain_failure check_program enter_unit",
 )
-mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function")
+mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function", order="give_ring drain_stores")
 new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func", order="adopt_if_typed join_family")
 compile_kernel = Seam(
     _DISPATCHER, "compile", "self sig", order="shorten_traceback adopt_compiled compile"

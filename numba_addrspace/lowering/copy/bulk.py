@@ -98,8 +98,12 @@ def copy(builder: ir.IRBuilder, dst: MemRef, src: MemRef) -> None:
         qualified.fence_proxy(builder)  # it orders the opening of the ring, too
         _expect(builder, _VOID, barrier, nbytes)
         pointers = (view.placed(builder, view.data, _I8) for view in (dst, src))
-        is_new = current_flags().compute_capability[:2] >= _CTA_WINDOW_SINCE
-        _copy(builder, _VOID, *pointers, nbytes, barrier, window="cta" if is_new else "cluster")
+        _copy(builder, _VOID, *pointers, nbytes, barrier, window=shared_window())
+
+
+def shared_window() -> str:
+    """Return how a TMA load names the block's own shared memory."""
+    return "cta" if current_flags().compute_capability[:2] >= _CTA_WINDOW_SINCE else "cluster"
 
 
 def commit(builder: ir.IRBuilder) -> None:

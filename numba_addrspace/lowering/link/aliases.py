@@ -19,6 +19,7 @@ from numba_addrspace._numba.pipeline import CONSTANT_SYMBOL, SHARED_SYMBOL
 from numba_addrspace.lowering.copy import bulk
 from numba_addrspace.lowering.link.relocation import Relocation
 from numba_addrspace.lowering.ptx import traps
+from numba_addrspace.lowering.tensor import proxy_fences
 from numba_addrspace.types import AddressSpace
 
 _DYNAMIC = f"{SHARED_SYMBOL}_dynamic"
@@ -36,7 +37,10 @@ def merged_ir(
     alignment = max([moved.alignment, *(variable.align or 1 for variable in dynamic)])
 
     def settled(module: ir.Module) -> str:
-        return traps.settled(modules, module, bulk.settled(modules, module, text_of(module)))
+        text = text_of(module)
+        for settle in bulk.settled, traps.settled, proxy_fences.settled:
+            text = settle(modules, module, text)
+        return text
 
     texts = (_merge(module, settled(module), alignment, moved) for module in modules)
     less_moved = f"{_SIZE} sub.u32 $0, $0, {moved.nbytes};"

@@ -32,6 +32,7 @@ class Primitive:
     template: str
     constraints: str | None
     on_host: HostImplementation
+    is_convergent: bool = False
 
     def __call__(
         self, builder: ir.IRBuilder, result: ir.Type, *operands: ir.Value, **fields: object
@@ -44,24 +45,33 @@ class Primitive:
         constraints = self.constraints.format(**fields)
         is_pure = "~{memory}" not in constraints
         ptx = ir.InlineAsm(signature, text, constraints, side_effect=not is_pure)
-        return builder.call(ptx, operands, attrs=["readnone"] * is_pure)
+        attributes = ["readnone"] * is_pure + ["convergent"] * self.is_convergent
+        return builder.call(ptx, operands, attrs=attributes)
 
     @property
     def pattern(self) -> str:
         """A regular expression for the template, with a named group for each field."""
-        return "".join(
-            re.escape(literal) + (rf"(?P<{field}>[\w.:]+)" if field else "")
-            for literal, field, _, _ in string.Formatter().parse(self.template)
-        )
+        parts = string.Formatter().parse(self.template)
+        return "".join(re.escape(literal) + _group_for(field) for literal, field, _, _ in parts)
+
+
+def _group_for(field: str | None) -> str:
+    characters = r"$\d, " if field and field.endswith("_list") else r"\w.:"
+    return f"(?P<{field}>[{characters}]+)" if field else ""
+
+
+def register_list(first: int, count: int) -> str:
+    """Return the operands from `first` on, for a field whose name ends in `_list`."""
+    return ", ".join(f"${n}" for n in range(first, first + count))
 
 
 def primitive(
-    template: str, constraints: str | None = None
+    template: str, constraints: str | None = None, *, convergent: bool = False
 ) -> Callable[[HostImplementation], Primitive]:
     """Declare the decorated function to be the host implementation of `template`."""
 
     def declare(on_host: HostImplementation) -> Primitive:
-        PRIMITIVES.append(Primitive(template, constraints, on_host))
+        PRIMITIVES.append(Primitive(template, constraints, on_host, convergent))
         return PRIMITIVES[-1]
 
     return declare

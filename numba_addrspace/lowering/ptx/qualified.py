@@ -3,6 +3,7 @@
 They are inline PTX, because libNVVM drops the orderings of LLVM's own.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -42,12 +43,12 @@ def fence(builder: ir.IRBuilder, ordering: Ordering) -> None:
     _fence(builder, ir.VoidType(), qualifiers=f"{strength}.{SCOPES[ordering.scope]}")
 
 
-def fence_proxy(builder: ir.IRBuilder) -> None:
+def fence_proxy(builder: ir.IRBuilder, spaces: Sequence[str] = ("shared::cta", "global")) -> None:
     """Order the ordinary accesses so far before the TMA copies to come.
 
     One fence for all spaces would also wait until the whole GPU can see this thread's stores.
     """
-    for space in ("shared::cta", "global"):
+    for space in spaces:
         _fence(builder, ir.VoidType(), qualifiers=f"proxy.async.{space}")
 
 
