@@ -60,6 +60,7 @@ __all__ = [
     "bfloat16",
     "block",
     "cast",
+    "cluster",
     "compile",
     "const",
     "constexpr",

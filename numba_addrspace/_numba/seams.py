@@ -148,6 +148,7 @@ lower_statement = Seam(_LOWER, "lower_inst", "self inst")
 insert_instruction = Seam("llvmlite.ir:IRBuilder", "_insert", "self instr")
 lower_assignment = Seam(_LOWER, "lower_assign", "self ty inst")
 lower_store = Seam(_LOWER, "lower_setitem", "self target_var index_var value_var signature")
+annotate_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_launch_bounds", "kernel launch_bounds")
 lower_body = Seam(
     _LOWER,
     "lower_function_body",

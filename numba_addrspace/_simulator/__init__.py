@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
 from ml_dtypes import bfloat16 as bfloat16
@@ -31,6 +32,8 @@ def jit(func_or_sig: Any = None, device: bool = False, *args: Any, **options: An
     """The simulator's `cuda.jit`."""
     if mlir_objects.is_dispatcher(func_or_sig):
         _refusing("a kernel of numba-cuda-mlir's")()
+    if options.get("cluster", 1) != 1:
+        _refusing("cluster=", "nas.emulate()")()
     # It has no use for other options, and trips over some that the real one takes.
     known = {name: options[name] for name in ("debug", "fastmath") if name in options}
 
@@ -109,6 +112,12 @@ def _refusing(name: str, needs: str = "numba-cuda's compiler") -> Callable[..., 
 compile, report, emulate = (_refusing(name) for name in ("compile", "report", "emulate"))
 plan_copy, record, serialize = (_refusing(name) for name in ("plan_copy", "record", "serialize"))
 to_words, from_words = (_refusing(name, "nas.emulate()") for name in ("to_words", "from_words"))
+cluster = SimpleNamespace(
+    **{
+        name: _refusing(f"cluster.{name}", "nas.emulate()")
+        for name in ("peer", "rank", "size", "sync")
+    }
+)
 deserialize = _refusing("deserialize", "a GPU or the emulator")
 
 

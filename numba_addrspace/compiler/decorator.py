@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import numbers
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,6 +14,7 @@ from numba_addrspace.compiler import mlir, target
 from numba_addrspace.compiler.constants.constexpr import with_constants
 from numba_addrspace.compiler.mode import OPTION, TYPED
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.types.hardware import MOST_CLUSTER_BLOCKS
 
 _POSITIONAL = [
     name
@@ -20,11 +22,8 @@ _POSITIONAL = [
     if parameter.kind is parameter.POSITIONAL_OR_KEYWORD and name != "func_or_sig"
 ]
 _OURS = ("strict", "wraparound", "int32", "float32", "specialize")
-_OPTIONS = {*_OURS, *_POSITIONAL, *inspect.signature(Kernel.__init__).parameters} - {
-    "self",
-    "py_func",
-    "argtypes",
-}
+_KERNELS = inspect.signature(Kernel.__init__).parameters.keys() - {"self", "py_func", "argtypes"}
+_OPTIONS = {*_OURS, "cluster", *_POSITIONAL, *_KERNELS}
 # cuda.jit has something of its own to say about these.
 _LEGACY = {"argtypes", "bind", "boundscheck", "nopython", "restype"}
 
@@ -41,6 +40,7 @@ def jit(func_or_sig: Any = None, *args: Any, **options: Any) -> Any:
     With `wraparound=False` no index may be negative, and with `int32=True` arithmetic on 32-bit
     integers stays 32-bit, as in C. With `float32=True` Python's floats are `float32` unless they
     meet a `float64`. `specialize=False` compiles no variants for what launches know.
+    `cluster=n` groups the blocks by `n` along x, for `nas.cluster`.
     """
     if len(args) > len(_POSITIONAL) or any(name in options for name in _POSITIONAL[: len(args)]):
         raise TypeError(f"jit() takes {', '.join(_POSITIONAL)} by position, and each only once")
@@ -62,6 +62,13 @@ def check_options(caller: str, options: dict[str, Any]) -> None:
     for name in _OURS:
         if options.get(name, False) not in (True, False):
             raise TypeError(f"{caller}() takes True or False for {name}, not {options[name]!r}")
+    blocks = options.get("cluster", 1)
+    if isinstance(blocks, bool) or not isinstance(blocks, numbers.Integral):
+        raise TypeError(f"{caller}() takes a number of blocks along x for cluster, not {blocks!r}")
+    if not 1 <= int(blocks) <= MOST_CLUSTER_BLOCKS:
+        raise ValueError(
+            f"{caller}() takes 1 to {MOST_CLUSTER_BLOCKS} blocks for cluster, not {blocks}"
+        )
 
 
 def unwrap(function: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -83,10 +90,25 @@ def unwrap(function: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]
 
 def typed_options(options: dict[str, Any]) -> dict[str, Any]:
     """Return `options` for `cuda.jit`, with ours turned into a mode."""
-    given = {name: bool(options[name]) for name in _OURS if name in options}
+    given: dict[str, int] = {name: bool(options[name]) for name in _OURS if name in options}
+    given |= {"cluster": int(options["cluster"])} if "cluster" in options else {}
     mode = options.get(OPTION, TYPED)._replace(typed=True, **given)
+    if mode.cluster > 1:
+        _check_cluster(mode.cluster, options)
     theirs = {name: value for name, value in options.items() if name not in given}
     return theirs | {OPTION: mode._replace(strict=False) if _lenient.get() else mode}
+
+
+def _check_cluster(blocks: int, options: dict[str, Any]) -> None:
+    if options.get("device"):
+        raise TypeError(
+            f"a device function cannot have cluster={blocks}: give it to the kernel that calls it"
+        )
+    if isinstance(bounds := options.get("launch_bounds"), tuple | list) and len(bounds) > 2:
+        raise TypeError(
+            f"cluster={blocks} fixes the cluster's size, so launch_bounds={bounds} cannot also "
+            "limit it: leave out the third bound"
+        )
 
 
 def lenient() -> contextlib.AbstractContextManager[None]:

@@ -28,8 +28,9 @@ from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import links_typed_code
 from numba_addrspace.lowering.link.optimising import lowered_of
 from numba_addrspace.lowering.link.relocation import relocate, relocation_of
-from numba_addrspace.types import AddressSpace, Location, Operation, erase, misuse, place
+from numba_addrspace.types import AddressSpace, Location, Misuse, Operation, erase, misuse, place
 from numba_addrspace.types.array import Facts
+from numba_addrspace.types.hardware import FIRST_WITH_CLUSTERS
 from numba_addrspace.types.structure import typed_parts
 
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
@@ -154,7 +155,7 @@ def _build_typed(
     bounds = np.ravel(options.get("launch_bounds") or ()).tolist()
     function = mode.unit(is_kernel=True, launch_bounds=tuple(bounds))
     if function.typed:
-        target.current()  # refuses a GPU that is too old
+        _check_cluster(py_func, mode.cluster, target.current())  # which refuses a GPU too old
     inside = tuple(place(t, AddressSpace.GLOBAL) for t in argtypes) if function.typed else argtypes
     with unit.request(function):
         stock(kernel, py_func, inside, *args, **options)
@@ -218,6 +219,13 @@ def _check_parameters(py_func: Any, argtypes: Sequence[types.Type]) -> None:
         for part in typed_parts(argtype):
             if found := misuse(Operation.ARGUMENT, part):
                 raise found.named(name).at(Location(code.co_filename, code.co_firstlineno)).error()
+
+
+def _check_cluster(py_func: Any, blocks: int, cc: tuple[int, int]) -> None:
+    if blocks > 1 and cc < FIRST_WITH_CLUSTERS:
+        problem = f"cluster={blocks} needs sm_90 or later, and the target is sm_{cc[0]}{cc[1]}"
+        found, code = Misuse(problem, "compile for a GPU that has clusters"), py_func.__code__
+        raise found.at(Location(code.co_filename, code.co_firstlineno)).error()
 
 
 def _makes_promises(parameter: types.Type) -> bool:

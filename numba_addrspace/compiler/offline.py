@@ -36,6 +36,8 @@ def build(
     is_narrow = jit_options.get("int32") or jit_options.get("float32")
     if not typed and (is_narrow or not jit_options.get("wraparound", True)):
         raise TypeError("wraparound=False, int32=True and float32=True need typed=True")
+    if not typed and jit_options.get("cluster", 1) != 1:
+        raise TypeError("cluster= needs typed=True: stock has no clusters")
     if not typed and mlir_objects.is_dispatcher(fn):
         raise TypeError("a kernel of numba-cuda-mlir's needs typed=True: stock cannot compile it")
     mode = mode if typed else STOCK

@@ -18,6 +18,7 @@ from numba_addrspace.device.copying import copy, fill
 from numba_addrspace.device.functional import from_words, map, partial, to_words
 from numba_addrspace.device.narrowing import cast, is_in
 from numba_addrspace.device.ordering import fence
+from numba_addrspace.device.sync import cluster
 from numba_addrspace.device.unrolling import unroll
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "atomic",
     "block",
     "cast",
+    "cluster",
     "const",
     "copy",
     "fence",

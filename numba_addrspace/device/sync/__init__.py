@@ -1,0 +1,1 @@
+"""Clusters, warpgroups and mbarriers."""
