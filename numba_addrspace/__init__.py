@@ -27,6 +27,7 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.inspection.compiled import Compiled, compile
     from numba_addrspace.inspection.report import Report, report
     from numba_addrspace.runtime import dispatchers as _dispatchers
+    from numba_addrspace.runtime.abi.tensor_maps import TensorMap
     from numba_addrspace.runtime.autotuning.tuner import autotune
     from numba_addrspace.runtime.contexts import Context, Resources
     from numba_addrspace.runtime.emulation import emulate
@@ -53,6 +54,7 @@ __all__ = [
     "KernelError",
     "Report",
     "Resources",
+    "TensorMap",
     "__version__",
     "aligned",
     "atomic",

@@ -41,6 +41,7 @@ NAMES = {
     "NoLoweringError": "numba.cuda.core.errors:NumbaNotImplementedError",
     "OmittedModel": "numba.core.datamodel.models:OmittedArgDataModel",
     "OpaqueModel": "numba.core.datamodel.models:OpaqueModel",
+    "PrimitiveModel": "numba.core.datamodel.models:PrimitiveModel",
     "RecordModel": "numba.core.datamodel.models:RecordModel",
     "StructModel": "numba.core.datamodel.models:StructModel",
     "array_lowering": "numba.cuda.np.arrayobj",

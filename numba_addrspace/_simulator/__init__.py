@@ -109,6 +109,7 @@ def _refusing(name: str, needs: str = "numba-cuda's compiler") -> Callable[..., 
 compile, report, emulate = (_refusing(name) for name in ("compile", "report", "emulate"))
 plan_copy, record, serialize = (_refusing(name) for name in ("plan_copy", "record", "serialize"))
 to_words, from_words = (_refusing(name, "nas.emulate()") for name in ("to_words", "from_words"))
+TensorMap = _refusing("TensorMap", "nas.emulate()")
 deserialize = _refusing("deserialize", "a GPU or the emulator")
 
 

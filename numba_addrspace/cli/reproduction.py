@@ -54,6 +54,8 @@ class Memory:
         if (array := logged.get("array")) and array["id"] not in self._arrays:
             self._arrays[array["id"]] = self._array(array)
         value = array and self._arrays[array["id"]]
+        if "box" in logged:
+            value = nas.TensorMap(value, logged["box"], logged.get("swizzle", False))
         return HINTS[logged["hint"]](value) if "hint" in logged else value
 
     def _array(self, logged: dict[str, Any]) -> Any:
@@ -92,6 +94,8 @@ def fetched(value: Any) -> Any:
         return tuple(map(fetched, value))
     if type(value) in HINTS.values():
         return fetched(value.value)
+    if type(value).__name__ == "TensorMap":  # which an older release lacks
+        return fetched(value.array)
     if not hasattr(value, "copy_to_host"):
         return value
     return value.copy_to_host() if getattr(value, "size", 1) else np.empty(value.shape, value.dtype)

@@ -28,9 +28,10 @@ from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import links_typed_code
 from numba_addrspace.lowering.link.optimising import lowered_of
 from numba_addrspace.lowering.link.relocation import relocate, relocation_of
-from numba_addrspace.types import AddressSpace, Location, Operation, erase, misuse, place
+from numba_addrspace.types import AddressSpace, Location, Misuse, Operation, erase, misuse, place
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import typed_parts
+from numba_addrspace.types.tensor.map_types import MAPS_SINCE, has_map
 
 # What `CUDADispatcher.compile` has settled on, for the cache and the kernel that it goes on to use.
 _mode: ContextVar[Mode] = ContextVar("kernel_mode", default=STOCK)
@@ -135,7 +136,7 @@ def _compile(stock: Callable[..., Any], dispatcher: Any, sig: Any) -> Any:
         sig = with_constants(dispatcher.py_func, sig)
     argtypes = normalize_signature(sig)[0]
     _check_distinct(dispatcher, argtypes)
-    if any(isinstance(each, constexpr) for each in argtypes):  # stock could not launch it
+    if any(isinstance(t, constexpr) or has_map(t) for t in argtypes):  # stock could not launch it
         return attempt(mode_of(dispatcher))
     return compile_in_mode(dispatcher, attempt)
 
@@ -149,8 +150,8 @@ def _build_typed(
     *args: Any,
     **options: Any,
 ) -> None:
-    _check_parameters(py_func, argtypes)
     mode = options.pop(OPTION, _mode.get())
+    _check_parameters(py_func, argtypes, mode)
     bounds = np.ravel(options.get("launch_bounds") or ()).tolist()
     function = mode.unit(is_kernel=True, launch_bounds=tuple(bounds))
     if function.typed:
@@ -212,12 +213,27 @@ def _cache_key(stock: Callable[..., tuple[Any, ...]], cache: Any, sig: Any, code
     return (*key, ("numba_addrspace", source_digest(), str(mode))) if mode.typed else key
 
 
-def _check_parameters(py_func: Any, argtypes: Sequence[types.Type]) -> None:
+def _check_parameters(py_func: Any, argtypes: Sequence[types.Type], mode: Mode) -> None:
     code = py_func.__code__
+    definition = Location(code.co_filename, code.co_firstlineno)
     for name, argtype in zip(code.co_varnames, argtypes, strict=False):
         for part in typed_parts(argtype):
             if found := misuse(Operation.ARGUMENT, part):
-                raise found.named(name).at(Location(code.co_filename, code.co_firstlineno)).error()
+                raise found.named(name).at(definition).error()
+        if has_map(argtype) and (found := _misuse_of_map(mode)):
+            raise found.named(name).at(definition).error()
+
+
+def _misuse_of_map(mode: Mode) -> Misuse | None:
+    if not mode.typed:
+        problem = f"{Misuse.ARRAY} is a tensor map, which a plain `cuda.jit` kernel cannot take"
+        return Misuse(problem, "decorate the kernel with `nas.jit`")
+    if (cc := target.current()) < MAPS_SINCE:
+        return Misuse(
+            f"{Misuse.ARRAY} is a tensor map, and TMA needs sm_90 or later, not sm_{cc[0]}{cc[1]}",
+            "on this GPU, pass the array itself, and move its tiles with `nas.copy`",
+        )
+    return None
 
 
 def _makes_promises(parameter: types.Type) -> bool:

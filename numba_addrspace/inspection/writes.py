@@ -25,7 +25,7 @@ def written_parameters(ptx: str, symbol: str) -> set[int]:
     body = "".join(text.partition("{")[2] for text in functions if f"{symbol}_param_" in text)
     for opcode, operands in _INSTRUCTION.findall(_LABEL.sub("", body)):
         family, names = opcode.partition(".")[0], _NAME.findall(operands)
-        if family in _READS and ".param" not in opcode:
+        if (family in _READS and ".param" not in opcode) or ".prefetch." in opcode:
             continue
         first = _NAME.findall(_FIRST_OPERAND.findall(operands)[0])
         if family == "call" or (family not in _READS and "[" in operands):

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numba import cuda, types
 
-from numba_addrspace._numba import PerformanceWarning, from_dtype, typeof
+from numba_addrspace._numba import PerformanceWarning, from_dtype, typeof, typeof_impl
 from numba_addrspace._numba.dispatcher import can_compile, has_own_type, kernel_for, of_type
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, typed_constant
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch, is_emulating
 from numba_addrspace.compiler.mode import mode_of
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.parameters import leaves, unhinted
+from numba_addrspace.runtime.abi.parameters import leaves
+from numba_addrspace.runtime.abi.tensor_maps import TensorMap, map_around, unhinted
 from numba_addrspace.runtime.arrays import adapter_of, is_array
 from numba_addrspace.runtime.backend.gpu import NO_GPU
 from numba_addrspace.runtime.launch.kernel_calls import KernelCall, named
@@ -30,9 +31,10 @@ from numba_addrspace.runtime.stock_launches import (
 )
 from numba_addrspace.types.dtype_spellings import element_type
 from numba_addrspace.types.half_types import NUMBERS
+from numba_addrspace.types.tensor.map_types import TensorMapType, map_type
 from numba_addrspace.types.weak import has_weak, weak_for
 
-_IN_MEMORY = types.Array, types.Record, types.CPointer
+_IN_MEMORY = types.Array, types.Record, types.CPointer, TensorMapType
 _PASSABLE = *_IN_MEMORY, *NUMBERS, types.EnumMember, types.NPDatetime, types.NPTimedelta
 
 
@@ -105,12 +107,29 @@ def _typed_as(name: str, value: Any) -> Any:
         return getattr(value, "_make", tuple)(items)
     if type(value) is int and 2**63 <= value < 2**64:
         return np.uint64(value)
+    if tensor_map := map_around(value):
+        return of_type(_type_of_map(name, tensor_map))
     if has_own_type(array := unhinted(value)) or not is_array(array):
         return value
     view, is_writable = (adapter := adapter_of(name, array)).layout(name, array)
     layout = next((order for order in "CF" if view.is_packed(order)), "A")
     readonly = not (is_writable or adapter.is_immutable)  # only a write to that is refused
     return of_type(types.Array(from_dtype(view.dtype), len(view.shape), layout, readonly))
+
+
+def _type_of_map(name: str, tensor_map: TensorMap) -> TensorMapType:
+    view, _ = adapter_of(name, array := unhinted(tensor_map)).layout(name, array)
+    try:
+        declared = map_type(view.dtype, tensor_map.box, tensor_map.swizzle)
+    except (TypeError, ValueError) as refusal:
+        raise type(refusal)(f"for `{name}`, {refusal}") from None
+    if declared.ndim != len(view.shape):
+        problem = f"`{name}` has the shape {view.shape} and the box {declared.box}"
+        raise ValueError(f"{problem}: give the box an extent for each axis, which may be 1")
+    return declared
+
+
+typeof_impl.register(TensorMap)(lambda tensor_map, _: _type_of_map("array", tensor_map))
 
 
 def launch(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> None:
@@ -123,6 +142,11 @@ def launch(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> None:
     if not is_emulating():
         target.load_if_put_off(compiled)
     if not kernel.is_bindable or any(isinstance(x, CORES_OWN) for x in args):
+        if kernel.has_maps:
+            raise TypeError(
+                f"{compiled.needs.name} takes a tensor map, which numba-cuda cannot pass, and a "
+                "pointer, a buffer or `extensions`, which only it can: pass arrays in their place"
+            )
         check_as_bound_by_stock(kernel, asked)
         return launch_as_stock(asked)
 

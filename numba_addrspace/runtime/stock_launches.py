@@ -14,7 +14,8 @@ from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel, dynamic_bytes
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.parameters import Parameter, parts_of, unhinted
+from numba_addrspace.runtime.abi.parameters import Parameter, parts_of
+from numba_addrspace.runtime.abi.tensor_maps import unhinted
 from numba_addrspace.runtime.arrays import adapter_of, is_array
 from numba_addrspace.runtime.backend import device_numbered
 from numba_addrspace.runtime.graphs.capture import cannot_wait, why_it_waits

@@ -10,6 +10,7 @@ from numba_addrspace._numba.library import has_ir, is_debug_build, set_ir
 from numba_addrspace.lowering.core.specialisations import is_typed_module, links_typed_code
 from numba_addrspace.lowering.link.aliases import merged_ir
 from numba_addrspace.lowering.link.block_order import definitions_first
+from numba_addrspace.lowering.link.grid_constants import with_maps_by_value
 from numba_addrspace.lowering.link.index_masks import masked
 from numba_addrspace.lowering.link.optimising import optimise
 from numba_addrspace.lowering.link.relocation import relocation_of
@@ -33,7 +34,7 @@ def texts(library: Any, text_of: Callable[[ir.Module], str] = str) -> list[str]:
     own, *linked = each_once(modules)
 
     def for_link(module: ir.Module) -> str:
-        text = masked(library, module, text_of(module))
+        text = with_maps_by_value(library, module, masked(library, module, text_of(module)))
         return with_exact_remainders(text).replace(*_DEBUG_VERSION_FLAGS)
 
     if not is_debug_build(library):

@@ -11,6 +11,7 @@ from numba_addrspace._numba.library import (
     with_ir,
 )
 from numba_addrspace.lowering.core.specialisations import specialisation_of
+from numba_addrspace.lowering.link.grid_constants import maps_of
 from numba_addrspace.optimiser import Premises
 
 _LOWERED, _PREMISES = "_addrspace_lowered", "_addrspace_premises"
@@ -19,9 +20,11 @@ _LOWERED, _PREMISES = "_addrspace_lowered", "_addrspace_premises"
 class Lowered:
     """What a kernel's variants are made from. `general` is what libNVVM gets with no premises."""
 
-    def __init__(self, texts: list[str], entry: str) -> None:
+    def __init__(self, texts: list[str], entry: str, has_maps: bool = False) -> None:
         self.texts, self.general, self.obstacle = texts, texts, ""
         try:
+            if has_maps:
+                raise optimiser.UnsupportedError("a tensor map")
             self.inlined = optimiser.inline(texts, entry)
             self.general = [optimiser.for_gpu(self.inlined, Premises())]
         except optimiser.UnsupportedError as error:
@@ -55,7 +58,7 @@ def optimise(library: Any, texts: list[str]) -> list[str]:
     own = specialisation_of(library.modules[0])
     if not (own and own.typed and not own.is_tuned and entry_of(library) and is_optimised(library)):
         return texts
-    vars(library)[_LOWERED] = lowered = Lowered(texts, entry_of(library))
+    vars(library)[_LOWERED] = lowered = Lowered(texts, entry_of(library), bool(maps_of(library)))
     return lowered.general
 
 

@@ -53,6 +53,7 @@ class Binary:
     premises: StoredPremises | None = None  # of a variant, which only a log holds
     constants: tuple[tuple[str, str], ...] = ()  # the name and the text of each constexpr
     dependent: bool = False  # whether it waits by itself for the kernel before it
+    cluster: Annotated[int, range(1, 17)] = 1  # the blocks in each, along x
 
     def __post_init__(self) -> None:
         if (self.cubin[:4], self.cubin[18:20]) != (_ELF, _FOR_CUDA):
@@ -63,7 +64,7 @@ class Binary:
             check_parameter(parameter)
         if self.premises:
             self.premises.check(self.parameters)
-        if (size := ParameterLayout(self.parameters).size) > PARAMETER_BYTES:
+        if (size := ParameterLayout(self.parameters).most_bytes) > PARAMETER_BYTES:
             raise ValueError(
                 f"its parameters take {size} bytes, and the limit is {PARAMETER_BYTES}"
             )
@@ -100,6 +101,7 @@ class Binary:
             raises=raises_of(kernel),
             premises=StoredPremises.of(kernel.premises) if needs and kernel.premises else None,
             constants=tuple(constants_of(names, declared).items()),
+            cluster=needs.mode.cluster if needs else 1,
         )
 
 
@@ -123,6 +125,11 @@ class Kernel:
         self.layout = ParameterLayout(parameters)
         self.functions: dict[int, Any] = {}  # by the GPU that has loaded it
 
+    @property
+    def cluster(self) -> int:
+        """The blocks in each of its clusters."""
+        return self.binary.cluster
+
     def as_taken(self, parameter: Parameter, given: Any) -> Parameter:
         """Under `install`, an integer of the other sign passes as its bits, as in C and stock."""
         return parameter.with_sign_of(given) if self.is_tolerant else parameter
@@ -133,6 +140,15 @@ class Kernel:
             is_text = isinstance(value := given.get(name), str) and value == text
             if not is_text and (found := typed_constant(name, value).text) != text:
                 raise TypeError(f"{kernel} is compiled for {name}={text}, and is given {found}")
+
+    def misfit(self, shape: Shape) -> str | None:
+        """Return why the code cannot run with that grid and block, though another kernel could."""
+        if shape[0] % (cluster := self.cluster):
+            return (
+                f"it has cluster={cluster}, so gridDim.x must be a multiple of {cluster}, not "
+                f"{shape[0]}. Round it up to {shape[0] + -shape[0] % cluster}"
+            )
+        return None
 
     def breach(self, words: Sequence[Any], shape: Shape) -> str | None:
         """Return what a launch has that the code was not compiled for, if anything."""

@@ -13,6 +13,7 @@ from numba_addrspace.compiler.kernels import architecture_of, function_of
 from numba_addrspace.inspection.writes import written_parameters
 from numba_addrspace.runtime.abi.binaries import Kernel, threads_of
 from numba_addrspace.runtime.abi.parameters import Parameter, parameters_of
+from numba_addrspace.types.tensor.map_types import has_map
 
 _TWIN = "_addrspace_jit_kernel"
 
@@ -25,6 +26,7 @@ class _Entry(NamedTuple):
     moved_bytes: int
     cooperative: bool
     raises: tuple[Raise, ...] | None
+    cluster: int
     dependent: bool = False
 
 
@@ -37,7 +39,13 @@ class JitKernel(Kernel):
         needs = compiled.needs
         self.listing = self.compiled = compiled  # the emulator translates it
         self.is_tolerant, sizes = needs.mode.tolerant, (needs.dynamic_bytes, needs.moved_bytes)
-        self.binary = _Entry(compiled.entry_name, *sizes, compiled.cooperative, raises_of(compiled))
+        self.binary = _Entry(
+            compiled.entry_name,
+            *sizes,
+            compiled.cooperative,
+            raises_of(compiled),
+            needs.mode.cluster,
+        )
         self.is_for_one_configuration = compiled.launch_config_sensitive
         self.names = tuple(inspect.signature(function_of(compiled)).parameters)
         self.constants = constants_of(self.names, needs.parameters)
@@ -46,6 +54,7 @@ class JitKernel(Kernel):
         except TypeError:
             parameters = None
         self.is_bindable = parameters is not None and not compiled.extensions
+        self.has_maps = any(map(has_map, needs.parameters))
         self._lay_out(threads_of(compiled), with_inputs_marked(compiled, parameters or ()))
         self._of_variants: dict[Any, JitKernel] = {}  # by library
         self.fitted: set[KernelVariant] = set()  # those that are known to fit where this does

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from numba_addrspace.optimiser import Interval, Premises
-from numba_addrspace.runtime.abi.parameters import Parameter
+from numba_addrspace.runtime.abi.parameters import Parameter, positions_of
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.format.schema import Size
 from numba_addrspace.types.hardware import VECTOR_BYTES
@@ -29,16 +29,15 @@ class Quantity(NamedTuple):
     parameter: Parameter | None = None
 
 
-def positions_of(parameters: Sequence[Parameter]) -> Iterator[tuple[int, Parameter]]:
-    """Yield each with the position of its first field."""
-    starts = itertools.accumulate((len(each.fields) for each in parameters), initial=0)
-    return zip(starts, parameters, strict=False)
+def _observed(parameters: Sequence[Parameter]) -> Iterator[tuple[int, Parameter]]:
+    """Nothing is assumed of a tensor map."""
+    return ((start, each) for start, each in positions_of(parameters) if not each.box)
 
 
 def quantities_of(parameters: Sequence[Parameter]) -> dict[Key, Quantity]:
     """Return all that a launch with these parameters has."""
     found: dict[Key, Quantity] = {}
-    for start, each in positions_of(parameters):
+    for start, each in _observed(parameters):
         if each.ndim is not None:
             axes = ((kind, f"[{n}]") for kind in ("shape", "strides") for n in range(each.ndim))
             fields = {2: ("size", ""), 3: ("itemsize", "")} | dict(enumerate(axes, 5))
@@ -69,7 +68,7 @@ class Observation:
         self.values.update(enumerate(words))
         self.views: dict[int, View] = {}  # by the position of their address
         self.names: dict[int, str] = {}
-        for start, each in positions_of(parameters):
+        for start, each in _observed(parameters):
             if each.is_passed_by_address:
                 at, ndim = start + each.data_field, each.ndim or 0
                 pointer, *axes = words[at : at + 1 + 2 * ndim]
@@ -134,7 +133,7 @@ class StoredPremises(NamedTuple):
 
     def check(self, parameters: Sequence[Parameter]) -> None:
         """Refuse one that speaks of what these parameters do not have."""
-        arrays = {n + p.data_field for n, p in positions_of(parameters) if p.is_passed_by_address}
+        arrays = {n + p.data_field for n, p in _observed(parameters) if p.is_passed_by_address}
         named = {*dict(self.alignments), *itertools.chain(*self.disjoint)}
         if named - arrays or {key for key, *_ in self.ranges} - quantities_of(parameters).keys():
             raise ValueError("its premises name a parameter that it does not have")

@@ -1,6 +1,7 @@
 """A kernel's parameters, with tuples taken apart: what launches, blobs and logs all go by."""
 
 import enum
+import functools
 import inspect
 import itertools
 import reprlib
@@ -11,8 +12,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numba import types
 
-from numba_addrspace._numba import ArgumentHint, NoLoweringError, as_dtype, bfloat16
+from numba_addrspace._numba import NoLoweringError, as_dtype, bfloat16
 from numba_addrspace.compiler.constants.constexpr import constexpr
+from numba_addrspace.runtime.abi.tensor_maps import TensorMap, check_mappable
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.format.stored_dtypes import (
     BFLOAT16,
@@ -24,6 +26,12 @@ from numba_addrspace.runtime.format.stored_dtypes import (
 from numba_addrspace.types import erase
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.partial import Partial
+from numba_addrspace.types.tensor.map_types import (
+    MAP_ALIGNMENT,
+    MAP_BYTES,
+    TensorMapType,
+    map_type,
+)
 from numba_addrspace.types.weak import Weak, as_double
 
 
@@ -39,6 +47,13 @@ class Parameter(NamedTuple):
     alignment: int | None = None
     aligned_rows: bool = False
     weak: bool = False  # a scalar that is followed by its value in single precision
+    box: tuple[int, ...] | None = None  # of an array that is passed as a tensor map
+    swizzle: bool = False
+
+    @property
+    def map_type(self) -> TensorMapType:
+        """The type of one that has a `box`."""
+        return _map_type(self.dtype, self.box, self.swizzle)
 
     @property
     def is_passed_by_address(self) -> bool:
@@ -48,6 +63,8 @@ class Parameter(NamedTuple):
     @property
     def fields(self) -> Sequence[str]:
         """How `struct` packs each of the parameters that it is in the PTX."""
+        if self.box:
+            return "Q" + "i" * len(self.box)  # see `words_of_map`
         if self.ndim is not None:
             return "QQqqQ" + "qq" * self.ndim  # see `words_of_array`
         if self.dtype.kind == "c":
@@ -60,7 +77,7 @@ class Parameter(NamedTuple):
     @property
     def data_field(self) -> int:
         """Which of those is the address, if it has one."""
-        return 0 if self.ndim is None else 4
+        return 0 if self.ndim is None or self.box else 4
 
     def with_sign_of(self, value: Any) -> "Parameter":
         """Return it with the other sign, if that is all that a dtype or an integer differs in."""
@@ -85,9 +102,18 @@ class Parameter(NamedTuple):
         if not (is_writable or self.readonly):
             problem = f"`{self.name}` is read-only, and {kernel} may write it"
             raise ValueError(f"{problem}: if it never does, wrap the array in `cuda.In`")
+        if self.box:
+            check_mappable(self.name, view)
         for breach in self._breaches(view):
             promise = f"its signature promises that `{self.name}` {breach}"
             raise ValueError(f"cannot launch {kernel}: {promise}")
+
+    def check_map(self, given: TensorMap | None) -> None:
+        """Refuse an argument unless it is in just the map that the kernel was compiled for."""
+        found = (given.box, given.swizzle) if given else (None, False)
+        if found != (self.box, self.swizzle):
+            wanted, had = _as_map(self.box, self.swizzle), _as_map(*found)
+            raise TypeError(f"`{self.name}` must be {wanted}, and is {had}")
 
     def _breaches(self, view: View) -> Iterator[str]:
         shape, strides, alignment = view.shape, view.strides, self.alignment
@@ -129,6 +155,13 @@ class Parameter(NamedTuple):
             return [*words, *map(np.float32, words)] if self.weak else words
 
 
+_map_type = functools.lru_cache(maxsize=256)(map_type)
+
+
+def _as_map(box: tuple[int, ...] | None, swizzle: bool) -> str:
+    return "no tensor map" if box is None else f"nas.TensorMap(array, {box}, swizzle={swizzle})"
+
+
 def _kind(dtype: np.dtype) -> str:
     return "f" if dtype == BFLOAT16 else dtype.kind
 
@@ -160,13 +193,35 @@ def words_of_array(view: View) -> Sequence[Any]:
     return 0, 0, view.size, view.dtype.itemsize, view.pointer, *view.shape, *view.strides
 
 
+def words_of_map(view: View) -> Sequence[Any]:
+    """Return those of a tensor map. The first is the view itself, for the device to encode."""
+    return view, *view.shape
+
+
 class ParameterLayout(struct.Struct):
-    """Parameters as the driver is handed them. Each field starts at a multiple of 8 bytes."""
+    """Parameters as the driver is handed them. Each field starts at a multiple of 8 bytes.
+
+    The `maps` are by their positions. Their bytes lie elsewhere, and their fields here go unused.
+    """
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         fields = [f"{field}0q" for parameter in parameters for field in parameter.fields]
         super().__init__("".join(fields))
         self.offsets = [0, *itertools.accumulate(map(struct.calcsize, fields))][:-1]
+        self.maps = {start: each for start, each in positions_of(parameters) if each.box}
+        self.most_bytes = self.size + len(self.maps) * (MAP_BYTES + MAP_ALIGNMENT)
+
+    def packed(self, words: Sequence[Any]) -> bytes:
+        """Return the fields of a launch."""
+        if self.maps:
+            words = [0 if at in self.maps else word for at, word in enumerate(words)]
+        return self.pack(*words)
+
+
+def positions_of(parameters: Sequence[Parameter]) -> Iterator[tuple[int, Parameter]]:
+    """Yield each with the position of its first field."""
+    starts = itertools.accumulate((len(each.fields) for each in parameters), initial=0)
+    return zip(starts, parameters, strict=False)
 
 
 def parameters_of(function: Any, argument_types: Sequence[types.Type]) -> tuple[Parameter, ...]:
@@ -187,7 +242,7 @@ def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
             yield from parts_of(f"{name}[{n}]", item)
         return
     is_array = isinstance(plain := as_double(erase(declared)), types.Array)
-    element = plain.dtype if is_array else plain
+    element = plain.dtype if is_array or isinstance(plain, TensorMapType) else plain
     try:
         dtype = BFLOAT16 if element == bfloat16 else as_dtype(element)
     except (NoLoweringError, TypeError):
@@ -199,6 +254,8 @@ def parts_of(name: str, declared: types.Type) -> Iterator[Parameter]:
         yield Parameter(
             name, AnyDtype(dtype), plain.ndim, plain.layout, not plain.mutable, *promised
         )
+    elif isinstance(plain, TensorMapType):
+        yield Parameter(name, AnyDtype(dtype), plain.ndim, box=plain.box, swizzle=plain.is_swizzled)
     else:
         yield Parameter(name, AnyDtype(dtype), weak=isinstance(declared, Weak))
 
@@ -222,11 +279,6 @@ def without(constants: Container[str], values: Mapping[str, Any]) -> dict[str, A
     return {name: x for name, x in values.items() if name.partition("[")[0] not in constants}
 
 
-def unhinted(value: Any) -> Any:
-    """Return an argument without any `cuda.In` or the like around it."""
-    return value.value if isinstance(value, ArgumentHint) else value
-
-
 def scalars_of(parameters: Sequence[Parameter], values: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of the `leaves` that are scalars, as a kernel takes them."""
     return {p.name: p.convert(values[p.name]) for p in parameters if not p.is_passed_by_address}
@@ -234,7 +286,7 @@ def scalars_of(parameters: Sequence[Parameter], values: Mapping[str, Any]) -> di
 
 def check_parameter(parameter: Parameter) -> None:
     """Refuse fields that do not go together."""
-    name, dtype, ndim, _, _, shape, alignment, _, weak = parameter
+    name, dtype, ndim, _, _, shape, alignment, _, weak, box, swizzle = parameter
     if not is_storable(dtype) or (ndim is None and _kind(dtype) not in SCALAR_KINDS):
         raise ValueError(f"`{name}` is {'a scalar' if ndim is None else 'an array'} of {dtype}")
     if weak and (ndim is not None or dtype.char not in "dD"):
@@ -243,3 +295,9 @@ def check_parameter(parameter: Parameter) -> None:
         raise ValueError(f"{name!r} has the rank {ndim} and the shape {shape}")
     if alignment and alignment & alignment - 1:
         raise ValueError(f"{name!r} has the alignment {alignment}, which is no power of 2")
+    if (box is not None or swizzle) and len(box or ()) != (ndim or -1):
+        raise ValueError(f"{name!r} has the rank {ndim} and the box {box}")
+    try:
+        _ = box and parameter.map_type
+    except TypeError as error:
+        raise ValueError(error) from None

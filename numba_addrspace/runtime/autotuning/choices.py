@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from numba_addrspace._numba import ArgumentHint
 from numba_addrspace.compiler.constants.spelling import spelling
+from numba_addrspace.runtime.abi.tensor_maps import TensorMap
 from numba_addrspace.runtime.arrays import adapter_of, is_array
 from numba_addrspace.runtime.autotuning.combinations import Combination, described
 from numba_addrspace.runtime.cache import disk
@@ -74,6 +75,8 @@ def kind_of(value: Any) -> Hashable:
     """Return what a choice depends on of an argument that is no constant. This must be quick."""
     if type(value) in (int, float):
         return type(value).__name__
+    if type(value) is TensorMap:
+        return kind_of(value.array), value.box, value.swizzle
     try:
         return value.dtype, size_class(value.shape)
     except (AttributeError, TypeError):
@@ -83,6 +86,8 @@ def kind_of(value: Any) -> Hashable:
 def portable_kind_of(name: str, value: Any) -> str:
     """Return the same as text, whichever library an array is from."""
     value = value.value if isinstance(value, ArgumentHint) else value
+    if isinstance(value, TensorMap):
+        return f"TensorMap({portable_kind_of(name, value.array)}, {value.box}, {value.swizzle})"
     if isinstance(value, tuple):
         return f"({', '.join(portable_kind_of(name, item) for item in value)})"
     if is_array(value):

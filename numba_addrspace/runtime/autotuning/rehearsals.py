@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cuda.bindings import driver
 
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.observations import positions_of
+from numba_addrspace.runtime.abi.parameters import positions_of
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.arrays import adapter_of
 from numba_addrspace.runtime.backend.devices import Block, Device
@@ -50,8 +50,10 @@ class Rehearsal:
             if _meets(span, written) and not _meets(span, in_place)
         ]
         for at, (original, pointer) in itertools.product(arrays, self._stand_ins):
-            if call.words[at] in original:
-                self._words[at] += pointer - original.start
+            if (view := arrays[at][0]).pointer in original:
+                moved = view.pointer + pointer - original.start
+                copy = View(moved, view.shape, view.strides, view.dtype)
+                self._words[at] = copy if at in call.kernel.layout.maps else moved
 
     def _copy(self, span: range) -> _Duplicate:
         device, stream, skew = self._call.device, self._call.stream, span.start % _ALIGNMENT

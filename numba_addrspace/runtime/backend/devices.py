@@ -51,6 +51,9 @@ class Device(Protocol):
     ) -> None:
         """Refuse a launch of a user's kernel that does not fit."""
 
+    def resident_clusters(self, kernel: Kernel, shared_bytes: int = 0) -> int:
+        """Return how many clusters of a kernel's largest block can run at once. It is cached."""
+
     def raise_posted(self) -> None:
         """Raise what the threads of earlier launches have."""
 
@@ -75,7 +78,10 @@ class Device(Protocol):
         """Have it give up unless two different streams that `are_in_order` still are."""
 
     def bind(self, code: Bytecode, method: str, arguments: tuple[Any, ...]) -> None:
-        """Have it take a step, on words. A launch's shape is three, and each field an address."""
+        """Have it take a step, on words. A launch's shape is three, and each field an address.
+
+        That of a tensor map is a `View` of `SymbolicInt`s.
+        """
 
     def allocate(self, nbytes: int, stream: int) -> int:
         """Return memory that is ready for what is queued next."""

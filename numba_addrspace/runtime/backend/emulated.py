@@ -15,11 +15,13 @@ from numba_addrspace.compiler.concurrency import once
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
 from numba_addrspace.emulator.arguments import is_emulated
-from numba_addrspace.emulator.memory import Allocation, aligned_bytes, transfer
+from numba_addrspace.emulator.memory import Allocation, aligned_bytes, aligned_copy, transfer
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.views import Shape
+from numba_addrspace.runtime.abi.parameters import Parameter
+from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.backend.devices import EMULATED
+from numba_addrspace.runtime.backend.map_encoding import emulated_map
 from numba_addrspace.runtime.backend.readback_slots import ReadbackSlots
 from numba_addrspace.runtime.backend.workspaces import WORKSPACE_BYTES, Workspace
 from numba_addrspace.runtime.dynamo import untraced
@@ -55,8 +57,11 @@ class Emulated:
     ) -> None:
         if isinstance(kernel, JitKernel):  # for which a launch raises `EmulationError`
             return
-        if problem := wrong_size(grid, block, kernel.threads, shared_bytes, MOST_SHARED_BYTES):
+        if problem := _wrong_launch(kernel, grid + block, shared_bytes):
             raise ValueError(f"cannot launch {name}: {problem}")
+
+    def resident_clusters(self, kernel: Kernel, shared_bytes: int = 0) -> int:
+        return self.multiprocessors
 
     def raise_posted(self) -> None:
         if emulator := launches.current().emulator:
@@ -65,8 +70,8 @@ class Emulated:
     def launch(
         self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
-        fields = kernel.layout.pack(*words)
-        _run(kernel, shape, shared_bytes, struct.unpack(f"{len(words)}q", fields))
+        fields = struct.unpack(f"{len(words)}q", kernel.layout.packed(words))
+        _run(kernel, shape, shared_bytes, fields, {at: words[at] for at in kernel.layout.maps})
 
     def guard(self, code: Bytecode) -> None:
         code.call(launches.current).attribute("emulator").attribute("posted").length().require(0)
@@ -87,6 +92,10 @@ class Emulated:
         code.commit()
         if method == "launch":
             kernel, shape, shared_bytes, _, table = arguments
+            table = [
+                code.memory([x.pointer, *x.shape, *x.strides]) if isinstance(x, View) else x
+                for x in table
+            ]
             where = code.memory(shape), shared_bytes, code.memory(table)
             code.call(untraced, _run_in_place, kernel, *where).require_is(True)
         else:
@@ -158,10 +167,23 @@ def _workspace() -> Workspace:
     return Workspace(_map_lasting(WORKSPACE_BYTES)[1])
 
 
-def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) -> None:
+def _wrong_launch(kernel: Kernel, shape: Shape, shared_bytes: int) -> str | None:
+    problem = wrong_size(shape[:3], shape[3:], kernel.threads, shared_bytes, MOST_SHARED_BYTES)
+    return problem or kernel.misfit(shape)
+
+
+def _run(
+    kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int], mapped: dict[int, View]
+) -> None:
+    """`mapped` has the array of each tensor map, by its position among the words."""
     if had := kernel.breach(words, shape):
         raise EmulationError(f"a variant is launched with {had}, against its facts", "launch")
-    arguments, fields = launches.Words(words), iter(words)
+    maps = {
+        at: Allocation(aligned_copy(emulated_map(parameter, mapped[at])), is_private=True)
+        for at, parameter in kernel.layout.maps.items()
+    }
+    arguments = launches.Words(maps[at].pointer if at in maps else x for at, x in enumerate(words))
+    fields = (mapped[at].pointer if at in maps else x for at, x in enumerate(words))
     arguments.names = {}
     if not isinstance(kernel, JitKernel):
         arguments.cubin = kernel.binary.cubin
@@ -177,11 +199,19 @@ def _run(kernel: Kernel, shape: Shape, shared_bytes: int, words: Sequence[int]) 
 def _run_in_place(kernel: Kernel, shape: int, shared_bytes: int, table: int) -> bool:
     """Read a binder's launch as the driver would, and decline one of a size that it would."""
     sizes = tuple((ctypes.c_uint32 * 6).from_address(shape))
-    if wrong_size(sizes[:3], sizes[3:], kernel.threads, shared_bytes, MOST_SHARED_BYTES):
+    if _wrong_launch(kernel, sizes, shared_bytes):
         return False
     fields = (ctypes.c_size_t * len(kernel.layout.offsets)).from_address(table)
-    _run(kernel, sizes, shared_bytes, [ctypes.c_int64.from_address(at).value for at in fields])
+    words = [ctypes.c_int64.from_address(at).value for at in fields]
+    mapped = {at: _view_at(fields[at], parameter) for at, parameter in kernel.layout.maps.items()}
+    _run(kernel, sizes, shared_bytes, words, mapped)
     return True
+
+
+def _view_at(address: int, parameter: Parameter) -> View:
+    ndim = parameter.map_type.ndim
+    pointer, *axes = (ctypes.c_int64 * (1 + 2 * ndim)).from_address(address)
+    return View(pointer, (*axes[:ndim],), (*axes[ndim:],), parameter.dtype)
 
 
 def _checked(pointer: int, nbytes: int) -> int:

@@ -30,6 +30,8 @@ from numba_addrspace.runtime.backend.driver_calls import (
 from numba_addrspace.types import FormatError, KernelError
 from numba_addrspace.types.hardware import MOST_THREADS
 
+_PORTABLE_CLUSTER = 8  # the most blocks in one, unless a kernel opts in to more
+
 
 class LoadedFunction:
     """The GPU with this number must have been entered."""
@@ -44,6 +46,9 @@ class LoadedFunction:
         self._static = self._attribute("SHARED_SIZE_BYTES")
         self._room = device_attribute(ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         _set(self.handle, ordinal, "MAX_DYNAMIC_SHARED_SIZE_BYTES", self._room - self._static)
+        if binary.cluster > _PORTABLE_CLUSTER:
+            _set(self.handle, ordinal, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+        self._resident: dict[tuple[int, int], int] = {}
         self._most_threads = self._attribute("MAX_THREADS_PER_BLOCK")
         self._sites = variables(cubin, SITE) if binary.raises is None else {}
         self._armed: set[int] = set()  # each context has variables of its own
@@ -71,22 +76,49 @@ class LoadedFunction:
         _watch(self._ordinal)
         self._armed.add(context)
 
+    def resident_clusters(self, threads: int, shared_bytes: int) -> int:
+        """Return how many the GPU can hold at once. A block with no cluster counts as one."""
+        if (key := (threads, shared_bytes)) not in self._resident:
+            with sparing_captures():
+                nbytes = shared_bytes + self._kernel.binary.moved_bytes
+                self._resident[key] = self._ask_occupancy(threads, nbytes)
+        return self._resident[key]
+
+    def _ask_occupancy(self, threads: int, shared_bytes: int) -> int:
+        function = checked(driver.cuKernelGetFunction(self.handle))
+        if (cluster := self._kernel.binary.cluster) == 1:
+            occupancy = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
+            each = checked(occupancy(function, threads, shared_bytes))
+            return each * device_attribute(self._ordinal, "MULTIPROCESSOR_COUNT")
+        launch = driver.CUlaunchConfig()  # with no cluster, since the kernel has its own
+        launch.gridDimX, launch.gridDimY, launch.gridDimZ = cluster, 1, 1
+        launch.blockDimX, launch.blockDimY, launch.blockDimZ = threads, 1, 1
+        launch.sharedMemBytes = shared_bytes
+        outcome = driver.cuOccupancyMaxActiveClusters(function, launch)
+        is_too_large = outcome[0] == driver.CUresult.CUDA_ERROR_INVALID_CLUSTER_SIZE
+        return 0 if is_too_large else checked(outcome)
+
     def check(self, name: str, grid: Dimensions, block: Dimensions, shared_bytes: int) -> None:
         """Refuse a launch that the driver would, and say why."""
         binary, threads = self._kernel.binary, math.prod(block)
         check_room(name, self._static + binary.moved_bytes, shared_bytes, self._room)
         problem = wrong_size(grid, block, self._kernel.threads, shared_bytes, self._room)
+        problem = problem or self._kernel.misfit(grid + block)
         if not problem and self._most_threads < threads <= MOST_THREADS:
             problem = (
                 f"each thread takes {self._attribute('NUM_REGS')} registers, so a block can have "
                 f"at most {self._most_threads} threads, not {threads}. Use a smaller block, or "
                 f"compile with launch_bounds={threads}"
             )
+        if not problem and binary.cluster > 1 and not self.resident_clusters(threads, shared_bytes):
+            nbytes = self._static + binary.moved_bytes + shared_bytes
+            problem = (
+                f"this GPU has no room for a cluster of {binary.cluster} blocks, each with "
+                f"{threads} threads and {nbytes} bytes of shared memory. Use a smaller cluster, "
+                "or smaller blocks"
+            )
         if not problem and binary.cooperative:
-            function = checked(driver.cuKernelGetFunction(self.handle))
-            occupancy = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor
-            most = checked(occupancy(function, threads, shared_bytes + binary.moved_bytes))
-            most *= device_attribute(self._ordinal, "MULTIPROCESSOR_COUNT")
+            most = self.resident_clusters(threads, shared_bytes) * binary.cluster
             if (blocks := math.prod(grid)) > most:
                 problem = f"a cooperative grid can have at most {most} such blocks, not {blocks}"
         if problem:

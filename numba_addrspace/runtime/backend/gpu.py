@@ -35,6 +35,7 @@ from numba_addrspace.runtime.backend.driver_calls import (
     with_four_words,
 )
 from numba_addrspace.runtime.backend.functions import LoadedFunction
+from numba_addrspace.runtime.backend.map_encoding import encoded, trace_encoding
 from numba_addrspace.runtime.backend.pools import Pool, new_pool
 from numba_addrspace.runtime.backend.readback_slots import ReadbackSlots
 from numba_addrspace.runtime.backend.workspaces import Workspace
@@ -108,12 +109,19 @@ class Gpu:
     ) -> None:
         self.load(kernel).check(name, grid, block, shared_bytes)
 
+    def resident_clusters(self, kernel: Kernel, shared_bytes: int = 0) -> int:
+        with entered(self):
+            return self.load(kernel).resident_clusters(kernel.threads, shared_bytes)
+
     def launch(
         self, kernel: Kernel, shape: Shape, shared_bytes: int, stream: int, words: Sequence[Any]
     ) -> None:
-        function, fields = self.load(kernel), kernel.layout.pack(*words)
+        function, fields = self.load(kernel), kernel.layout.packed(words)
         start, rest = _address_of(fields), _rest_of_configuration(kernel, shared_bytes, stream)
-        table = struct.pack(f"{len(words)}Q", *[start + at for at in kernel.layout.offsets])
+        addresses, maps = [start + at for at in kernel.layout.offsets], list[Any]()
+        for at, parameter in kernel.layout.maps.items():
+            addresses[at] = encoded(parameter, words[at], maps)
+        table = struct.pack(f"{len(words)}Q", *addresses)
 
         def launch() -> None:
             configuration = _CONFIGURATION.pack(*shape, *rest)
@@ -175,6 +183,10 @@ class Gpu:
             case "launch", (kernel, shape, shared_bytes, stream, table):
                 function = checked(driver.cuKernelGetFunction(self.load(kernel).handle))
                 code.object(kernel)  # so that it stays loaded
+                table = list(table)
+                for at, parameter in kernel.layout.maps.items():
+                    table[at], status = trace_encoding(code, parameter, table[at])
+                    _require_success(code, status)
                 rest = _rest_of_configuration(kernel, shared_bytes, stream)
                 # Our own graphs take no binder, and an older driver could not capture this.
                 if kernel.binary.dependent and driver_version() >= (12, 3):
@@ -189,13 +201,8 @@ class Gpu:
             case _:
                 code.call(getattr(self, method), *arguments)
                 return
-        status = _call_without_gil(code, name, *words)
-        if code.is_committed:
-            with code.unless(status, 0):
-                code.call(fail, status)
-        else:  # nothing has been queued, so Python can try again, and say why it fails
-            status.require(0)
-            code.commit()
+        _require_success(code, _call_without_gil(code, name, *words))
+        code.commit()
 
     def with_pool(self, pool: Pool) -> Gpu:
         """Return this GPU, but for where its scratch memory comes from."""
@@ -264,6 +271,14 @@ class Gpu:
 
     def return_stream(self, stream: Any) -> None:
         stream.idle.append(stream)
+
+
+def _require_success(code: Bytecode, status: Word) -> None:
+    if code.is_committed:
+        with code.unless(status, 0):
+            code.call(fail, status)
+    else:  # nothing has been queued, so Python can try again, and say why it fails
+        status.require(0)
 
 
 def _call_without_gil(code: Bytecode, name: str, *words: Word | int) -> Word:

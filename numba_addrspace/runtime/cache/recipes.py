@@ -52,6 +52,7 @@ class KernelSource(NamedTuple):
     threads: int
     resident: int | None = None  # blocks that must fit a multiprocessor, which limits registers
     lto: bool = True  # it takes time, but spares registers. What links other code always has it
+    cluster: int = 1  # the blocks in each, along x
 
     @property
     def options(self) -> dict[str, Any]:
@@ -115,6 +116,11 @@ class RecipeKernel(Kernel):
         """The largest block."""
         return self.source.threads if is_emulating() else self.binary.threads
 
+    @property
+    def cluster(self) -> int:
+        """See `Kernel`."""
+        return self.source.cluster if is_emulating() else self.binary.cluster
+
     @functools.cached_property
     def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
         """The emulator needs no machine code."""
@@ -145,7 +151,8 @@ class RecipeKernel(Kernel):
     def lowered(self) -> Any:
         """numba-cuda's kernel."""
         function, parameters, *_ = source = self.source
-        kernel = offline.build(function, parameters, self.cc, source.options, mode=TUNED)
+        mode = TUNED._replace(cluster=source.cluster)
+        kernel = offline.build(function, parameters, self.cc, source.options, mode=mode)
         if not (source.lto or has_linked_files(kernel.library)):
             drop_lto(kernel.library)
         return kernel

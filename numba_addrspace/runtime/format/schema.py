@@ -27,6 +27,7 @@ _SINCE_VERSION_2 = re.compile(
     rb'"bfloat16"|"(premises|constants?|defaults|weak)":|"shape":\[[\d,]*null'
 )
 _SINCE_VERSION_3 = re.compile(rb'"(vectors|dependent)":')
+_SINCE_VERSION_4 = re.compile(rb'"(box|cluster|exact_threads)":')
 _COUNTS = range(1, 1 << 31)
 _UNIONS = UnionType, typing.Union
 _REQUIRED = dataclasses.MISSING
@@ -107,7 +108,8 @@ def dump(data: Any) -> bytes:
 
 def version_for(json: bytes) -> int:
     """Return the oldest version of a format that can say this."""
-    return 3 if _SINCE_VERSION_3.search(json) else 2 if _SINCE_VERSION_2.search(json) else 1
+    additions = {4: _SINCE_VERSION_4, 3: _SINCE_VERSION_3, 2: _SINCE_VERSION_2}
+    return next((version for version, added in additions.items() if added.search(json)), 1)
 
 
 def parse(text: bytes, what: str) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch, is_emulating
-from numba_addrspace.runtime.abi.parameters import leaves, unhinted
+from numba_addrspace.runtime.abi.parameters import leaves
+from numba_addrspace.runtime.abi.tensor_maps import unhinted
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.numpy import is_managed
 from numba_addrspace.runtime.backend.devices import Device, Step

@@ -15,7 +15,7 @@ from cuda.core.utils import StridedMemoryView
 
 from numba_addrspace.compiler.dispatch.launches import KernelLaunch
 from numba_addrspace.compiler.dispatch.streams import LEGACY
-from numba_addrspace.runtime.abi.parameters import unhinted
+from numba_addrspace.runtime.abi.tensor_maps import unhinted
 from numba_addrspace.runtime.arrays import is_array
 from numba_addrspace.runtime.backend.devices import Step, entered
 from numba_addrspace.runtime.backend.driver_calls import checked, is_capturing, sparing_captures

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.compiler.dispatch.streams import LEGACY
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.abi.parameters import words_of_array
+from numba_addrspace.runtime.abi.parameters import Parameter, words_of_array, words_of_map
+from numba_addrspace.runtime.abi.tensor_maps import check_mappable
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.arrays import HOST, adapter_of
 from numba_addrspace.runtime.arrays.interface import ArrayAdapter, Description, PooledAdapter
@@ -345,14 +346,16 @@ class Call:
     ) -> None:
         """Queue an algorithm's kernel, perhaps with fewer `threads` than it was made for.
 
-        The arguments are views and words, in tuples and lists to any depth.
+        The arguments are views and words, in tuples and lists to any depth. A view for a tensor
+        map must be one that `is_mappable`.
         """
         self._is_opaque |= bool(kernel.not_portable)
         shape = blocks, 1, 1, kernel.threads if threads is None else threads, 1, 1
-        self._launch(kernel, shape, arguments, shared_bytes)
+        _flatten(arguments, kernel.layout.maps, words := list[Any]())
+        self._launch(kernel, shape, words, shared_bytes)
 
-    def _launch(self, kernel: Kernel, shape: Shape, args: Sequence[Any], shared_bytes: int) -> None:
-        self._queue("launch", kernel, shape, shared_bytes, self._queued_on, _flattened(args))
+    def _launch(self, kernel: Kernel, shape: Shape, words: list[Any], shared_bytes: int) -> None:
+        self._queue("launch", kernel, shape, shared_bytes, self._queued_on, words)
 
     def set(self, dst: View, pattern: bytes) -> None:
         """Queue a memset of a contiguous array, with a pattern of 1, 2 or 4 bytes."""
@@ -443,16 +446,17 @@ class Call:
         return view
 
 
-def _flattened(arguments: Sequence[Any]) -> list[Any]:
-    words: list[Any] = []
+def _flatten(arguments: Sequence[Any], maps: Mapping[int, Parameter], words: list[Any]) -> None:
     for each in arguments:
-        if type(each) is View:
-            words += words_of_array(each)
-        elif isinstance(each, tuple | list):
-            words += _flattened(each)
-        else:
+        if isinstance(each, tuple | list):
+            _flatten(each, maps, words)
+        elif type(each) is not View:
             words.append(each)
-    return words
+        elif parameter := maps.get(len(words)):
+            check_mappable(parameter.name, each)
+            words += words_of_map(each)
+        else:
+            words += words_of_array(each)
 
 
 def survey(stream: Any, **arrays: Any) -> tuple[tuple[int, int], Sequence[View]]:

@@ -14,15 +14,17 @@ from numba_addrspace._numba import typeof
 from numba_addrspace.compiler.constants.spelling import spelling
 from numba_addrspace.compiler.dispatch.streams import PER_THREAD_STREAM
 from numba_addrspace.lowering.core.model import packed_strides
-from numba_addrspace.runtime.abi.observations import positions_of
 from numba_addrspace.runtime.abi.parameters import (
     Parameter,
     ParameterLayout,
-    unhinted,
+    positions_of,
     words_of_array,
+    words_of_map,
 )
+from numba_addrspace.runtime.abi.tensor_maps import TensorMap, is_mappable, unhinted, wrappers_of
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.kernel_calls import BRACKETS, KernelCall
+from numba_addrspace.runtime.launch.symbolic_calls import symbolic_view
 from numba_addrspace.runtime.launch.tracing import Trace, leaves_in
 from numba_addrspace.runtime.launch.variant_guards import VariantGuards
 from numba_addrspace.runtime.stub.bytecode import Binder, Object, Place, UnboundError, Word
@@ -56,13 +58,15 @@ def trace_kernel(
     for (start, parameter), (argument, value) in zip(
         positions_of(kernel.parameters), parts, strict=True
     ):
-        if value is not unhinted(value):
-            argument.require_type(type(value))
-            argument = argument.attribute("value")
+        argument = functools.reduce(_unwrap, wrappers_of(value), argument)
         if not parameter.is_passed_by_address:
             scalars[parameter] = _read_scalar(argument, unhinted(value), parameter)
         elif parameter.ndim is None:  # a record
             raise UnboundError
+        elif parameter.box:
+            operand = operands[parameter.name]
+            is_mappable(view := symbolic_view(trace.read(argument, operand), operand.view))
+            arrays[parameter] = words_of_map(view)
         else:
             view = trace.read(argument, operand := operands[parameter.name])
             views[at := start + parameter.data_field] = view
@@ -80,7 +84,7 @@ def trace_kernel(
         for p in kernel.parameters
         for field in arrays.get(p) or itertools.islice(places, len(p.fields))
     ]
-    table = [field if isinstance(field, Place) else code.address(field) for field in fields]
+    table = [x if isinstance(x, Place | View) else code.address(x) for x in fields]
     configured = code.call(configure, code.argument(1)) if configure else code.argument(1)
     brackets = configured.attribute("brackets").characters()
     launch = kernel, *_read_brackets(configured, brackets, configuration, call), table
@@ -92,6 +96,16 @@ def trace_kernel(
     if call.choice:
         guards.note_run(call.choice)
     return code.finish(None)
+
+
+def _unwrap(argument: Object, wrapper: Any) -> Object:
+    """Guard a `TensorMap`, a `cuda.In` or the like, and return what is in it."""
+    argument.require_type(type(wrapper))
+    if not isinstance(wrapper, TensorMap):
+        return argument.attribute("value")
+    argument.attribute("box").require_equal(wrapper.box)
+    argument.attribute("swizzle").require_is(wrapper.swizzle)
+    return argument.attribute("array")
 
 
 def guard_constant(argument: Object, value: Any) -> None:

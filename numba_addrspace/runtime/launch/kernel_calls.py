@@ -15,7 +15,8 @@ from numba_addrspace.compiler.dispatch.streams import handle_of
 from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
-from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, without, words_of_array
+from numba_addrspace.runtime.abi.parameters import leaves_of, without, words_of_array, words_of_map
+from numba_addrspace.runtime.abi.tensor_maps import map_around, unhinted, wrappers_of
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.interface import (
     IN_PLACE,
@@ -54,7 +55,9 @@ class KernelCall(Call):
     def __init__(self, name: str, stream: Any, given: Mapping[str, Any], as_stock: bool) -> None:
         self.name, self.given, hinted = name, given, leaves_of(given)
         self.values = {name: _as_array(unhinted(value)) for name, value in hinted.items()}
-        self._inputs = {name for name, value in hinted.items() if isinstance(value, In)}
+        wrapped = {name: x for name, x in hinted.items() if x is not self.values[name]}
+        self._inputs = {n for n, x in wrapped.items() for w in wrappers_of(x) if isinstance(w, In)}
+        self._maps = {name: found for name, x in wrapped.items() if (found := map_around(x))}
         is_named = handle_of(stream) != 0
         self._for_numba = as_stock and (IN_PLACE if is_named else ON_ITS_STREAM)
         arrays = {name: value for name, value in self.values.items() if is_array(value)}
@@ -87,6 +90,7 @@ class KernelCall(Call):
         scalars = {}
         for parameter in kernel.parameters:
             name, value = parameter.name, self.values[parameter.name]
+            parameter.check_map(self._maps.get(name))
             if parameter.is_passed_by_address:
                 view, is_writable = self.look_at(name, value)
                 taken = kernel.as_taken(parameter, view.dtype)
@@ -123,7 +127,7 @@ class KernelCall(Call):
             if name not in self.on_host
         }
         if staging:
-            views |= staging.as_they_lie(self.on_host, self.scratch)
+            views |= staging.as_they_lie(self.on_host, self.scratch, padded=self._maps)
             for name in self.on_host:  # its copy may have another alignment, and other strides
                 taken = kernel.as_taken(arrays[name], views[name].dtype)
                 taken.check(self.name, views[name], is_writable=True)
@@ -134,6 +138,8 @@ class KernelCall(Call):
             name, ndim = parameter.name, parameter.ndim
             if name in scalars:
                 self.words += parameter.words_of(scalars[name])
+            elif parameter.box:
+                self.words += words_of_map(views[name])
             else:  # a record is passed by its address alone
                 self.words += [views[name].pointer] if ndim is None else words_of_array(views[name])
 

@@ -1,7 +1,7 @@
 """NumPy's arrays on the device, for the length of one call."""
 
 import ctypes
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 import numpy as np
 
@@ -39,17 +39,21 @@ class Staging:
         return view
 
     def as_they_lie(
-        self, arrays: Mapping[str, np.ndarray], scratch: Callable[[np.dtype, Shape], View]
+        self,
+        arrays: Mapping[str, np.ndarray],
+        scratch: Callable[[np.dtype, Shape], View],
+        padded: Container[str] = (),
     ) -> dict[str, View]:
         """Upload arrays with their strides, so that those which overlap here do so there.
 
         One that overlaps none and has gaps is packed, since it may be a column of a huge matrix.
+        Those that are `padded` need their gaps.
         """
         views, staged = {name: on_host(array) for name, array in arrays.items()}, {}
         for name, *others in _overlapping(views):
             lows, highs = zip(*(views[each].bounds() for each in (name, *others)), strict=True)
             low, nbytes = min(lows), max(highs) - min(lows)
-            if not (others or 0 < nbytes <= views[name].nbytes):
+            if not (others or name in padded or 0 < nbytes <= views[name].nbytes):
                 staged[name] = self.packed(arrays[name], scratch)
                 continue
             skew = low % VECTOR_BYTES if others else 0

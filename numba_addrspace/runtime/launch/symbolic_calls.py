@@ -37,7 +37,7 @@ class SymbolicCall(Call):
         described, self._described = self._described, {}
         for (name, _, adapter, seen, _), view in zip(call.operands, views, strict=True):
             _, *rest = described[name][1]
-            description: Any = _symbolic(view, seen), *rest
+            description: Any = symbolic_view(view, seen), *rest
             self._described[name] = adapter, description
         self.perform(call.work)
         self._release_producers()
@@ -94,17 +94,19 @@ class SymbolicCall(Call):
     def _table(self, kernel: Any, words: Sequence[Any]) -> list[Any]:
         """Return the address of each field. A register begins with its low bytes."""
         values = (x.value if isinstance(x, SymbolicInt | ScalarBits) else x for x in words)
-        start = self._code.constant(kernel.layout.pack(*values))
+        start = self._code.constant(kernel.layout.packed(list(values)))
         fields = (field for parameter in kernel.parameters for field in parameter.fields)
-        return [
+        table = [
             self._code.address(word)
             if isinstance(word := _within(field, given), Word)
             else start + offset
             for given, field, offset in zip(words, fields, kernel.layout.offsets, strict=True)
         ]
+        return [words[at] if at in kernel.layout.maps else x for at, x in enumerate(table)]
 
 
-def _symbolic(view: Any, seen: View) -> View:
+def symbolic_view(view: Any, seen: View) -> View:
+    """Return a view that a binder has read, with the values that it had in the traced call."""
     shape: Any = tuple(map(SymbolicInt, view.shape, seen.shape))
     strides: Any = tuple(map(SymbolicInt, view.strides, seen.strides))
     pointer: Any = SymbolicInt(view.pointer, seen.pointer)

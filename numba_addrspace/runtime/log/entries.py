@@ -18,7 +18,7 @@ from numba_addrspace.runtime.format import schema, stored_dtypes
 from numba_addrspace.runtime.format.stored_dtypes import AnyDtype, Extent
 from numba_addrspace.types import FormatError
 
-VERSION = 2
+VERSION = 4
 MOST_DATA_BYTES = 1 << 28  # of one launch
 MOST_LINE_BYTES = 1 << 29  # which that fits, as does any blob
 ALIGNMENT = 256  # the format's own: no allocation has promised more, so no more can matter
@@ -88,6 +88,8 @@ class Argument(NamedTuple):
     items: "tuple[Argument, ...] | None" = None
     hint: Annotated[str, HINTS] | None = None  # as in `cuda.In(array)`
     constant: str | None = None  # its text, which a loaded kernel takes in its place
+    box: tuple[int, ...] | None = None  # of the `TensorMap` that the array is in
+    swizzle: bool = False
 
 
 class Configuration(NamedTuple):
@@ -154,7 +156,7 @@ class LogWriter:
         begins = os.pread(self._file.fileno(), len(_FIRST), 0)
         if begins.startswith(b"\n") or not _FIRST.startswith(begins.partition(b"\n")[0]):
             self.close()
-            problem = "it holds something other than a log of version 1 or 2"
+            problem = "it holds something other than a launch log"
             raise FormatError(f"cannot record to {path!r}: {problem}")
         mode = os.fstat(self._file.fileno()).st_mode
         if stat.S_ISREG(mode) and mode & (stat.S_IRWXG | stat.S_IRWXO):

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from numba_addrspace.runtime.abi.parameters import leaves_of, unhinted, without
+from numba_addrspace.runtime.abi.parameters import leaves_of, without
+from numba_addrspace.runtime.abi.tensor_maps import map_around, unhinted, wrappers_of
 from numba_addrspace.runtime.abi.views import Shape, View
 from numba_addrspace.runtime.format.stored_dtypes import is_storable
 from numba_addrspace.runtime.launch.calls import READ_BACK, Call
@@ -101,10 +102,12 @@ class Snapshot:
                 return entries.Argument(name, scalar=_scalar(self._scalars[name]))
             if not (seen := self._seen.get(name)):
                 return entries.Argument(name)
-            hints = (hint for hint in entries.HINTS if type(value) is getattr(cuda, hint))
-            return entries.Argument(
-                name, self._array(id_of(seen.array), seen), hint=next(hints, None)
-            )
+            kinds = set(map(type, wrappers_of(value)))
+            hint = next((hint for hint in entries.HINTS if getattr(cuda, hint) in kinds), None)
+            logged = entries.Argument(name, self._array(id_of(seen.array), seen), hint=hint)
+            if mapped := map_around(value):
+                return logged._replace(box=tuple(map(int, mapped.box)), swizzle=mapped.swizzle)
+            return logged
 
         data = self._data if has_data and self._data else [None] * len(self._spans)
         buffers = (

@@ -240,6 +240,10 @@ class Bytecode:
         """Call one that returns an `int`."""
         return self.native(function, *arguments) & 0xFFFF_FFFF
 
+    def wide_status(self, function: int, arguments: Sequence[Word | int]) -> Word:
+        """Call one that returns an `int`, and takes `WIDE_ARGUMENTS`."""
+        return self.emit(Opcode.WIDE_CALL, function, self.memory(arguments)) & 0xFFFF_FFFF
+
     def owned(self, function: str, *arguments: Word | int) -> Object:
         """Call one that returns a new reference."""
         result = self.emit(Opcode.CALL_AND_OWN, _c_function(function), *arguments)

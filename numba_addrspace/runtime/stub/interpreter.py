@@ -31,12 +31,15 @@ class Opcode(enum.IntEnum):
     CALL_AND_OWN = 17  # the same, for a new reference. Give up on an exception
     COMMIT = 18  # from here on, an exception is the caller's
     RETURN = 19  # the object a
+    WIDE_CALL = 20  # the C function a, with the `WIDE_ARGUMENTS` words at the address b
 
 
 # A binder is its number of registers, their first values, and its instructions.
 INSTRUCTION = struct.Struct("9i")  # the opcode, the register that it writes, and those it reads
 FRAME, ARGUMENTS = range(2)  # registers with the addresses of all registers, and of the arguments
 ITEMS, CHARACTERS = tuple.__basicsize__, bytes.__basicsize__ - 1  # where those start, in an object
+
+WIDE_ARGUMENTS = 12  # as many as cuTensorMapEncodeTiled takes
 
 _FASTCALL = 0x80
 
@@ -84,6 +87,14 @@ _ARITHMETIC = "".join(
     ]
 )
 
+_WIDE_CALL = _storing(
+    "WIDE_CALL",
+    "%.words = inttoptr i64 %b to ptr",
+    *(f"%.at{n} = getelementptr i64, ptr %.words, i64 {n}" for n in range(WIDE_ARGUMENTS)),
+    *(f"%.word{n} = load i64, ptr %.at{n}" for n in range(WIDE_ARGUMENTS)),
+    f"call i64 %pointer({', '.join(f'i64 %.word{n}' for n in range(WIDE_ARGUMENTS))})",
+)
+
 # `run` returns a new reference, null for an exception, or 1 if the binder has given up.
 _SOURCE = f"""
 define internal ptr @run(ptr %binder, ptr %arguments) noinline {{
@@ -117,7 +128,7 @@ fetch:
   switch i32 %opcode, label %give_up [{" ".join(f"i32 {op}, label %{op.name}" for op in Opcode)}]
 advance:
   br label %fetch
-{_ARITHMETIC}
+{_ARITHMETIC}{_WIDE_CALL}
 LOAD:
   %address = getelementptr i8, ptr %pointer, i64 %b
   %loaded = load volatile i64, ptr %address
