@@ -1,9 +1,12 @@
 """A code library: the LLVM modules of a kernel, and what is compiled and linked from them."""
 
 import dataclasses
+import functools
 from typing import Any
 
+from cuda.bindings.nvvm import nvvmError
 from cuda.core import Linker, ObjectCode
+from llvmlite import ir
 
 from numba_addrspace._numba.imports import find, require
 
@@ -43,6 +46,27 @@ def is_debug_build(library: Any) -> bool:
 def is_optimised(library: Any) -> bool:
     """Tell whether it is neither a debug build nor compiled with `opt=False`."""
     return not is_debug_build(library) and bool(library._nvvm_options.get("opt", 3))
+
+
+def is_parsed(library: Any, definition: str) -> bool:
+    """Tell whether libNVVM takes this IR. It has two parsers, and picks by target and options."""
+    options = {name: x for name, x in library._nvvm_options.items() if name in ("g", "opt")}
+    arch = "compute_" + "".join(map(str, library._ensure_cc(None)))
+    return _is_parsed(definition, arch=arch, **options)
+
+
+@functools.cache
+def _is_parsed(definition: str, **options: Any) -> bool:
+    nvvm, module = "numba.cuda.cudadrv.nvvm", ir.Module()
+    module.triple, module.data_layout = "nvptx64-nvidia-cuda", find(f"{nvvm}:NVVM")().data_layout
+    find(f"{nvvm}:add_ir_version")(module)
+    program = find(f"{nvvm}:CompilationUnit")(options)
+    program.add_module(f"{module}\n{definition}".encode())
+    try:
+        program.verify()
+    except (nvvmError, find("numba.cuda.cudadrv.error:NvvmError")):
+        return False
+    return True
 
 
 def has_cubin(library: Any) -> bool:

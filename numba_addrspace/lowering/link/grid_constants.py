@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from numba_addrspace._numba.library import entry_of
+from numba_addrspace._numba.library import entry_of, is_parsed
 from numba_addrspace.lowering.tensor.map_parameters import DESCRIPTOR
 from numba_addrspace.types.tensor.map_types import MAP_ALIGNMENT
 
@@ -30,8 +30,10 @@ def with_maps_by_value(library: Any, module: ir.Module, text: str) -> str:
         return text
     start = text.index(f"define void {kernel.get_reference()}(")
     before, rest = text[:start], text[start:]
-    for each in maps.values():  # llvmlite's own `byval` has a type, which LLVM 7's has not
-        by_value = f"{DESCRIPTOR} byval align {MAP_ALIGNMENT} {each.get_reference()}"
+    is_llvm_7 = is_parsed(library, f"define void @f({DESCRIPTOR} byval %map) {{ ret void }}")
+    byval = "byval" if is_llvm_7 else f"byval({DESCRIPTOR.pointee})"
+    for each in maps.values():
+        by_value = f"{DESCRIPTOR} {byval} align {MAP_ALIGNMENT} {each.get_reference()}"
         rest = rest.replace(f"{DESCRIPTOR} {each.get_reference()}", by_value, 1)
 
     node = max(map(int, _NODE.findall(text))) + 1
