@@ -16,6 +16,7 @@ require(
     "_select_launch_config_dispatcher _update_launch_config_sensitivity",
 )
 require("numba.cuda.dispatcher:_LaunchConfiguration", "_pop_args _push_args")
+require("numba.cuda.dispatcher:ForAll", "_compute_thread_per_block")
 _CONFIGURATION = find("numba.cuda.dispatcher:_LAUNCH_CONFIG_KW")
 _NullCache = find("numba.cuda.core.caching:NullCache")
 
@@ -73,6 +74,13 @@ def kernel_for(
         return kernel
     finally:
         configuration._pop_args(outer)
+
+
+def block_of(for_all: Any, args: tuple[Any, ...]) -> tuple[Any, int]:
+    """Return the dispatcher that a `forall` launches with these arguments, and its threads."""
+    dispatcher = for_all.dispatcher
+    specialized = dispatcher if dispatcher.specialized else dispatcher.specialize(*args)
+    return specialized, for_all._compute_thread_per_block(specialized)
 
 
 def has_own_type(value: Any) -> bool:

@@ -13,7 +13,7 @@ from numba_addrspace._numba.imports import find, require
 require(
     "numba.cuda.codegen:CUDACodeLibrary",
     "_cubin_cache _ensure_cc _entry_name _link_all _linking_files _llvm_strs _lto _max_registers "
-    "_module _nvvm_options _ptx_cache _setup_functions _teardown_functions",
+    "_linkerinfo_cache _module _nvvm_options _ptx_cache _setup_functions _teardown_functions",
 )
 _Linker = require("numba.cuda.cudadrv.driver:_Linker", "_get_linker_options _object_codes")
 
@@ -136,6 +136,11 @@ def replace_cubin(library: Any, cc: Any, cubin: bytes) -> Any:
     """Make `cubin` its binary for `cc`, and return that as `get_cubin` does."""
     library._cubin_cache[library._ensure_cc(cc)] = code = ObjectCode.from_cubin(cubin)
     return code
+
+
+def link_log_of(library: Any, cc: Any) -> str:
+    """Return what the linker said as it made the binary for `cc`."""
+    return library._linkerinfo_cache.get(library._ensure_cc(cc)) or ""
 
 
 def link_with_log(library: Any) -> tuple[bytes, str]:

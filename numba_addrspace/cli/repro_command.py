@@ -85,11 +85,12 @@ def _summary(launch: entries.Launch, code: entries.Code) -> str:
 
 
 def _spelled(argument: entries.Argument) -> str:
-    name, array, scalar, items, _, constant = argument
+    name, array, scalar, items, _, constant, box, _ = argument
     if items is not None:
         return ", ".join(map(_spelled, items))
     if array:
-        return f"{name}={array.dtype.name}{list(array.shape)}#{array.id}"
+        spelled = f"{array.dtype.name}{list(array.shape)}#{array.id}"
+        return f"{name}=TensorMap({spelled}, {box})" if box else f"{name}={spelled}"
     return f"{name}={scalar.value if scalar else constant}"
 
 

@@ -94,7 +94,7 @@ def fetched(value: Any) -> Any:
         return tuple(map(fetched, value))
     if type(value) in HINTS.values():
         return fetched(value.value)
-    if type(value).__name__ == "TensorMap":  # which an older release lacks
+    if isinstance(value, nas.TensorMap):
         return fetched(value.array)
     if not hasattr(value, "copy_to_host"):
         return value

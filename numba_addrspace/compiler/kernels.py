@@ -24,6 +24,7 @@ from numba_addrspace.compiler.dispatch.typed_kernel import Needs, TypedKernel
 from numba_addrspace.compiler.dispatch.variants import Variants
 from numba_addrspace.compiler.linked_code import check_linked_code
 from numba_addrspace.compiler.mode import OPTION, STOCK, Mode, compile_in_mode, mode_of
+from numba_addrspace.compiler.ptxas_remarks import has_budgets, watch
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import links_typed_code
 from numba_addrspace.lowering.link.optimising import lowered_of
@@ -166,6 +167,7 @@ def _build_typed(
         check_totals(kernel.library)
         relocate(kernel.library)
         check_linked_code(kernel.library)
+        watch(kernel.library, py_func, bounds)
         TypedKernel.adopt(kernel, _needs(kernel, mode, function.program, argtypes))
 
 
@@ -192,6 +194,7 @@ def _needs(kernel: Any, mode: Mode, program: Program, argtypes: Sequence[types.T
         moved_bytes=relocation_of(kernel.library).nbytes,
         parameters=tuple(argtypes),
         variants=Variants(lowered_of(kernel.library)),
+        exact_threads=max_threads_of(kernel) if has_budgets(kernel.library) else None,
     )
 
 

@@ -14,7 +14,7 @@ from numba_addrspace._numba import (
     normalize_dimensions,
     seams,
 )
-from numba_addrspace._numba.dispatcher import compiled_kernels
+from numba_addrspace._numba.dispatcher import block_of, compiled_kernels
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, defaults_of, in_order
 from numba_addrspace.compiler.dispatch.streams import STOCKS_OWN, handle_of
 from numba_addrspace.compiler.dispatch.variants import KernelVariant
@@ -176,7 +176,15 @@ class _ForAll(ForAll):
 
 def _call_for_all(args: tuple[Any, ...], each: Any) -> None:
     require_a_device()
-    ForAll.__call__(each, *args)
+    if each.ntasks:
+        specialized, threads = block_of(each, args)
+        specialized[_blocks_for(each, threads), threads, each.stream, each.sharedmem](*args)
+
+
+def _blocks_for(each: Any, threads: int) -> int:
+    """Return enough for its tasks, in whole clusters."""
+    cluster = mode_of(each.dispatcher).cluster
+    return ((each.ntasks - 1) // threads // cluster + 1) * cluster if each.ntasks else 0
 
 
 def _trace_for_all(call: Any, given: tuple[Any, ...], result: None) -> Binder:
@@ -188,7 +196,7 @@ def _trace_for_all(call: Any, given: tuple[Any, ...], result: None) -> Binder:
     def configure(each: Any) -> Any:
         if (each.thread_per_block, each.sharedmem) != asked:
             return None
-        blocks = (each.ntasks + threads - 1) // threads
+        blocks = _blocks_for(each, threads)
         return _configure(dispatcher, blocks, threads, each.stream, each.sharedmem)
 
     return trace_kernel(call, given, result, configure)

@@ -135,7 +135,10 @@ class KernelError(RuntimeError):
 
 
 class AddressSpaceWarning(UserWarning):
-    """Under `install()`, a kernel fell back to stock, has a misuse that it may skip, or raised."""
+    """A kernel runs, but not as it was written, as when ptxas has serialised its products.
+
+    Under `install()`, it may have fallen back to stock, have a misuse that it skips, or have raised.
+    """
 
 
 class FormatError(ValueError):

@@ -51,6 +51,26 @@ def wrong_size(
     return None
 
 
+def wrong_grid(grid: tuple[int, ...], cluster: int) -> str | None:
+    """Return why a grid is not made of whole clusters, if it is not."""
+    if not grid[0] % cluster:
+        return None
+    return (
+        f"it has cluster={cluster}, so gridDim.x must be a multiple of {cluster}, not {grid[0]}. "
+        f"Round it up to {grid[0] + -grid[0] % cluster}"
+    )
+
+
+def wrong_block(block: tuple[int, ...], exact_threads: int | None) -> str | None:
+    """Return why a kernel could hang with a block that a GPU would take, if it could."""
+    if exact_threads in (None, threads := math.prod(block)):
+        return None
+    return (
+        "its warpgroups share out the block's registers by `nas.warpgroup.registers`, so a block "
+        f"must have just the {exact_threads} threads of its launch_bounds, not {threads}"
+    )
+
+
 class Backend(NamedTuple):
     """Where a thread's work goes. By default, that is straight to a GPU."""
 

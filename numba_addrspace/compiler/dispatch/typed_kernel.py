@@ -9,6 +9,7 @@ from numba import cuda, types
 from numba_addrspace._numba import Kernel, driver, seams
 from numba_addrspace._numba.kernel import AdoptedKernel, with_library
 from numba_addrspace._numba.library import uses_lto
+from numba_addrspace.compiler.dispatch.launches import wrong_block, wrong_grid
 from numba_addrspace.compiler.dispatch.variants import KernelVariant, Variants
 from numba_addrspace.compiler.mode import Mode
 from numba_addrspace.optimiser import Premises
@@ -26,6 +27,7 @@ class Needs(NamedTuple):
     moved_bytes: int  # for its static arrays that live in dynamic shared memory
     parameters: tuple[types.Type, ...]  # with what their signature promises
     variants: Variants
+    exact_threads: int | None = None  # if it could hang with any other block
 
 
 def _of_last_run(name: str) -> Any:
@@ -90,8 +92,12 @@ class TypedKernel(AdoptedKernel):
     def launch(
         self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> None:
-        self.needs.variants.latest[0] = 0
-        if sharedmem or self.needs.dynamic_bytes or self.needs.moved_bytes:
+        needs = self.needs
+        problem = wrong_grid(griddim, needs.mode.cluster)
+        if problem := problem or wrong_block(blockdim, needs.exact_threads):
+            raise ValueError(f"cannot launch {needs.name}: {problem}")
+        needs.variants.latest[0] = 0
+        if sharedmem or needs.dynamic_bytes or needs.moved_bytes:
             sharedmem = self.reserve(sharedmem)
         Kernel.launch(self, args, griddim, blockdim, stream, sharedmem)
 

@@ -43,9 +43,10 @@ def _gains_by_lto(text: str) -> bool:
     """LTO optimises a second time, which is of use if there is a call left to inline.
 
     Also, only after LTO does ptxas lay out shared memory itself. Otherwise each array's address is
-    left to the linker, so a tile's row is loaded word by word.
+    left to the linker, so a tile's row is loaded word by word. And without LTO it ignores
+    `setmaxnreg`.
     """
-    return text.count("\ndefine ") > 1 or "addrspace(3)" in text
+    return text.count("\ndefine ") > 1 or "addrspace(3)" in text or "setmaxnreg" in text
 
 
 def lowered_of(library: Any) -> Lowered | None:

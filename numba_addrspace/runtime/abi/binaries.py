@@ -13,6 +13,7 @@ from numba_addrspace.compiler import target
 from numba_addrspace.compiler.constants.constexpr import constants_of, typed_constant
 from numba_addrspace.compiler.cubin import sections
 from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, look_up, raises_of
+from numba_addrspace.compiler.dispatch.launches import wrong_block, wrong_grid
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.translate import translate
@@ -54,6 +55,7 @@ class Binary:
     constants: tuple[tuple[str, str], ...] = ()  # the name and the text of each constexpr
     dependent: bool = False  # whether it waits by itself for the kernel before it
     cluster: Annotated[int, range(1, 17)] = 1  # the blocks in each, along x
+    exact_threads: int | None = None  # if it could hang with any other block
 
     def __post_init__(self) -> None:
         if (self.cubin[:4], self.cubin[18:20]) != (_ELF, _FOR_CUDA):
@@ -102,6 +104,7 @@ class Binary:
             premises=StoredPremises.of(kernel.premises) if needs and kernel.premises else None,
             constants=tuple(constants_of(names, declared).items()),
             cluster=needs.mode.cluster if needs else 1,
+            exact_threads=needs.exact_threads if needs else None,
         )
 
 
@@ -125,11 +128,6 @@ class Kernel:
         self.layout = ParameterLayout(parameters)
         self.functions: dict[int, Any] = {}  # by the GPU that has loaded it
 
-    @property
-    def cluster(self) -> int:
-        """The blocks in each of its clusters."""
-        return self.binary.cluster
-
     def as_taken(self, parameter: Parameter, given: Any) -> Parameter:
         """Under `install`, an integer of the other sign passes as its bits, as in C and stock."""
         return parameter.with_sign_of(given) if self.is_tolerant else parameter
@@ -143,12 +141,8 @@ class Kernel:
 
     def misfit(self, shape: Shape) -> str | None:
         """Return why the code cannot run with that grid and block, though another kernel could."""
-        if shape[0] % (cluster := self.cluster):
-            return (
-                f"it has cluster={cluster}, so gridDim.x must be a multiple of {cluster}, not "
-                f"{shape[0]}. Round it up to {shape[0] + -shape[0] % cluster}"
-            )
-        return None
+        problem = wrong_grid(shape[:3], self.binary.cluster)
+        return problem or wrong_block(shape[3:], self.binary.exact_threads)
 
     def breach(self, words: Sequence[Any], shape: Shape) -> str | None:
         """Return what a launch has that the code was not compiled for, if anything."""

@@ -27,6 +27,7 @@ class _Entry(NamedTuple):
     cooperative: bool
     raises: tuple[Raise, ...] | None
     cluster: int
+    exact_threads: int | None
     dependent: bool = False
 
 
@@ -45,6 +46,7 @@ class JitKernel(Kernel):
             compiled.cooperative,
             raises_of(compiled),
             needs.mode.cluster,
+            needs.exact_threads,
         )
         self.is_for_one_configuration = compiled.launch_config_sensitive
         self.names = tuple(inspect.signature(function_of(compiled)).parameters)

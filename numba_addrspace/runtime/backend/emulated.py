@@ -13,7 +13,7 @@ from numba import cuda
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.concurrency import once
 from numba_addrspace.compiler.dispatch import launches
-from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_size
+from numba_addrspace.compiler.dispatch.launches import Dimensions, wrong_block, wrong_size
 from numba_addrspace.emulator.arguments import is_emulated
 from numba_addrspace.emulator.memory import Allocation, aligned_bytes, aligned_copy, transfer
 from numba_addrspace.runtime.abi.binaries import Kernel
@@ -55,7 +55,9 @@ class Emulated:
     def check(
         self, kernel: Kernel, name: str, grid: Dimensions, block: Dimensions, shared_bytes: int
     ) -> None:
-        if isinstance(kernel, JitKernel):  # for which a launch raises `EmulationError`
+        if isinstance(kernel, JitKernel):  # whose launch raises `EmulationError` for all else
+            if problem := wrong_block(block, kernel.binary.exact_threads):
+                raise EmulationError(f"cannot launch {name}: {problem}", "launch")
             return
         if problem := _wrong_launch(kernel, grid + block, shared_bytes):
             raise ValueError(f"cannot launch {name}: {problem}")

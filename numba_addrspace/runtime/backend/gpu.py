@@ -120,7 +120,7 @@ class Gpu:
         start, rest = _address_of(fields), _rest_of_configuration(kernel, shared_bytes, stream)
         addresses, maps = [start + at for at in kernel.layout.offsets], list[Any]()
         for at, parameter in kernel.layout.maps.items():
-            addresses[at] = encoded(parameter, words[at], maps)
+            addresses[at] = encoded(parameter, words[at], self.cc, maps)
         table = struct.pack(f"{len(words)}Q", *addresses)
 
         def launch() -> None:
@@ -185,7 +185,7 @@ class Gpu:
                 code.object(kernel)  # so that it stays loaded
                 table = list(table)
                 for at, parameter in kernel.layout.maps.items():
-                    table[at], status = trace_encoding(code, parameter, table[at])
+                    table[at], status = trace_encoding(code, parameter, table[at], self.cc)
                     _require_success(code, status)
                 rest = _rest_of_configuration(kernel, shared_bytes, stream)
                 # Our own graphs take no binder, and an older driver could not capture this.

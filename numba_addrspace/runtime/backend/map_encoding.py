@@ -14,15 +14,16 @@ from numba_addrspace.runtime.abi.tensor_maps import outer_strides
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.backend.driver_calls import entry_point, fail
 from numba_addrspace.runtime.stub.bytecode import Bytecode, Word
-from numba_addrspace.runtime.stub.interpreter import WIDE_ARGUMENTS
+from numba_addrspace.runtime.stub.interpreter import WIDE_ARGUMENTS, Opcode
 from numba_addrspace.types.tensor import map_types
 from numba_addrspace.types.tensor.map_types import MAP_ALIGNMENT, MAP_BYTES
 
 _ENCODE = "cuTensorMapEncodeTiled"
 _ROOM = [0] * ((MAP_BYTES + MAP_ALIGNMENT) // 8)  # in words, wherever they start
+_BLACKWELL = range(10, 13)  # its major compute capabilities
 
 
-def encoded(parameter: Parameter, view: View, kept: list[Any]) -> int:
+def encoded(parameter: Parameter, view: View, cc: tuple[int, int], kept: list[Any]) -> int:
     """Return the address of the driver's map, which is good for as long as `kept` is."""
 
     def memory(words: Sequence[int]) -> int:
@@ -32,13 +33,32 @@ def encoded(parameter: Parameter, view: View, kept: list[Any]) -> int:
     arguments = _arguments(parameter, view, memory)
     if status := _function(entry_point(_ENCODE))(*arguments):
         fail(status)
+    if cc[0] in _BLACKWELL:
+        ctypes.c_int64.from_address(arguments[0] + 8).value &= _second_word_mask(view)
     return arguments[0]
 
 
-def trace_encoding(code: Bytecode, parameter: Parameter, view: View) -> tuple[Word, Word]:
+def trace_encoding(
+    code: Bytecode, parameter: Parameter, view: View, cc: tuple[int, int]
+) -> tuple[Word, Word]:
     """Have a binder do the same, for a view of `SymbolicInt`s. Return the driver's status too."""
     arguments = _arguments(parameter, view, code.memory)
-    return arguments[0], code.wide_status(entry_point(_ENCODE), arguments)
+    target, status = arguments[0], code.wide_status(entry_point(_ENCODE), arguments)
+    if cc[0] in _BLACKWELL:
+        mended = code.emit(Opcode.AND, target.load(8), _second_word_mask(view))
+        code.native("memcpy", target + 8, code.memory([mended]), 8)
+    return target, status
+
+
+def _second_word_mask(view: View) -> Any:
+    """Clear bit 85 for an array of under 128 KiB, with which TMA may fault on Blackwell.
+
+    See https://github.com/triton-lang/triton/issues/10442. Delete this when every driver that we
+    support encodes those properly.
+    """
+    steps = zip(view.shape, view.strides, strict=True)
+    span = sum((n - 1) * stride for n, stride in steps) + view.dtype.itemsize
+    return -1 - (span < 128 << 10) * (1 << 21)
 
 
 @functools.cache

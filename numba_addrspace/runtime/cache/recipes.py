@@ -21,6 +21,7 @@ from numba_addrspace.compiler.mode import TUNED
 from numba_addrspace.lowering.ptx.dependent_launch import is_dependent
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
 from numba_addrspace.runtime.abi.parameters import Parameter, ParameterLayout, parameters_of
+from numba_addrspace.runtime.abi.views import Shape
 from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.backend.devices import can_run
 from numba_addrspace.runtime.cache import disk
@@ -116,11 +117,6 @@ class RecipeKernel(Kernel):
         """The largest block."""
         return self.source.threads if is_emulating() else self.binary.threads
 
-    @property
-    def cluster(self) -> int:
-        """See `Kernel`."""
-        return self.source.cluster if is_emulating() else self.binary.cluster
-
     @functools.cached_property
     def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
         """The emulator needs no machine code."""
@@ -185,6 +181,9 @@ class RecipeKernel(Kernel):
         if (payload := disk.read(key)) is None:
             disk.write(key, payload := build())
         return payload
+
+    def misfit(self, shape: Shape) -> None:
+        """Its plan sizes each launch, and to check would have the emulator link it."""
 
     def prepare(self) -> None:
         """Leave nothing to be compiled or loaded by a call, where calls would run now."""

@@ -212,6 +212,9 @@ def _read_brackets(
         stream = call.stream
     if call.kernel.is_for_one_configuration:
         argument.attribute("brackets").require_equal(configuration.brackets)
+    if call.kernel.binary.exact_threads:  # the driver would take fewer
+        for axis, threads in enumerate(call.shape[3:], 3):
+            (brackets.load(4 * axis) & 0xFFFF_FFFF).require(threads)
     if needed := call.kernel.binary.dynamic_bytes:
         (asked < needed).require(traced < needed)
     return shape, needed if traced < needed else asked, stream
