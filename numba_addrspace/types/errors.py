@@ -137,7 +137,7 @@ class KernelError(RuntimeError):
 class AddressSpaceWarning(UserWarning):
     """A kernel runs, but not as it was written, as when ptxas has serialised its products.
 
-    Under `install()`, it may have fallen back to stock, have a misuse that it skips, or have raised.
+    Under `install()`, it may have fallen back to stock, skipped a misuse, or raised.
     """
 
 

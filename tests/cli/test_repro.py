@@ -269,7 +269,7 @@ def test_text_from_the_log_stays_text(directory, capsys):
     [
         ("", [], "'log' has no launch"),
         (EARLIER, ["--launch", "9"], "has launches 1 to 2, and no launch 9"),
-        (EARLIER + '{"version":3}\n', [], "line 6 has the unknown version 3"),
+        (EARLIER + '{"version":5}\n', [], "line 6 has the unknown version 5"),
         ('{"type":"launch"}\n', [], "line 1 has no version"),
         ("notes\n", [], "line 1 is not JSON"),
         (EARLIER.replace('"skew":0', '"skew":-1'), [], "launch.buffers[0].skew is out of range"),

@@ -26,12 +26,7 @@ from numba_addrspace.runtime.format.stored_dtypes import (
 from numba_addrspace.types import erase
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.partial import Partial
-from numba_addrspace.types.tensor.map_types import (
-    MAP_ALIGNMENT,
-    MAP_BYTES,
-    TensorMapType,
-    map_type,
-)
+from numba_addrspace.types.tensor.map_types import MAP_ALIGNMENT, MAP_BYTES, TensorMapType, map_type
 from numba_addrspace.types.weak import Weak, as_double
 
 

@@ -53,7 +53,7 @@ DAMAGED = {
     "truncated: its 0 bytes": b"",
     "truncated: it has 9000": BLOB[:9000],
     "bytes after its end": BLOB + b"\n",
-    "the blob's 4 is newer: upgrade": with_header(version=4),
+    "the blob's 5 is newer: upgrade": with_header(version=5),
     "the blob's 0 is unknown": with_header(version=0),
     "a blob of 1099511627776 bytes is past the limit": with_header(size=1 << 40),
     "a manifest of 2097152 bytes is past the limit": with_header(manifest=1 << 21),

@@ -45,9 +45,11 @@ def outcome(monkeypatch):
     steps = []
 
     def run(kernel, *rest):
-        shape, shared_bytes, words = rest
+        shape, shared_bytes, words, mapped = rest
         fields = (field for parameter in kernel.parameters for field in parameter.fields)
         bits = [word % 256 ** np.dtype(field).itemsize for word, field in zip(words, fields)]
+        for at, view in mapped.items():
+            bits[at] = view.pointer, view.shape, view.strides
         steps.append((kernel.binary.symbol, tuple(shape), shared_bytes, bits))
 
     def outcome(plan, args, keywords):
