@@ -81,7 +81,7 @@ def test_a_dtype_that_the_driver_lacks_goes_as_its_bits(told):
     assert told(View(16, (9,), None, np.dtype("c8")), (4,), False) == [expected, ALL_SET]
 
 
-@pytest.mark.parametrize("rows, cleared", [(1023, 1 << 85), (1024, 0)])
+@pytest.mark.parametrize(("rows", "cleared"), [(1023, 1 << 85), (1024, 0)])
 def test_blackwell_has_a_bit_cleared_for_a_small_array(told, rows, cleared):
     _, encoded = told(View(16, (rows, 32), None, np.dtype("f4")), (8, 32), cc=(10, 0))
     assert int.from_bytes(ALL_SET, "little") - int.from_bytes(encoded, "little") == cleared
