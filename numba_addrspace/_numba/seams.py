@@ -184,7 +184,9 @@ run_pipeline = Seam(
     "self func",
     order="explain_failure check_program enter_unit",
 )
-mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function", order="give_ring drain_stores")
+mark_kernel = Seam(
+    "numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function", order="give_ring drain_stores"
+)
 new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func", order="adopt_if_typed join_family")
 compile_kernel = Seam(
     _DISPATCHER, "compile", "self sig", order="shorten_traceback adopt_compiled compile"
@@ -207,7 +209,8 @@ load_cached = Seam("numba.cuda.dispatcher:CUDACacheImpl", "rebuild", "self targe
 choose_block = Seam("numba.cuda.dispatcher:ForAll", "_compute_thread_per_block", "self dispatcher")
 current_device = Seam("numba.cuda.dispatcher", "get_current_device", "")
 library_target = Seam(_LIBRARY, "_ensure_cc", "self cc")
-link_cubin = Seam(_LIBRARY, "get_cubin", "self cc", order="explain_link link")
+link_cubin = Seam(_LIBRARY, "get_cubin", "self cc", order="read_remarks explain_link link")
+linker_options = Seam("numba.cuda.cudadrv.driver:_Linker", "_get_linker_options", "self ptx")
 compile_to_ptx = Seam(_LIBRARY, "get_asm_strs", "self cc")
 linked_ir = Seam(_LIBRARY, "llvm_strs", "self")
 nvrtc_program = Seam("numba.cuda.cudadrv.nvrtc", "Program", "")

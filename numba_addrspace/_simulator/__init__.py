@@ -108,16 +108,21 @@ def _refusing(name: str, needs: str = "numba-cuda's compiler") -> Callable[..., 
     return refuse
 
 
+def _for_the_emulator(module: str, names: str) -> dict[str, Callable[..., NoReturn]]:
+    return {name: _refusing(f"{module}.{name}", "nas.emulate()") for name in names.split()}
+
+
 # The simulator replaces the compiler, so there is no machine code to read, run or store.
 compile, report, emulate = (_refusing(name) for name in ("compile", "report", "emulate"))
 plan_copy, record, serialize = (_refusing(name) for name in ("plan_copy", "record", "serialize"))
 to_words, from_words = (_refusing(name, "nas.emulate()") for name in ("to_words", "from_words"))
-cluster = SimpleNamespace(
-    **{
-        name: _refusing(f"cluster.{name}", "nas.emulate()")
-        for name in ("peer", "rank", "size", "sync")
-    }
-)
+TensorMap, mma = (_refusing(name, "nas.emulate()") for name in ("TensorMap", "mma"))
+cluster = SimpleNamespace(**_for_the_emulator("cluster", "peer rank size sync"))
+fragment = SimpleNamespace(**_for_the_emulator("fragment", "full load store zeros"))
+tma = SimpleNamespace(**_for_the_emulator("tma", "load store wait"))
+warpgroup = SimpleNamespace(**_for_the_emulator("warpgroup", "index registers sync wait"))
+vars(block).update(_for_the_emulator("block", "arrive load_async sync"))
+vars(shared).update(_for_the_emulator("shared", "barriers ring tile"))
 deserialize = _refusing("deserialize", "a GPU or the emulator")
 
 

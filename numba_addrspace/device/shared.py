@@ -8,7 +8,7 @@ from numba_addrspace.device import allocation as _allocation
 from numba_addrspace.device import host as _host
 from numba_addrspace.types import AddressSpace as _AddressSpace
 
-__all__ = ["array", "dynamic"]
+__all__ = ["array", "barriers", "dynamic", "ring", "tile"]
 
 
 @_allocation.allocator(_cuda.shared.array, _AddressSpace.SHARED)
@@ -23,3 +23,21 @@ def dynamic(shape: int | tuple[int, ...], dtype: Any, after: Any = None) -> Any:
     It is aligned to 16 bytes, and its shape need not be a constant.
     """
     _host.kernel_only("shared.dynamic")
+
+
+def tile(shape: tuple[int, ...], dtype: Any) -> Any:
+    """Allocate a matrix, or a stack of them, in the swizzled layout of TMA and the tensor cores."""
+    _host.kernel_only("shared.tile")
+
+
+def barriers(n: int, count: int) -> Any:
+    """Allocate `n` mbarriers, each for `count` arrivals a phase. It ends with a barrier."""
+    _host.kernel_only("shared.barriers")
+
+
+def ring(stages: int, warps: int, blocks: int = 1) -> Any:
+    """Allocate the mbarriers of a pipeline. It ends with a barrier of all the `blocks`.
+
+    One thread of each block fills a stage, and so many `warps` of each read it.
+    """
+    _host.kernel_only("shared.ring")

@@ -20,6 +20,7 @@ from numba_addrspace.compiler.typing.captures import Constant
 from numba_addrspace.device import cast, const, is_in, shared
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.device.builtins import builtin_of
+from numba_addrspace.device.sync.members import CONSTANTS_OF_METHODS
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types.dtype_spellings import element_type
 
@@ -40,12 +41,20 @@ class Folder:
         for statement in block.body:
             if not (call := expression(statement, "call")):
                 continue
-            for position, name, convert in _constant_parameters(self.value_of(call.func)):
+            for position, name, convert in self._constant_parameters(call.func):
                 given = argument(call, position, name)
                 if given is None or given.name.startswith(_FOLDED):
                     continue
                 if (value := self.value_of(given)) is not UNKNOWN and convert(value) is not None:
                     yield statement, position, name, convert(value)
+
+    def _constant_parameters(self, callee: Variable) -> list[tuple[int, str, Conversion]]:
+        """A method goes by its name, since its owner may have no type yet."""
+        if (function := self.value_of(callee)) is not UNKNOWN:
+            return _constant_parameters(function)
+        member = expression(sole_definition(self.func_ir, callee), "getattr")
+        constants = CONSTANTS_OF_METHODS.get(member.attr, ()) if member else ()
+        return [(position, name, _integer) for position, name in constants]
 
     def fold_argument(
         self, block: Any, statement: Statement, position: int, name: str, value: Any
@@ -143,7 +152,9 @@ def _constant_parameters(function: object) -> list[tuple[int, str, Conversion]]:
     if unit.current().typed and any(function is each for each in _SIZED):
         return [(0, "shape", _shape)]
     if builtin := builtin_of(function):
-        return [(builtin.position(name), name, _option) for name in builtin.constants]
+        options = [(builtin.position(name), name, _option) for name in builtin.constants]
+        has_shape = "shape" in builtin.signature.parameters
+        return options + ([(builtin.position("shape"), "shape", _shape)] if has_shape else [])
     annotated = constant_parameters(getattr(function, "py_func", None))
     return [(position, name, _constexpr) for position, name in annotated.items()]
 

@@ -49,4 +49,6 @@ def allocate_shared(context: Any, builder: ir.IRBuilder, nbytes: int, alignment:
     array = types.Array(types.uint32, 1, "C")
     given = types.literal(nbytes // 4), types.DType(array.dtype), types.literal(alignment)
     made = context.get_function(cuda.shared.array, array(*given))(builder, [None] * len(given))
-    return builder.bitcast(context.make_array(array)(context, builder, made).data, cgutils.voidptr_t)
+    return builder.bitcast(
+        context.make_array(array)(context, builder, made).data, cgutils.voidptr_t
+    )

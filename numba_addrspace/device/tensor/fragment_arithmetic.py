@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import cuda, types
 
 from numba_addrspace._numba import cgutils
-from numba_addrspace.device.builtins import ABSENT, Emitter, is_absent, refuse
+from numba_addrspace.device.builtins import Emitter, is_absent, refuse
 from numba_addrspace.device.sync.members import constant_attribute, method, operation
 from numba_addrspace.device.sync.requirements import integer
 from numba_addrspace.device.tensor.fragment_io import as_element, new_fragment, require_ready
@@ -79,7 +79,9 @@ def _elementwise(function: Any, *given: types.Type) -> tuple[types.Type, Emitter
     apply = _on_elements(function, result, len(given))
 
     def emit(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> ir.Value:
-        values = [numbers[n](context, builder, x) if n in numbers else x for n, x in enumerate(held)]
+        values = [
+            numbers[n](context, builder, x) if n in numbers else x for n, x in enumerate(held)
+        ]
         columns = [_spread(builder, *each, result) for each in zip(given, values, strict=True)]
         items = [apply(context, builder, *each) for each in zip(*columns, strict=True)]
         return from_elements(builder, result, items)
@@ -104,9 +106,9 @@ def _astype(fragment: Fragment, dtype: types.Type) -> tuple[types.Type, Emitter]
 def _map(
     fragment: Fragment,
     function: types.Type,
-    first: types.Type = ABSENT,
-    second: types.Type = ABSENT,
-    third: types.Type = ABSENT,
+    first: Any = None,
+    second: Any = None,
+    third: Any = None,
 ) -> tuple[types.Type, Emitter]:
     if not isinstance(function, types.Callable):
         refuse(f"`map` cannot call {function}", "give a device function of (value, row, column)")
@@ -124,7 +126,9 @@ def _map(
         rows = zip(result.places, _spread(builder, fragment, value, result), *others, strict=True)
         for (down, along), item, *more in rows:
             place = builder.or_(lane.row, I32(down)), builder.or_(left, I32(along))
-            items.append(back(context, builder, call(context, builder, item, *place, *more, callee=callee)))
+            items.append(
+                back(context, builder, call(context, builder, item, *place, *more, callee=callee))
+            )
         return from_elements(builder, result, items)
 
     return result, emit
@@ -136,16 +140,24 @@ def _row_reduction(name: str, function: Any) -> None:
         if require_ready(fragment).is_packed:
             fix = "convert it first: `astype(float32)`"
             refuse(f"`{name}` would round at each step in {listed([fragment.dtype])}", fix)
-        result, combine = fragment.but(shape=(fragment.shape[0], 1)), _on_elements(function, fragment, 2)
+        result, combine = (
+            fragment.but(shape=(fragment.shape[0], 1)),
+            _on_elements(function, fragment, 2),
+        )
         _, shuffle = calling(cuda.shfl_xor_sync, types.int32, fragment.dtype, types.int32)
 
         def emit(context: Any, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-            placed, totals = list(zip(fragment.places, elements_of(builder, fragment, value), strict=True)), []
+            placed, totals = (
+                list(zip(fragment.places, elements_of(builder, fragment, value), strict=True)),
+                [],
+            )
             step = functools.partial(combine, context, builder)
             for row, _ in result.places:
                 total = _in_a_tree(step, [item for place, item in placed if place[0] == row])
                 for distance in (1, 2) if fragment.shape[1] > 1 else ():
-                    total = step(total, shuffle(context, builder, I32(FULL_MASK), total, I32(distance)))
+                    total = step(
+                        total, shuffle(context, builder, I32(FULL_MASK), total, I32(distance))
+                    )
                 totals.append(total)
             return from_elements(builder, result, totals)
 
@@ -154,10 +166,16 @@ def _row_reduction(name: str, function: Any) -> None:
 
 def _in_a_tree(step: Callable[..., ir.Value], items: list[ir.Value]) -> ir.Value:
     half = len(items) // 2
-    return step(_in_a_tree(step, items[:half]), _in_a_tree(step, items[half:])) if half else items[0]
+    return (
+        step(_in_a_tree(step, items[:half]), _in_a_tree(step, items[half:])) if half else items[0]
+    )
 
 
-for _name, _function in {"row_sum": operator.add, "row_max": np.maximum, "row_min": np.minimum}.items():
+for _name, _function in {
+    "row_sum": operator.add,
+    "row_max": np.maximum,
+    "row_min": np.minimum,
+}.items():
     _row_reduction(_name, _function)
 
 

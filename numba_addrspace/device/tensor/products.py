@@ -32,7 +32,9 @@ def mma(a: Any, b: Any, acc: Any = None) -> Any:
 
 def _is_by_wgmma(result: Fragment) -> bool:
     """Only sm_90 has it. Elsewhere, and for float64, each warp of a warpgroup does its own rows."""
-    return result.group == "warpgroup" and result.dtype == types.float32 and architecture() == HOPPER
+    return (
+        result.group == "warpgroup" and result.dtype == types.float32 and architecture() == HOPPER
+    )
 
 
 def _result_of(a: Any, b: Any, acc: Any) -> Fragment:
@@ -47,7 +49,9 @@ def _result_of(a: Any, b: Any, acc: Any) -> Fragment:
         refuse(f"nas.mma cannot multiply the shapes {a.shape} and {b.shape}", fix)
     step = 16 if b.dtype in HALVES else 8
     if depth % DEPTH or columns % step or columns > wgmma.MOST_COLUMNS:
-        fix = f"give it a multiple of {DEPTH} rows, and of {step} columns up to {wgmma.MOST_COLUMNS}"
+        fix = (
+            f"give it a multiple of {DEPTH} rows, and of {step} columns up to {wgmma.MOST_COLUMNS}"
+        )
         refuse(f"nas.mma cannot take {b} on the right", fix)
 
     if not (is_absent(acc) or isinstance(acc, Fragment)):
@@ -69,7 +73,9 @@ def _mma(a: Any, b: Any, acc: Any) -> tuple[types.Type, Emitter]:
         left = registers_of(builder, left) if isinstance(a, Fragment) else TileRef(builder, a, left)
         operands = left, TileRef(builder, b, right), result
         if is_by_wgmma:
-            return wgmma.start_product(*operands, None if is_absent(acc) else registers_of(builder, sums))
+            return wgmma.start_product(
+                *operands, None if is_absent(acc) else registers_of(builder, sums)
+            )
         sums = context.get_constant_null(result) if is_absent(acc) else sums
         return mma_sync.multiply(*operands, registers_of(builder, sums), cc)
 

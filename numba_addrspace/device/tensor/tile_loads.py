@@ -3,29 +3,20 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import int32, types
+from numba import types
 
-from numba_addrspace._numba import cgutils
 from numba_addrspace.device import block
 from numba_addrspace.device.builtins import Does, Emitter, defines, refuse
-from numba_addrspace.device.collectives.groups import Group, place_in
-from numba_addrspace.device.host import kernel_only
+from numba_addrspace.device.collectives.groups import Group
 from numba_addrspace.device.tensor.tile_views import require_matrix
-from numba_addrspace.device.unrolling import unroll
-from numba_addrspace.lowering.copy import cp_async
 from numba_addrspace.lowering.core.compute_capability import architecture
-from numba_addrspace.lowering.core.device_calls import calling, inlined
-from numba_addrspace.lowering.core.model import in_space
-from numba_addrspace.lowering.core.words import pointing_at, word
 from numba_addrspace.lowering.ptx.team import Team
 from numba_addrspace.lowering.tensor import proxy_fences
-from numba_addrspace.lowering.tensor.tile_addresses import I32, TileRef
+from numba_addrspace.lowering.tensor.tile_addresses import TileRef
 from numba_addrspace.lowering.tensor.tile_sources import TileSource
 from numba_addrspace.types import AddressSpace, Misuse, Operation, space_of
 from numba_addrspace.types.copies import SINCE
 from numba_addrspace.types.half_types import listed
-from numba_addrspace.types.hardware import VECTOR_BYTES
-from numba_addrspace.types.tensor.shared_tiles import ATOM_ROWS, SharedTile
 
 _NAME = "nas.block.load_async"
 

@@ -132,7 +132,10 @@ def _band(
         refuse(problem, f"give a multiple of {slab}, or a power of two from {least}")
 
     def emit(context: Any, builder: ir.IRBuilder, value: ir.Value, held: ir.Value) -> ir.Value:
-        whole, index = TileRef(builder, tile, value), _within(context, builder, i, held, extent // n)
+        whole, index = (
+            TileRef(builder, tile, value),
+            _within(context, builder, i, held, extent // n),
+        )
         swizzle, skipped = I32(layout.swizzle), whole.skipped
         if is_of_rows:
             offset = builder.mul(_word(builder, index), I32(n * layout.swizzle))
@@ -170,7 +173,9 @@ def _indexing(tile: SharedTile, index: types.Type) -> tuple[types.Type, Emitter]
     inner = tile.but(shape=shape[min(len(indices), leading) :])
 
     def emit(context: Any, builder: ir.IRBuilder, value: ir.Value, held: ir.Value) -> ir.Value:
-        items = cgutils.unpack_tuple(builder, held) if isinstance(index, types.BaseTuple) else [held]
+        items = (
+            cgutils.unpack_tuple(builder, held) if isinstance(index, types.BaseTuple) else [held]
+        )
         axes = list(zip(indices, items, tile.shape, strict=False))
         bounds = [(_within(context, builder, *axis), axis[-1]) for axis in axes]
         words, start = [_word(builder, at) for at, _ in bounds], builder.extract_value(value, 0)

@@ -11,6 +11,7 @@ from numba_addrspace._numba.library import (
     with_ir,
 )
 from numba_addrspace.lowering.core.specialisations import specialisation_of
+from numba_addrspace.lowering.link.grid_constants import maps_of
 from numba_addrspace.optimiser import Premises
 
 _LOWERED, _PREMISES = "_addrspace_lowered", "_addrspace_premises"
@@ -19,9 +20,11 @@ _LOWERED, _PREMISES = "_addrspace_lowered", "_addrspace_premises"
 class Lowered:
     """What a kernel's variants are made from. `general` is what libNVVM gets with no premises."""
 
-    def __init__(self, texts: list[str], entry: str) -> None:
+    def __init__(self, texts: list[str], entry: str, has_maps: bool = False) -> None:
         self.texts, self.general, self.obstacle = texts, texts, ""
         try:
+            if has_maps:
+                raise optimiser.UnsupportedError("a tensor map")
             self.inlined = optimiser.inline(texts, entry)
             self.general = [optimiser.for_gpu(self.inlined, Premises())]
         except optimiser.UnsupportedError as error:
@@ -40,9 +43,10 @@ def _gains_by_lto(text: str) -> bool:
     """LTO optimises a second time, which is of use if there is a call left to inline.
 
     Also, only after LTO does ptxas lay out shared memory itself. Otherwise each array's address is
-    left to the linker, so a tile's row is loaded word by word.
+    left to the linker, so a tile's row is loaded word by word. And without LTO it ignores
+    `setmaxnreg`.
     """
-    return text.count("\ndefine ") > 1 or "addrspace(3)" in text
+    return text.count("\ndefine ") > 1 or "addrspace(3)" in text or "setmaxnreg" in text
 
 
 def lowered_of(library: Any) -> Lowered | None:
@@ -55,7 +59,7 @@ def optimise(library: Any, texts: list[str]) -> list[str]:
     own = specialisation_of(library.modules[0])
     if not (own and own.typed and not own.is_tuned and entry_of(library) and is_optimised(library)):
         return texts
-    vars(library)[_LOWERED] = lowered = Lowered(texts, entry_of(library))
+    vars(library)[_LOWERED] = lowered = Lowered(texts, entry_of(library), bool(maps_of(library)))
     return lowered.general
 
 

@@ -13,6 +13,7 @@ from numba_addrspace.compiler import target
 from numba_addrspace.compiler.constants.constexpr import constants_of, typed_constant
 from numba_addrspace.compiler.cubin import sections
 from numba_addrspace.compiler.dispatch.exceptions import Raise, Raised, look_up, raises_of
+from numba_addrspace.compiler.dispatch.launches import wrong_block, wrong_grid
 from numba_addrspace.compiler.kernels import architecture_of, function_of, max_threads_of
 from numba_addrspace.emulator.listing import Listing
 from numba_addrspace.emulator.translate import translate
@@ -53,6 +54,8 @@ class Binary:
     premises: StoredPremises | None = None  # of a variant, which only a log holds
     constants: tuple[tuple[str, str], ...] = ()  # the name and the text of each constexpr
     dependent: bool = False  # whether it waits by itself for the kernel before it
+    cluster: Annotated[int, range(1, 17)] = 1  # the blocks in each, along x
+    exact_threads: int | None = None  # if it could hang with any other block
 
     def __post_init__(self) -> None:
         if (self.cubin[:4], self.cubin[18:20]) != (_ELF, _FOR_CUDA):
@@ -63,7 +66,7 @@ class Binary:
             check_parameter(parameter)
         if self.premises:
             self.premises.check(self.parameters)
-        if (size := ParameterLayout(self.parameters).size) > PARAMETER_BYTES:
+        if (size := ParameterLayout(self.parameters).most_bytes) > PARAMETER_BYTES:
             raise ValueError(
                 f"its parameters take {size} bytes, and the limit is {PARAMETER_BYTES}"
             )
@@ -100,6 +103,8 @@ class Binary:
             raises=raises_of(kernel),
             premises=StoredPremises.of(kernel.premises) if needs and kernel.premises else None,
             constants=tuple(constants_of(names, declared).items()),
+            cluster=needs.mode.cluster if needs else 1,
+            exact_threads=needs.exact_threads if needs else None,
         )
 
 
@@ -133,6 +138,11 @@ class Kernel:
             is_text = isinstance(value := given.get(name), str) and value == text
             if not is_text and (found := typed_constant(name, value).text) != text:
                 raise TypeError(f"{kernel} is compiled for {name}={text}, and is given {found}")
+
+    def misfit(self, shape: Shape) -> str | None:
+        """Return why the code cannot run with that grid and block, though another kernel could."""
+        problem = wrong_grid(shape[:3], self.binary.cluster)
+        return problem or wrong_block(shape[3:], self.binary.exact_threads)
 
     def breach(self, words: Sequence[Any], shape: Shape) -> str | None:
         """Return what a launch has that the code was not compiled for, if anything."""

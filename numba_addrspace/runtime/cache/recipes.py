@@ -21,6 +21,7 @@ from numba_addrspace.compiler.mode import TUNED
 from numba_addrspace.lowering.ptx.dependent_launch import is_dependent
 from numba_addrspace.runtime.abi.binaries import Binary, Kernel, listing_of, why_not_portable
 from numba_addrspace.runtime.abi.parameters import Parameter, ParameterLayout, parameters_of
+from numba_addrspace.runtime.abi.views import Shape
 from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.backend.devices import can_run
 from numba_addrspace.runtime.cache import disk
@@ -52,6 +53,7 @@ class KernelSource(NamedTuple):
     threads: int
     resident: int | None = None  # blocks that must fit a multiprocessor, which limits registers
     lto: bool = True  # it takes time, but spares registers. What links other code always has it
+    cluster: int = 1  # the blocks in each, along x
 
     @property
     def options(self) -> dict[str, Any]:
@@ -145,7 +147,8 @@ class RecipeKernel(Kernel):
     def lowered(self) -> Any:
         """numba-cuda's kernel."""
         function, parameters, *_ = source = self.source
-        kernel = offline.build(function, parameters, self.cc, source.options, mode=TUNED)
+        mode = TUNED._replace(cluster=source.cluster)
+        kernel = offline.build(function, parameters, self.cc, source.options, mode=mode)
         if not (source.lto or has_linked_files(kernel.library)):
             drop_lto(kernel.library)
         return kernel
@@ -178,6 +181,9 @@ class RecipeKernel(Kernel):
         if (payload := disk.read(key)) is None:
             disk.write(key, payload := build())
         return payload
+
+    def misfit(self, shape: Shape) -> None:
+        """Its plan sizes each launch, and to check would have the emulator link it."""
 
     def prepare(self) -> None:
         """Leave nothing to be compiled or loaded by a call, where calls would run now."""
