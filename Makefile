@@ -11,7 +11,7 @@ READY := $(VENV)/ready-$(CUDA)
 # Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-rows bench-shipping upstream upstream-emulated
+.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-rows bench-shipping bench-tensor-cores upstream upstream-emulated
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
@@ -37,7 +37,7 @@ bench-emulator: $(READY)
 upstream-emulated: $(READY)
 	$(BIN)/python -m tests.upstream --emulate -n $(WORKERS)
 
-# These seven need a GPU.
+# These eight need a GPU.
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
@@ -62,6 +62,10 @@ bench-rows: $(READY)
 bench-shipping: $(READY)
 	$(BIN)/python -m pip install -q $(CUDA:cu%=cupy-cuda%x)
 	$(BIN)/python -m benchmarks.shipping
+
+bench-tensor-cores: $(READY)
+	$(BIN)/python -m pip install -q torch
+	$(BIN)/python -m benchmarks.tensor_cores
 
 upstream: $(READY)
 	$(BIN)/python -m tests.upstream

@@ -19,6 +19,7 @@ from numba_addrspace.types.space import CONSTANT, GENERIC, GLOBAL, LOCAL, SHARED
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace._numba import bfloat16
+    from numba_addrspace._version_1 import first_matmul as _first_matmul
     from numba_addrspace._version_1 import first_plans as _first_plans
     from numba_addrspace._version_1 import first_sorts as _first_sorts
     from numba_addrspace.compiler import install, jit, plan_copy, uninstall

@@ -1,4 +1,4 @@
-"""The cases of the elementwise algorithms, reductions, scans, histograms and the matrix product.
+"""The cases of the elementwise algorithms, reductions, scans and histograms.
 
 A case takes a number of elements. With `plan`, it times our plan in place of our function.
 """
@@ -172,26 +172,3 @@ def segmented_reduce(n, length, itemsize=4, plan=False):
     }
     run = ours_by_segment("segmented_reduce", plan, x, offsets, out)
     return Case(run, peers, (out,), partial(totals, tensor(x), tensor(offsets)), 1e-4)
-
-
-def matmul(n, itemsize=4, plan=False, orders="CC"):
-    """Both peers call cuBLAS. A product in TF32, on the tensor cores, would fail the check."""
-    shape = (side := math.isqrt(n)), side
-    a, b = (normals(shape, itemsize) for _ in orders)
-    a, b = (x.T if order == "F" else x for x, order in zip((a, b), orders))
-    out = cupy.empty(shape, a.dtype)
-    probe = tensor(normals((side, 4), 8)) / side  # so that what is compared is about 1
-    peers = {
-        "CuPy": partial(cupy.matmul, a, b, out=out),
-        "PyTorch": partial(torch.matmul, tensor(a), tensor(b), out=tensor(out)),
-    }
-    function = algorithms.make_matmul(a.dtype) if plan else algorithms.matmul
-    return Case(
-        partial(function, a, b, out=out),
-        peers,
-        (out,),
-        lambda: tensor(a).double() @ (tensor(b).double() @ probe),
-        400 * float(np.finfo(a.dtype).eps),
-        lambda out: out.double() @ probe,
-        a.nbytes + b.nbytes,
-    )

@@ -80,12 +80,6 @@ def _large():
     large("lower_bound", "sorting.search", BIG)
     large("lower_bound,sorted", "sorting.search", BIG, spread="sorted")
 
-    for side in 1024, 4096, 4097, 8192:
-        large("matmul", "cases.matmul", side**2, size=f"{side}^3")
-    for orders in "FC", "CF":
-        large(f"matmul,{orders}", "cases.matmul", 4096**2, size="4096^3", orders=orders)
-    large("matmul", "cases.matmul", 4096**2, size="4096^3,8-byte", itemsize=8)
-
 
 def _sizes(n):
     one, both = (functools.partial(f, "sizes", n=n, target=0.95) for f in (add, add_with_plan))

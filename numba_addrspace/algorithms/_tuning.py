@@ -331,7 +331,6 @@ class Product(NamedTuple):
     depth: int  # of a slab, along the inner axis
     stages: int
     resident: int
-    speed: float  # of a busy multiprocessor, against the first of its dtype
 
     @property
     def threads(self) -> int:
@@ -339,12 +338,47 @@ class Product(NamedTuple):
         return math.prod(self.tile) // math.prod(self.share)
 
 
-def products(cc: tuple[int, int], dtype: np.dtype) -> list[Product]:
+Side = Annotated[int, range(1, 1 << 16)]
+Picoseconds = Annotated[int, range(1 << 32)]
+
+
+class Pace(NamedTuple):
+    """How long a multiprocessor takes over a kernel's tiles, for the choice of tile and split."""
+
+    tile: tuple[Side, Side]
+    step: Picoseconds  # for each tile and each element of the inner axis
+    stall: Picoseconds  # for each element of the inner axis, however many tiles share it
+    ends: Picoseconds  # for each tile's prologue and epilogue
+    least_part: Side = 128  # of the inner axis, that is worth a block
+
+
+def products(cc: tuple[int, int], dtype: np.dtype) -> list[tuple[Product, Pace]]:
     """A smaller tile is slower, but shares out a small product more evenly."""
+
+    def paced(shape: Product, *times: int) -> tuple[Product, Pace]:
+        return shape, Pace(shape.tile, *times)
+
     if dtype.itemsize == 8:
-        return [Product((128, 64), (8, 8), 8, 16, 2, 2, speed=1.0)]
+        return [paced(Product((128, 64), (8, 8), 8, 16, 2, 2), 97_000, 20_000, 2_000_000)]
+    small = paced(Product((64, 128), (8, 8), 4, 16, 3, 4), 47_000, 12_000, 1_000_000)
+    if dtype.itemsize == 2:
+        return [small]
     depth = 32 if limit(SHARED, cc) > 100 << 10 else 16
     return [
-        Product((128, 256), (8, 16), 8, depth, 2, 1, speed=1.0),
-        Product((64, 128), (8, 8), 4, 16, 3, 4, speed=0.9),
+        paced(Product((128, 256), (8, 16), 8, depth, 2, 1), 171_000, 0, 6_000_000),
+        small,
+        paced(Product((128, 64), (8, 8), 8, 16, 3, 4), 49_000, 12_000, 1_000_000),
     ]
+
+
+SPLIT_WAVES = 1, 2, 4  # blocks for each multiprocessor, that a split may aim for
+SPLIT_PICOSECONDS = 2_500_000  # for the launch that adds the partial sums
+PARTIAL_BYTES_PER_NANOSECOND = 2000  # each of which is written, and read back
+PARTIAL_SUMS = Tile(128, 8)  # a thread loads a vector from so many parts at once
+REALIGNMENT = Tile(128, 6, 4)
+
+# A product that would fill no more than `THIN_AREA` of such a tile is done as dot products.
+THIN_TILE, THIN_AREA = (64, 128), 512
+DOTS = Tile(512, 8, resident=2)  # a thread loads so many terms at once
+DOT_LEAST_TERMS = 32  # for each thread, before the inner axis is split between blocks
+DOT_WAVES = 2  # blocks for each multiprocessor, that such a split aims for

@@ -75,9 +75,11 @@ def test_a_sort_has_no_generic_access_and_no_spill(name, dtypes):
 
 @full
 def test_a_product_copies_asynchronously_and_reads_only_vectors():
-    large, small = (set(opcodes_of(k)) for k in kernels_of(algorithms.make_matmul("f4", cc=(9, 0))))
-    assert "LDL" not in large  # the small tile spills one register with CUDA 13.0
-    for found in large, small:
+    plan = algorithms.make_matmul("f4", cc=(9, 0))
+    large, *others = (set(opcodes_of(each.kernel)) for each in plan._by_fma)
+    assert "LDL" not in large  # a small tile spills one register with CUDA 13.0
+    assert {"LDG.E.128", "STG.E.128"} <= set(opcodes_of(plan._partial_sums.kernel))
+    for found in large, *others:
         assert {"LDGSTS.E.BYPASS.128", "LDGSTS.E", "STG.E.128"} <= found
         assert {opcode for opcode in found if re.match(r"LD[SG]?\b", opcode)} == {"LDS.128"}
 
@@ -92,7 +94,7 @@ def test_tiles_fit_in_shared_memory(cc):
         assert shape.per_run * (key.itemsize + value.itemsize + 1) + 8 * shape.run_threads <= room
         assert min(shape) >= 1
     for dtype in DTYPES[-2:]:
-        for shape in tuning.products(cc, dtype):
+        for shape, _ in tuning.products(cc, dtype):
             assert shape.stages * shape.depth * (sum(shape.tile) * dtype.itemsize + 32) <= room
 
 

@@ -31,6 +31,21 @@ def test_bfloat16_complex_numbers_and_times(dtype):
     sweep.other_dtypes(dtype, 1_000_003)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_products_of_more_than_2_to_the_31_elements(dtype, cupy, much_memory):
+    x = cupy.zeros(33 * (2**26 + 1), dtype)
+    x[0], x[-1] = 2, 3
+    assert algorithms.matmul(x, x).item() == 13
+    wide = x.reshape(33, -1)
+    gram = algorithms.matmul(wide, wide.T)
+    assert (gram[0, 0].item(), gram[-1, -1].item(), gram.sum().item()) == (4, 9, 13)
+    for columns in 1, 33:
+        tall = algorithms.matmul(x.reshape(-1, 33), cupy.ones((33, columns), dtype))
+        assert (tall[0, -1].item(), tall[-1, -1].item(), tall[-2, -1].item()) == (2, 3, 0)
+    tiny = x.reshape(-1, 1, 1)
+    assert algorithms.matmul(tiny, tiny)[-2:].ravel().tolist() == [0, 9]
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_large_products_in_every_order(dtype, cupy):
     sweep.check(sweep.products, dtype, 70_001)

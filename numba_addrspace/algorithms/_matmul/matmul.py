@@ -1,248 +1,114 @@
-"""`matmul`, with no tensor cores.
+"""`matmul`: its plan, which brings any call to one batch of matrices and chooses its kernels."""
 
-A block makes one tile of the product, and each thread keeps its share of that in registers. The
-operands come through shared memory in slabs, some elements deep along the inner axis, which are
-copied ahead of the arithmetic. Both lie there with the inner axis first, whatever their strides, so
-the arithmetic is the same for all layouts, and reads nothing but 16-byte vectors.
-"""
-
-import math
 from typing import Any
 
 import numpy as np
-from numba import cuda, int32, int64
 
-from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._elementwise.strided import Strided, moving
 from numba_addrspace.algorithms._elementwise.transform import materialised
+from numba_addrspace.algorithms._matmul import operands, schedules
+from numba_addrspace.algorithms._matmul.dot_products import DotProducts
+from numba_addrspace.algorithms._matmul.fma_kernel import FmaKernel
+from numba_addrspace.algorithms._matmul.operands import Extents, Operands
+from numba_addrspace.algorithms._matmul.partial_sums import PartialSums
+from numba_addrspace.algorithms._matmul.realignment import Realigner
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
-from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.algorithms._tile import intake
-from numba_addrspace.algorithms._tile.tile_io import Array, Items
-from numba_addrspace.algorithms._tuning import Product
-from numba_addrspace.compiler.constants.constexpr import constexpr
-from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.launch.calls import Call, survey
 from numba_addrspace.runtime.stored import storable
-from numba_addrspace.types.hardware import VECTOR_BYTES, WARP_SIZE
+
+_DTYPES = dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64
 
 
-@device
-def _has_vectors(matrix: Array) -> bool:
-    """Tell whether each row is packed and aligned."""
-    is_aligned = (matrix.ctypes.data | matrix.strides[0]) & VECTOR_BYTES - 1 == 0
-    return is_aligned & (matrix.strides[1] == matrix.itemsize)
-
-
-@device
-def _plan_copies(
-    slabs: Array, operand: Array, first: int, SIDE: constexpr, TEAM: constexpr, WIDTH: constexpr
-) -> Any:
-    """Return a thread's route from `operand[:, first:]` to the slabs. A `TEAM` copies each row.
-
-    That is both arrays from its first element on, where whole slabs end, and if vectors can move.
-    """
-    thread, part, depth = cuda.threadIdx.x, operand[:, first:], slabs.shape[1]
-    is_full = part.shape[1] >= SIDE
-    is_wide = is_full & _has_vectors(part)
-    row, column = thread // TEAM, thread % TEAM * (WIDTH if is_wide else 1)
-    if not is_wide and abs(part.strides[0]) < abs(part.strides[1]):
-        # Then 8 neighbours read down a column. With 4 columns, a warp writes to all banks.
-        row, column = thread % 8 + thread // (8 * TEAM) * 8, thread // 8 % TEAM
-    whole_slabs_end = part.shape[0] // depth * depth if is_full else 0
-    return slabs[:, row, column:], part[row:, column:], whole_slabs_end, is_wide
-
-
-@device
-def _copy_slab(
-    route: Any, stage: int, k: int, SIDE: constexpr, TEAM: constexpr, WIDTH: constexpr
-) -> None:
-    """Start the `cp.async` of the slab that begins at `k`. Past the operand's edges go zeros."""
-    slabs, part, whole_slabs_end, is_wide = route
-    if k >= whole_slabs_end:
-        for i in nas.unroll(range(0, SIDE, TEAM), 1):
-            at = i // (TEAM * WIDTH) * TEAM * WIDTH + i // TEAM % WIDTH if is_wide else i
-            if k < part.shape[0] and at < part.shape[1]:
-                nas.load_async(slabs, (stage, at), part, (k, at))
-            else:
-                slabs[stage, at] = 0
-    elif is_wide:
-        to = nas.aligned(slabs, VECTOR_BYTES, False, rows=True)
-        of = nas.aligned(part, VECTOR_BYTES, False, rows=True)
-        for i in nas.unroll(range(0, SIDE, TEAM * WIDTH)):
-            nas.load_async(to, (stage, i), of, (k, i), WIDTH)
-    else:
-        for i in nas.unroll(range(0, SIDE, TEAM)):
-            nas.load_async(slabs, (stage, i), part, (k, i))
-
-
-@device
-def _load_fragment(
-    fragment: Items, slab: Array, k: int, first: int, LANES: constexpr, WIDTH: constexpr
-) -> None:
-    """Read a thread's part of a slab's row. `LANES` lanes take turns, a vector each."""
-    for i in nas.unroll(range(0, len(fragment), WIDTH)):
-        vector = nas.load(slab, (k, first + i * LANES), WIDTH)
-        for j in nas.unroll(range(WIDTH)):
-            fragment[i + j] = vector[j]
-
-
-@device
-def _accumulate(sums: Items, a_fragment: Items, b_fragment: Items) -> None:
-    """Add an outer product. In serpentine order, each term shares a factor with the last."""
-    rows, columns = sums.shape
-    for i in nas.unroll(range(rows)):
-        for n in nas.unroll(range(columns)):
-            j = columns - 1 - n if i % 2 else n
-            sums[i, j] += a_fragment[i] * b_fragment[j]
-
-
-@device
-def _vector_at(s: Items, i: int, WIDTH: constexpr) -> Any:
-    return (s[i], s[i + 1]) if WIDTH == 2 else (s[i], s[i + 1], s[i + 2], s[i + 3])
-
-
-@device
-def _store_sums(
-    part: Array, sums: Items, where: Any, TILE: constexpr, DOWN: constexpr, WIDTH: constexpr
-) -> None:
-    """`where` is a thread's first row and column in `part`, and how many of each to skip."""
-    (row, column), skipped = where
-    height, length = int32(min(part.shape[0], TILE[0])), int32(min(part.shape[1], TILE[1]))
-    is_wide = _has_vectors(part) & (length == int32(TILE[1])) & (skipped[1] == 0)
-    own_rows, own_columns, across = int32(len(sums)), int32(sums.shape[1]), WARP_SIZE // DOWN
-    for i in nas.unroll(range(own_rows)):
-        y = row + i // WIDTH * WIDTH * DOWN + i % WIDTH
-        if (skipped[0] <= y) & (y < height):
-            if is_wide:
-                wide = nas.aligned(part[y], VECTOR_BYTES, False, rows=True)
-                for j in nas.unroll(range(0, own_columns, WIDTH)):
-                    nas.store(wide, int64(column) + j * across, _vector_at(sums[i], j, WIDTH))
-            else:
-                for j in nas.unroll(range(own_columns)):
-                    x = column + j // WIDTH * WIDTH * across + j % WIDTH
-                    if (skipped[1] <= x) & (x < length):
-                        part[y, x] = sums[i, j]
-
-
-def multiply(
-    a: Array, b: Array, out: Array, ITEM: constexpr, WIDTH: constexpr,
-    TILE: constexpr, SHARE: constexpr, DOWN: constexpr, DEPTH: constexpr, STAGES: constexpr,
-) -> None:  # fmt: skip
-    """`a` is transposed, so both operands have the inner axis first. `Product` has the sizes."""
-    (rows, columns), across = TILE, WARP_SIZE // DOWN  # how a warp's lanes lie in its part
-    team = rows // SHARE[0] * columns // SHARE[1] // DEPTH
-    # The padding spreads the elements of a column over the banks.
-    a_slabs = nas.shared.array((STAGES, DEPTH, rows + WIDTH), ITEM, alignment=16)
-    b_slabs = nas.shared.array((STAGES, DEPTH, columns + WIDTH), ITEM, alignment=16)
-    a_fragments = nas.local.array((2, SHARE[0]), ITEM)
-    b_fragments = nas.local.array((2, SHARE[1]), ITEM)
-    sums = nas.local.array(SHARE, ITEM)
-
-    # Find the tile. One that would stick out moves back, and leaves the overlap to its neighbour.
-    tiles_across = int32((out.shape[1] + columns - 1) // columns)
-    top = int64(cuda.blockIdx.x // tiles_across) * rows
-    left = int64(cuda.blockIdx.x % tiles_across) * columns
-    y, x = max(min(top, out.shape[0] - rows), 0), max(min(left, out.shape[1] - columns), 0)
-    warp, lane = cuda.threadIdx.x // WARP_SIZE, cuda.threadIdx.x % WARP_SIZE
-    warps_across = int32(columns // (across * SHARE[1]))
-    row = warp // warps_across * int32(DOWN * SHARE[0]) + lane // across * WIDTH
-    column = warp % warps_across * int32(across * SHARE[1]) + lane % across * WIDTH
-
-    # Prologue: fill the pipeline.
-    a_route = _plan_copies(a_slabs, a, y, rows, team, WIDTH)
-    b_route = _plan_copies(b_slabs, b, x, columns, team, WIDTH)
-    for stage in nas.unroll(range(STAGES - 1), 1):
-        _copy_slab(a_route, stage, int64(stage * DEPTH), rows, team, WIDTH)
-        _copy_slab(b_route, stage, int64(stage * DEPTH), columns, team, WIDTH)
-        nas.block.commit()
-    nas.fill(sums, 0)
-    nas.block.wait(STAGES - 2)
-    _load_fragment(a_fragments[0], a_slabs[0], int32(0), row, DOWN, WIDTH)
-    _load_fragment(b_fragments[0], b_slabs[0], int32(0), column, across, WIDTH)
-
-    # Main loop: each step loads the next one's fragments before it multiplies its own.
-    stage, free = 0, STAGES - 1
-    for first in nas.unroll(range(0, a.shape[0], DEPTH), 1):
-        _copy_slab(a_route, free, first + (STAGES - 1) * DEPTH, rows, team, WIDTH)
-        _copy_slab(b_route, free, first + (STAGES - 1) * DEPTH, columns, team, WIDTH)
-        nas.block.commit()
-        for k in nas.unroll(range(1, DEPTH)):
-            _load_fragment(a_fragments[k % 2], a_slabs[stage], k, row, DOWN, WIDTH)
-            _load_fragment(b_fragments[k % 2], b_slabs[stage], k, column, across, WIDTH)
-            _accumulate(sums, a_fragments[1 - k % 2], b_fragments[1 - k % 2])
-        nas.block.wait(STAGES - 2)
-        stage, free = 0 if stage == STAGES - 1 else stage + 1, stage
-        _load_fragment(a_fragments[0], a_slabs[stage], int32(0), row, DOWN, WIDTH)
-        _load_fragment(b_fragments[0], b_slabs[stage], int32(0), column, across, WIDTH)
-        _accumulate(sums, a_fragments[1], b_fragments[1])
-
-    # Epilogue.
-    skipped = int32(top - y), int32(left - x)
-    _store_sums(out[y:, x:], sums, ((row, column), skipped), TILE, DOWN, WIDTH)
-
-
-@recipe
-def _kernel(dtype: np.dtype, shape: Product) -> KernelSource:
-    sizes = VECTOR_BYTES // dtype.itemsize, shape.tile, shape.share, shape.lanes, shape.depth
-    parameters = *[dtypes.array(dtype, 2)] * 3, dtypes.scalar(dtype), *sizes, shape.stages
-    return KernelSource(multiply, parameters, shape.threads, shape.resident, lto=False)
-
-
-@storable("matmul")
+@storable("matmul", 4)
 class Matmul(plans.Plan):
     """`plan(a, b, *, out=None, stream=None)`"""
 
     dtype: np.dtype
     result_dtype: np.dtype
-    _shapes: tuple[Product, ...]
-    _kernels: tuple[Kernel, ...]
+    _copier: Strided
+    _dots: DotProducts
+    _partial_sums: PartialSums
+    _realigner: Realigner | None  # if the tiled kernels cannot read every operand
+    _by_fma: tuple[FmaKernel, ...]
 
     _names = "a", "b", "out"
 
-    def __post_init__(self) -> None:
-        if not 0 < len(self._shapes) == len(self._kernels):
-            raise ValueError("a product must have some shapes of tile, and a kernel for each")
+    @property
+    def _tiled(self) -> tuple[schedules.TiledKernel, ...]:
+        """Each kind has a field, since blobs go by annotations. A plan has just one kind."""
+        return self._by_fma
+
+    def _check_loaded(self) -> None:
+        if not self._tiled:
+            raise ValueError("it has no kernel for tiles")
 
     def __call__(self, a: Any, b: Any, *, out: Any = None, stream: Any = None) -> Any:
         return self._run(stream, (a, b, out))
 
     def _queue(self, call: Call, a: Any, b: Any, out: Any) -> None:
         left, right = call.reads("a", a, self.dtype), call.reads("b", b, self.dtype)
-        if (len(left.shape), len(right.shape)) != (2, 2) or left.shape[1] != right.shape[0]:
-            problem = "`a` and `b` must have shapes (M, K) and (K, N)"
-            raise ValueError(f"{problem}, and have {left.shape} and {right.shape}")
-        (target,) = intake.outputs(call, "out", out, self.dtype, (left.shape[0], right.shape[1]))
-
-        left = left.with_axes((1, 0))
-        if abs(target.strides[0]) < abs(target.strides[1]):  # make its transpose, along the rows
-            left, right, target = right, left, target.with_axes((1, 0))
+        shape = operands.result_shape(left.shape, right.shape)
+        (target,) = intake.outputs(call, "out", out, self.dtype, shape)
         if not target.size:
             return
-        # Choose the tile for which the busiest multiprocessor is done first.
-        tiles = [math.prod(map(plans.blocks_for, target.shape, s.tile)) for s in self._shapes]
-        waves = [plans.blocks_for(count, call.device.multiprocessors) for count in tiles]
-        each = [round(math.prod(shape.tile) / shape.speed) for shape in self._shapes]
-        best = min(range(len(tiles)), key=lambda n: waves[n] * each[n])
-        call.launch(self._kernels[best], tiles[best], left, right, target)
+        views = operands.as_matrices(left, right, target)
+        # The order of the additions goes by the shapes alone, so that no layout changes the bits.
+        nominal = operands.extents_by_shape(*views)
+        queue = self._queue_dots if self._dots.suits(nominal) else self._queue_tiles
+        with operands.in_one_batch(call, self._copier, *views) as batch:
+            queue(call, batch, nominal)
+
+    def _queue_dots(self, call: Call, batch: Operands, nominal: Extents) -> None:
+        team, length = self._dots.order(nominal, call.device.multiprocessors)
+        parts = plans.blocks_for(nominal.inner, length)
+        partials = PartialSums.scratch(call, batch.out, parts) if parts > 1 else None
+        self._dots.queue(call, batch, partials, length, team)
+        if partials:
+            self._partial_sums.queue(call, batch.out, partials)
+
+    def _queue_tiles(self, call: Call, batch: Operands, nominal: Extents) -> None:
+        paces = [each.pace for each in self._tiled]
+        machine = dtypes.for_arithmetic(self.dtype).itemsize, call.device.multiprocessors
+        chosen, length = schedules.fastest(paces, nominal, *machine)
+        if batch.extents != nominal:
+            chosen, _ = schedules.fastest(paces, batch.extents, *machine, length)
+        kernel, parts = self._tiled[chosen], plans.blocks_for(nominal.inner, length)
+
+        if self._realigner:
+            a, b = (self._realigner.aligned(call, x) for x in (batch.a, batch.b))
+            batch = Operands(a, b, batch.out)
+        is_direct = parts == 1 and kernel.can_write(batch.out)
+        partials = None if is_direct else PartialSums.scratch(call, batch.out, parts)
+        kernel.queue(call, batch, partials, length)
+        if partials:
+            self._partial_sums.queue(call, batch.out, partials)
 
 
 def _design(cc: plans.ComputeCapability, dtype: np.dtype) -> Matmul:
-    if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
-        raise TypeError(f"matmul takes float32 or float64, not {dtype}")
-    shapes = tuple(tuning.products(cc, dtype))
-    return Matmul(dtype, dtype, shapes, tuple(_kernel(cc, dtype, shape) for shape in shapes))
+    if dtype not in _DTYPES:
+        raise TypeError(f"matmul takes float16, bfloat16, float32 or float64, not {dtype}")
+    bits, sums = dtypes.bits_of(dtype), dtypes.for_arithmetic(dtype)
+    return Matmul(
+        dtype,
+        dtype,
+        Strided.build(cc, sources.zipped(sources.array_of(bits)), moving(bits)),
+        DotProducts.build(cc, dtype, tuning.THIN_AREA),
+        PartialSums.build(cc, dtype),
+        None if dtype == sums else Realigner.build(cc, dtype, sums),
+        tuple(FmaKernel.build(cc, sums, *each) for each in tuning.products(cc, dtype)),
+    )
 
 
 def make_matmul(dtype: Any, *, cc: plans.Architectures = None) -> Matmul:
-    """Compile `matmul` for matrices of `dtype`."""
+    """Compile `matmul` for arrays of `dtype`."""
     return plans.compiled(_design, cc, dtypes.checked(dtype))
 
 
 @plans.plain_function
 def matmul(a: Any, b: Any, *, out: Any = None, stream: Any = None) -> Any:
-    """Return the product of two matrices of one dtype. A lazy one is computed first."""
+    """Return `a @ b` for arrays of one dtype, as NumPy does. A lazy one is computed first."""
     lazy = sources.Mapped, sources.Counting
     a, b = (materialised(x, stream=stream) if type(x) in lazy else x for x in (a, b))
     cc, (left, _) = survey(stream, a=a, b=b)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from numba_addrspace.runtime.format import schema
 from numba_addrspace.types import FormatError
 
-MAGIC, VERSION = b"\x89NAS\r\n\x1a\n", 3  # a transfer as text would spoil the magic
+MAGIC, VERSION = b"\x89NAS\r\n\x1a\n", 4  # a transfer as text would spoil the magic
 MOST_BYTES, MOST_MANIFEST_BYTES = 1 << 28, 1 << 20
 
 HEADER = struct.Struct("<8sIIQ")  # the magic, the version, and the sizes of manifest and blob

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import numba_addrspace as nas
+from numba_addrspace import algorithms
 from numba_addrspace.compiler.dispatch import launches
 from numba_addrspace.lowering.core.model import packed_strides
 from numba_addrspace.runtime.arrays.cupy import CuPyAdapter
@@ -20,6 +21,7 @@ from numba_addrspace.runtime.backend import emulated
 from numba_addrspace.runtime.backend.devices import EMULATED
 from numba_addrspace.runtime.launch import launcher
 from tests.runtime.stored import FIRST
+from tests.tiers import full
 
 APART = 1 << 44  # between the starts of two arrays
 WARM = 2  # the calls before there is a binder
@@ -185,10 +187,36 @@ def stored(name):
 
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_binders_agree_with_python(name, outcome, in_python, monkeypatch):
+    check_binders(stored(name), ARGUMENTS[name], outcome, in_python, monkeypatch)
+
+
+@full
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_binders_of_batched_products_agree_with_python(dtype, outcome, in_python, monkeypatch):
+    def arguments(draw):
+        m, k, n = (draw.choice([1, 3, 256, 256, 1024, 1024]) * draw.choice([8, 9]) for _ in "mkn")
+        left, right = draw.choice([[(), ()]] * 6 + [[(5,), ()], [(5,), (5,)], [(5, 1), (7,)]])
+        a, b = draw.array([*left, m, k], dtype), draw.array([*right, k, n], dtype)
+        return [a, b], {"out": draw.out([*np.broadcast_shapes(left, right), m, n], dtype, a)}
+
+    check_binders(algorithms.make_matmul(dtype), arguments, outcome, in_python, monkeypatch)
+
+
+@full
+def test_a_product_takes_a_few_binders_whatever_its_split(outcome, in_python, monkeypatch):
+    monkeypatch.setattr(emulated.Emulated, "multiprocessors", 132)
+    plan, paths = algorithms.make_matmul("f4"), set()
+    for n in range(256, 5000, 13):
+        _, steps = outcome(plan, [Array([n, n], "f4", at * APART) for at in (1, 2)], {})
+        paths.add(tuple(kernel for kernel, *_ in steps))
+    assert len(in_python) <= WARM + 2 * len(paths)
+
+
+def check_binders(plan, arguments, outcome, in_python, monkeypatch):
     monkeypatch.setattr(launcher, "MOST_BINDERS", calls := 400)
-    plan, draw, bound = stored(name), Draw(0), 0
+    draw, bound = Draw(0), 0
     for _ in range(calls):
-        args, keywords = ARGUMENTS[name](draw)
+        args, keywords = arguments(draw)
         keywords["stream"] = draw.choice([None] * 9 + [7])
         with launches.using(calls=[]):  # as during a trace, when no binder runs
             expected = outcome(plan, args, keywords)
