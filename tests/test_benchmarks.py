@@ -6,6 +6,7 @@ import pytest
 import numba_addrspace as nas
 from benchmarks import pipelines
 from benchmarks.algorithms import results, rows
+from benchmarks.tensor_cores import table
 from benchmarks.workloads import WORKLOADS
 from tests.corpus import Case
 from tests.support import launches
@@ -50,4 +51,21 @@ def test_an_algorithm_is_judged_against_its_fastest_peer_and_its_baseline():
     assert list(results.summary(found)) == [
         "large: 1 of 1 missed; minimum 1.67 (reduce/2^28); geometric mean 1.67",
         "sizes: 1 of 2 missed; minimum 0.50 (reduce/50001); geometric mean 1.00 (1.1, missed)",
+    ]
+
+
+def test_a_product_is_judged_against_cublas_and_the_best_of_triton():
+    times = {"ours": 200, "cuBLAS": 190, "Triton 1": 300, "Triton 2": 220}
+    found = {
+        "large/bfloat16/4096^3": {"us": times, "errors": []},
+        "shapes/float32/1024^3": {"us": {"ours": 50, "cuBLAS": 40}, "errors": []},
+        "shapes/float32/4097^3": {"us": {"cuBLAS": 40}, "errors": ["ours gives a wrong result"]},
+    }
+    assert list(table.markdown(found))[2:] == [
+        "| large/bfloat16/4096^3 | 200.0 | 687.2 | cuBLAS | 190.0 | 0.95 | 0.98, missed | 1.10 |",
+        "| shapes/float32/1024^3 | 50.0 | 42.9 | cuBLAS | 40.0 | 0.80 | 0.7 |  |",
+        "| shapes/float32/4097^3 | failed | | | | | | |",
+        "",
+        "- shapes/float32: geometric mean 0.80 of 1 rows (0.9, missed)",
+        "- shapes/float32/4097^3: ours gives a wrong result",
     ]

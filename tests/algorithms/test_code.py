@@ -77,7 +77,7 @@ def test_a_sort_has_no_generic_access_and_no_spill(name, dtypes):
 def test_a_product_copies_asynchronously_and_reads_only_vectors():
     plan = algorithms.make_matmul("f4", cc=(9, 0))
     large, *others = (set(opcodes_of(each.kernel)) for each in plan._by_fma)
-    assert "LDL" not in large  # a small tile spills one register with CUDA 13.0
+    assert "LDL" not in large  # a small tile may spill a register, with some toolkits
     assert {"LDG.E.128", "STG.E.128"} <= set(opcodes_of(plan._partial_sums.kernel))
     for found in large, *others:
         assert {"LDGSTS.E.BYPASS.128", "LDGSTS.E", "STG.E.128"} <= found

@@ -18,6 +18,7 @@ from numba_addrspace.algorithms._tuning import Pace, Product
 from numba_addrspace.compiler.dispatch.launches import using
 from numba_addrspace.runtime.launch.calls import Call
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, noise
+from tests.cli.test_repro import replay
 from tests.support import launches
 from tests.tiers import covering, full
 
@@ -33,7 +34,7 @@ def small_tiles(monkeypatch):
 
 @st.composite
 def arrays(draw, values):
-    """Draw a view that holds `values`: its axes in any order, perhaps padded, strided or reversed."""
+    """Draw a view of `values`: its axes in any order, perhaps padded, strided or reversed."""
     axes = list(range(values.ndim))
     order = draw(st.sampled_from([axes, axes[:-2] + axes[-2:][::-1]]) | st.permutations(axes))
     shape, cuts = [], []
@@ -181,16 +182,19 @@ def test_an_h100_is_kept_busy(extents, is_split):
 
 
 @launches
-def test_a_plan_is_stored_and_its_calls_are_replayed(small_tiles, tmp_path):
+def test_a_plan_is_stored_and_its_calls_are_replayed(small_tiles, tmp_path, monkeypatch):
     a, b = stack(2, 1, 24, 200), stack(2, 200, 25)
     plan = nas.deserialize(nas.serialize(algorithms.make_matmul("f4")))
-    RECORD
+    monkeypatch.chdir(tmp_path)
+    with nas.record("first.jsonl", data=True):
+        assert_same(plan(a, b), product(a, b))
+    assert_same(replay()["result"], product(a, b))
 
 
 @full
 @launches
-def test_an_infinity_reaches_only_its_own_row_in_either_tile():
-    for m, n in (70, 130), (256, 256):  # the emulator has two multiprocessors
+def test_an_infinity_reaches_only_its_own_row_in_any_tile():
+    for m, n in (70, 130), (256, 256), (260, 60):  # the emulator has two multiprocessors
         a, b = noise((m, 5), "f4"), abs(noise((5, n), "f4", seed=1)) + 1
         a[-1, -1] = np.inf
         with np.errstate(invalid="ignore"):
@@ -224,5 +228,7 @@ def test_refusals():
         algorithms.matmul(a, a, out=a)
     with pytest.raises(TypeError, match="`b` must have the dtype float32, and has float64"):
         algorithms.matmul(a, np.ones((3, 3)))
-    with pytest.raises(TypeError, match="matmul takes float16, bfloat16, float32 or float64, not int64"):
+    with pytest.raises(
+        TypeError, match="matmul takes float16, bfloat16, float32 or float64, not int64"
+    ):
         algorithms.matmul(np.ones((3, 3), int), a)

@@ -55,7 +55,7 @@ def dot_each(
     a: Array, b: Array, out: Array, partials: Array, length: int, per_part: int,
     team: int, spacing: int, SUM: constexpr, TILE: constexpr,
 ) -> None:  # fmt: skip
-    """`1 << team` threads, `1 << spacing` apart, share a result. With no `partials`, write `out`."""
+    """`1 << team` threads, `1 << spacing` apart, share a result. `partials` may be empty."""
     sums, thread = nas.shared.array(TILE.threads, SUM), cuda.threadIdx.x
     rank = thread >> spacing & (1 << team) - 1
     own = thread >> spacing + team << spacing | thread & (1 << spacing) - 1

@@ -50,7 +50,9 @@ class Operands(NamedTuple):
         if len(rows[0].shape) > 1:
             return None
         a, out = (
-            View(x.pointer, (1, *x.shape, whole.shape[2]), (0, *x.strides, whole.strides[2]), x.dtype)
+            View(
+                x.pointer, (1, *x.shape, whole.shape[2]), (0, *x.strides, whole.strides[2]), x.dtype
+            )
             for x, whole in zip(rows, (self.a, self.out), strict=True)
         )
         return Operands(a, with_extent(self.b.with_axes((1, 2)), 0), out)
@@ -138,9 +140,9 @@ def _batch_of(view: View) -> View:
 
 def _merged(view: View) -> View | None:
     """Return it with one batch axis, if it can be."""
-    if len(view.shape) == 2:
-        return with_extent(view, 0)
-    line = _batch_of(view).flat()
+    if (batch := _batch_of(view)).size == 1:
+        return _stacked(View(view.pointer, (1,), (0,), view.dtype), view)
+    line = batch.flat()
     return line and _stacked(line, view)
 
 

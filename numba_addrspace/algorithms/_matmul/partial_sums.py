@@ -81,7 +81,9 @@ def _kernel(dtype: np.dtype, tile: tuning.Tile) -> KernelSource:
     sums = dtypes.for_arithmetic(dtype)
     width = VECTOR_BYTES // sums.itemsize
     arrays = dtypes.array(dtype, 3), dtypes.array(sums, 4)
-    return KernelSource(add_parts, (*arrays, tile.rows, width, width * dtype.itemsize), tile.threads)
+    return KernelSource(
+        add_parts, (*arrays, tile.rows, width, width * dtype.itemsize), tile.threads
+    )
 
 
 class PartialSums(NamedTuple):
@@ -96,7 +98,7 @@ class PartialSums(NamedTuple):
 
     @staticmethod
     def scratch(call: Call, out: View, parts: int) -> View:
-        """Return room for them, of the shape (parts, batch, M, N), with rows aligned to 16 bytes."""
+        """Return room for them: (parts, batch, M, N), with rows aligned to 16 bytes."""
         sums = dtypes.for_arithmetic(out.dtype)
         return padded_scratch(call, sums, (parts, *out.shape), VECTOR_BYTES)
 

@@ -1,4 +1,4 @@
-"""Copying an operand into aligned scratch memory, if TMA could not read it or its dtype is wrong."""
+"""Copying an operand into aligned scratch memory, so that TMA can read it, or to convert it."""
 
 from typing import NamedTuple
 
@@ -103,7 +103,7 @@ class Realigner(NamedTuple):
         return Realigner(_kernel(cc, given, wanted, tile), wanted, tile.rows * tile.width)
 
     def aligned(self, call: Call, view: View) -> View:
-        """Return a batch or its copy, such that `has_aligned_rows` of it or of its transpose."""
+        """Return a batch or its copy, which `has_aligned_rows`, or columns if it lies by those."""
         if lies_by_columns(view):
             return swapped(self._by_rows(call, swapped(view)))
         return self._by_rows(call, view)

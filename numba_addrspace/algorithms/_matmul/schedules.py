@@ -66,7 +66,7 @@ def fastest(
     multiprocessors: int,
     length: int | None = None,
 ) -> Schedule:
-    """Return the schedule that should end first, for sums of `itemsize`, perhaps of one `length`."""
+    """Return the schedule that should end first, perhaps of one `length`. Sums have `itemsize`."""
     matrices, rows, columns, inner = extents
     part_time = matrices * rows * columns * itemsize * 1000 // tuning.PARTIAL_BYTES_PER_NANOSECOND
 

@@ -1,0 +1,1 @@
+"""Matrix products against cuBLAS and Triton, and attention against PyTorch."""
