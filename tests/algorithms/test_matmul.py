@@ -11,7 +11,7 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._matmul import schedules
-from numba_addrspace.algorithms._matmul.operands import Extents, swapped
+from numba_addrspace.algorithms._matmul.batching import Extents, swapped
 from numba_addrspace.algorithms._matmul.realignment import Realigner, has_aligned_rows
 from numba_addrspace.algorithms._plan.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from numba_addrspace.algorithms._tuning import Pace, Product

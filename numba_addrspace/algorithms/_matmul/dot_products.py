@@ -11,7 +11,12 @@ from numba import cuda, int32, int64
 
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._matmul.operands import Extents, Operands, lies_by_columns, swapped
+from numba_addrspace.algorithms._matmul.batching import (
+    Extents,
+    MatrixBatch,
+    lies_by_columns,
+    swapped,
+)
 from numba_addrspace.algorithms._matmul.schedules import greatest, least, part_length
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.operators import device
@@ -122,14 +127,14 @@ class DotProducts(NamedTuple):
         return team, part_length(greatest(inner, 1), parts)
 
     def queue(
-        self, call: Call, operands: Operands, partials: View | None, length: int, team: int
+        self, call: Call, batch: MatrixBatch, partials: View | None, length: int, team: int
     ) -> None:
         """As `TiledKernel.queue`, in an `order`."""
-        if operands.out.shape[1] < operands.out.shape[2]:  # so that neighbours share a row of `a`
-            operands, partials = operands.transposed(), partials and swapped(partials)
+        if batch.out.shape[1] < batch.out.shape[2]:  # so that neighbours share a row of `a`
+            batch, partials = batch.transposed(), partials and swapped(partials)
         results = self.kernel.threads >> team  # of a block
-        spacing = shift_for(results, results) if lies_by_columns(operands.a) else 0
-        per_part = blocks_for(operands.out.size, results)
+        spacing = shift_for(results, results) if lies_by_columns(batch.a) else 0
+        per_part = blocks_for(batch.out.size, results)
         blocks = per_part * (partials.shape[0] if partials else 1)
-        partials = partials or View(0, (0,) * 4, None, dtypes.for_arithmetic(operands.out.dtype))
-        call.launch(self.kernel, blocks, operands, partials, length, per_part, team, spacing)
+        partials = partials or View(0, (0,) * 4, None, dtypes.for_arithmetic(batch.out.dtype))
+        call.launch(self.kernel, blocks, batch, partials, length, per_part, team, spacing)

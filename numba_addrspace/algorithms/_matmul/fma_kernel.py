@@ -12,7 +12,7 @@ import numpy as np
 from numba import cuda, int32, int64, uint32
 
 from numba_addrspace import device as nas
-from numba_addrspace.algorithms._matmul.operands import Operands
+from numba_addrspace.algorithms._matmul.batching import MatrixBatch
 from numba_addrspace.algorithms._matmul.partial_sums import vector_at
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.operators import device
@@ -220,9 +220,9 @@ class FmaKernel(NamedTuple):
         """See `TiledKernel`."""
         return out.dtype in (dtypes.FLOAT32, dtypes.FLOAT64)
 
-    def queue(self, call: Call, operands: Operands, partials: View | None, length: int) -> None:
+    def queue(self, call: Call, batch: MatrixBatch, partials: View | None, length: int) -> None:
         """See `TiledKernel`."""
-        a, b, out = operands
+        a, b, out = batch
         target = partials or with_extent(out, 0)
         parts, matrices, rows, columns = target.shape
         tiles = blocks_for(rows, self.pace.tile[0]) * blocks_for(columns, self.pace.tile[1])

@@ -7,10 +7,10 @@ import numpy as np
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._elementwise.strided import Strided, moving
 from numba_addrspace.algorithms._elementwise.transform import materialised
-from numba_addrspace.algorithms._matmul import operands, schedules
+from numba_addrspace.algorithms._matmul import batching, schedules
+from numba_addrspace.algorithms._matmul.batching import Extents, MatrixBatch
 from numba_addrspace.algorithms._matmul.dot_products import DotProducts
 from numba_addrspace.algorithms._matmul.fma_kernel import FmaKernel
-from numba_addrspace.algorithms._matmul.operands import Extents, Operands
 from numba_addrspace.algorithms._matmul.partial_sums import PartialSums
 from numba_addrspace.algorithms._matmul.realignment import Realigner
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
@@ -49,18 +49,18 @@ class Matmul(plans.Plan):
 
     def _queue(self, call: Call, a: Any, b: Any, out: Any) -> None:
         left, right = call.reads("a", a, self.dtype), call.reads("b", b, self.dtype)
-        shape = operands.result_shape(left.shape, right.shape)
+        shape = batching.result_shape(left.shape, right.shape)
         (target,) = intake.outputs(call, "out", out, self.dtype, shape)
         if not target.size:
             return
-        views = operands.as_matrices(left, right, target)
+        views = batching.as_matrices(left, right, target)
         # The order of the additions goes by the shapes alone, so that no layout changes the bits.
-        nominal = operands.extents_by_shape(*views)
+        nominal = batching.extents_by_shape(*views)
         queue = self._queue_dots if self._dots.suits(nominal) else self._queue_tiles
-        with operands.in_one_batch(call, self._copier, *views) as batch:
+        with batching.in_one_batch(call, self._copier, *views) as batch:
             queue(call, batch, nominal)
 
-    def _queue_dots(self, call: Call, batch: Operands, nominal: Extents) -> None:
+    def _queue_dots(self, call: Call, batch: MatrixBatch, nominal: Extents) -> None:
         team, length = self._dots.order(nominal, call.device.multiprocessors)
         parts = plans.blocks_for(nominal.inner, length)
         partials = PartialSums.scratch(call, batch.out, parts) if parts > 1 else None
@@ -68,7 +68,7 @@ class Matmul(plans.Plan):
         if partials:
             self._partial_sums.queue(call, batch.out, partials)
 
-    def _queue_tiles(self, call: Call, batch: Operands, nominal: Extents) -> None:
+    def _queue_tiles(self, call: Call, batch: MatrixBatch, nominal: Extents) -> None:
         paces = [each.pace for each in self._tiled]
         machine = dtypes.for_arithmetic(self.dtype).itemsize, call.device.multiprocessors
         chosen, length = schedules.fastest(paces, nominal, *machine)
@@ -78,7 +78,7 @@ class Matmul(plans.Plan):
 
         if self._realigner:
             a, b = (self._realigner.aligned(call, x) for x in (batch.a, batch.b))
-            batch = Operands(a, b, batch.out)
+            batch = MatrixBatch(a, b, batch.out)
         is_direct = parts == 1 and kernel.can_write(batch.out)
         partials = None if is_direct else PartialSums.scratch(call, batch.out, parts)
         kernel.queue(call, batch, partials, length)

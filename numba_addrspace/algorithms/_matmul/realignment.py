@@ -7,7 +7,7 @@ from numba import cuda, int32, int64
 
 from numba_addrspace import device as nas
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._matmul.operands import lies_by_columns, swapped
+from numba_addrspace.algorithms._matmul.batching import lies_by_columns, swapped
 from numba_addrspace.algorithms._matmul.partial_sums import padded_scratch, vector_at, with_padding
 from numba_addrspace.algorithms._plan import dtypes
 from numba_addrspace.algorithms._plan.operators import device

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from numba_addrspace.algorithms import _tuning as tuning
-from numba_addrspace.algorithms._matmul.operands import Extents, Operands
+from numba_addrspace.algorithms._matmul.batching import Extents, MatrixBatch
 from numba_addrspace.algorithms._plan.plans import blocks_for
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.calls import Call
@@ -30,8 +30,8 @@ class TiledKernel(Protocol):
     def can_write(self, out: View) -> bool:
         """Tell whether it can store results there. If not, it is asked for one partial sum."""
 
-    def queue(self, call: Call, operands: Operands, partials: View | None, length: int) -> None:
-        """Write `operands.out`, or else to `partials[n]` the sums over the nth `length` of K.
+    def queue(self, call: Call, batch: MatrixBatch, partials: View | None, length: int) -> None:
+        """Write `batch.out`, or else to `partials[n]` the sums over the nth `length` of K.
 
         No extent is 0, and no part is empty.
         """

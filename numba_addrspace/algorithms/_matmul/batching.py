@@ -20,7 +20,7 @@ class Extents(NamedTuple):
     inner: int
 
 
-class Operands(NamedTuple):
+class MatrixBatch(NamedTuple):
     """Views of the shapes (batch, M, K), (batch, K, N) and (batch, M, N)."""
 
     a: View
@@ -33,17 +33,17 @@ class Operands(NamedTuple):
         matrices, rows, columns = self.out.shape
         return Extents(matrices, rows, columns, self.a.shape[2])
 
-    def transposed(self) -> "Operands":
+    def transposed(self) -> "MatrixBatch":
         """Return those of the same product, with rows for columns."""
-        return Operands(*map(swapped, (self.b, self.a, self.out)))
+        return MatrixBatch(*map(swapped, (self.b, self.a, self.out)))
 
-    def folded(self) -> "Operands":
+    def folded(self) -> "MatrixBatch":
         """Return them as one product, if one operand is shared and the strides allow that."""
         if self.out.shape[0] == 1:
             return self
         return self._with_batch_in_rows() or self.transposed()._with_batch_in_rows() or self
 
-    def _with_batch_in_rows(self) -> "Operands | None":
+    def _with_batch_in_rows(self) -> "MatrixBatch | None":
         if self.b.strides[0]:
             return None
         rows = merge_axes([self.a.with_axes((0, 1)), self.out.with_axes((0, 1))])
@@ -55,7 +55,7 @@ class Operands(NamedTuple):
             )
             for x, whole in zip(rows, (self.a, self.out), strict=True)
         )
-        return Operands(a, with_extent(self.b.with_axes((1, 2)), 0), out)
+        return MatrixBatch(a, with_extent(self.b.with_axes((1, 2)), 0), out)
 
 
 def swapped(view: View) -> View:
@@ -109,7 +109,7 @@ def extents_by_shape(a: View, b: View, out: View) -> Extents:
 
 
 @contextmanager
-def in_one_batch(call: Call, copier: Strided, a: View, b: View, out: View) -> Iterator[Operands]:
+def in_one_batch(call: Call, copier: Strided, a: View, b: View, out: View) -> Iterator[MatrixBatch]:
     """Give the operands of a product that is not empty, with `out` lying by rows.
 
     An array whose batch axes cannot be walked at one stride goes through scratch memory.
@@ -128,7 +128,7 @@ def in_one_batch(call: Call, copier: Strided, a: View, b: View, out: View) -> It
         return cast(View, _merged(scratch)), scratch
 
     (target, scratch), (left, _), (right, _) = map(merged, views, (False, True, True))
-    operands = Operands(left, right, target).folded()
+    operands = MatrixBatch(left, right, target).folded()
     yield operands.transposed() if lies_by_columns(operands.out) else operands
     if scratch:
         _copy(call, copier, views[0], scratch)
