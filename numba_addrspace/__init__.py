@@ -61,6 +61,7 @@ __all__ = [
     "bfloat16",
     "block",
     "cast",
+    "cluster",
     "compile",
     "const",
     "constexpr",
