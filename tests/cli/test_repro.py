@@ -14,7 +14,7 @@ from benchmarks.shipping.catalogue import CASES
 from numba_addrspace.cli import main
 from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import Placed, assert_same
-from tests.runtime.stored import FIRST, SECOND, THIRD
+from tests.runtime.stored import FIRST, FOURTH, SECOND, THIRD
 from tests.runtime.test_loaded import spread, spread_arguments
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import launches, python
@@ -178,6 +178,20 @@ def test_a_logged_lazy_input_replays(backend):
     """It has an array, a counter and a scalar, and its function captures a table and a number."""
     skip_unless_hopper(backend)
     assert replay(THIRD / "launches.jsonl", 1)["result"] == 12.5
+
+
+def test_logged_tensor_maps_replay_and_are_logged_alike(backend, directory, capsys):
+    """The kernel also has a cluster, and budgets of registers."""
+    skip_unless_hopper(backend)
+    with nas.record("second.jsonl", data=True):
+        found = replay(FOURTH / "launches.jsonl", 1)
+    assert_same(found["dst"], np.arange(36, dtype="f4").reshape(9, 4))
+    assert "(dst=TensorMap(float32[9, 4]#0-0, (8, 32)), src=" in capsys.readouterr().out
+    first, second = (
+        json.loads(log.read_text().splitlines()[-1])
+        for log in (FOURTH / "launches.jsonl", directory / "second.jsonl")
+    )
+    assert (second["version"], second["arguments"]) == (4, first["arguments"])
 
 
 def test_a_logged_constant_and_a_weak_float_replay(backend):

@@ -21,7 +21,7 @@ from numba_addrspace.runtime.backend.emulated import Emulated
 from numba_addrspace.runtime.format import schema, stored_dtypes
 from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import assert_same, noise
-from tests.runtime.stored import BLOBS, FIRST, SECOND, THIRD, VERSIONS, blob_id
+from tests.runtime.stored import BLOBS, FIRST, FOURTH, SECOND, THIRD, VERSIONS, blob_id
 from tests.support import ROOT, launches, python
 from tests.tiers import covering, full
 
@@ -39,7 +39,7 @@ def skip_unless_hopper(backend="gpu"):
 
 
 @full
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+@pytest.mark.parametrize("version", sorted({b.parent for b in BLOBS}), ids=lambda path: path.name)
 @pytest.mark.parametrize(
     "hardware",
     [{"CUDA_VISIBLE_DEVICES": ""}, pytest.param({}, marks=pytest.mark.gpu)],
@@ -94,7 +94,7 @@ def test_each_stored_field_is_in_the_manual_and_in_an_earlier_file():
         entries.Entry,
     )
     keys = {key for root in roots for key in keys_of(root, set())}
-    files = [path for version in (*VERSIONS, SECOND) for path in version.rglob("*.*")]
+    files = [path for version in (*VERSIONS, SECOND, FOURTH) for path in version.rglob("*.*")]
     logged = [entry for path in files if path.suffix == ".jsonl" for entry in entries.read(path)]
     written = b"".join(path.read_bytes() for path in files)
     written += b"".join(getattr(entry, "blob", None) or b"" for entry in logged)

@@ -513,7 +513,7 @@ def test_a_recursion_is_not_blamed_for_saving_registers():
 
 
 def test_a_numbered_remark_of_ptxas_counts_as_a_warning(monkeypatch):
-    remark = "(C7509) Potential Performance Loss: wgmma.mma_async instructions are serialized"
+    remark = "(C7599) Potential Performance Loss: of a kind that we have no words for"
     link = resources.link_with_log
 
     def remarking(library):

@@ -7,9 +7,9 @@ new version, run `python -m tests.runtime.stored DIRECTORY`, with the oldest sup
 from pathlib import Path
 
 # A later directory has only what an earlier version cannot say.
-FIRST, SECOND, THIRD = (Path(__file__).with_name(f"version_{n}") for n in (1, 2, 3))
-VERSIONS = FIRST, THIRD  # which have blobs of the catalogue's cases
-BLOBS = [blob for version in VERSIONS for blob in sorted(version.glob("*.blob"))]
+FIRST, SECOND, THIRD, FOURTH = (Path(__file__).with_name(f"version_{n}") for n in (1, 2, 3, 4))
+VERSIONS = FIRST, THIRD  # which have a pickle, and blobs of most of the catalogue's cases
+BLOBS = [blob for version in (*VERSIONS, FOURTH) for blob in sorted(version.glob("*.blob"))]
 
 
 def blob_id(path):

@@ -1,27 +1,39 @@
-"""Write the fixtures of the newest version to a new directory."""
+"""Write the fixtures of the newest version to a new directory. Names after it limit the cases."""
 
-import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
-from numba import cuda
+from numba import cuda, float32
 
 import numba_addrspace as nas
 from benchmarks.shipping.catalogue import CASES
-from numba_addrspace import algorithms
 from numba_addrspace.compiler.target import targeting
 from numba_addrspace.runtime.format import container
 
+BOX = 8, 32
+
+
+@nas.jit(cluster=2, launch_bounds=(384, 1))
+def copy_bands(dst, src):
+    tile, landed = nas.shared.tile(BOX, float32), nas.shared.barriers(1, 1)
+    if nas.warpgroup.index() == 0:
+        nas.warpgroup.registers(40)
+        if cuda.threadIdx.x == 0:
+            corner = nas.cluster.rank() * BOX[0], 0
+            landed[0].arrive(tile.nbytes)
+            nas.tma.load(tile, src, corner, landed[0])
+            landed[0].wait(0)
+            nas.tma.store(dst, corner, tile)
+
+
 directory = Path(sys.argv[1])
 directory.mkdir(parents=True)
-for name, case in CASES.items():
-    blob = nas.serialize(case.make(cc=(9, 0)))
+for name in sys.argv[2:] or CASES:
+    blob = nas.serialize(CASES[name].make(cc=(9, 0)))
     if container.version_of(memoryview(blob)) == container.VERSION:
         (directory / f"{name}.blob").write_bytes(blob)
-(directory / "fill.pickle").write_bytes(pickle.dumps(CASES["fill"].make(cc=(9, 0))))
 
 with targeting((9, 0)), nas.emulate(), nas.record(directory / "launches.jsonl", data=True):
-    x, table, scale = cuda.to_device(np.arange(5, dtype="i4")), cuda.to_device(np.ones(5)), 0.5
-    inputs = x, algorithms.counting(5), 3
-    algorithms.reduce(algorithms.mapped(lambda v, i, n: (v + n) * table[i] * scale, *inputs))
+    src = np.arange(36, dtype="f4").reshape(9, 4)
+    copy_bands[2, 384](*(nas.TensorMap(cuda.to_device(x), BOX) for x in (np.zeros_like(src), src)))
