@@ -71,6 +71,7 @@ __all__ = [
     "emulate",
     "fence",
     "fill",
+    "fragment",
     "from_words",
     "install",
     "is_in",
@@ -79,6 +80,7 @@ __all__ = [
     "load_async",
     "local",
     "map",
+    "mma",
     "partial",
     "plan_copy",
     "prefetch",
@@ -87,10 +89,12 @@ __all__ = [
     "serialize",
     "shared",
     "store",
+    "tma",
     "to_words",
     "uninstall",
     "unroll",
     "warp",
+    "warpgroup",
 ]
 
 if _numba.SIMULATOR:  # which has its own version of each name that needs the compiler

@@ -184,7 +184,9 @@ run_pipeline = Seam(
     "self func",
     order="explain_failure check_program enter_unit",
 )
-mark_kernel = Seam("numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function", order="give_ring drain_stores")
+mark_kernel = Seam(
+    "numba.cuda.cudadrv.nvvm", "set_cuda_kernel", "function", order="give_ring drain_stores"
+)
 new_dispatcher = Seam(_DISPATCHER, "__init__", "self py_func", order="adopt_if_typed join_family")
 compile_kernel = Seam(
     _DISPATCHER, "compile", "self sig", order="shorten_traceback adopt_compiled compile"

@@ -18,7 +18,9 @@ from numba_addrspace.device.copying import copy, fill
 from numba_addrspace.device.functional import from_words, map, partial, to_words
 from numba_addrspace.device.narrowing import cast, is_in
 from numba_addrspace.device.ordering import fence
-from numba_addrspace.device.sync import cluster
+from numba_addrspace.device.sync import cluster, pipelines, roles, warpgroup
+from numba_addrspace.device.tensor import fragment, tma
+from numba_addrspace.device.tensor.products import mma
 from numba_addrspace.device.unrolling import unroll
 
 __all__ = [
@@ -31,17 +33,21 @@ __all__ = [
     "copy",
     "fence",
     "fill",
+    "fragment",
     "from_words",
     "is_in",
     "load",
     "load_async",
     "local",
     "map",
+    "mma",
     "partial",
     "prefetch",
     "shared",
     "store",
+    "tma",
     "to_words",
     "unroll",
     "warp",
+    "warpgroup",
 ]

@@ -52,6 +52,13 @@ class Builtin:
         named = dict(zip(self.signature.parameters, argument_types, strict=True))
         return self.definition(**named | {n: self._constant(n, named[n]) for n in self.constants})
 
+    def lower(self, context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
+        """Emit a call."""
+        pairs = zip(self.signature.parameters, args, strict=True)
+        values = [value for parameter, value in pairs if parameter not in self.constants]
+        result = self.define(sig.args)[1](context, builder, *values)
+        return context.get_dummy_value() if result is None else result
+
     def _constant(self, parameter: str, given: types.Type) -> Any:
         if isinstance(given, types.Literal | types.NoneType):
             return getattr(given, "literal_value", None)
@@ -115,13 +122,7 @@ def defines(
                 bound = builtin.bind(args, kws)
                 return builtin.define(bound)[0](*bound).replace(pysig=positional)
 
-        @lowering_registry.lower(function, types.VarArg(types.Any))
-        def lower(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
-            pairs = zip(builtin.signature.parameters, args, strict=True)
-            values = [value for parameter, value in pairs if parameter not in builtin.constants]
-            result = builtin.define(sig.args)[1](context, builder, *values)
-            return context.get_dummy_value() if result is None else result
-
+        lowering_registry.lower(function, types.VarArg(types.Any))(builtin.lower)
         typing_registry.register_global(function, _Function(Template))
         _BUILTINS[function] = builtin
         return definition

@@ -11,7 +11,6 @@ from numba import types
 from numba_addrspace._numba import (
     AbstractTemplate,
     AttributeTemplate,
-    BoundFunctionModel,
     lowering_registry,
     register_model,
     typing_registry,
@@ -29,7 +28,7 @@ class _Method(types.BoundFunction):
         return self.template(context).apply(args, kws)
 
 
-register_model(_Method)(BoundFunctionModel)
+register_model(_Method)(lambda manager, bound: manager[bound.this])
 
 
 def _resolving(owner: type, name: str, resolve: Callable[[Any], types.Type]) -> None:

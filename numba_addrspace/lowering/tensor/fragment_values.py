@@ -56,6 +56,15 @@ def from_elements(builder: ir.IRBuilder, fragment: Fragment, items: Sequence[ir.
     return cgutils.pack_array(builder, items)
 
 
+def columns_of(
+    builder: ir.IRBuilder, fragment: Fragment, value: ir.Value, first: int, count: int
+) -> list[ir.Value]:
+    """Return the registers of a band of columns."""
+    places = fragment.places[:: 1 + fragment.is_packed]
+    pairs = zip(places, registers_of(builder, value), strict=True)
+    return [register for (_, column), register in pairs if first <= column < first + count]
+
+
 def converted(
     context: Any, builder: ir.IRBuilder, fragment: Fragment, value: ir.Value, dtype: types.Type
 ) -> ir.Value:

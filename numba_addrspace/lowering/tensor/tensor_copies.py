@@ -39,7 +39,7 @@ class BoxCopy(NamedTuple):
             offset = matrix * matrix_bytes + slab * self.pitch
             yield advanced(builder, self.start, offset), moved[::-1]
 
-    def _fields(self, first: int) -> dict[str, object]:
+    def _axes(self, first: int) -> dict[str, object]:
         rank = self.tensor_map.ndim
         return {"rank": rank, "at_list": register_list(first, rank), "at": "r," * rank}
 
@@ -48,15 +48,15 @@ class BoxCopy(NamedTuple):
         for target, at in self._pieces(builder):
             operands = target, self.descriptor, barrier
             if mask is None:
-                _load(builder, _VOID, *operands, *at, window=shared_window(), **self._fields(3))
+                _load(builder, _VOID, *operands, *at, window=shared_window(), **self._axes(3))
             else:
-                _multicast(builder, _VOID, *operands, mask, *at, **self._fields(4))
+                _multicast(builder, _VOID, *operands, mask, *at, **self._axes(4))
 
     def store(self, builder: ir.IRBuilder) -> None:
         """Start to copy it out, as one group."""
         setattr(builder.module, _STORES, True)
         for source, at in self._pieces(builder):
-            _store(builder, _VOID, source, self.descriptor, *at, **self._fields(2))
+            _store(builder, _VOID, source, self.descriptor, *at, **self._axes(2))
         _commit(builder, _VOID)
 
 

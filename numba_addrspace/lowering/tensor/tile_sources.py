@@ -3,21 +3,15 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import int32, types
+from numba import types
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering.copy import cp_async
-from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.words import pointing_at, word
 from numba_addrspace.lowering.ptx.team import Team
-from numba_addrspace.lowering.tensor import proxy_fences
 from numba_addrspace.lowering.tensor.tile_addresses import I32, TileRef
-from numba_addrspace.types import AddressSpace, Misuse, Operation, space_of
-from numba_addrspace.types.copies import SINCE
-from numba_addrspace.types.half_types import listed
 from numba_addrspace.types.hardware import VECTOR_BYTES
-from numba_addrspace.types.tensor.shared_tiles import ATOM_ROWS, SharedTile
 
 
 class TileSource:
@@ -35,7 +29,9 @@ class TileSource:
         self._start = in_space(builder, kind, pointing_at(builder, struct.data, cgutils.int8_t))
         self._width = VECTOR_BYTES // tile.layout.itemsize
         self._reach = [
-            builder.trunc(builder.select(builder.icmp_signed("<", n, n.type(most)), n, n.type(most)), I32)
+            builder.trunc(
+                builder.select(builder.icmp_signed("<", n, n.type(most)), n, n.type(most)), I32
+            )
             for n, most in zip(shape, tile.type.shape, strict=True)
         ]
 
@@ -50,7 +46,9 @@ class TileSource:
 
         # Where the threads cover whole rows, each keeps its column, and most is constant.
         is_regular = threads and threads % across == 0 and chunks % threads == 0
-        is_whole = self._covers(I32(rows - 1), I32(columns - 1)) if is_regular else cgutils.false_bit
+        is_whole = (
+            self._covers(I32(rows - 1), I32(columns - 1)) if is_regular else cgutils.false_bit
+        )
         with builder.if_else(builder.and_(is_wide, is_whole), likely=True) as (whole, ragged):
             with whole:
                 first = place_of(builder.urem(team.rank, size))
@@ -87,7 +85,9 @@ class TileSource:
 
     def _copy_edge(self, row: ir.Value, column: ir.Value, is_wide: ir.Value) -> None:
         builder, size = self._builder, self._tile.layout.itemsize
-        is_whole = builder.and_(is_wide, self._covers(row, builder.add(column, I32(self._width - 1))))
+        is_whole = builder.and_(
+            is_wide, self._covers(row, builder.add(column, I32(self._width - 1)))
+        )
         with builder.if_else(is_whole) as (whole, in_part):
             with whole:
                 self._copy_chunk(row, column)
