@@ -24,13 +24,14 @@ _NOTE = "_addrspace_watch"
 _REMARK = re.compile(r"\((C75\d\d)\)\s*(.*)")
 _SERIALISED = "ptxas makes each `nas.mma` wait for the one before it, since"
 _IGNORED = "ptxas ignores `nas.warpgroup.registers`, since"
+_HAS_A_CALL = "the kernel has a call that is not inlined, such as a `print`"
 _NO_CALLS = 'remove any `print`, and give device functions `inline="always"`'
 _WAIT = "call `acc.wait()` first: `wait(n)` leaves the latest n products running"
 
 # By ptxas's words, since its numbers are not documented. The first that matches counts.
 _EXPLANATIONS = {
     r"serialized.*(Extern calls|function boundary)": (
-        f"{_SERIALISED} the kernel has a call that is not inlined, as `print` and `assert` make",
+        f"{_SERIALISED} {_HAS_A_CALL}",
         f"{_NO_CALLS}; keep `lto=True`",
     ),
     r"serialized.*insufficient register": (
@@ -53,11 +54,11 @@ _EXPLANATIONS = {
         f"{_SERIALISED} it cannot pair the products with their waits",
         "wait for each product on every path, in the branch that starts it",
     ),
-    r"warpgroup\.arrive is injected": (
+    r"(arrive|fence) is injected": (
         "ptxas adds a fence before a `nas.mma`, since its registers change after the last one",
         "compute each fragment before the first product of a batch",
     ),
-    r"warpgroup\.wait is injected": (
+    r"wait\w* is injected": (
         "ptxas adds a wait for a `nas.mma`, since its result is used while it may be running",
         _WAIT,
     ),
@@ -66,7 +67,7 @@ _EXPLANATIONS = {
         "leave out `lto=False`, and link only code that is source or LTO IR",
     ),
     r"setmaxnreg.*extern": (
-        f"{_IGNORED} the kernel has a call that is not inlined, as `print` and `assert` make",
+        f"{_IGNORED} {_HAS_A_CALL}",
         _NO_CALLS,
     ),
     r"setmaxnreg.*count at entry": (
