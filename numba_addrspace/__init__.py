@@ -15,7 +15,7 @@ from numba_addrspace.types import (
     KernelError,
 )
 from numba_addrspace.types.copies import CopyPlan
-from numba_addrspace.types.space import CONSTANT, GENERIC, GLOBAL, LOCAL, SHARED
+from numba_addrspace.types.space import CLUSTER, CONSTANT, GENERIC, GLOBAL, LOCAL, SHARED
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace._numba import bfloat16
@@ -35,6 +35,7 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
 
 
 __all__ = [
+    "CLUSTER",
     "CONSTANT",
     "GENERIC",
     "GLOBAL",

@@ -58,13 +58,13 @@ const = SimpleNamespace(array_like=_const_array_like)
 
 def is_in(a: Any, space: AddressSpace) -> bool:
     """Tell whether the array `a` would live in `space`."""
-    return AddressSpace(space) in (AddressSpace.GENERIC, _space_of(a, running("is_in")))
+    return AddressSpace(space).contains(_space_of(a, running("is_in")))
 
 
 def cast(a: Any, space: AddressSpace, checked: bool = True) -> Any:
     """Return `a`, which must live in `space` if `checked`."""
     actual = _space_of(a, running("cast"))
-    if checked and a.size and AddressSpace(space) not in (AddressSpace.GENERIC, actual):
+    if checked and a.size and not AddressSpace(space).contains(actual):
         raise AddressSpaceError(f"cannot cast a {actual.name} array to {AddressSpace(space).name}")
     return a
 

@@ -56,12 +56,14 @@ def _emitted(site: Site) -> Iterator[ArrayAccess]:
         if isinstance(instruction, ir.CallInstr) or _is_own(pointer):
             continue
         space = AddressSpace(pointer.type.addrspace)
-        matching = [variable for variable in operands if operands[variable] is space]
+        matching = [variable for variable in operands if operands[variable].of_pointers is space]
         # Where the array is in doubt, as a fresh copy is, a load is what accuses none of misuse.
         is_certain = len(matching) == 1 and space is not AddressSpace.GENERIC
         operation = _OPERATIONS.get(instruction.opname if is_certain else "load", Operation.ATOMIC)
         for variable in matching or operands:
-            yield ArrayAccess(Use(operation, variable), space is AddressSpace.GENERIC)
+            is_peers = operands[variable] is AddressSpace.CLUSTER
+            is_generic = space is AddressSpace.GENERIC and not is_peers
+            yield ArrayAccess(Use(operation, variable), is_generic)
 
 
 def _is_own(pointer: ir.Value) -> bool:

@@ -115,7 +115,10 @@ class Body:
             if function is len and (shape := static_shape(self, node.args[0])):
                 return UNKNOWN if shape[0] is None else shape[0]
             if function is is_in and space is not AddressSpace.GENERIC:
-                return self.value(argument(node, 1, "space")) in (space, AddressSpace.GENERIC)
+                wanted = self.value(argument(node, 1, "space"))
+                holds = any(wanted == each for each in AddressSpace if each.contains(space))
+                may_hold = any(wanted == each for each in AddressSpace if each.overlaps(space))
+                return holds if holds == may_hold else UNKNOWN
         return UNKNOWN
 
     def operands(self, statement: Statement) -> list[Variable]:

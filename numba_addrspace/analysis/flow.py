@@ -16,7 +16,7 @@ from numba import cuda, types
 from numba_addrspace._numba import numba_ir
 from numba_addrspace.analysis.program import Procedure, Program, Site
 from numba_addrspace.analysis.statements import Variable, expression
-from numba_addrspace.device import aligned, cast, const, shared
+from numba_addrspace.device import aligned, cast, cluster, const, shared
 from numba_addrspace.device.allocation import space_allocated_by
 from numba_addrspace.types import AddressSpace, space_of
 from numba_addrspace.types.structure import memory_in, parts, unless_none
@@ -31,7 +31,7 @@ _IN_ORDER = (
     "inplace_binop",
 )
 _PASSERS: tuple[Any, ...] = (cast, const.array_like, cuda.const.array_like, zip, enumerate, iter)
-_PASSERS += (aligned, np.nditer, np.ndenumerate)
+_PASSERS += (aligned, cluster.peer, np.nditer, np.ndenumerate)
 _MAX_CALLS = 4  # that a value remembers. Beyond them, an argument may come from any caller.
 _VIEW_METHODS = ("array.ravel", "array.reshape", "array.transpose", "array.view")
 

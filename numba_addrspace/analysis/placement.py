@@ -207,7 +207,7 @@ def _is_movable(held: types.Type) -> bool:
 def _reads_any(expressions: list[ArrayExpression], written: frozenset[AddressSpace]) -> bool:
     read = {space_of(array) for each in expressions for array in each.arrays()}
     read -= {AddressSpace.CONSTANT}
-    return bool(read & written or (read and written and AddressSpace.GENERIC in read | written))
+    return any(one.overlaps(other) for one in read for other in written)
 
 
 def _stale(name: str | None) -> Misuse:

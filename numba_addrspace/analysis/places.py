@@ -28,7 +28,7 @@ from numba_addrspace.types.weak import Weak
 _IN_ORDER = "build_tuple", "cast", "exhaust_iter"
 _READERS: tuple[Any, ...] = (len, print, enumerate, zip, iter, min, max, sum, *REDUCTIONS)
 _READING_METHODS = {"ravel", "reshape", "transpose", "view", *(f.__name__ for f in REDUCTIONS)}
-_SHARED_WITH_OTHERS = frozenset([AddressSpace.GLOBAL, AddressSpace.SHARED])
+_SHARED_WITH_OTHERS = frozenset([AddressSpace.GLOBAL, AddressSpace.SHARED])  # and so CLUSTER
 
 
 class ArraySlot(NamedTuple):

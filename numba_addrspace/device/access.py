@@ -166,7 +166,8 @@ class _LoadOrStore:
         self._ordering = None
         if (order, scope) != (None, None):
             orders = ("relaxed", "acquire" if self._reads else "release", "seq_cst")
-            self._ordering = operands.ordering(name, order or "relaxed", scope or "device", orders)
+            given = order or "relaxed", scope or "device"
+            self._ordering = operands.ordering(name, *given, orders, a)
         if self._ordering and cache:
             problem = f"nas.{name} cannot take a cache together with an order or a scope"
             refuse(problem, "leave the cache out: the scope decides which caches may serve it")

@@ -22,7 +22,7 @@ from numba_addrspace.types.array import Facts, refine
 
 
 def is_in(a: Any, space: AddressSpace) -> bool:
-    """Tell whether the array `a` lives in `space`. Every array is in GENERIC."""
+    """Tell whether the array `a` lives in `space`. Any is in GENERIC, a SHARED one in CLUSTER."""
     kernel_only("is_in")
 
 
@@ -78,9 +78,9 @@ def _refuse(problem: str) -> NoReturn:
 @lowering_registry.lower(is_in, types.Array, types.IntegerLiteral)
 def _lower_is_in(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
     known, wanted = space_of(sig.args[0]), AddressSpace(sig.args[1].literal_value)
-    if wanted in (known, AddressSpace.GENERIC):
+    if wanted.contains(known):
         return cgutils.true_bit
-    if known is not AddressSpace.GENERIC:
+    if not known.contains(wanted):
         return cgutils.false_bit
     array = context.make_array(sig.args[0])(context, builder, args[0])
     return points_into(builder, array.data, wanted)
@@ -92,7 +92,7 @@ def _lower_cast(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.
     source, wanted = sig.args[0], space_of(sig.return_type)
     array = context.make_array(source)(context, builder, args[0])
 
-    if AddressSpace.GENERIC not in (space_of(source), wanted) and space_of(source) is not wanted:
+    if not wanted.overlaps(space_of(source)):
         trap_unless(builder, cgutils.false_bit)  # under a guard, or else it is refused later
         return context.get_constant_null(sig.return_type)
 
@@ -100,6 +100,6 @@ def _lower_cast(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.
     empty = cgutils.is_null(builder, array.nitems)  # its pointer may be anything
     inside = _lower_is_in(context, builder, sig, args)
     trap_unless(builder, builder.or_(builder.or_(unchecked, empty), inside))
-    if space_of(source) is AddressSpace.GENERIC and wanted is not AddressSpace.GENERIC:
+    if not wanted.contains(space_of(source)):
         array.data = hide_origin(builder, array.data)
     return impl_ret_borrowed(context, builder, sig.return_type, value_of(array))

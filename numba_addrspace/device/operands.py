@@ -9,8 +9,10 @@ from numba import types
 from numba_addrspace._numba import cuda_target
 from numba_addrspace.device.builtins import choice, refuse
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.ptx.qualified import SCOPES, Ordering
-from numba_addrspace.types import Misuse, Operation, misuse
+from numba_addrspace.types import AddressSpace, Misuse, Operation, misuse, space_of
+from numba_addrspace.types.hardware import FIRST_WITH_CLUSTERS
 from numba_addrspace.types.structure import as_items
 
 ORDERS = ("relaxed", "acquire", "release", "acq_rel", "seq_cst")
@@ -55,8 +57,24 @@ def as_element(
     return context.cast(builder, context.cast(builder, value, given, plain), plain, a.dtype)
 
 
-def ordering(name: str, order: Any, scope: Any, orders: Sequence[str] = ORDERS) -> Ordering:
-    """Return `order`, which must be one of `orders`, with `scope`."""
+def check_clusters(what: str) -> None:
+    """Refuse `what` if the target has no clusters."""
+    if (cc := architecture()) < FIRST_WITH_CLUSTERS:
+        refuse(
+            f"{what} needs sm_90 or later, and the target is sm_{cc[0]}{cc[1]}",
+            "compile for a GPU that has clusters, or let the blocks meet in global memory",
+        )
+
+
+def ordering(
+    name: str, order: Any, scope: Any, orders: Sequence[str] = ORDERS, a: Any = None
+) -> Ordering:
+    """Return `order`, which must be one of `orders`, with `scope`, for an access to any `a`."""
     choice(name, "order", order, orders)
     choice(name, "scope", scope, list(SCOPES))
+    if scope == "cluster":
+        check_clusters(f"nas.{name} with scope='cluster'")
+    if scope == "block" and space_of(a) is AddressSpace.CLUSTER:
+        problem = f"nas.{name} has scope='block', and {Misuse.ARRAY} may be another block's"
+        refuse(problem, "give it scope='cluster'", a)
     return Ordering(order, scope)

@@ -44,7 +44,7 @@ def atomic(function: Function) -> Function:
         _check_dtype(name, stock, ary)
         for value in values.values():
             operands.check_value(name, ary, value)
-        ordering = operands.ordering(name, order, scope)
+        ordering = operands.ordering(name, order, scope, a=ary)
 
         def emit(context: Any, builder: ir.IRBuilder, array: ir.Value, *rest: ir.Value) -> ir.Value:
             if not allows(builder, Operation.ATOMIC, ary):

@@ -11,7 +11,8 @@ from numba_addrspace._numba.pipeline import CONSTANT_SYMBOL
 from numba_addrspace.emulator import implementations, jit
 from numba_addrspace.emulator.implementations.threads import GRID_SYNC
 from numba_addrspace.emulator.instrumentation import Instrumentation
-from numba_addrspace.emulator.listing import Listing
+from numba_addrspace.emulator.listing import CLUSTER_BLOCKS, LEAST_BLOCKS, Listing
+from numba_addrspace.emulator.machine import compile_services
 from numba_addrspace.emulator.machine.native import SERVICES
 from numba_addrspace.emulator.machine.state import MAX_LINES, pointer_to
 from numba_addrspace.emulator.memory import STATIC_REGIONS, aligned_bytes
@@ -50,8 +51,10 @@ class Executable:
         self.only_moves = listing.lines[0].file.endswith(_MOVERS)
         self.registers: int | None = None  # until a launch has needed to know
         self.is_cooperative = any(each.operation == GRID_SYNC for each in listing.stand_ins)
+        self.cluster, self.least_blocks = map(listing.directive, (CLUSTER_BLOCKS, LEAST_BLOCKS))
 
         definitions, self.callbacks = implementations.define(listing.stand_ins)
+        compile_services(definitions)
         module = jit.parse(*listing.modules, definitions)
         for function in module.functions:
             if not function.is_declaration:

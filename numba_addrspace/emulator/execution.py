@@ -29,6 +29,7 @@ from numba_addrspace.emulator.machine.state import (
     RESIDENT,
     AccessKind,
     Pause,
+    peer_region,
     region_of,
 )
 from numba_addrspace.emulator.memory import (
@@ -47,6 +48,7 @@ from numba_addrspace.emulator.memory import (
 from numba_addrspace.emulator.resident_blocks import ResidentBlock, new_history, refined
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import AddressSpace, EmulationError
+from numba_addrspace.types.hardware import most_registers
 from numba_addrspace.types.space import LEGAL
 
 HEAP_BYTES = 8 << 20  # a GPU's default
@@ -56,7 +58,7 @@ _LEGAL = [sum(1 << space for space in LEGAL[OPERATIONS[access]]) for access in A
 # What each launch counts from zero.
 _COUNTERS = (
     "steps random started resident made preempted stalls is_yielding has_communicated "
-    "has_flights origin_count"
+    "has_flights has_handovers overrun origin_count"
 )
 
 _lock = concurrency.Lock()  # there is one machine
@@ -108,6 +110,10 @@ class Execution:
         machine["thread_count"] = threads = math.prod(map(int, launch.block))
         machine["granule"] = program.granule if self._checks(Pause.ALIGNMENT) else 0
         machine["shared_bytes"] = program.static_bytes + launch.shared_bytes
+        machine["cluster"] = program.cluster
+        machine["registers"] = most_registers(
+            (program.max_threads or threads) * program.least_blocks
+        )
         machine["dynamic_bytes"] = launch.shared_bytes
         machine["capacity"] = capacity = most_resident(launch, program)
         machine["room"] = capacity if program.is_cooperative else RESIDENT
@@ -127,7 +133,8 @@ class Execution:
             memory = variable.contents
             if variable.space is AddressSpace.SHARED:
                 size = variable.size or int(machine["shared_bytes"]) - variable.offset
-                map_shared(region, variable.offset, size, variable.line)
+                for number in self._aliases(region):
+                    map_shared(number, variable.offset, size, variable.line)
                 if not variable.size:
                     self.names[region] = "dynamic shared memory"
                 continue
@@ -135,13 +142,18 @@ class Execution:
                 self._hold(memory := aligned_copy(memory))
             map_region(region, memory, variable.space, variable.line)
 
+    def _aliases(self, region: int) -> list[int]:
+        """Return a variable's region, and those by which the blocks of a cluster reach it."""
+        return [region, *(peer_region(region, rank) for rank in range(self.program.cluster))]
+
     def _hold(self, memory: np.ndarray) -> int:
         self._held.append(memory)
         return memory.ctypes.data
 
     def _clean_up(self) -> None:
         for region in self.program.variables:
-            unmap_region(region)
+            for number in self._aliases(region):
+                unmap_region(number)
         machine["regions"]["history"][list(self._histories)] = 0
         for kind, plural in ("request", "requests"), ("tally", "tallies"):
             machine[f"{kind}_slots"][machine[plural]["slot"][: machine[f"{kind}_count"]]] = 0
@@ -164,6 +176,8 @@ class Execution:
                 break
         # A thread that raises ends there, which may be what the others then tripped over.
         self._raise_the_kernels_exception()
+        if machine["overrun"]:  # any later fault is likely to be a result of it
+            pause = Pause.BYTE_COUNT
         if pause is not Pause.DONE:
             raise faults.explain(self, pause)
 
@@ -230,6 +244,8 @@ class Execution:
         size = int(region["start"] + region["size"]) - pointer if size is None else size
         if (address := host_address(region, pointer, size)) is None:
             raise self.error("bounds", f"a library call is given the bad pointer {pointer:#x}")
+        if region["space"] == AddressSpace.CLUSTER:
+            raise self.error("unsupported", "the emulator cannot hand a peer's array to a library")
         if region["space"] == AddressSpace.SHARED:
             address += int(current_block()["shared"])
         return view_at(address, np.dtype(np.uint8), size)
@@ -246,8 +262,18 @@ class Execution:
 
     def error(self, kind: str, problem: str) -> EmulationError:
         """Return the error for a `problem` in the current thread."""
-        block, thread = self.name_thread(int(current_block()["number"]), int(machine["current"]))
-        places = list(self._traceback())
+        numbers = int(current_block()["number"]), int(machine["current"])
+        return self._error(kind, problem, *numbers, list(self._traceback()))
+
+    def blamed_error(self, kind: str, problem: str) -> EmulationError:
+        """Return the error for what some thread did a while ago. Its calls are not known."""
+        block, thread, line, _ = machine["blamed"].tolist()
+        return self._error(kind, problem, block, thread, [self.program.lines[line]])
+
+    def _error(
+        self, kind: str, problem: str, block_number: int, thread_number: int, places: list[Line]
+    ) -> EmulationError:
+        block, thread = self.name_thread(block_number, thread_number)
         text = [f"{problem}\nin thread {thread} of block {block} of {self.program.name}"]
         for place in places:
             lead = "at" if place is places[0] else "called from"

@@ -4,21 +4,24 @@ from typing import Any
 
 import numpy as np
 
+from numba_addrspace.emulator import deadlocks
 from numba_addrspace.emulator.listing import STRAY
-from numba_addrspace.emulator.machine.mbarriers import BYTES, PENDING
 from numba_addrspace.emulator.machine.races import KINDS
 from numba_addrspace.emulator.machine.state import (
     LOCAL_REGIONS,
+    MBARRIER,
     OPERATIONS,
+    WARPGROUP_THREADS,
     AccessKind,
+    Agent,
     Pause,
     Sink,
-    State,
     region_of,
 )
 from numba_addrspace.emulator.memory import current_block, current_thread, machine, view_at
+from numba_addrspace.emulator.naming import name_array, name_block, name_line, name_thread
 from numba_addrspace.types import AddressSpace, EmulationError
-from numba_addrspace.types.hardware import WARP_SIZE
+from numba_addrspace.types.hardware import VECTOR_BYTES
 
 _SINKS = {
     Sink.STORE: "is stored in global memory",
@@ -26,7 +29,9 @@ _SINKS = {
     Sink.ATOMIC: "goes into an atomic",
     Sink.BRANCH: "decides what the thread does",
 }
-_WAITS = {State.AT_GRID_BARRIER: "the grid's barrier", State.AT_MBARRIER: "an mbarrier"}
+_RACES = Pause.IN_FLIGHT, Pause.STILL_READ, Pause.PEER_UNSTARTED, Pause.PEER_EXITED
+_AGENTS = {Agent.THREAD: "", Agent.PRODUCT: " by a product", Agent.TMA: " by TMA"}
+_STAY = "Call nas.cluster.sync() before any block ends"
 
 
 def explain(execution: Any, pause: Pause) -> EmulationError:
@@ -36,44 +41,36 @@ def explain(execution: Any, pause: Pause) -> EmulationError:
         case Pause.TAINT:
             return _tainted(execution, *details[:2])
         case Pause.BARRIER:
-            absent = _whereabouts(execution, details[0])
+            absent = deadlocks.whereabouts(execution, details[0])
             kind, problem = "barrier", f"only some threads reach this barrier: {absent}"
         case Pause.GRID_BARRIER:
-            absent = machine["block_count"] - machine["resident"]
             kind = "barrier"
-            problem = f"only some blocks reach the grid's barrier: {absent} finished without it"
+            problem = f"only some blocks reach the grid's barrier: {details[0]} finished without it"
+        case Pause.CLUSTER_BARRIER:
+            kind, problem = "barrier", deadlocks.deserted_cluster(execution)
+        case Pause.RANK:
+            kind, problem = "bounds", _wrong_rank(details[0])
+        case Pause.CORNER_BOUNDS:
+            kind = "bounds"
+            problem = "out of bounds: a TMA store's corner is negative, as only a load's may be"
+        case Pause.CORNER_ALIGNMENT:
+            kind, problem = "alignment", _wrong_corner(*details[:2])
+        case Pause.BYTE_COUNT | Pause.STILL_LANDING | Pause.PEER_MAY_EXIT:
+            return execution.blamed_error("race", _earlier_fault(execution, pause))
         case Pause.MASK:
             kind = "barrier"
             problem = f"the mask {details[0]:#010x} leaves out the lane that passes it"
         case Pause.DEADLOCK:
-            kind, problem = "deadlock", _deadlock(execution)
+            kind, problem = "deadlock", deadlocks.explain(execution)
         case Pause.STEPS:
             kind, problem = "steps", _endless()
         case Pause.STACK:
             kind = "stack"
             problem = "the thread has run out of local memory, or its calls go too deep"
         case _:
-            kind = "race" if pause is Pause.IN_FLIGHT else pause.name.lower()
+            kind = "race" if pause in _RACES else pause.name.lower()
             problem = _bad_access(execution, pause, *details)
     return execution.error(kind, problem)
-
-
-def _line(execution: Any, number: int) -> str:
-    here, there = execution.program.lines[machine["line"]], execution.program.lines[number]
-    return f"line {there.line}" if there.file == here.file else f"{there.file}:{there.line}"
-
-
-def _thread(execution: Any, block: int, thread: int) -> str:
-    block_index, thread_index = execution.name_thread(block, thread)
-    is_ours = block == current_block()["number"]
-    return f"thread {thread_index}" + ("" if is_ours else f" of block {block_index}")
-
-
-def _array(execution: Any, number: int, space: int, line: int) -> str:
-    kind = AddressSpace(space).name.lower()
-    if number in execution.names:
-        return execution.names[number]
-    return f"the {kind} array from {_line(execution, line)}" if line else f"a {kind} array"
 
 
 def _endless() -> str:
@@ -81,69 +78,62 @@ def _endless() -> str:
         f"no thread has finished in {machine['max_steps']:,} steps. If the kernel does end, raise "
         "`max_steps`"
     )
-    if machine["resident"] == machine["capacity"] < machine["block_count"]:
+    if machine["capacity"] <= machine["resident"] < machine["block_count"]:
         problem += f"; but a GPU holds {machine['capacity']} such blocks, and later ones must wait"
     return problem
 
 
-def _whereabouts(execution: Any, number: int) -> str:
-    other, lines = current_block()["threads"][number], execution.program.lines
-    name, state = _thread(execution, int(current_block()["number"]), number), State(other["state"])
-    if state is State.FINISHED:
-        return f"{name} has finished without it"
-    if state == current_thread()["state"] <= State.AT_BARRIER:
-        if lines[other["line"]] != lines[machine["line"]]:
-            return f"{name} waits at another, on {_line(execution, other['line'])}"
-        if lines[machine["line"]].source.startswith("while") or (
-            other["line"] != machine["line"] and not lines[machine["line"]].source
-        ):
-            return (
-                f"{name} waits at a copy of it. Python compiles a `while` test twice, and "
-                "`continue` goes to one copy alone: use @nas.jit, or `while True:` and `break`"
-            )
-        if other["line"] != machine["line"]:
-            return f"{name} waits at another on this line"
-        return f"{name} came to it through another call"
-    what = _WAITS.get(state, f"a {state.name.removeprefix('AT_').lower()}")
-    has_mask = State.AT_BARRIER < state < State.AT_MBARRIER
-    mask = f" with the mask {other['mask']:#010x}" if has_mask else ""
-    return f"{name} waits at {what} on {_line(execution, other['line'])}{mask}"
+def _wrong_rank(rank: int) -> str:
+    signed, blocks = np.int64(rank).astype(np.int32), int(machine["cluster"])
+    fix = "Use a rank below that" if blocks > 1 else "Give the kernel `cluster=`"
+    return f"no block has rank {signed} in a cluster of {blocks}. {fix}"
 
 
-def _deadlock(execution: Any) -> str:
-    current = int(machine["current"])
-    threads = current_block()["threads"][: machine["thread_count"]]
-    us = threads[current]
-    if us["state"] == State.AT_MBARRIER:
-        word = view_at(int(current_block()["shared"] + us["value"]), np.dtype(np.int64), 1).item()
-        nbytes = word + (1 << BYTES - 1) >> BYTES
-        arrivals = word - (nbytes << BYTES) >> PENDING
-        return (
-            f"this wait can never end: its mbarrier lacks {arrivals} arrivals and {nbytes} bytes, "
-            "and no other thread can run"
-        )
-    absent = next(
-        number
-        for number in range(current & -WARP_SIZE, len(threads))
-        if us["mask"] >> number % WARP_SIZE & 1
-        and threads[number]["state"] != State.FINISHED
-        and (threads[number]["state"], threads[number]["mask"]) != (us["state"], us["mask"])
-    )
+def _wrong_corner(coordinate: int, itemsize: int) -> str:
     return (
-        f"not all lanes of the mask {us['mask']:#010x} get here: {_whereabouts(execution, absent)}"
+        f"misaligned: TMA's box begins at {coordinate} on the last axis, which is no multiple of "
+        f"{VECTOR_BYTES // itemsize} elements, or {VECTOR_BYTES} bytes"
     )
+
+
+def _earlier_fault(execution: Any, pause: Pause) -> str:
+    *_, machine["line"], victim = machine["blamed"].tolist()
+    block = name_block(execution, victim)
+    if pause is Pause.STILL_LANDING:
+        return f"race: {block} exits while this copy may be landing in it. Wait for its mbarrier"
+    if pause is Pause.PEER_MAY_EXIT:
+        return f"race: this reaches into {block}, which may have exited by then. {_STAY}"
+    barrier = view_at(int(machine["overrun"]), MBARRIER, 1)[0]
+    copied = barrier["last_copied"] + barrier["copied"]
+    counts = deadlocks.byte_counts(execution, barrier, barrier["last_expected"], copied)
+    return f"wrong byte count: {counts}, so its phase may end before this copy has landed"
+
+
+def _still_read(execution: Any, how: int, line: int, rival: int) -> str:
+    is_store, is_retired = divmod(how, 2)
+    reader = f"the {'TMA store' if is_store else 'product'} on {name_line(execution, line)}"
+    block, thread = divmod(rival, int(machine["thread_count"]))
+    who = name_thread(execution, block, thread)
+    if not is_store:
+        who = f"warpgroup {thread // WARPGROUP_THREADS}"
+        who += f" of {name_block(execution, block)}" * (block != current_block()["number"])
+    cause = (
+        f"nothing orders this after the wait of {who}" if is_retired else f"{who} has not waited"
+    )
+    fix = "Call nas.tma.wait()" if is_store else "Wait for the product"
+    return f"{reader} may still read: {cause}. {fix}, and only then release the tile or synchronise"
 
 
 def _tainted(execution: Any, taint: int, use: int) -> EmulationError:
     """The error's line is that of the read, and its traceback that of the use."""
     line, number, region_line, space, offset, size, *reader = machine["origins"][taint].tolist()
-    what = _array(execution, number, space, region_line)
+    what = name_array(execution, number, space, region_line)
     if reader == [current_block()["number"], machine["current"]]:
         what = f"{size} bytes at byte {offset} of {what}"
     where = "" if line == machine["line"] else " here"
     error = execution.error(
         "unwritten",
-        f"nothing has written what {_line(execution, line)} reads: {what}. "
+        f"nothing has written what {name_line(execution, line)} reads: {what}. "
         f"The value {_SINKS[Sink(use)]}{where}",
     )
     error.file, error.line, _ = execution.program.lines[line]
@@ -152,7 +142,7 @@ def _tainted(execution: Any, taint: int, use: int) -> EmulationError:
 
 def _stray_index(execution: Any) -> str:
     index, extent, axis, line = current_thread()["stray"].tolist()
-    where = "" if line == machine["line"] else f" on {_line(execution, line)}"
+    where = "" if line == machine["line"] else f" on {name_line(execution, line)}"
     given = index - extent if index < 0 else index
     return f"index {given}{where} is past axis {axis}, whose length is {extent}"
 
@@ -171,7 +161,7 @@ def _bad_access(
     rival: int,
 ) -> str:
     region, operation = execution.region(number), OPERATIONS[AccessKind(access)].name.lower()
-    what = f"{size}-byte {operation}"
+    what = f"{size}-byte {operation}{_AGENTS[current_thread()['agent']]}"
     if not region["start"]:
         if 0 < region_of(pointer) < LOCAL_REGIONS:
             return f"{what} on a local array of a function that has returned"
@@ -180,7 +170,7 @@ def _bad_access(
     offset, actual = pointer - int(region["start"]), AddressSpace(region["space"]).name.lower()
     strays = max(round(offset / STRAY), 0) * bool(current_thread()["stray"].any())
     offset -= strays * STRAY
-    what += f" at byte {offset} of {_array(execution, number, region['space'], region['line'])}"
+    what += f" at byte {offset} of {name_array(execution, number, region['space'], region['line'])}"
 
     match pause:
         case Pause.SPACE if space not in (AddressSpace.GENERIC, region["space"]):
@@ -196,10 +186,20 @@ def _bad_access(
         case Pause.UNWRITTEN:
             return f"nothing has written what this reads: {what}"
         case Pause.IN_FLIGHT:
-            start = _line(execution, line)
-            return f"race: {what}, where no wait has covered the asynchronous copy on {start}"
+            start, fix = name_line(execution, line), ". Wait for its mbarrier first" * bool(kind)
+            return f"race: {what}, where no wait has covered the asynchronous copy on {start}{fix}"
+        case Pause.STILL_READ:
+            return f"race: {what}, which {_still_read(execution, kind, line, rival)}"
+        case Pause.PEER_UNSTARTED:
+            return f"race: {what}, which may not have started. Call nas.cluster.sync() first"
+        case Pause.PEER_EXITED:
+            return f"race: {what}, which has exited. {_STAY}"
     block, thread = divmod(rival, int(machine["thread_count"]))
-    other = f"{KINDS[kind]} by {_thread(execution, block, thread)} on {_line(execution, line)}"
+    other = (
+        f"{KINDS[kind]} by {name_thread(execution, block, thread)} on {name_line(execution, line)}"
+    )
     if block == current_block()["number"]:
         return f"race: {what}, with no barrier since {other}"
+    if block // machine["cluster"] == current_block()["number"] // machine["cluster"]:
+        return f"race: {what}, with no barrier of the cluster since {other}"
     return f"race: {what}, with no grid barrier, nor a fence and an atomic, since {other}"

@@ -24,6 +24,11 @@ from numba_addrspace.types.occupancy import occupancy
 def check_launch(launch: KernelLaunch, program: Executable) -> None:
     """Refuse what a GPU would."""
     problem = _wrong_size(launch, program) or _too_many_registers(launch, program)
+    if not problem and launch.grid[0] % program.cluster:
+        problem = (
+            f"it has cluster={program.cluster}, so the grid's blocks along x must be a multiple of "
+            f"that, not {launch.grid[0]}. Round the grid up"
+        )
     if not problem and program.is_cooperative and math.prod(launch.grid) > MULTIPROCESSORS:
         most = most_resident(launch, program, _registers(launch, program))
         if (blocks := math.prod(launch.grid)) > most:

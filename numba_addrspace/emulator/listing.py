@@ -12,6 +12,8 @@ VERSION = 1  # of what its modules may call, and of how they mark lines
 STAND_IN = "nas.meaning."  # stored modules call these names
 # An index past its axis moves the pointer this far, so that only an access through it faults.
 STRAY = 0x1A2B3C5D << 8
+# PTX's directives about a launch. A listing has them among its stand-ins, each with its number.
+CLUSTER_BLOCKS, LEAST_BLOCKS = ".reqnctapercluster", ".minnctapersm"
 Index = Annotated[int, range(1 << 31)]
 
 _NAMED = {str(t): t for t in (ir.VoidType(), ir.HalfType(), ir.FloatType(), ir.DoubleType())}
@@ -55,6 +57,11 @@ class Listing:
     first_uses: tuple[tuple[str, Index], ...]  # the line of each global variable
     stand_ins: tuple[StandIn, ...]
     modules: tuple[str, ...]
+
+    def directive(self, name: str) -> int:
+        """Return the number that the kernel has for one, or else 1."""
+        parts = (each.operation.partition(" ") for each in self.stand_ins)
+        return next((int(number) for word, _, number in parts if word == name), 1)
 
 
 def spell(llvm_type: ir.Type) -> Sequence[Any]:

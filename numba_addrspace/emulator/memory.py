@@ -12,9 +12,11 @@ import numpy as np
 from numba_addrspace.emulator.machine.state import (
     BLOCK,
     DEFINED,
+    FIRST_ALLOCATION,
     LOCAL_REGIONS,
     MACHINE,
     NEVER_WRITTEN,
+    PEER_REGIONS,
     REGIONS,
     THREAD,
     pointer_to,
@@ -27,8 +29,8 @@ from numba_addrspace.types.hardware import ALLOCATION_ALIGNMENT
 POISON = 0xFF
 _NORESERVE = 0x4000  # which `mmap` names from Python 3.13
 
-# Numbers for the variables of whichever kernel is running. Those above are for allocations.
-STATIC_REGIONS = range(LOCAL_REGIONS, 2 * LOCAL_REGIONS)
+# Numbers for the variables of whichever kernel is running.
+STATIC_REGIONS = range(LOCAL_REGIONS, PEER_REGIONS)
 
 
 def reserve(size: int) -> np.ndarray:
@@ -62,6 +64,19 @@ def current_block() -> np.void:
     return view_at(int(machine["block"]), BLOCK, 1)[0]
 
 
+def current_cluster() -> list[np.ndarray]:
+    """Return the running block and its peers, by rank."""
+    addresses = current_block()["peers"][: machine["cluster"]].tolist()
+    return [view_at(address, BLOCK, 1).reshape(()) for address in addresses]
+
+
+def turn_to(block: np.ndarray, number: int) -> None:
+    """Make a thread that is suspended the current one, so that an error is about it."""
+    thread = block["threads"][number : number + 1]
+    machine["block"], machine["thread"] = block.ctypes.data, thread.ctypes.data
+    machine["current"], machine["line"] = number, thread["line"][0]
+
+
 def current_thread() -> np.void:
     return view_at(int(machine["thread"]), THREAD, 1)[0]
 
@@ -72,7 +87,8 @@ def map_region(number: int, host: np.ndarray, space: AddressSpace, line: int = 0
 
 
 def map_shared(number: int, offset: int, size: int, line: int) -> None:
-    start, space = pointer_to(number, offset), AddressSpace.SHARED
+    start = pointer_to(number, offset)
+    space = AddressSpace.SHARED if number in STATIC_REGIONS else AddressSpace.CLUSTER
     machine["regions"][number] = (start, size, offset, space, line, 0, 0, True)
 
 
@@ -80,7 +96,7 @@ def unmap_region(number: int) -> None:
     machine["regions"][number] = 0
 
 
-_unused = itertools.count(STATIC_REGIONS.stop)
+_unused = itertools.count(FIRST_ALLOCATION)
 _freed: collections.deque[int] = collections.deque()
 
 
@@ -103,7 +119,7 @@ class Allocation:
         if (number := next(_unused)) >= REGIONS:
             if not _freed:
                 raise EmulationError(
-                    f"the emulator holds at most {REGIONS - STATIC_REGIONS.stop} arrays"
+                    f"the emulator holds at most {REGIONS - FIRST_ALLOCATION} arrays"
                 )
             number = _freed.popleft()
         map_region(number, self.bytes, AddressSpace.GLOBAL)

@@ -12,6 +12,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from numba_addrspace import optimiser
@@ -20,7 +21,17 @@ from numba_addrspace._numba.pipeline import LOCAL_SYMBOL
 from numba_addrspace.compiler.dispatch.exceptions import raises_of
 from numba_addrspace.compiler.dispatch.typed_kernel import TypedKernel
 from numba_addrspace.compiler.kernels import max_threads_of, with_modules
-from numba_addrspace.emulator.listing import STAND_IN, STRAY, VERSION, Line, Listing, StandIn, spell
+from numba_addrspace.emulator.listing import (
+    CLUSTER_BLOCKS,
+    LEAST_BLOCKS,
+    STAND_IN,
+    STRAY,
+    VERSION,
+    Line,
+    Listing,
+    StandIn,
+    spell,
+)
 from numba_addrspace.lowering.core.assumptions import Assumption, exception_in, subscript_of
 from numba_addrspace.lowering.core.specialisations import location_of, statement_of
 from numba_addrspace.lowering.link.aliases import merged_ir
@@ -57,9 +68,19 @@ def translate(kernel: Any) -> Listing:
         raises=raises_of(kernel),
         lines=tuple(Line(*place, place.source.strip()) for place, _ in translation.lines),
         first_uses=tuple(translation.first_uses.items()),
-        stand_ins=tuple(translation.stand_ins),
+        stand_ins=(*translation.stand_ins, *_directives(kernel)),
         modules=translation.texts,
     )
+
+
+def _directives(kernel: Any) -> list[StandIn]:
+    bounds = np.ravel(kernel.launch_bounds or ()).tolist()
+    numbers = {
+        CLUSTER_BLOCKS: kernel.needs.mode.cluster if isinstance(kernel, TypedKernel) else 1,
+        LEAST_BLOCKS: bounds[1] if len(bounds) > 1 else 1,
+    }
+    nothing = (spell(ir.VoidType()),)
+    return [StandIn(f"{name} {n}", "", nothing) for name, n in numbers.items() if n > 1]
 
 
 class _Translation:

@@ -11,17 +11,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from numba_addrspace._numba.library import entry_of, is_debug_build, uses_lto
+from numba_addrspace.analysis.accesses import accesses_through
 from numba_addrspace.analysis.generic import Explainer, Reason
 from numba_addrspace.analysis.program import Program, Site
 from numba_addrspace.inspection import ptx, sass
 from numba_addrspace.inspection.instruction import Instruction, MemoryInstruction
 from numba_addrspace.inspection.twin import Twin, by_constants, counterparts
-from numba_addrspace.types import AddressSpace, Location
+from numba_addrspace.types import AddressSpace, Location, space_of
 
 GENERIC = AddressSpace.GENERIC
 Route = tuple[Site, ...]
 
 _STACK = "a debug build keeps variables on the stack, and reaches them by generic addresses"
+_OR_PEER = ", so these cannot be told from the line's accesses to a peer"
 _TEMPORARY = "no array's type is at fault: a value goes by pointer, as to code that is not inlined"
 _NO_LINE = "it is in linked code, or in a routine of Numba's own"
 
@@ -119,7 +121,16 @@ class Attribution:
             # wrong one of two inlined calls. The PTX tells which of them are generic at all.
             routes = self._generic_routes.get(route[0], routes)
         found = [reason for each in routes for reason in self._reasons(each)]
+        if routes and not found and self._reaches_peer(route[0]):
+            instruction = instruction._replace(space=AddressSpace.CLUSTER)
         return _access(instruction, route[0].location, found, None if found else _TEMPORARY)
+
+    def _reaches_peer(self, site: Site) -> bool:
+        """The hardware has only generic instructions for that, so the types have to tell."""
+        return any(
+            space_of(route[0].function.memory(use.variable)[use.part]) is AddressSpace.CLUSTER
+            for route, (use, _) in accesses_through(self.program, [site])
+        )
 
     @functools.cached_property
     def _generic_routes(self) -> dict[Site, dict[Route, None]]:
@@ -142,7 +153,8 @@ class Attribution:
             return _access(instruction, None, [], _NO_LINE)
         sites = self.sites_by_line[place] if instruction.space is GENERIC else []
         found = [reason for site in sites for reason in self._reasons((site,))]
-        return _access(instruction, place, found, _STACK)
+        is_doubtful = any(map(self._reaches_peer, sites))
+        return _access(instruction, place, found, _STACK + _OR_PEER * is_doubtful)
 
     def _own_line(self, instruction: Instruction | MemoryInstruction) -> Location | None:
         if not instruction.lines:

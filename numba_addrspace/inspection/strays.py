@@ -48,7 +48,7 @@ class Strays:
     def _accesses(self, site: Site, op: str, space: AddressSpace) -> bool:
         return any(
             use.operation.name.lower() in (op, "atomic")
-            and space_of(route[0].function.memory(use.variable)[use.part]) in (space, GENERIC)
+            and space_of(route[0].function.memory(use.variable)[use.part]).contains(space)
             for route, (use, _) in accesses_through(self._program, [site])
         )
 

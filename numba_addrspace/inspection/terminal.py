@@ -21,6 +21,7 @@ _STYLES = {
     AddressSpace.SHARED: "green",
     AddressSpace.CONSTANT: "magenta",
     AddressSpace.LOCAL: "yellow",
+    AddressSpace.CLUSTER: "cyan",
 }
 _WIDTH_OF_TEXT = 160
 

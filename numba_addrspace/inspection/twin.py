@@ -96,8 +96,10 @@ class Twin:
 
 
 def _is_generic_or_local(site: Site) -> bool:
+    """An access to a peer counts, since its instruction is a generic one."""
+    spaces = AddressSpace.LOCAL, AddressSpace.CLUSTER
     return any(
-        is_generic or space_of(site.function.memory(use.variable)[use.part]) is AddressSpace.LOCAL
+        is_generic or space_of(site.function.memory(use.variable)[use.part]) in spaces
         for use, is_generic in accesses(site)
     )
 

@@ -20,6 +20,7 @@ class AddressSpace(enum.IntEnum):
     SHARED = 3
     CONSTANT = 4
     LOCAL = 5
+    CLUSTER = 7  # the shared memory of any block of the cluster, which takes in the block's own
 
     def __call__(self, array_type: types.Array) -> CUDAArray:
         """Return `array_type` in this space, for a signature: `SHARED(float32[::1])`.
@@ -32,6 +33,26 @@ class AddressSpace(enum.IntEnum):
             )
         placed = CUDAArray.of(array_type, addrspace=self)
         return CUDAArray.of(placed, readonly=True) if self is AddressSpace.CONSTANT else placed
+
+    def contains(self, other: AddressSpace) -> bool:
+        """Tell whether all memory in `other` is also in this space."""
+        is_own_block = (self, other) == (AddressSpace.CLUSTER, AddressSpace.SHARED)
+        return self in (other, AddressSpace.GENERIC) or is_own_block
+
+    def overlaps(self, other: AddressSpace) -> bool:
+        """Tell whether some memory is in both spaces."""
+        return self.contains(other) or other.contains(self)
+
+    def common(self, other: AddressSpace) -> AddressSpace:
+        """Return the least space that contains both."""
+        if not self.overlaps(other):
+            return AddressSpace.GENERIC
+        return self if self.contains(other) else other
+
+    @property
+    def of_pointers(self) -> AddressSpace:
+        """The space that its accesses name. libNVVM 13.0 rejects `addrspace(7)`."""
+        return AddressSpace.GENERIC if self is AddressSpace.CLUSTER else self
 
     @classmethod
     def _missing_(cls, value: object) -> None:
@@ -67,7 +88,7 @@ class Facts(NamedTuple):
             pairs = zip(self.extents, other.extents, strict=False)
             extents = known_extents(m if m == n else None for m, n in pairs)
         return Facts(
-            self.addrspace if self.addrspace == other.addrspace else AddressSpace.GENERIC,
+            self.addrspace.common(other.addrspace),
             extents,
             min(self.alignment, other.alignment) if self.alignment and other.alignment else None,
             self.aligned_rows and other.aligned_rows,
@@ -203,8 +224,8 @@ class CUDAArray(types.Array):
         if types.Array.can_convert_to(self, typingctx, _plain(other)) is None:
             return None
         # Rated apart so that, of two signatures, the one that keeps the space is chosen.
-        generic = Facts.of(other).addrspace is AddressSpace.GENERIC
-        return Conversion.safe if generic else Conversion.promote
+        keeps = Facts.of(other).addrspace is self.addrspace is not AddressSpace.GENERIC
+        return Conversion.promote if keeps else Conversion.safe
 
     def __repr__(self) -> str:
         return (

@@ -37,6 +37,9 @@ class CUDARecord(types.Record):
             return None
         if self._is_like(other):
             return min(self, other, key=lambda record: record.alignment)
+        space = self.addrspace.common(space_of(other))
+        if space is not AddressSpace.GENERIC and other.plain == self.plain:
+            return CUDARecord(self.plain, space, min(self.alignment, other.alignment))
         return typingctx.unify_pairs(self.plain, getattr(other, "plain", other))
 
     def _is_like(self, other: types.Type) -> bool:
@@ -44,7 +47,7 @@ class CUDARecord(types.Record):
 
     def can_convert_to(self, typingctx: Any, other: types.Type) -> Conversion | None:
         """Rate a conversion, which can only forget the space or some of the alignment."""
-        if self._is_like(other):
+        if getattr(other, "plain", None) == self.plain and space_of(other).contains(self.addrspace):
             return Conversion.promote if other.alignment <= self.alignment else None
         if not isinstance(other, types.Record) or space_of(other) is not AddressSpace.GENERIC:
             return None

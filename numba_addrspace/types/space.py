@@ -7,7 +7,7 @@ from numba import types
 from numba_addrspace.types.array import AddressSpace  # stored pickles of kernels look for it here
 from numba_addrspace.types.errors import Misuse
 
-GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL = AddressSpace
+GENERIC, GLOBAL, SHARED, CONSTANT, LOCAL, CLUSTER = AddressSpace
 
 
 class Operation(enum.Enum):
@@ -24,11 +24,11 @@ class Operation(enum.Enum):
 
 LEGAL: dict[Operation, tuple[AddressSpace, ...]] = {
     Operation.LOAD: tuple(AddressSpace),
-    Operation.STORE: (GENERIC, GLOBAL, SHARED, LOCAL),
-    Operation.ATOMIC: (GENERIC, GLOBAL, SHARED),
+    Operation.STORE: (GENERIC, GLOBAL, SHARED, LOCAL, CLUSTER),
+    Operation.ATOMIC: (GENERIC, GLOBAL, SHARED, CLUSTER),
     Operation.HINT: (GENERIC, GLOBAL),
-    Operation.ORDER: (GENERIC, GLOBAL, SHARED),
-    Operation.COLLECTIVE: (GENERIC, GLOBAL, SHARED, CONSTANT),
+    Operation.ORDER: (GENERIC, GLOBAL, SHARED, CLUSTER),
+    Operation.COLLECTIVE: (GENERIC, GLOBAL, SHARED, CONSTANT, CLUSTER),
     Operation.ARGUMENT: (GENERIC, GLOBAL),
 }
 

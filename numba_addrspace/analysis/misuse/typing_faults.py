@@ -10,7 +10,7 @@ from numba_addrspace._numba.dispatcher import can_compile
 from numba_addrspace.analysis.body import Body
 from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.analysis.uses import uses
-from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, erase, is_typed, misuse, space_of
+from numba_addrspace.types import CUDAArray, Misuse, erase, is_typed, misuse, space_of
 from numba_addrspace.types.array import Facts
 from numba_addrspace.types.structure import memory_in
 
@@ -94,9 +94,9 @@ def _mismatch(
             continue
         space, wanted = space_of(ours), space_of(theirs)
         fix = "change the signature, or drop it so that the function is compiled for each array"
-        if wanted not in (space, AddressSpace.GENERIC):
+        if not wanted.contains(space):
             needs = f"{wanted.name} memory"
-            if space is AddressSpace.GENERIC:
+            if space.contains(wanted):
                 fix = f"narrow it with nas.cast(..., nas.{wanted.name}), or {fix}"
         elif not Facts.of(ours).imply(Facts.of(theirs)):
             needs = f"{theirs}, not {ours}"

@@ -127,7 +127,7 @@ def _cast(guards: Guards, site: Site) -> Iterator[Misuse]:
             space_of(function.type(array)),
             space_of(function.type(site.statement.target)),
         )
-        if GENERIC not in (known, wanted) and known is not wanted:
+        if not known.overlaps(wanted):
             problem = (
                 f"cannot cast {Misuse.ARRAY}, which is in {known.name} memory, to {wanted.name}"
             )

@@ -15,7 +15,7 @@ from numba_addrspace.emulator.machine.state import AccessKind
 
 # To relax a bound with one of these is right even if the operand came from a stale load.
 _RELAXES = re.compile(r"[uf]?(min|max) ")
-_WAITS = {"nas.barrier", "nas.grid_barrier"}
+_WAITS = {"nas.barrier", "nas.grid_barrier", "nas.cluster_barrier", "nas.named_barrier"}
 
 
 def access_kinds(function: PrintedFunction, defined: set[str]) -> dict[Printed, AccessKind]:

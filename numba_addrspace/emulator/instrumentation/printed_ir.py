@@ -176,16 +176,20 @@ class PrintedFunction:
         return postorder[::-1], loops
 
 
+_COMPUTING = {"nas.from_half", "nas.to_half", "nas.add_single", "nas.add_double", "nas.map_to_peer"}
+_WATCHING = {"nas.line", "nas.note_stray", "nas.register", "nas.lane", "nas.call_python"}
+_WATCHING |= {"nas.cluster_rank", "nas.cluster_size"}
+
+
 def is_arithmetic(call: Printed, defined: set[str]) -> bool:
     """Tell whether a call only computes its result from its arguments."""
     if call.callee.startswith("nas."):
-        return call.callee in ("nas.from_half", "nas.to_half")
+        return call.callee in _COMPUTING
     return call.callee not in defined
 
 
 def is_inert(instruction: Printed, defined: set[str]) -> bool:
     """Tell whether it leaves memory and other threads alone. Python is called only to report."""
     if instruction.opcode == "call":
-        watchers = "nas.line", "nas.note_stray", "nas.register", "nas.lane", "nas.call_python"
-        return instruction.callee in watchers or is_arithmetic(instruction, defined)
+        return instruction.callee in _WATCHING or is_arithmetic(instruction, defined)
     return instruction.opcode not in ("store", "atomicrmw", "cmpxchg")

@@ -8,13 +8,13 @@ from numba_addrspace.emulator.machine.definedness import (
     set_marks,
     taint_of,
 )
+from numba_addrspace.emulator.machine.flights import refuse_flights
 from numba_addrspace.emulator.machine.frames import local_region
 from numba_addrspace.emulator.machine.native import (
     MIXER,
     block_at,
     checking,
     digest_of,
-    flight_at,
     history_at,
     memcmp,
     memmove,
@@ -26,15 +26,17 @@ from numba_addrspace.emulator.machine.native import (
     suspend,
     thread_at,
 )
+from numba_addrspace.emulator.machine.peers import visit
 from numba_addrspace.emulator.machine.races import STORED, check_global, check_shared, refuse_races
 from numba_addrspace.emulator.machine.requests import note_request
 from numba_addrspace.emulator.machine.state import (
     DEFINED,
-    FLIGHT,
     LOCAL_REGIONS,
     NEVER_WRITTEN,
     ROUNDS,
     AccessKind,
+    Agent,
+    Block,
     Machine,
     Pause,
     Region,
@@ -44,7 +46,6 @@ from numba_addrspace.emulator.machine.state import (
 from numba_addrspace.types import AddressSpace
 
 region_of = native(state.region_of)
-FLIGHT_BYTES = FLIGHT.itemsize
 
 
 @native
@@ -55,27 +56,15 @@ def region_number(m: Machine, pointer: int) -> int:
 
 
 @subroutine
-def refuse_flights(m: Machine, offset: int, size: int) -> None:
-    block = block_at(m.block)
-    for granule in range(offset >> m.granule, (offset + size - 1 >> m.granule) + 1):
-        flight = flight_at(block.flights + granule * FLIGHT_BYTES)
-        if flight.time >= block.began and flight.time >= (
-            block.landed[flight.barrier >> 3]
-            if flight.barrier
-            else block.threads[flight.thread].landed
-        ):
-            thread_at(m.thread).details[7] = flight.line
-            pause(m, Pause.IN_FLIGHT)
-
-
-@subroutine
-def refuse_unwritten_shared(m: Machine, offset: int, size: int, is_padded: bool) -> None:
-    block = block_at(m.block)
+def refuse_unwritten_shared(
+    m: Machine, block: Block, offset: int, size: int, is_padded: bool
+) -> None:
     if count_unwritten(m, block.marks + offset, size) < (size if is_padded else 1):
         return
     # Mostly a barrier is missing, and the writer is just behind. Give every warp a turn.
     for _ in range(ROUNDS + 1):
         suspend(m, State.READY)
+    refuse_flights(m, block, offset, size, False)
     for granule in range(offset >> m.granule, (offset + size - 1 >> m.granule) + 1):
         refuse_races(m, history_at(block.history), granule, 1 << STORED)
     pause(m, Pause.UNWRITTEN)
@@ -131,24 +120,28 @@ def locate_inline(
     if pointer & (align - 1) and checking(m, Pause.ALIGNMENT):
         pause(m, Pause.ALIGNMENT)
 
-    is_shared = region.space == AddressSpace.SHARED
+    is_peers = region.space == AddressSpace.CLUSTER
+    is_shared = region.space == AddressSpace.SHARED or is_peers
+    is_counted = thread.agent == Agent.THREAD and not is_peers
     is_result = region.space == AddressSpace.GLOBAL and region.is_array != 0
     host, marks = region.host + offset, region.marks and region.marks + offset
     place = host  # in shared memory
+    owner = block_at(visit(m, number, access) if is_peers else m.block)
     if is_shared:
-        host, marks = block_at(m.block).shared + place, block_at(m.block).marks + place
+        host, marks = owner.shared + place, owner.marks + place
     if size == 0:
         return host
     if is_result and access > AccessKind.STORE:
         communicate(m, region, offset, size, access)
     if is_shared and m.has_flights and checking(m, Pause.RACE):
-        refuse_flights(m, place, size)
+        refuse_flights(m, owner, place, size, AccessKind.STORE <= access < AccessKind.OBSERVE)
 
     is_new = marks != 0 and not is_defined(m, marks, size)
     only_writes = access == AccessKind.STORE or access == AccessKind.EXCHANGE
     if is_new and not only_writes and checking(m, Pause.UNWRITTEN):
         if is_shared:  # wider than its alignment, it is a struct or a copy
-            refuse_unwritten_shared(m, place, size, access == AccessKind.RECORD or size > align)
+            is_padded = access == AccessKind.RECORD or size > align
+            refuse_unwritten_shared(m, owner, place, size, is_padded)
         m.taint = taint_of(m, number, region, offset, size, marks)
         if AccessKind.STORE < access < AccessKind.OBSERVE:
             refuse_taint(m, m.taint, Sink.ATOMIC)
@@ -156,14 +149,15 @@ def locate_inline(
     if is_shared:
         if checking(m, Pause.RACE):
             is_unchanged = stored != 0 and memcmp(host, stored, size) == 0
-            check_shared(m, place, size, access, is_unchanged)
-        note_request(m, number, region.space, region.host, offset, size, align, access)
+            check_shared(m, owner, place, size, access, is_unchanged)
     elif is_result:
         refuse_taint(m, DEFINED if m.only_moves else taint, Sink.STORE)
         taint = NEVER_WRITTEN if taint else DEFINED  # a read's number lasts for one launch
         if checking(m, Pause.RACE):
             check_global(m, region, offset, size, access, stored, is_new)
-        note_request(m, number, region.space, region.start, offset, size, align, access)
+    if is_counted and (is_shared or is_result):
+        base = region.host if is_shared else region.start
+        note_request(m, number, region.space, base, offset, size, align, access)
 
     if marks and (is_new or taint) and AccessKind.STORE <= access < AccessKind.OBSERVE:
         set_marks(m, marks, size, taint)

@@ -1,14 +1,8 @@
 """Asynchronous copies. The bytes move at once, but nobody may touch them until they have landed."""
 
-from numba_addrspace.emulator.machine.addressing import FLIGHT_BYTES, locate
-from numba_addrspace.emulator.machine.native import (
-    block_at,
-    flight_at,
-    memmove,
-    native,
-    service,
-    thread_at,
-)
+from numba_addrspace.emulator.machine.addressing import locate
+from numba_addrspace.emulator.machine.flights import note_flight
+from numba_addrspace.emulator.machine.native import block_at, memmove, native, service, thread_at
 from numba_addrspace.emulator.machine.state import DEFINED, AccessKind, Machine
 from numba_addrspace.types import AddressSpace
 from numba_addrspace.types.copies import MAX_GROUPS
@@ -20,13 +14,7 @@ def take_off(m: Machine, target: int, source: int, size: int, align: int, barrie
     value = locate(m, source, size, align, AddressSpace.GLOBAL, AccessKind.LOAD, 0, DEFINED)
     host = locate(m, target, size, align, AddressSpace.SHARED, AccessKind.STORE, 0, m.taint)
     memmove(host, value, size)
-    block, m.has_flights = block_at(m.block), True
-    offset = host - block.shared
-    if 0 <= offset <= m.shared_bytes - size:  # with no checks, it may be anywhere
-        for granule in range(offset >> m.granule, offset + size >> m.granule):
-            flight = flight_at(block.flights + granule * FLIGHT_BYTES)
-            flight.time, flight.thread, flight.line = m.now, m.current, m.line
-            flight.barrier = barrier
+    note_flight(m, block_at(m.block), host, size, barrier)
 
 
 @service

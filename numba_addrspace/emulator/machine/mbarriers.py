@@ -1,88 +1,130 @@
-"""mbarriers. A phase completes once no arrival is pending and no byte is outstanding.
+"""mbarriers. A phase completes once no arrival is pending and the expected bytes have been copied.
 
-As on a GPU, the counts are in the mbarrier's own eight bytes of shared memory.
+The counts lie beside shared memory, where the mbarrier's own eight bytes serve to find races.
 """
 
 from numba_addrspace.emulator.machine.addressing import locate
 from numba_addrspace.emulator.machine.async_copies import take_off
 from numba_addrspace.emulator.machine.native import (
+    blame,
     block_at,
-    native,
+    checking,
+    horizon,
     pause,
     service,
     subroutine,
     suspend,
     thread_at,
-    word_at,
 )
-from numba_addrspace.emulator.machine.state import DEFINED, AccessKind, Machine, Pause, State
+from numba_addrspace.emulator.machine.peers import in_peer, owner_of
+from numba_addrspace.emulator.machine.state import DEFINED, AccessKind, Block, Machine, Pause, State
 from numba_addrspace.emulator.machine.synchronisation import publish
 from numba_addrspace.types import AddressSpace
 from numba_addrspace.types.hardware import VECTOR_BYTES
 
-# From the lowest bit: the phase's parity, the arrivals of each phase, those that are pending, and
-# the bytes that are outstanding. The last two may fall below zero.
-_EXPECTED, PENDING, BYTES = 1, 21, 42
-_COUNT = (1 << PENDING - _EXPECTED) - 1
 
-
-@native
+@subroutine
 def offset_of(m: Machine, barrier: int, access: int) -> int:
-    """Return where an mbarrier is in the block's shared memory."""
-    host = locate(m, barrier, 8, 8, AddressSpace.SHARED, access, 0, DEFINED)
-    if not 0 <= host - block_at(m.block).shared < m.shared_bytes:  # even with no checks
+    """Return where an mbarrier is in its block's shared memory."""
+    thread, owner = thread_at(m.thread), owner_of(m, barrier)
+    acquired = thread.acquired
+    space = AddressSpace.SHARED.value if owner == m.block else AddressSpace.CLUSTER.value
+    offset = locate(m, barrier, 8, 8, space, access, 0, DEFINED) - block_at(owner).shared
+    thread.acquired = acquired  # a wait orders us only after its phase
+    if not 0 <= offset < m.shared_bytes:  # even with no checks
         pause(m, Pause.SPACE)
-    return host - block_at(m.block).shared
+    return offset
 
 
 @subroutine
-def count_down(m: Machine, offset: int, arrivals: int, nbytes: int) -> None:
-    block = block_at(m.block)
-    word = word_at(block.shared + offset)
-    word.value -= (arrivals << PENDING) + (nbytes << BYTES)
-    if word.value >> PENDING == 0:
-        word.value = word.value ^ 1 | (word.value >> _EXPECTED & _COUNT) << PENDING
-        m.now += 1
-        block.completed[offset >> 3] = m.now
-        for number in range(m.thread_count):
-            thread = block.threads[number]
-            if thread.state == State.AT_MBARRIER and thread.value == offset:
-                thread.state = State.READY.value
+def advance(m: Machine, owner: Block, offset: int) -> None:
+    """Complete the phase, if nothing is missing."""
+    barrier = owner.mbarriers[offset >> 3]
+    if barrier.pending or barrier.expected != barrier.copied:
+        return
+    m.now += 1
+    barrier.completed, barrier.pending, barrier.parity = m.now, barrier.count, barrier.parity ^ 1
+    barrier.last_expected, barrier.last_copied = barrier.expected, barrier.copied
+    barrier.expected = barrier.copied = 0
+    for number in range(m.thread_count):
+        thread = owner.threads[number]
+        if thread.state == State.AT_MBARRIER and thread.value == offset:
+            thread.state = owner.state = State.READY.value
+            owner.idle_warps = 0
 
 
-@service
-def initialise_mbarrier(m: Machine, barrier: int, count: int) -> None:
-    offset = offset_of(m, barrier, AccessKind.STORE)
-    word_at(block_at(m.block).shared + offset).value = count << _EXPECTED | count << PENDING
+@subroutine
+def count_copy(m: Machine, owner: Block, offset: int, nbytes: int) -> None:
+    """Count the bytes that the running thread has copied.
 
-
-@service
-def expect_bytes(m: Machine, barrier: int, nbytes: int) -> None:
-    count_down(m, offset_of(m, barrier, AccessKind.REDUCE), 0, -nbytes)
-
-
-@service
-def arrive(m: Machine, barrier: int) -> None:
-    publish(m, False)
-    count_down(m, offset_of(m, barrier, AccessKind.REDUCE), 1, 0)
-
-
-@service
-def copy_bulk(m: Machine, target: int, source: int, nbytes: int, barrier: int) -> None:
-    offset = offset_of(m, barrier, AccessKind.REDUCE)
-    take_off(m, target, source, nbytes, VECTOR_BYTES, offset + 1)
+    If it cannot know that the last phase is over, they were meant for that one, which expected too
+    few. The report waits for the next fault or phase, so that it can say how many came in all.
+    """
+    barrier = owner.mbarriers[offset >> 3]
+    is_unopened = barrier.pending == barrier.count and not barrier.expected
+    is_late = is_unopened and barrier.completed > horizon(m)
+    if is_late and not m.overrun and checking(m, Pause.RACE):
+        m.overrun = owner.mbarriers.ctypes.data + (offset >> 3) * owner.mbarriers.itemsize
+        blame(m, block_at(m.block).number, m.current, m.line)
+    barrier.copy_time, barrier.copy_block = m.now, block_at(m.block).number
+    barrier.copy_thread, barrier.copy_line = m.current, m.line
     publish(m, False)  # the wait that covers the bytes orders them, whoever has arrived
-    count_down(m, offset, 0, nbytes)
+    barrier.copied += nbytes
+    advance(m, owner, offset)
+
+
+@subroutine
+def count_arrival(m: Machine, pointer: int, arrivals: int, nbytes: int) -> None:
+    offset, owner = offset_of(m, pointer, AccessKind.REDUCE), block_at(owner_of(m, pointer))
+    if m.overrun == owner.mbarriers.ctypes.data + (offset >> 3) * owner.mbarriers.itemsize:
+        pause(m, Pause.BYTE_COUNT)
+    if arrivals:
+        publish(m, False)
+    barrier = owner.mbarriers[offset >> 3]
+    barrier.line = m.line if nbytes or not barrier.expected else barrier.line
+    barrier.pending, barrier.expected = barrier.pending - arrivals, barrier.expected + nbytes
+    advance(m, owner, offset)
 
 
 @service
-def wait_for_phase(m: Machine, barrier: int, parity: int) -> None:
+def initialise_mbarrier(m: Machine, pointer: int, count: int) -> None:
+    block, place = block_at(m.block), offset_of(m, pointer, AccessKind.STORE) >> 3
+    block.first_mbarrier = min(block.first_mbarrier, place)
+    block.last_mbarrier = max(block.last_mbarrier, place)
+    barrier, m.has_handovers = block.mbarriers[place], True
+    barrier.count = barrier.pending = count
+    barrier.parity = barrier.expected = barrier.copied = barrier.completed = 0
+
+
+@service
+def expect_bytes(m: Machine, pointer: int, nbytes: int) -> None:
+    count_arrival(m, pointer, 0, nbytes)
+
+
+@service
+def arrive(m: Machine, pointer: int) -> None:
+    count_arrival(m, pointer, 1, 0)
+
+
+@service
+def arrive_at_peer(m: Machine, pointer: int, rank: int) -> None:
+    count_arrival(m, in_peer(m, pointer, rank), 1, 0)
+
+
+@service
+def copy_bulk(m: Machine, target: int, source: int, nbytes: int, pointer: int) -> None:
+    offset = offset_of(m, pointer, AccessKind.REDUCE)
+    take_off(m, target, source, nbytes, VECTOR_BYTES, offset + 1)
+    count_copy(m, block_at(m.block), offset, nbytes)
+
+
+@service
+def wait_for_phase(m: Machine, pointer: int, parity: int) -> None:
     """Suspend the thread for as long as the current phase has that parity."""
-    offset, block = offset_of(m, barrier, AccessKind.OBSERVE), block_at(m.block)
-    thread = thread_at(m.thread)
-    while word_at(block.shared + offset).value & 1 == parity:
+    offset, thread = offset_of(m, pointer, AccessKind.OBSERVE), thread_at(m.thread)
+    barrier = block_at(m.block).mbarriers[offset >> 3]
+    while barrier.parity == parity & 1:
         thread.value = offset
         suspend(m, State.AT_MBARRIER)
-    block.landed[offset >> 3] = block.completed[offset >> 3]
-    m.now += 1
-    thread.acquired = m.now
+    barrier.landed = max(barrier.landed, barrier.completed)
+    thread.acquired = max(thread.acquired, barrier.completed)

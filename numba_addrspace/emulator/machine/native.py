@@ -17,6 +17,7 @@ from numba_addrspace._numba.pipeline import WITHOUT_NRT
 from numba_addrspace.emulator import jit
 from numba_addrspace.emulator.machine import state
 from numba_addrspace.emulator.machine.state import Machine, Pause
+from numba_addrspace.types.hardware import VECTOR_BYTES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,6 +29,7 @@ _THREADS = state.BLOCK.itemsize - state.BLOCK["threads"].itemsize  # the offset 
 
 # Numba's callers and callees in C's convention disagree on the width of a `bool`.
 _SCALARS = {int: types.int64, float: types.float64, bool: types.int64, None: types.void}
+_SCALARS[np.float32] = types.float32
 
 
 @functools.cache
@@ -162,7 +164,9 @@ def _viewing(dtype: np.dtype) -> Any:
 
 block_at, thread_at, region_at = map(_viewing, (state.BLOCK, state.THREAD, state.REGION))
 history_at, trace_at, flight_at = map(_viewing, (state.HISTORY, state.TRACE, state.FLIGHT))
-byte_at, int_at, word_at = (_viewing(np.dtype([("value", t)])) for t in ("u1", "i4", "i8"))
+byte_at, half_at, int_at, word_at = (
+    _viewing(np.dtype([("value", t)])) for t in ("u1", "u2", "i4", "i8")
+)
 
 
 @native
@@ -201,9 +205,28 @@ def turn_to(m: Machine, number: int) -> None:
 
 
 @native
+def horizon(m: Machine) -> int:
+    """Return the time of the latest atomic or phase that this thread is known to come after."""
+    return max(thread_at(m.thread).acquired, block_at(m.block).acquired)
+
+
+@native
+def blame(m: Machine, block: int, thread: int, line: int) -> None:
+    """Name the place of an earlier fault, whose victim is the running block."""
+    m.blamed[0], m.blamed[1], m.blamed[2] = block, thread, line
+    m.blamed[3] = block_at(m.block).number
+
+
+@native
 def digest_of(m: Machine, host: int, size: int) -> int:
     """Return a number that stands for some bytes."""
     digest = 0
     for place in range(size):
         digest = (digest + byte_at(host + place).value) * MIXER
     return digest
+
+
+@native
+def swizzled(pointer: int, swizzle: int) -> int:
+    """Return where 16 bytes really lie, among rows of that many bytes. 0 is for no swizzle."""
+    return pointer ^ pointer >> 3 & max(swizzle - VECTOR_BYTES, 0)

@@ -8,6 +8,7 @@ from numba_addrspace.emulator.machine.native import (
     block_at,
     digest_of,
     history_at,
+    horizon,
     memcmp,
     native,
     pause,
@@ -19,6 +20,8 @@ from numba_addrspace.emulator.machine.native import (
 from numba_addrspace.emulator.machine.state import (
     TRACE,
     AccessKind,
+    Agent,
+    Block,
     History,
     Machine,
     Pause,
@@ -69,26 +72,48 @@ def published_at(m: Machine, block: int, thread: int) -> int:
     return m.published + 8 * (block % m.published_rows * (m.thread_count + 1) + thread)
 
 
+@subroutine
+def follows_peer(m: Machine, time: int, number: int, thread: int) -> bool:
+    """Tell whether another block is of our cluster, which has ordered us after its access."""
+    block = block_at(m.block)
+    rank = number - block.number + block.rank
+    if not 0 <= rank < m.cluster:
+        return False
+    peer = block_at(block.peers[rank])
+    published = max(peer.published, peer.threads[thread].published)
+    return time < block.cluster_passed or time < min(horizon(m), published)
+
+
+@native
+def distance_from(m: Machine, time: int, number: int, thread: int) -> int:
+    """Tell how far off a thread of that block is, unless we come after what it did at `time`."""
+    block, us = block_at(m.block), thread_at(m.thread)
+    # A lock or a flag: they have fenced since, and then we read by an atomic. What, we do not ask.
+    if number != block.number:
+        is_ordered = time < horizon(m) and time < max(
+            word_at(published_at(m, number, thread)).value,
+            word_at(published_at(m, number, m.thread_count)).value,
+        )
+        if is_ordered or time < m.grid_passed:
+            return _ORDERED
+        return _ORDERED if m.cluster > 1 and follows_peer(m, time, number, thread) else _IN_GRID
+    if time < block.barrier_passed or thread == m.current:
+        return _ORDERED
+    if time < us.acquired and time < block.threads[thread].published:
+        return _ORDERED
+    if m.has_handovers and time < block.met[m.current // WARP_SIZE, thread // WARP_SIZE]:
+        return _ORDERED
+    if thread ^ m.current >= WARP_SIZE:
+        return _IN_BLOCK
+    return _ORDERED if time < us.known[thread & WARP_SIZE - 1] else _IN_WARP
+
+
 @native
 def distance(m: Machine, history: History, trace: Trace) -> int:
-    """Tell how far off the thread of an earlier access is, unless something orders the two."""
-    block, us, time = block_at(m.block), thread_at(m.thread), trace.time
-    if time < history.since:
+    """Tell the same of an access in a history."""
+    if trace.time < history.since:
         return _ORDERED
-    # A lock or a flag: they have fenced since, and then we read by an atomic. What, we do not ask.
-    if trace.block != block.number:
-        is_ordered = time < max(us.acquired, block.acquired) and time < max(
-            word_at(published_at(m, trace.block, trace.thread)).value,
-            word_at(published_at(m, trace.block, m.thread_count)).value,
-        )
-        return _ORDERED if is_ordered or time < m.grid_passed else _IN_GRID
-    if time < block.barrier_passed or trace.thread == m.current:
-        return _ORDERED
-    if time < us.acquired and time < block.threads[trace.thread].published:
-        return _ORDERED
-    if trace.thread ^ m.current >= WARP_SIZE:
-        return _IN_BLOCK
-    return _ORDERED if time < us.known[trace.thread & WARP_SIZE - 1] else _IN_WARP
+    return distance_from(m, trace.time, trace.block, trace.thread)
 
 
 @native
@@ -139,14 +164,20 @@ def forget(m: Machine, history: History, granule: int, kind: int) -> None:
 
 
 @native
-def check_shared(m: Machine, offset: int, size: int, access: int, is_unchanged: bool) -> None:
-    """Threads may all raise one flag, by storing what is there already."""
-    history = history_at(block_at(m.block).history)
+def check_shared(
+    m: Machine, owner: Block, offset: int, size: int, access: int, is_unchanged: bool
+) -> None:
+    """Threads may all raise one flag, by storing what is there already.
+
+    What TMA and products do is remembered in flights.py, since it lasts until a wait.
+    """
+    history, is_own = history_at(owner.history), thread_at(m.thread).agent == Agent.THREAD
     access = AccessKind.LOAD.value if access == AccessKind.TEST else access
     rivals = _RIVALS[access] & ~(is_unchanged << STORED)
     for granule in range(offset >> m.granule, (offset + size - 1 >> m.granule) + 1):
         refuse_races(m, history, granule, rivals)
-        remember(m, history, granule, _KIND[access])
+        if is_own:
+            remember(m, history, granule, _KIND[access])
 
 
 @native

@@ -3,6 +3,7 @@
 Blocks start in the order of their indices, as a look-back needs. One that keeps to itself runs to
 its end. One that does an atomic in global memory makes way for a random other, so blocks really do
 wait for one another. If all of them wait, more become resident, up to what a GPU would hold.
+The blocks of a cluster come and go together, and take turns warp by warp.
 """
 
 from numba_addrspace.emulator.machine.native import (
@@ -14,8 +15,10 @@ from numba_addrspace.emulator.machine.native import (
     pause,
     service,
     subroutine,
+    thread_at,
     turn_to,
 )
+from numba_addrspace.emulator.machine.peers import settle_cluster
 from numba_addrspace.emulator.machine.requests import tally_requests
 from numba_addrspace.emulator.machine.scheduler import UNSTARTED, draw, run_block
 from numba_addrspace.emulator.machine.state import NEVER_WRITTEN, RESIDENT, Machine, Pause, State
@@ -31,7 +34,7 @@ def has_room(m: Machine) -> bool:
 
 
 @subroutine
-def admit(m: Machine) -> None:
+def admit_block(m: Machine) -> None:
     """Make the grid's next block resident."""
     if m.resident == m.made:
         pause(m, Pause.NEW_BLOCK)
@@ -42,6 +45,11 @@ def admit(m: Machine) -> None:
         rest, block.index[axis] = divmod(rest, m.grid_shape[axis])
     block.began = block.barrier_passed = history_at(block.history).since = m.now
     block.steps = block.acquired = block.idle_warps = block.has_communicated = 0
+    block.cluster_passed = block.published = block.readers = block.spare_registers = 0
+    block.first_mbarrier, block.last_mbarrier = m.shared_bytes, -1
+    block.registers[:] = m.registers
+    for barrier in block.named_barriers:
+        barrier.arrived = barrier.waiting = 0
     block.warp = draw(m, -(-m.thread_count // WARP_SIZE)) if m.seed else 0
     memset(block.marks, NEVER_WRITTEN, m.shared_bytes)
     for number in range(m.thread_count):
@@ -53,20 +61,39 @@ def admit(m: Machine) -> None:
         thread.polls[:] = 0
 
 
+@subroutine
+def admit(m: Machine) -> None:
+    """Make the grid's next cluster resident."""
+    first = m.resident
+    for _ in range(m.cluster):
+        admit_block(m)
+    for rank in range(m.cluster):
+        block = block_at(m.blocks[first + rank])
+        block.rank = rank
+        for other in range(m.cluster):
+            block.peers[other] = m.blocks[first + other]
+
+
 @native
 def retire(m: Machine, place: int) -> None:
-    free = m.blocks[place]
-    m.resident -= 1
-    for later in range(place, m.resident):
-        m.blocks[later] = m.blocks[later + 1]
-    m.blocks[m.resident] = free
+    """Free the blocks of the cluster that begins there."""
+    for _ in range(m.cluster):
+        free = m.blocks[place]
+        m.resident -= 1
+        for later in range(place, m.resident):
+            m.blocks[later] = m.blocks[later + 1]
+        m.blocks[m.resident] = free
 
 
 @native
 def open_grid_barrier(m: Machine) -> None:
-    if m.resident < m.block_count and checking(m, Pause.BARRIER):
-        m.block = m.blocks[0]
+    absent = m.block_count
+    for place in range(m.resident - 1, -1, -1):
+        if block_at(m.blocks[place]).state != State.FINISHED:
+            absent, m.block = absent - 1, m.blocks[place]
+    if absent and checking(m, Pause.BARRIER):
         turn_to(m, 0)
+        thread_at(m.thread).details[0] = absent
         pause(m, Pause.GRID_BARRIER)
     for place in range(m.resident):
         m.block = m.blocks[place]
@@ -101,7 +128,8 @@ def run_grid(m: Machine) -> None:
         m.block = m.blocks[place]
         run_block(m)
 
-        if block_at(m.block).state == State.FINISHED:
+        if block_at(m.block).state != State.READY and settle_cluster(m):
+            place -= block_at(m.block).rank
             retire(m, place)
         else:
             place += 1

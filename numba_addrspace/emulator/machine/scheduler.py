@@ -110,7 +110,8 @@ def run_block(m: Machine) -> None:
             release_block(m)
             block.idle_warps, block.warp = 0, draw(m, warps) if m.seed else 0
         elif ran:
-            block.is_preempted = m.is_yielding or m.has_communicated or m.seed or left < 0
+            takes_turns = m.seed or m.cluster > 1 or m.has_communicated
+            block.is_preempted = m.is_yielding or takes_turns or left < 0
     block.is_preempted = block.is_preempted != 0
     m.preempted += block.is_preempted
 

@@ -11,10 +11,13 @@ from numba_addrspace.types import Operation, hardware
 from numba_addrspace.types.copies import MAX_GROUPS
 from numba_addrspace.types.hardware import (
     ALLOCATION_ALIGNMENT,
+    MOST_CLUSTER_BLOCKS,
     MOST_SHARED_BYTES,
     MOST_THREADS,
+    VECTOR_BYTES,
     WARP_SIZE,
 )
+from numba_addrspace.types.tensor import map_types
 
 MAX_LINES = 1 << 16
 
@@ -28,6 +31,9 @@ NAMES = 1 << 22
 SCRAMBLE = 2_592_223
 UNSCRAMBLE = pow(SCRAMBLE, -1, NAMES)
 LOCAL_REGIONS = 2048  # the lowest numbers, which mean something else in each thread
+# As many again are for the kernel's variables, and then for those of each rank of a cluster.
+PEER_REGIONS = 2 * LOCAL_REGIONS
+FIRST_ALLOCATION = PEER_REGIONS + MOST_CLUSTER_BLOCKS * LOCAL_REGIONS
 REGIONS = 1 << 18
 
 QUANTUM = 64  # the steps that a lane takes before the next one has its turn
@@ -37,6 +43,12 @@ RESIDENT = 4  # the blocks that run at once, unless they wait for more
 MOST_RESIDENT = 1 << 13
 REQUESTS = 1 << 16  # that are gathered before their transactions are counted
 TALLIES = 1 << 16
+
+WARPGROUP_THREADS = 4 * WARP_SIZE
+WARPS, WARPGROUPS = MOST_THREADS // WARP_SIZE, MOST_THREADS // WARPGROUP_THREADS
+NAMED_BARRIERS = 16
+KEPT_GROUPS = 16  # of products or of TMA stores. Older ones count as over
+WARP_ROWS, MOST_DEPTH, MOST_COLUMNS = 16, 16, 256  # of one instruction's product
 
 # Beside each byte of memory is a mark: one of these, or the number of the read that tainted it.
 DEFINED, NEVER_WRITTEN = 0, 255
@@ -54,6 +66,19 @@ def region_of(pointer: int) -> int:
     name = (pointer ^ POINTER_TAG) >> REGION_SHIFT
     number = name * UNSCRAMBLE % NAMES
     return number if 0 <= name < NAMES and number < REGIONS else 0
+
+
+def peer_region(number: int, rank: int) -> int:
+    """Return the region of a shared variable, or of any peer's, in the block of that rank."""
+    return PEER_REGIONS + rank * LOCAL_REGIONS + number % LOCAL_REGIONS
+
+
+class Agent(enum.IntEnum):
+    """What makes an access for a thread."""
+
+    THREAD = 0
+    PRODUCT = 1
+    TMA = 2
 
 
 class AccessKind(enum.IntEnum):
@@ -86,7 +111,7 @@ class Sink(enum.IntEnum):
 
 
 class State(enum.IntEnum):
-    """What a thread is doing. A block is in one of the first three."""
+    """What a thread is doing. A block is READY, FINISHED, STALLED or at a wider barrier."""
 
     READY = 0
     FINISHED = 1
@@ -98,6 +123,12 @@ class State(enum.IntEnum):
     AT_MATCH = 7
     AT_ACTIVEMASK = 8
     AT_MBARRIER = 9
+    AT_CLUSTER_BARRIER = 10
+    AT_NAMED_BARRIER = 11
+    AT_WARP_INSTRUCTION = 12
+    AT_WARPGROUP_INSTRUCTION = 13
+    AT_REGISTER_POOL = 14
+    STALLED = 15  # a block that only a peer could get going again
 
 
 class Pause(enum.IntEnum):
@@ -115,7 +146,17 @@ class Pause(enum.IntEnum):
     TAINT = enum.auto()
     RACE = enum.auto()
     IN_FLIGHT = enum.auto()
+    STILL_READ = enum.auto()
+    BYTE_COUNT = enum.auto()
+    STILL_LANDING = enum.auto()
+    RANK = enum.auto()
+    PEER_UNSTARTED = enum.auto()
+    PEER_EXITED = enum.auto()
+    PEER_MAY_EXIT = enum.auto()
+    CORNER_ALIGNMENT = enum.auto()
+    CORNER_BOUNDS = enum.auto()
     BARRIER = enum.auto()
+    CLUSTER_BARRIER = enum.auto()
     GRID_BARRIER = enum.auto()
     MASK = enum.auto()
     DEADLOCK = enum.auto()
@@ -139,10 +180,11 @@ REGION = _record("start size host space line marks history is_array")
 THREAD = _record(
     "state line instance context restart stack_end mask value agreements"
     " regions locals arena arena_top arena_end arena_marks"
-    " published acquired has_fenced groups landed",
+    " published acquired has_fenced groups landed agent",
     index=(np.int64, 3),
     details=(np.int64, 9),  # for Python, when the machine pauses
     stray=(np.int64, 4),  # its latest index past an axis: the index, extent, axis and line
+    corner=(np.int64, map_types.MOST_AXES),  # of its latest TMA copy
     polls=(np.int64, 4),  # digests of what its latest atomics have found, and where
     commits=(np.int64, MAX_GROUPS),  # the times of its last groups. Copies before `landed` have.
     known=(np.int64, WARP_SIZE),  # until when each lane's accesses are ordered before ours
@@ -157,14 +199,41 @@ HISTORY = _record("traces granules granule since kinds values value valued_at")
 # What the first thread to make its `number`th claim of agreement had. Older ones go unchecked.
 AGREEMENT = _record("time number digest")
 AGREEMENTS = 4096
+# `expected` and `copied` count the bytes of this phase, and `last_` those of the one before, which
+# ended at `completed`. `landed` is the same time, as far as any thread has waited. `line` is that
+# of the latest arrival, and the rest is about the latest copy.
+MBARRIER = _record(
+    "count pending parity expected copied last_expected last_copied completed landed line"
+    " copy_time copy_block copy_thread copy_line"
+)
+# `waiting` has a bit for each warp. The rest is what the warps that have arrived hand on.
+NAMED_BARRIER = _record("arrived wanted waiting acquired", met=(np.int64, WARPS))
+# When each of the latest groups of asynchronous reads was committed, and waited for, or 0.
+QUEUE = _record("groups", committed=(np.int64, KEPT_GROUPS), retired=(np.int64, KEPT_GROUPS))
+# A peer's latest access to a block. One that `is_signal` is an atomic, or counts at an mbarrier.
+VISIT = _record("time thread line is_signal")
 BLOCK = _record(
     "number state began barrier_passed acquired votes steps steps_since"
-    " warp idle_warps is_preempted has_communicated shared marks history flights",
+    " warp idle_warps is_preempted has_communicated shared marks history flights"
+    # `published` is the latest barrier that some thread had passed when it published.
+    " rank cluster_passed published first_mbarrier last_mbarrier readers spare_registers",
     index=(np.int64, 3),
     posted=(np.int64, MOST_THREADS),  # each thread's operand, in its latest warp collective
     agreements=(AGREEMENT, AGREEMENTS),
-    completed=(np.int64, MOST_SHARED_BYTES // 8),  # when each mbarrier's latest phase ended
-    landed=(np.int64, MOST_SHARED_BYTES // 8),  # the same, as far as any thread has waited
+    peers=(np.int64, MOST_CLUSTER_BLOCKS),  # the cluster's blocks, by rank
+    visits=(VISIT, MOST_CLUSTER_BLOCKS),
+    registers=(np.int64, WARPGROUPS),  # of each thread
+    named_barriers=(NAMED_BARRIER, NAMED_BARRIERS),
+    met=(np.int64, (WARPS, WARPS)),  # until when named barriers order the second before the first
+    mbarriers=(MBARRIER, MOST_SHARED_BYTES // 8),
+    # The latest read of each 16 bytes by each warpgroup's products, and then by a TMA store.
+    # `readers` has a bit for each of those planes that is in use.
+    reads=(TRACE, (WARPGROUPS + 1, MOST_SHARED_BYTES // VECTOR_BYTES)),
+    queues=(QUEUE, WARPGROUPS + MOST_THREADS),  # each warpgroup's products, each thread's stores
+    # The operands and the result of each warp's product. A warpgroup shares its first `right`.
+    left=(np.float64, (WARPS * WARP_ROWS, MOST_DEPTH)),
+    right=(np.float64, (WARPS, MOST_DEPTH, MOST_COLUMNS)),
+    product=(np.float64, (WARPS * WARP_ROWS, MOST_COLUMNS)),
     threads=(THREAD, MOST_THREADS),
 )
 # What the lanes of a warp ask of memory in one instruction. `base` is where the region starts.
@@ -182,7 +251,8 @@ ORIGIN = _record("line region region_line space offset size block thread")
 
 # Numba's disk cache notices a change to a function's own file or to its signature. Every function
 # in the other files takes the machine, so this field's name makes it notice a change to any file.
-_FILES = Path(hardware.__file__), *sorted(Path(__file__).parent.glob("*.py"))
+_FILES = [Path(hardware.__file__), Path(map_types.__file__)]
+_FILES += sorted(Path(__file__).parent.glob("*.py"))
 
 MACHINE = _record(
     f"version_{hashlib.sha256(b''.join(map(Path.read_bytes, _FILES))).hexdigest()[:16]}"
@@ -191,13 +261,16 @@ MACHINE = _record(
     " line instance taint"
     # The launch. `published` is the address of a table with a row for each block.
     " checks max_steps seed thread_count block_count dynamic_bytes shared_bytes granule"
-    " published published_rows capacity only_moves"
+    " published published_rows capacity only_moves cluster registers"
     # The addresses of the running block and thread, and the thread's number.
     " block thread current"
     " random steps step_limit finishes quantum resumes pause"
     " host_context paused_context scheduler_context"
     " started resident room made preempted stalls is_yielding has_communicated is_waiting"
-    " now grid_passed has_flights request_count tally_count origin_count",
+    " now grid_passed has_flights has_handovers request_count tally_count origin_count"
+    # The address of the first mbarrier to be given more bytes than it expected.
+    " overrun",
+    blamed=(np.int64, 4),  # for a fault that shows later: its block, thread and line, and a block
     legal=(np.int64, len(AccessKind)),  # for each access, a bit for each space that allows it
     grid_shape=(np.int64, 3),
     block_shape=(np.int64, 3),
@@ -220,3 +293,5 @@ Thread = Annotated[Any, THREAD]
 Region = Annotated[Any, REGION]
 History = Annotated[Any, HISTORY]
 Trace = Annotated[Any, TRACE]
+MbarrierState = Annotated[Any, MBARRIER]
+GroupQueue = Annotated[Any, QUEUE]

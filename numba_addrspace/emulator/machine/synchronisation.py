@@ -51,8 +51,9 @@ def open_barrier(m: Machine, state: int) -> None:
     """Let the block's threads that are in that state go on."""
     block = block_at(m.block)
     m.now += 1
-    block.barrier_passed = history_at(block.history).since = m.now
-    block.votes = 0
+    block.barrier_passed, block.votes = m.now, 0
+    if m.cluster == 1:  # or else a peer may yet race with what came before
+        history_at(block.history).since = m.now
     for number in range(m.thread_count):
         thread = block.threads[number]
         block.acquired = max(block.acquired, thread.acquired)
@@ -65,13 +66,16 @@ def open_barrier(m: Machine, state: int) -> None:
 def release_block(m: Machine) -> None:
     """With no thread ready, open the barrier. Or else the block has the state of its threads."""
     block, waiting, state = block_at(m.block), -1, State.FINISHED.value
+    is_mixed = False
     for number in range(m.thread_count):
         own = block.threads[number].state
-        if own > State.AT_BARRIER:
-            turn_to(m, number)
-            pause(m, Pause.DEADLOCK)
-        waiting = number if waiting < 0 and own != State.FINISHED else waiting
-        state = max(state, own)
+        if own != State.FINISHED:
+            is_mixed |= waiting >= 0 and own != state
+            waiting, state = number if waiting < 0 else waiting, max(state, own)
+    if state > State.AT_BARRIER:
+        is_whole = state == State.AT_CLUSTER_BARRIER and not is_mixed
+        block.state = state if is_whole else State.STALLED.value
+        return
     for number in range(m.thread_count if waiting >= 0 and checking(m, Pause.BARRIER) else 0):
         if not at_same_place(m, waiting, number):
             turn_to(m, waiting)
@@ -81,6 +85,24 @@ def release_block(m: Machine) -> None:
         open_barrier(m, state)
     else:
         block.state = state
+
+
+@subroutine
+def publish_handovers(m: Machine, to_grid: bool) -> None:
+    """Publish what named barriers, mbarriers and the cluster's barrier have ordered before us."""
+    block, acquired = block_at(m.block), thread_at(m.thread).acquired
+    for number in range(m.thread_count):
+        thread, until = (
+            block.threads[number],
+            block.met[m.current // WARP_SIZE, number // WARP_SIZE],
+        )
+        thread.published = max(thread.published, until)
+        if to_grid:
+            word = word_at(published_at(m, block.number, number))
+            word.value = max(word.value, until, min(thread.published, acquired))
+    for rank in range(m.cluster if to_grid else 0):
+        word = word_at(published_at(m, block.number - block.rank + rank, m.thread_count))
+        word.value = max(word.value, block.cluster_passed)
 
 
 @subroutine
@@ -96,6 +118,9 @@ def publish(m: Machine, to_grid: bool) -> None:
             word.value = max(word.value, until)
     if to_grid:
         word_at(published_at(m, block.number, m.thread_count)).value = block.barrier_passed
+    block.published = block.barrier_passed
+    if m.has_handovers:
+        publish_handovers(m, to_grid)
 
 
 @service

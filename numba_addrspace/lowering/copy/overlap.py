@@ -17,9 +17,8 @@ STAGED_BYTES = 1024  # of local memory, for an assignment that no order of store
 
 def never_meet(first: MemRef, second: MemRef) -> bool:
     """Tell whether their types prove that a store to one leaves the other as it is."""
-    spaces = {space_of(first.type), space_of(second.type)}
-    is_split = len(spaces) == 2 and AddressSpace.GENERIC not in spaces
-    return is_split or AddressSpace.CONSTANT in spaces
+    one, other = space_of(first.type), space_of(second.type)
+    return not one.overlaps(other) or AddressSpace.CONSTANT in (one, other)
 
 
 def gaps(builder: ir.IRBuilder, dst: MemRef, src: MemRef) -> tuple[ir.Value, ir.Value]:

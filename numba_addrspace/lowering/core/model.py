@@ -31,7 +31,7 @@ def in_space(builder: ir.IRBuilder, memory: types.Type, pointer: ir.Value) -> ir
     The address arithmetic is repeated on top of the cast, so that it is done at the space's own
     width and constant offsets fold into the instruction. The generic copy dies unused.
     """
-    space = space_of(memory)
+    space = space_of(memory).of_pointers
     if space is AddressSpace.GENERIC:
         return pointer
     if isinstance(pointer, ir.GEPInstr):

@@ -17,6 +17,7 @@ from numba_addrspace.types.structure import parts
 
 # As LLVM's NVPTX back end numbers them; numba-cuda's enum differs. Constant memory has class
 # 4, but cuda-gdb 13.0 then reads global memory at that offset, so its pointers stay generic.
+# So do those into a peer's shared memory, for which there is no class.
 ADDRESS_CLASSES = {AddressSpace.GLOBAL: 5, AddressSpace.LOCAL: 6, AddressSpace.SHARED: 8}
 
 _BITS = 8

@@ -91,6 +91,7 @@ WINDOWS = {
     AddressSpace.SHARED: "shared",
     AddressSpace.CONSTANT: "const",
     AddressSpace.LOCAL: "local",
+    AddressSpace.CLUSTER: "shared::cluster",
 }
 
 
@@ -98,7 +99,8 @@ WINDOWS = {
 def isspacep(host: HostBuilder, pointer: ir.Value, *, window: str) -> ir.Value:
     (space,) = (space for space, name in WINDOWS.items() if name == window)
     actual = host.service("space_at", pointer)
-    return host.icmp_unsigned("==", actual, actual.type(space.value))
+    inside = sum(1 << each for each in AddressSpace if space.contains(each))
+    return host.and_(host.lshr(actual.type(inside), actual), actual.type(1))
 
 
 @primitive("mov.b64 $0, $1;", "=l,l")

@@ -11,7 +11,7 @@ from numba_addrspace.lowering.core.words import size_of
 from numba_addrspace.lowering.ptx.primitives import WINDOWS, HostBuilder, primitive
 from numba_addrspace.types import AddressSpace
 
-SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
+SCOPES = {"block": "cta", "cluster": "cluster", "device": "gpu", "system": "sys"}
 LOAD_CACHES = {"all": "ca", "l2": "cg", "streaming": "cs", "last_use": "lu", "readonly": "nc"}
 STORE_CACHES = {"l2": "cg", "streaming": "cs", "write_through": "wt"}
 

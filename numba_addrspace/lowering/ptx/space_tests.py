@@ -4,8 +4,10 @@ from llvmlite import ir
 from numba import types
 
 from numba_addrspace._numba import cgutils
+from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.ptx import primitives
 from numba_addrspace.types import AddressSpace, Operation, space_of
+from numba_addrspace.types.hardware import FIRST_WITH_CLUSTERS
 from numba_addrspace.types.space import LEGAL
 
 
@@ -15,6 +17,8 @@ def points_into(builder: ir.IRBuilder, pointer: ir.Value, space: AddressSpace) -
     Not `llvm.nvvm.isspacep`: after tests for several spaces, libNVVM 13.0 folds a repeated one to
     false in the very branch where it was true.
     """
+    if space is AddressSpace.CLUSTER and architecture() < FIRST_WITH_CLUSTERS:
+        space = AddressSpace.SHARED  # each block is all of its cluster
     address = builder.bitcast(pointer, cgutils.voidptr_t)
     inside = primitives.isspacep(
         builder, cgutils.int32_t, address, window=primitives.WINDOWS[space]
