@@ -27,10 +27,10 @@ def multiply(a, b, out):
     ring = nas.shared.ring(STAGES, warps=8, blocks=2)
     down, across, steps = -(-out.shape[0] // (2 * M)), -(-out.shape[1] // N), -(-a.shape[1] // K)
     group, rank, n = nas.warpgroup.index(), nas.cluster.rank(), 0
-    tiles = range(cuda.blockIdx.x // 2, down * across, cuda.gridDim.x // 2)
+    first, total, stride = cuda.blockIdx.x // 2, down * across, cuda.gridDim.x // 2
 
-    if cuda.threadIdx.x == 256:  # the producer. Each block fetches half of `b` for both
-        for tile in tiles:
+    if group == 2:  # the producer. Each block fetches half of `b` for both
+        for tile in range(first, total if cuda.threadIdx.x == 256 else 0, stride):
             y, x = corner(tile, down, across)
             for k in nas.unroll(range(steps), 1):
                 s, landed = ring.acquire(n, a_tiles[0].nbytes + b_tiles[0].nbytes)
@@ -38,8 +38,8 @@ def multiply(a, b, out):
                 half = b_tiles[s].columns(rank, N // 2)
                 nas.tma.load(half, b, (k * K, x + rank * (N // 2)), landed, multicast=0b11)
                 n += 1
-    elif group < 2:  # the consumers, with 64 rows each
-        for tile in tiles:
+    else:  # the consumers, with 64 rows each
+        for tile in range(first, total, stride):
             acc = nas.fragment.zeros((64, N), float32)
             for k in nas.unroll(range(steps), 1):
                 s = ring.wait(n)

@@ -371,6 +371,53 @@ def products(cc: tuple[int, int], dtype: np.dtype) -> list[tuple[Product, Pace]]
     ]
 
 
+ClusterSize = Annotated[int, range(1, 9)]
+
+
+class TensorProduct(NamedTuple):
+    """A block's `tile` of a product on the tensor cores, and how its warps or warpgroups lie."""
+
+    tile: tuple[int, int]
+    groups: tuple[int, int]
+    depth: int  # of a slab, along the inner axis
+    stages: int
+    resident: int = 1
+    raster: int = 8  # how many tiles down are taken before the next across
+    cluster: int = 1  # this and the rest are for TMA
+    outboxes: int = 1  # tiles by which each warpgroup's results leave
+    budgets: tuple[int, ...] = ()  # the registers of the producer and of a consumer
+
+
+def tma_products(dtype: np.dtype) -> list[tuple[TensorProduct, Pace]]:
+    """For sm_90."""
+
+    def paced(shape: TensorProduct, *times: int) -> tuple[TensorProduct, Pace]:
+        return shape, Pace(shape.tile, *times)
+
+    if dtype.itemsize == 8:
+        wide = TensorProduct((128, 128), (1, 2), 16, 6, budgets=(40, 232))
+        return [paced(wide, 70_000, 0, 3_000_000)]
+    return [
+        paced(
+            TensorProduct((128, 256), (2, 1), 64, 4, cluster=2, outboxes=2, budgets=(40, 232)),
+            10_500,
+            0,
+            2_500_000,
+        ),
+        paced(TensorProduct((128, 128), (2, 1), 64, 6, outboxes=2), 6_200, 0, 1_200_000),
+        paced(TensorProduct((128, 64), (2, 1), 64, 8), 4_500, 0, 700_000),
+    ]
+
+
+def warp_product(dtype: np.dtype) -> tuple[TensorProduct, Pace]:
+    """For the other GPUs from sm_80. The least of them has 99 KiB of shared memory for a block."""
+    if dtype.itemsize == 8:
+        shape = TensorProduct((128, 64), (2, 2), 16, 3, resident=2)
+        return shape, Pace(shape.tile, 40_000, 10_000, 2_000_000)
+    shape = TensorProduct((128, 128), (2, 2), 64, 3, resident=2)
+    return shape, Pace(shape.tile, 12_000, 4_000, 2_000_000)
+
+
 SPLIT_WAVES = 1, 2, 4  # blocks for each multiprocessor, that a split may aim for
 SPLIT_PICOSECONDS = 2_500_000  # for the launch that adds the partial sums
 PARTIAL_BYTES_PER_NANOSECOND = 2000  # each of which is written, and read back

@@ -1,5 +1,6 @@
 """`matmul`: its plan, which brings any call to one batch of matrices and chooses its kernels."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from numba_addrspace.algorithms._matmul.dot_products import DotProducts
 from numba_addrspace.algorithms._matmul.fma_kernel import FmaKernel
 from numba_addrspace.algorithms._matmul.partial_sums import PartialSums
 from numba_addrspace.algorithms._matmul.realignment import Realigner
+from numba_addrspace.algorithms._matmul.tma_kernel import TmaKernel
+from numba_addrspace.algorithms._matmul.warp_kernel import WarpKernel
 from numba_addrspace.algorithms._plan import dtypes, plans, sources
 from numba_addrspace.algorithms._tile import intake
 from numba_addrspace.runtime.launch.calls import Call, survey
@@ -31,14 +34,16 @@ class Matmul(plans.Plan):
     _dots: DotProducts
     _partial_sums: PartialSums
     _realigner: Realigner | None  # if the tiled kernels cannot read every operand
-    _by_fma: tuple[FmaKernel, ...]
+    _by_fma: tuple[FmaKernel, ...] = ()
+    _by_tma: tuple[TmaKernel, ...] = ()
+    _by_warps: tuple[WarpKernel, ...] = ()
 
     _names = "a", "b", "out"
 
     @property
     def _tiled(self) -> tuple[schedules.TiledKernel, ...]:
         """Each kind has a field, since blobs go by annotations. A plan has just one kind."""
-        return self._by_fma
+        return self._by_fma or self._by_tma or self._by_warps
 
     def _check_loaded(self) -> None:
         if not self._tiled:
@@ -90,15 +95,23 @@ def _design(cc: plans.ComputeCapability, dtype: np.dtype) -> Matmul:
     if dtype not in _DTYPES:
         raise TypeError(f"matmul takes float16, bfloat16, float32 or float64, not {dtype}")
     bits, sums = dtypes.bits_of(dtype), dtypes.for_arithmetic(dtype)
-    return Matmul(
-        dtype,
-        dtype,
+    common = (
         Strided.build(cc, sources.zipped(sources.array_of(bits)), moving(bits)),
         DotProducts.build(cc, dtype, tuning.THIN_AREA),
         PartialSums.build(cc, dtype),
-        None if dtype == sums else Realigner.build(cc, dtype, sums),
-        tuple(FmaKernel.build(cc, sums, *each) for each in tuning.products(cc, dtype)),
     )
+    plan = functools.partial(Matmul, dtype, dtype, *common)
+    if dtype == dtypes.FLOAT32 or cc < (8, 0):
+        converter = None if dtype == sums else Realigner.build(cc, dtype, sums)
+        kernels = (FmaKernel.build(cc, sums, *each) for each in tuning.products(cc, dtype))
+        return plan(converter, _by_fma=tuple(kernels))
+    realigner = Realigner.build(cc, dtype, dtype)
+    if cc != (9, 0):
+        return plan(
+            realigner, _by_warps=(WarpKernel.build(cc, dtype, *tuning.warp_product(dtype)),)
+        )
+    shapes = tuning.tma_products(dtype)
+    return plan(realigner, _by_tma=tuple(TmaKernel.build(cc, dtype, *each) for each in shapes))
 
 
 def make_matmul(dtype: Any, *, cc: plans.Architectures = None) -> Matmul:

@@ -24,6 +24,7 @@ from numba_addrspace.analysis.statements import Statement, Variable, expression
 from numba_addrspace.compiler.constants.constexpr import constant_parameters, constexpr
 from numba_addrspace.compiler.typing.field_stores import store_through_views
 from numba_addrspace.compiler.typing.folding import Folder, constant_node
+from numba_addrspace.device.sync.members import CONSTANT_ATTRIBUTES
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.types import Location, Misuse
 from numba_addrspace.types.alignment import itemsize
@@ -94,6 +95,8 @@ class _Knowledge(Body):
             return _value_in(self._type_of(f"arg.{node.name}"))
         if attribute := expression(node, "getattr"):
             held = self.type(attribute.value)
+            if value_of := CONSTANT_ATTRIBUTES.get((type(held), attribute.attr)):
+                return value_of(held)
             if isinstance(held, types.Array) and attribute.attr in ("dtype", "itemsize"):
                 return held.dtype if attribute.attr == "dtype" else _itemsize(held.dtype)
             if isinstance(held, types.Array) and attribute.attr == "nbytes":

@@ -19,6 +19,7 @@ from numba_addrspace.device.builtins import Builtin, Definition
 
 Declaration = Callable[[Definition], Definition]
 CONSTANTS_OF_METHODS: dict[str, list[tuple[int, str]]] = {}  # by name: each position and name
+CONSTANT_ATTRIBUTES: dict[tuple[type, str], Callable[[Any], Any]] = {}  # for folding
 
 
 class _Method(types.BoundFunction):
@@ -77,6 +78,7 @@ def attribute(owner: type, name: str) -> Declaration:
 
 def constant_attribute(owner: type, name: str, value_of: Callable[[Any], Any]) -> None:
     """Declare an attribute that the type knows: an integer, a tuple of them, or a dtype."""
+    CONSTANT_ATTRIBUTES[owner, name] = value_of
 
     def typed(value: Any) -> types.Type:
         if isinstance(value, tuple):

@@ -146,11 +146,13 @@ class ArrayCorner:
                 return self._visit_singly(access)
 
     def _visit_singly(self, access: Callable[[int, ir.Value, int], None]) -> None:
+        """It goes by steps, or NVVM would hoist each column's offset, and spill them all."""
         places, room = self._fragment.places, self._room(1)
-        for numbers, row in self._rows():
-            for n in numbers:
+        for numbers, pointer in self._rows():
+            for before, n in itertools.pairwise([numbers[0], *numbers]):
+                pointer = self._along(pointer, self._strides[1], places[n][1] - places[before][1])
                 with self._if_within(room, places[n][1]):
-                    access(n, self._along(row, self._strides[1], places[n][1]), 1)
+                    access(n, pointer, 1)
 
     def _has_pairs(self) -> ir.Value:
         builder, word = self._builder, cgutils.intp_t
