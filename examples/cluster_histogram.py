@@ -36,7 +36,7 @@ if __name__ == "__main__":
     values = np.random.default_rng(0).integers(BLOCKS * SHARE, size=1 << 20, dtype=np.int32)
     with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
         totals = cuda.to_device(np.zeros(BLOCKS * SHARE, np.int32))
-        histogram[4 * BLOCKS, 512](cuda.to_device(values), totals)
+        histogram[32 * BLOCKS, 512](cuda.to_device(values), totals)
         counted = totals.copy_to_host()
     np.testing.assert_array_equal(counted, np.bincount(values, minlength=BLOCKS * SHARE))
     print("The result matches NumPy.")

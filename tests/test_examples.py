@@ -15,6 +15,7 @@ OUTPUT = {
     "debugging.py": "Each blended column",
     "prefix_sum.py": r"typed=False: [1-9]\d* generic.*\ntyped=True: 0 generic accesses of [1-9]",
     "histogram.py": "Atomics: GLOBAL SHARED\n",
+    "cluster_histogram.py": "Atomics: CLUSTER GLOBAL\n",
     "matmul.py": r"register tiles .* GENERIC .*\nthe same, typed (?!.*GENERIC).* SHARED 16 B",
     "n_body.py": "Spaces: GLOBAL\n",
     "pytorch_ops.py": "THREADS=",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from numba_addrspace.compiler.diagnostics.wording import counted
-from numba_addrspace.emulator.machine.state import WARPGROUP_THREADS, State
+from numba_addrspace.emulator.machine.state import State
 from numba_addrspace.emulator.memory import (
     current_block,
     current_cluster,
@@ -16,6 +16,7 @@ from numba_addrspace.emulator.memory import (
 )
 from numba_addrspace.emulator.naming import name_block, name_line, name_thread
 from numba_addrspace.types.hardware import WARP_SIZE
+from numba_addrspace.types.tensor.fragments import WARPGROUP_SIZE
 
 _WAITS = {
     State.AT_GRID_BARRIER: "the grid's barrier",
@@ -28,7 +29,7 @@ _WAITS = {
 }
 _GROUPS = {
     State.AT_WARP_INSTRUCTION: ("warp", WARP_SIZE),
-    State.AT_WARPGROUP_INSTRUCTION: ("warpgroup", WARPGROUP_THREADS),
+    State.AT_WARPGROUP_INSTRUCTION: ("warpgroup", WARPGROUP_SIZE),
 }
 # One stuck thread soon holds up the others. From the likeliest cause to the likeliest result:
 _SUSPECTS = (
@@ -57,7 +58,7 @@ def explain(execution: Any) -> str:
             if not barrier["waiting"] >> machine["current"] // WARP_SIZE & 1:
                 return _partial(execution, "warp", WARP_SIZE)
         case State.AT_REGISTER_POOL:
-            held = block["registers"][machine["current"] // WARPGROUP_THREADS]
+            held = block["registers"][machine["current"] // WARPGROUP_SIZE]
             problem = (
                 f"the warpgroup has {held} registers a thread and asks for {us['value']}, but the "
                 f"others have given up only {block['spare_registers']}"

@@ -11,7 +11,6 @@ from numba_addrspace.emulator.machine.state import (
     LOCAL_REGIONS,
     MBARRIER,
     OPERATIONS,
-    WARPGROUP_THREADS,
     AccessKind,
     Agent,
     Pause,
@@ -22,6 +21,7 @@ from numba_addrspace.emulator.memory import current_block, current_thread, machi
 from numba_addrspace.emulator.naming import name_array, name_block, name_line, name_thread
 from numba_addrspace.types import AddressSpace, EmulationError
 from numba_addrspace.types.hardware import VECTOR_BYTES
+from numba_addrspace.types.tensor.fragments import WARPGROUP_SIZE
 
 _SINKS = {
     Sink.STORE: "is stored in global memory",
@@ -115,7 +115,7 @@ def _still_read(execution: Any, how: int, line: int, rival: int) -> str:
     block, thread = divmod(rival, int(machine["thread_count"]))
     who = name_thread(execution, block, thread)
     if not is_store:
-        who = f"warpgroup {thread // WARPGROUP_THREADS}"
+        who = f"warpgroup {thread // WARPGROUP_SIZE}"
         who += f" of {name_block(execution, block)}" * (block != current_block()["number"])
     cause = (
         f"nothing orders this after the wait of {who}" if is_retired else f"{who} has not waited"

@@ -107,6 +107,10 @@ def test_refusals():
             nas.emulate()
         with pytest.raises(NotImplementedError, match="unset NUMBA_ENABLE_CUDASIM"):
             algorithms.reduce(np.zeros(1))
+        with pytest.raises(NotImplementedError, match="cluster= needs nas.emulate"):
+            nas.jit(cluster=2)
+        with pytest.raises(NotImplementedError, match="cluster.peer needs nas.emulate"):
+            nas.cluster.peer(np.zeros(1), 0)
         with pytest.raises(NotImplementedError, match="inside a kernel"):
             nas.shared.array(4, np.float32)
         print(main(["demo"]))

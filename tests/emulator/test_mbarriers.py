@@ -1,4 +1,4 @@
-"""No public function takes an mbarrier, so these kernels emit the primitives themselves."""
+"""The mbarriers behind `method="bulk"`. These kernels emit its primitives themselves."""
 
 import numpy as np
 import pytest
@@ -74,9 +74,9 @@ def test_a_phase_completes_with_its_arrivals_and_its_bytes(seed):
     run(seed=seed)
 
 
-@pytest.mark.parametrize(("expected", "lacking"), [(48, 16), (8, -24)])
-def test_a_wrong_count_of_bytes_is_a_wait_that_never_ends(expected, lacking):
-    with pytest.raises(nas.EmulationError, match=f"0 arrivals and {lacking} bytes") as caught:
+@pytest.mark.parametrize("expected", [48, 8])
+def test_a_wrong_count_of_bytes_is_a_wait_that_never_ends(expected):
+    with pytest.raises(nas.EmulationError, match=f"expects {expected} bytes.*bring 32") as caught:
         run(expected)
     assert (caught.value.kind, caught.value.thread) == ("deadlock", (0, 0, 0))
 

@@ -7,8 +7,8 @@ import numba_addrspace as nas
 
 
 def test_spaces_have_nvvm_numbers():
-    spaces = [nas.GENERIC, nas.GLOBAL, nas.SHARED, nas.CONSTANT, nas.LOCAL]
-    assert spaces == list(nas.AddressSpace) == [0, 1, 3, 4, 5]
+    spaces = [nas.GENERIC, nas.GLOBAL, nas.SHARED, nas.CONSTANT, nas.LOCAL, nas.CLUSTER]
+    assert spaces == list(nas.AddressSpace) == [0, 1, 3, 4, 5, 7]
 
 
 def test_names():

@@ -13,7 +13,7 @@ def test_the_manual_shows_the_table():
         assert f"| `{space.name}` | {space.value} | {cells} |" in manual
 
 
-@pytest.mark.parametrize("space", [nas.SHARED, nas.LOCAL, nas.CONSTANT])
+@pytest.mark.parametrize("space", [nas.SHARED, nas.LOCAL, nas.CONSTANT, nas.CLUSTER])
 def test_a_launch_cannot_supply_other_memory_than_global(space):
     with pytest.raises(nas.AddressSpaceError, match=f"cannot launch a kernel with .*{space.name}"):
         nas.compile(lambda a: None, (space(float32[::1]),))

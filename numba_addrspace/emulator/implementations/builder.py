@@ -12,6 +12,8 @@ from numba_addrspace.emulator.machine.halves import FRACTION_BITS, ROUNDINGS
 from numba_addrspace.emulator.machine.synchronisation import PREDICATE_BIT
 from numba_addrspace.emulator.memory import machine
 from numba_addrspace.lowering.ptx.primitives import PRIMITIVES, HostImplementation
+from numba_addrspace.types.hardware import WARP_SIZE
+from numba_addrspace.types.tensor.fragments import GROUPS, WARP_ROWS, WARPGROUP_SIZE
 
 WORD, DOUBLE = ir.IntType(64), ir.DoubleType()
 
@@ -54,6 +56,34 @@ class HostBuilder(ir.IRBuilder):
         """Round a float to an "f16" or a "bf16"."""
         how = FRACTION_BITS[half], ROUNDINGS.index(rounding)
         return self.trunc(self.service("to_half", self.fpext(x, DOUBLE), *how), ir.IntType(16))
+
+    def stage_registers(self, operand: str, registers: Sequence[ir.Value], dtype: str) -> None:
+        """Give a product this thread's part of "a" or of "b": pairs of halves, or "f64"."""
+        for number, register in enumerate(registers):
+            bits = self.bitcast(register, WORD) if dtype == "f64" else register
+            is_left, fraction_bits = int(operand == "a"), FRACTION_BITS.get(dtype, 0)
+            self.service("stage_register", is_left, number, bits, fraction_bits)
+
+    def stage_tile(
+        self,
+        operand: str,
+        start: ir.Value,
+        descriptor: tuple[int, int],
+        is_turned: int,
+        half: str,
+        columns: int,
+    ) -> None:
+        """Give a warpgroup's product of so many `columns` its "a" or its "b" from a tile."""
+        extent = WARP_ROWS * WARPGROUP_SIZE // WARP_SIZE if operand == "a" else columns
+        layout = *descriptor, is_turned, FRACTION_BITS[half]
+        self.service("stage_tile", int(operand == "a"), extent, start, *layout)
+
+    def multiply(self, group: str, depth: int, sums: Sequence[ir.Value]) -> ir.Value:
+        """Return a thread's `sums` plus its part of the product of what the `group` has staged."""
+        self.service("multiply", GROUPS[group], max(2 * len(sums), 8), depth)
+        add = "add_double" if sums[0].type == DOUBLE else "add_single"
+        totals = [self.service(add, n, each, result=each.type) for n, each in enumerate(sums)]
+        return cgutils.pack_struct(self, totals)
 
     def python(self, callback: Callback, *operands: ir.Value) -> ir.Value:
         """Call Python, which is slow."""

@@ -62,7 +62,7 @@ def refuse_unwritten_shared(
     if count_unwritten(m, block.marks + offset, size) < (size if is_padded else 1):
         return
     # Mostly a barrier is missing, and the writer is just behind. Give every warp a turn.
-    for _ in range(ROUNDS + 1):
+    for _ in range((ROUNDS + 1) * (1 if m.cluster == 1 else 4 * m.cluster)):
         suspend(m, State.READY)
     refuse_flights(m, block, offset, size, False)
     for granule in range(offset >> m.granule, (offset + size - 1 >> m.granule) + 1):

@@ -17,7 +17,6 @@ from numba_addrspace.emulator.machine.races import distance_from
 from numba_addrspace.emulator.machine.state import (
     FLIGHT,
     KEPT_GROUPS,
-    WARPGROUP_THREADS,
     WARPGROUPS,
     Block,
     GroupQueue,
@@ -25,6 +24,7 @@ from numba_addrspace.emulator.machine.state import (
     Pause,
 )
 from numba_addrspace.types.hardware import VECTOR_BYTES
+from numba_addrspace.types.tensor.fragments import WARPGROUP_SIZE
 
 _FLIGHT_BYTES = FLIGHT.itemsize
 STORES = WARPGROUPS  # the plane of TMA's reads, and the first thread's queue
@@ -62,7 +62,7 @@ def refuse_readers(m: Machine, owner: Block, chunk: int) -> None:
             queue = owner.queues[plane + (read.thread if plane == STORES else 0)]
             retired = retired_at(m, queue, read.time)
             # A warpgroup waits as one, so each of its threads knows.
-            waiter = m.current if plane == m.current // WARPGROUP_THREADS else read.thread
+            waiter = m.current if plane == m.current // WARPGROUP_SIZE else read.thread
             if not retired or (
                 retired >= horizon(m) and distance_from(m, retired, owner.number, waiter)
             ):

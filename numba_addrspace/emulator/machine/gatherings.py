@@ -11,14 +11,9 @@ from numba_addrspace.emulator.machine.native import (
     suspend,
     thread_at,
 )
-from numba_addrspace.emulator.machine.state import (
-    NAMED_BARRIERS,
-    WARPGROUP_THREADS,
-    WARPS,
-    Machine,
-    State,
-)
+from numba_addrspace.emulator.machine.state import NAMED_BARRIERS, WARPS, Machine, State
 from numba_addrspace.types.hardware import WARP_SIZE
+from numba_addrspace.types.tensor.fragments import WARPGROUP_SIZE
 
 
 @subroutine
@@ -112,14 +107,14 @@ def named_barrier(m: Machine, number: int, wanted: int, waits: int) -> None:
 @service
 def set_registers(m: Machine, count: int) -> None:
     """Give the warpgroup's spare registers to the block's pool, or wait to take more from there."""
-    if not gather(m, WARPGROUP_THREADS, count):
+    if not gather(m, WARPGROUP_SIZE, count):
         return
-    block, group = block_at(m.block), m.current // WARPGROUP_THREADS
+    block, group = block_at(m.block), m.current // WARPGROUP_SIZE
     while count - block.registers[group] > block.spare_registers:
         suspend(m, State.AT_REGISTER_POOL)
     block.spare_registers -= count - block.registers[group]
     block.registers[group] = count
-    dismiss(m, WARPGROUP_THREADS)
+    dismiss(m, WARPGROUP_SIZE)
     for number in range(m.thread_count):
         if block.threads[number].state == State.AT_REGISTER_POOL:
             block.threads[number].state = State.READY.value

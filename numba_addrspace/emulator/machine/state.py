@@ -17,7 +17,8 @@ from numba_addrspace.types.hardware import (
     VECTOR_BYTES,
     WARP_SIZE,
 )
-from numba_addrspace.types.tensor import map_types
+from numba_addrspace.types.tensor import fragments, map_types
+from numba_addrspace.types.tensor.fragments import WARP_ROWS, WARPGROUP_SIZE
 
 MAX_LINES = 1 << 16
 
@@ -44,11 +45,10 @@ MOST_RESIDENT = 1 << 13
 REQUESTS = 1 << 16  # that are gathered before their transactions are counted
 TALLIES = 1 << 16
 
-WARPGROUP_THREADS = 4 * WARP_SIZE
-WARPS, WARPGROUPS = MOST_THREADS // WARP_SIZE, MOST_THREADS // WARPGROUP_THREADS
+WARPS, WARPGROUPS = MOST_THREADS // WARP_SIZE, MOST_THREADS // WARPGROUP_SIZE
 NAMED_BARRIERS = 16
 KEPT_GROUPS = 16  # of products or of TMA stores. Older ones count as over
-WARP_ROWS, MOST_DEPTH, MOST_COLUMNS = 16, 16, 256  # of one instruction's product
+MOST_DEPTH, MOST_COLUMNS = 16, 256  # of one instruction's product
 
 # Beside each byte of memory is a mark: one of these, or the number of the read that tainted it.
 DEFINED, NEVER_WRITTEN = 0, 255
@@ -251,7 +251,7 @@ ORIGIN = _record("line region region_line space offset size block thread")
 
 # Numba's disk cache notices a change to a function's own file or to its signature. Every function
 # in the other files takes the machine, so this field's name makes it notice a change to any file.
-_FILES = [Path(hardware.__file__), Path(map_types.__file__)]
+_FILES = [Path(str(module.__file__)) for module in (hardware, fragments, map_types)]
 _FILES += sorted(Path(__file__).parent.glob("*.py"))
 
 MACHINE = _record(

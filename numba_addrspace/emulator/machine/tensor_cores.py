@@ -23,14 +23,13 @@ from numba_addrspace.emulator.machine.state import (
     DEFINED,
     MOST_COLUMNS,
     MOST_DEPTH,
-    WARP_ROWS,
-    WARPGROUP_THREADS,
     AccessKind,
     Agent,
     Machine,
 )
 from numba_addrspace.types import AddressSpace
 from numba_addrspace.types.hardware import VECTOR_BYTES, WARP_SIZE
+from numba_addrspace.types.tensor.fragments import WARP_ROWS, WARPGROUP_SIZE
 
 _BFLOAT = FRACTION_BITS["bf16"]
 _QUAD, _SIDE = 4, 8  # the lanes that share a row, and the rows or the halves of a core matrix
@@ -87,11 +86,11 @@ def stage_tile(
     The operand has `extent` rows or columns. A chunk runs along them if it `is_turned`, and else
     along the inner axis. Of a left operand, each warp reads only its own rows.
     """
-    thread, (group, rank) = thread_at(m.thread), divmod(m.current, WARPGROUP_THREADS)
+    thread, (group, rank) = thread_at(m.thread), divmod(m.current, WARPGROUP_SIZE)
     start, swizzle = pointer + (low & _FIELD) * VECTOR_BYTES, _SWIZZLES[high >> 30 & 3]
     slab_step, atom_step = (low >> 16 & _FIELD) * VECTOR_BYTES, (high & _FIELD) * VECTOR_BYTES
-    warp, thread.agent = group * WARPGROUP_THREADS // WARP_SIZE, Agent.PRODUCT.value
-    for chunk in range(rank, 2 * min(extent, MOST_COLUMNS), WARPGROUP_THREADS):
+    warp, thread.agent = group * WARPGROUP_SIZE // WARP_SIZE, Agent.PRODUCT.value
+    for chunk in range(rank, 2 * min(extent, MOST_COLUMNS), WARPGROUP_SIZE):
         if is_turned:
             outer, inner = chunk // MOST_DEPTH * _SIDE, chunk % MOST_DEPTH
             row, (slab, along) = inner, divmod(2 * outer, swizzle)
@@ -143,14 +142,14 @@ def add_double(m: Machine, number: int, total: float) -> float:
 
 @service
 def commit_products(m: Machine) -> None:
-    if gather(m, WARPGROUP_THREADS, 0):
-        commit_reads(m, block_at(m.block).queues[m.current // WARPGROUP_THREADS])
-        dismiss(m, WARPGROUP_THREADS)
+    if gather(m, WARPGROUP_SIZE, 0):
+        commit_reads(m, block_at(m.block).queues[m.current // WARPGROUP_SIZE])
+        dismiss(m, WARPGROUP_SIZE)
 
 
 @service
 def wait_for_products(m: Machine, pending: int) -> None:
     """The warpgroup waits as one, so whatever any of it has released by now was too early."""
-    if gather(m, WARPGROUP_THREADS, 0):
-        retire_reads(m, block_at(m.block).queues[m.current // WARPGROUP_THREADS], pending)
-        dismiss(m, WARPGROUP_THREADS)
+    if gather(m, WARPGROUP_SIZE, 0):
+        retire_reads(m, block_at(m.block).queues[m.current // WARPGROUP_SIZE], pending)
+        dismiss(m, WARPGROUP_SIZE)

@@ -119,5 +119,9 @@ def _issue(builder: ir.IRBuilder, form: str, *operands: Registers) -> list[ir.Va
     "{registers},~{{memory}}",
     convergent=True,
 )
-def _mma(host: HostBuilder, *operands: ir.Value, **fields: str) -> None:
-    host.fail("unsupported", "the emulator cannot run mma.sync")
+def _mma(host: HostBuilder, *operands: ir.Value, form: str, **lists: str) -> ir.Value:
+    shape, *_, dtype, _ = form.split(".")
+    lefts, sums = (lists[name].count("$") for name in ("a_list", "c_list"))
+    host.stage_registers("a", operands[:lefts], dtype)
+    host.stage_registers("b", operands[lefts:-sums], dtype)
+    return host.multiply("warp", int(shape.partition("k")[2]), operands[-sums:])

@@ -131,8 +131,11 @@ _WGMMA = "wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{halves} {{{sum_list
     "{outputs}l,l,{inputs}~{{memory}}",
     convergent=True,
 )
-def _from_tiles(host: HostBuilder, *operands: ir.Value, **fields: str) -> None:
-    host.fail("unsupported", "the emulator cannot run wgmma")
+def _from_tiles(
+    host: HostBuilder, b: ir.Value, a: ir.Value, *sums: ir.Value, **fields: str
+) -> ir.Value:
+    _stage_tile(host, "a", a, fields)
+    return _finish_on_host(host, b, sums, fields)
 
 
 @primitive(
@@ -140,5 +143,19 @@ def _from_tiles(host: HostBuilder, *operands: ir.Value, **fields: str) -> None:
     "{outputs}l,r,r,r,r,{inputs}~{{memory}}",
     convergent=True,
 )
-def _from_registers(host: HostBuilder, *operands: ir.Value, **fields: str) -> None:
-    host.fail("unsupported", "the emulator cannot run wgmma")
+def _from_registers(host: HostBuilder, b: ir.Value, *rest: ir.Value, **fields: str) -> ir.Value:
+    host.stage_registers("a", rest[:4], fields["halves"].partition(".")[0])
+    return _finish_on_host(host, b, rest[4:], fields)
+
+
+def _stage_tile(host: HostBuilder, name: str, start: ir.Value, fields: dict[str, str]) -> None:
+    low, high, is_turned = (int(fields[f"{name}_{part}"]) for part in ("low", "high", "turned"))
+    half, columns = fields["halves"].partition(".")[0], int(fields["columns"])
+    host.stage_tile(name, start, (low, high), is_turned, half, columns)
+
+
+def _finish_on_host(
+    host: HostBuilder, b: ir.Value, sums: Registers, fields: dict[str, str]
+) -> ir.Value:
+    _stage_tile(host, "b", b, fields)
+    return host.multiply("warpgroup", DEPTH, sums if int(fields["adds"]) else [_FLOAT(0)] * len(sums))
