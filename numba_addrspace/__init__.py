@@ -19,6 +19,7 @@ from numba_addrspace.types.space import CLUSTER, CONSTANT, GENERIC, GLOBAL, LOCA
 
 if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace._numba import bfloat16
+    from numba_addrspace._version_1 import first_matmul as _first_matmul
     from numba_addrspace._version_1 import first_plans as _first_plans
     from numba_addrspace._version_1 import first_sorts as _first_sorts
     from numba_addrspace.compiler import install, jit, plan_copy, uninstall
@@ -27,6 +28,7 @@ if _typing.TYPE_CHECKING or not _numba.SIMULATOR:
     from numba_addrspace.inspection.compiled import Compiled, compile
     from numba_addrspace.inspection.report import Report, report
     from numba_addrspace.runtime import dispatchers as _dispatchers
+    from numba_addrspace.runtime.abi.tensor_maps import TensorMap
     from numba_addrspace.runtime.autotuning.tuner import autotune
     from numba_addrspace.runtime.contexts import Context, Resources
     from numba_addrspace.runtime.emulation import emulate
@@ -54,6 +56,7 @@ __all__ = [
     "KernelError",
     "Report",
     "Resources",
+    "TensorMap",
     "__version__",
     "aligned",
     "atomic",
@@ -70,6 +73,7 @@ __all__ = [
     "emulate",
     "fence",
     "fill",
+    "fragment",
     "from_words",
     "install",
     "is_in",
@@ -78,6 +82,7 @@ __all__ = [
     "load_async",
     "local",
     "map",
+    "mma",
     "partial",
     "plan_copy",
     "prefetch",
@@ -86,10 +91,12 @@ __all__ = [
     "serialize",
     "shared",
     "store",
+    "tma",
     "to_words",
     "uninstall",
     "unroll",
     "warp",
+    "warpgroup",
 ]
 
 if _numba.SIMULATOR:  # which has its own version of each name that needs the compiler

@@ -38,7 +38,6 @@ NAMES = {
     "register_rewrite": "numba.cuda.core.rewrites:register_rewrite",
     # Lowering
     "ArrayModel": "numba.core.datamodel.models:ArrayModel",
-    "BoundFunctionModel": "numba.core.datamodel.models:BoundFunctionModel",
     "IntegerModel": "numba.core.datamodel.models:IntegerModel",
     "NoLoweringError": "numba.cuda.core.errors:NumbaNotImplementedError",
     "OmittedModel": "numba.core.datamodel.models:OmittedArgDataModel",

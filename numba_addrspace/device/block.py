@@ -9,6 +9,7 @@ from typing import Any
 from numba_addrspace.device.host import kernel_only as _kernel_only
 
 __all__ = [
+    "arrive",
     "commit",
     "copy",
     "copy_async",
@@ -16,11 +17,13 @@ __all__ = [
     "fill",
     "inclusive_scan",
     "load",
+    "load_async",
     "merge",
     "radix_rank",
     "reduce",
     "sort",
     "store",
+    "sync",
     "to_blocked",
     "to_striped",
     "wait",
@@ -42,6 +45,11 @@ def copy_async(dst: Any, src: Any, *, method: str | None = None) -> None:
     _kernel_only("block.copy_async")
 
 
+def load_async(tile: Any, src: Any, *, threads: int | None = None) -> None:
+    """Start to fill a tile from the top left corner of `src`, with zeros past that array's edges."""
+    _kernel_only("block.load_async")
+
+
 def commit() -> None:
     """Make a group of the copies that were started since the last commit. It has no barrier."""
     _kernel_only("block.commit")
@@ -53,6 +61,16 @@ def wait(pending: int = 0) -> None:
     With none pending, it also waits for the copies that are in no group yet.
     """
     _kernel_only("block.wait")
+
+
+def sync(barrier: int, threads: int) -> None:
+    """Wait at a named barrier, from 1 to 7, until so many `threads` have come. Whole warps do."""
+    _kernel_only("block.sync")
+
+
+def arrive(barrier: int, threads: int) -> None:
+    """Count among those that have come to a named barrier, and go on."""
+    _kernel_only("block.arrive")
 
 
 def reduce(

@@ -14,7 +14,7 @@ from benchmarks.shipping.catalogue import CASES
 from numba_addrspace.cli import main
 from numba_addrspace.runtime.log import entries
 from tests.algorithms.support import Placed, assert_same
-from tests.runtime.stored import FIRST, SECOND, THIRD
+from tests.runtime.stored import FIRST, FOURTH, SECOND, THIRD
 from tests.runtime.test_loaded import spread, spread_arguments
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import launches, python
@@ -180,6 +180,20 @@ def test_a_logged_lazy_input_replays(backend):
     assert replay(THIRD / "launches.jsonl", 1)["result"] == 12.5
 
 
+def test_logged_tensor_maps_replay_and_are_logged_alike(backend, directory, capsys):
+    """The kernel also has a cluster, and budgets of registers."""
+    skip_unless_hopper(backend)
+    with nas.record("second.jsonl", data=True):
+        found = replay(FOURTH / "launches.jsonl", 1)
+    assert_same(found["dst"], np.arange(36, dtype="f4").reshape(9, 4))
+    assert "(dst=TensorMap(float32[9, 4]#0-0, (8, 32)), src=" in capsys.readouterr().out
+    first, second = (
+        json.loads(log.read_text().splitlines()[-1])
+        for log in (FOURTH / "launches.jsonl", directory / "second.jsonl")
+    )
+    assert (second["version"], second["arguments"]) == (4, first["arguments"])
+
+
 def test_a_logged_constant_and_a_weak_float_replay(backend):
     skip_unless_hopper(backend)
     assert replay(SECOND / "constant.jsonl", 1)["out"].tolist() == [[0.5] * 3] * 2
@@ -269,7 +283,7 @@ def test_text_from_the_log_stays_text(directory, capsys):
     [
         ("", [], "'log' has no launch"),
         (EARLIER, ["--launch", "9"], "has launches 1 to 2, and no launch 9"),
-        (EARLIER + '{"version":3}\n', [], "line 6 has the unknown version 3"),
+        (EARLIER + '{"version":5}\n', [], "line 6 has the unknown version 5"),
         ('{"type":"launch"}\n', [], "line 1 has no version"),
         ("notes\n", [], "line 1 is not JSON"),
         (EARLIER.replace('"skew":0', '"skew":-1'), [], "launch.buffers[0].skew is out of range"),

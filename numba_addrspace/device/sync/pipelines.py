@@ -9,7 +9,7 @@ from numba import types
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.device import shared
-from numba_addrspace.device.builtins import ABSENT, Emitter, defines, is_absent, refuse
+from numba_addrspace.device.builtins import Emitter, defines, is_absent, refuse
 from numba_addrspace.device.sync.members import method, operation
 from numba_addrspace.device.sync.requirements import (
     HOPPER,
@@ -24,7 +24,7 @@ from numba_addrspace.lowering.ptx.team import is_leader, synchronise
 from numba_addrspace.lowering.tensor import phases
 from numba_addrspace.lowering.tensor.tile_addresses import checked, in_shared
 from numba_addrspace.lowering.tensor.warpgroups import rank_in, synchronise_group
-from numba_addrspace.types.hardware import MOST_CLUSTER, MOST_THREADS, WARP_SIZE
+from numba_addrspace.types.hardware import MOST_CLUSTER_BLOCKS, MOST_THREADS, WARP_SIZE
 from numba_addrspace.types.tensor.barrier_types import (
     MBARRIER_BYTES,
     MOST_COUNT,
@@ -83,9 +83,7 @@ def _pick(barriers: Mbarriers, index: types.Type) -> tuple[types.Type, Emitter]:
 
 
 @method(Mbarrier, "arrive")
-def _arrive(
-    barrier: Mbarrier, nbytes: types.Type = ABSENT, rank: types.Type = ABSENT
-) -> tuple[types.Type, Emitter]:
+def _arrive(barrier: Mbarrier, nbytes: Any = None, rank: Any = None) -> tuple[types.Type, Emitter]:
     if not (is_absent(nbytes) or is_absent(rank)):
         fix = "have a thread of that block say what it expects"
         refuse("`arrive` cannot expect bytes at a peer's mbarrier", fix)
@@ -121,7 +119,7 @@ def _ring(stages: Any, warps: Any, blocks: Any) -> tuple[types.Type, Emitter]:
     require_architecture(name := "nas.shared.ring", HOPPER, _ON_OLDER_GPUS)
     require_count(name, "stages", stages, _LENGTHS[: len(_LENGTHS) // 2])
     require_count(name, "warps", warps, range(1, MOST_THREADS // WARP_SIZE + 1))
-    require_count(name, "blocks", blocks, range(1, MOST_CLUSTER + 1))
+    require_count(name, "blocks", blocks, range(1, MOST_CLUSTER_BLOCKS + 1))
     if (function := unit.current()).is_kernel and blocks not in (1, function.cluster):
         problem = f"{name} is for {blocks} blocks, and the kernel's cluster has {function.cluster}"
         refuse(problem, f"give `nas.jit` the option cluster={blocks}")

@@ -59,7 +59,9 @@ def _registers(count: Any, groups: Any) -> tuple[types.Type, Emitter]:
         refuse(f"{name} cannot be called from a device function", fix)
     if len(bounds := function.launch_bounds) < 2 or bounds[0] % WARPGROUP_SIZE:
         problem = f"{name} needs to know the block's size, which is whole warpgroups"
-        refuse(problem, "give `nas.jit` the threads and the resident blocks: launch_bounds=(384, 1)")
+        refuse(
+            problem, "give `nas.jit` the threads and the resident blocks: launch_bounds=(384, 1)"
+        )
     # If each thread may have all that it can address, there is nothing to share out.
     entry = warpgroups.registers_at_entry(bounds)
     is_needed = architecture() >= HOPPER and entry % REGISTER_GRANULE == 0

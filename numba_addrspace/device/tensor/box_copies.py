@@ -102,7 +102,9 @@ def _copying(name: str, tensor_map: types.Type, at: types.Type, side: Any) -> An
 
     def describe(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> BoxCopy:
         map_value, corner, memory = held
-        items = cgutils.unpack_tuple(builder, corner) if isinstance(at, types.BaseTuple) else [corner]
+        items = (
+            cgutils.unpack_tuple(builder, corner) if isinstance(at, types.BaseTuple) else [corner]
+        )
         words = [each(context, builder, x) for each, x in zip(as_words, items, strict=True)]
         if is_tile:
             start, pitch = builder.extract_value(memory, 0), side.layout.pitch
@@ -128,8 +130,12 @@ def _load(
     as_mask = None if is_absent(multicast) else integer(name, "multicast", multicast)
     if isinstance(multicast, types.IntegerLiteral) and (function := unit.current()).is_kernel:
         if not 0 < (mask := multicast.literal_value) < 1 << function.cluster:
-            problem = f"{name} has multicast={mask:#b}, and the cluster has {function.cluster} blocks"
-            refuse(problem, "set a bit for each rank that gets the box, and give `nas.jit` cluster=")
+            problem = (
+                f"{name} has multicast={mask:#b}, and the cluster has {function.cluster} blocks"
+            )
+            refuse(
+                problem, "set a bit for each rank that gets the box, and give `nas.jit` cluster="
+            )
 
     def emit(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> None:
         memory, tensor_map, corner, landed, ranks = held
@@ -149,7 +155,9 @@ def _store(
     if not is_absent(via):
         refuse(f"nas.tma.store has no use for `via` with {src}", "leave it out")
     describe = _copying("nas.tma.store", dst, at, src)
-    return types.none, lambda context, builder, *x: describe(context, builder, *x[:3]).store(builder)
+    return types.none, lambda context, builder, *x: describe(context, builder, *x[:3]).store(
+        builder
+    )
 
 
 def _store_fragment(

@@ -72,7 +72,9 @@ class _WarpProduct:
             for n, (left, right) in enumerate(pairs):
                 halves = zip(left, (self.blocks[n][:2], self.blocks[n][2:]), strict=True)
                 form = "m8n8k4.row.col.f64.f64.f64.f64"
-                self.blocks[n] = [x for a, c in halves for x in _issue(builder, form, [a], right, c)]
+                self.blocks[n] = [
+                    x for a, c in halves for x in _issue(builder, form, [a], right, c)
+                ]
 
     def _inner_index(self, step: int) -> ir.Value:
         """Return which of 16 a lane takes. Any order will do that both operands keep.
