@@ -103,7 +103,10 @@ def test_conversion_never_changes_space_or_invents_a_fact(a, b):
     source, target = Facts.of(a), Facts.of(b)
     assert converts(a, b) == (
         converts(erase(a), erase(b))
-        and target.addrspace in (source.addrspace, nas.GENERIC)
+        and (
+            target.addrspace in (source.addrspace, nas.GENERIC)
+            or (source.addrspace, target.addrspace) == (nas.SHARED, nas.CLUSTER)
+        )
         and target.shape in (source.shape, None)
         and (target.alignment or 0) <= (source.alignment or 0)
     )
