@@ -132,7 +132,7 @@ _WGMMA = "wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{halves} {{{sum_list
     convergent=True,
 )
 def _from_tiles(
-    host: HostBuilder, b: ir.Value, a: ir.Value, *sums: ir.Value, **fields: str
+    host: HostBuilder, b: ir.Value, a: ir.Value, /, *sums: ir.Value, **fields: str
 ) -> ir.Value:
     _stage_tile(host, "a", a, fields)
     return _finish_on_host(host, b, sums, fields)
@@ -143,7 +143,7 @@ def _from_tiles(
     "{outputs}l,r,r,r,r,{inputs}~{{memory}}",
     convergent=True,
 )
-def _from_registers(host: HostBuilder, b: ir.Value, *rest: ir.Value, **fields: str) -> ir.Value:
+def _from_registers(host: HostBuilder, b: ir.Value, /, *rest: ir.Value, **fields: str) -> ir.Value:
     host.stage_registers("a", rest[:4], fields["halves"].partition(".")[0])
     return _finish_on_host(host, b, rest[4:], fields)
 
