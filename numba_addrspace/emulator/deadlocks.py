@@ -118,15 +118,15 @@ def _waiting() -> Iterator[tuple[np.ndarray, int]]:
         yield from ((block, n) for n in np.flatnonzero(states != State.FINISHED).tolist())
 
 
-def _innocence(block: np.ndarray, number: int) -> int:
-    thread = block["threads"][number]
-    if (
-        thread["state"] == State.AT_MBARRIER
-        and not block["mbarriers"][thread["value"] >> 3]["pending"]
-    ):
-        return -1  # it lacks only bytes
+def _innocence(block: np.ndarray, number: int) -> tuple[int, bool]:
+    thread, is_untouched = block["threads"][number], False
+    if thread["state"] == State.AT_MBARRIER:
+        barrier = block["mbarriers"][thread["value"] >> 3]
+        if not barrier["pending"]:  # it lacks only bytes
+            return -1, False
+        is_untouched = bool(barrier["pending"] == barrier["count"])
     found = (rank for rank, states in enumerate(_SUSPECTS) if thread["state"] in states)
-    return next(found, len(_SUSPECTS))
+    return next(found, len(_SUSPECTS)), is_untouched
 
 
 def _lack(execution: Any, barrier: np.void) -> str:

@@ -105,7 +105,8 @@ def _earlier_fault(execution: Any, pause: Pause) -> str:
         return f"race: this reaches into {block}, which may have exited by then. {_STAY}"
     barrier = view_at(int(machine["overrun"]), MBARRIER, 1)[0]
     copied = barrier["last_copied"] + barrier["copied"]
-    counts = deadlocks.byte_counts(execution, barrier, barrier["last_expected"], copied)
+    more = " or more" if machine["cluster"] > 1 else ""  # a peer's multicast may be yet to come
+    counts = deadlocks.byte_counts(execution, barrier, barrier["last_expected"], copied) + more
     return f"wrong byte count: {counts}, so its phase may end before this copy has landed"
 
 
@@ -116,7 +117,7 @@ def _still_read(execution: Any, how: int, line: int, rival: int) -> str:
     who = name_thread(execution, block, thread)
     if not is_store:
         who = f"warpgroup {thread // WARPGROUP_SIZE}"
-        who += f" of {name_block(execution, block)}" * (block != current_block()["number"])
+        who += f" of {name_block(execution, block)}" * (block != int(current_block()["number"]))
     cause = (
         f"nothing orders this after the wait of {who}" if is_retired else f"{who} has not waited"
     )

@@ -158,4 +158,6 @@ def _finish_on_host(
     host: HostBuilder, b: ir.Value, sums: Registers, fields: dict[str, str]
 ) -> ir.Value:
     _stage_tile(host, "b", b, fields)
-    return host.multiply("warpgroup", DEPTH, sums if int(fields["adds"]) else [_FLOAT(0)] * len(sums))
+    return host.multiply(
+        "warpgroup", DEPTH, sums if int(fields["adds"]) else [_FLOAT(0)] * len(sums)
+    )
