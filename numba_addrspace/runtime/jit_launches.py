@@ -155,7 +155,7 @@ def launch(dispatcher: Any, args: tuple[Any, ...], configuration: Any) -> None:
         try:
             call.check_size(kernel, *sizes, asked.shared_bytes)
         except ValueError as refusal:
-            if kernel.is_tolerant:
+            if kernel.is_tolerant and not kernel.has_maps:
                 _fail_as_stock(asked, refusal)
             raise
         call.take(scalars)

@@ -30,7 +30,12 @@ from numba_addrspace.runtime.format import schema
 from numba_addrspace.runtime.format.packed_listings import pack_listing, unpack_listing
 from numba_addrspace.runtime.format.redaction import redacted_cubin, redacted_raises
 from numba_addrspace.types import EmulationError
-from numba_addrspace.types.hardware import MOST_SHARED_BYTES, MOST_THREADS, PARAMETER_BYTES
+from numba_addrspace.types.hardware import (
+    MOST_CLUSTER_BLOCKS,
+    MOST_SHARED_BYTES,
+    MOST_THREADS,
+    PARAMETER_BYTES,
+)
 
 SharedBytes = Annotated[int, range(MOST_SHARED_BYTES + 1)]
 
@@ -54,7 +59,7 @@ class Binary:
     premises: StoredPremises | None = None  # of a variant, which only a log holds
     constants: tuple[tuple[str, str], ...] = ()  # the name and the text of each constexpr
     dependent: bool = False  # whether it waits by itself for the kernel before it
-    cluster: Annotated[int, range(1, 17)] = 1  # the blocks in each, along x
+    cluster: Annotated[int, range(1, MOST_CLUSTER_BLOCKS + 1)] = 1  # the blocks in each, along x
     exact_threads: int | None = None  # if it could hang with any other block
 
     def __post_init__(self) -> None:

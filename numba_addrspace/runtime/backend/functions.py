@@ -30,8 +30,6 @@ from numba_addrspace.runtime.backend.driver_calls import (
 from numba_addrspace.types import FormatError, KernelError
 from numba_addrspace.types.hardware import MOST_THREADS
 
-_PORTABLE_CLUSTER = 8  # the most blocks in one, unless a kernel opts in to more
-
 
 class LoadedFunction:
     """The GPU with this number must have been entered."""
@@ -46,8 +44,6 @@ class LoadedFunction:
         self._static = self._attribute("SHARED_SIZE_BYTES")
         self._room = device_attribute(ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         _set(self.handle, ordinal, "MAX_DYNAMIC_SHARED_SIZE_BYTES", self._room - self._static)
-        if binary.cluster > _PORTABLE_CLUSTER:
-            _set(self.handle, ordinal, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
         self._resident: dict[tuple[int, int], int] = {}
         self._most_threads = self._attribute("MAX_THREADS_PER_BLOCK")
         self._sites = variables(cubin, SITE) if binary.raises is None else {}

@@ -156,7 +156,7 @@ class LogWriter:
         begins = os.pread(self._file.fileno(), len(_FIRST), 0)
         if begins.startswith(b"\n") or not _FIRST.startswith(begins.partition(b"\n")[0]):
             self.close()
-            problem = "it holds something other than a launch log"
+            problem = "it holds something other than a log of launches"
             raise FormatError(f"cannot record to {path!r}: {problem}")
         mode = os.fstat(self._file.fileno()).st_mode
         if stat.S_ISREG(mode) and mode & (stat.S_IRWXG | stat.S_IRWXO):

@@ -106,7 +106,8 @@ class Snapshot:
             hint = next((hint for hint in entries.HINTS if getattr(cuda, hint) in kinds), None)
             logged = entries.Argument(name, self._array(id_of(seen.array), seen), hint=hint)
             if mapped := map_around(value):
-                return logged._replace(box=tuple(map(int, mapped.box)), swizzle=mapped.swizzle)
+                box, swizzle = tuple(map(int, mapped.box)), bool(mapped.swizzle)
+                return logged._replace(box=box, swizzle=swizzle)
             return logged
 
         data = self._data if has_data and self._data else [None] * len(self._spans)

@@ -36,7 +36,7 @@ def test_a_grid_is_of_whole_clusters():
     for kernel in tell_grid, reloaded(tell_grid):
         for _ in range(WARM + 1):
             kernel[2, 32](out)
-        with pytest.raises(REFUSALS, match=r"multiple of .*2.*, not 3"):
+        with pytest.raises(REFUSALS, match=r"it has cluster=2, so .* a multiple of .*, not 3"):
             kernel[3, 32](out)
 
 

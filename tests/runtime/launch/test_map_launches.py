@@ -81,6 +81,41 @@ def test_a_numpy_array_keeps_its_padding_and_may_be_read_only_unless_it_is_store
         copy(src, dst)
 
 
+@full
+@launches
+def test_a_debug_build_takes_maps_and_needs_a_hint_for_what_is_read_only():
+    kernel, src = nas.jit(debug=True, opt=False)(copy_boxes), np.broadcast_to(matrix(1, 8), (8, 8))
+    for hinted in cuda.In(nas.TensorMap(src, BOX)), nas.TensorMap(cuda.In(src), BOX):
+        kernel[1, 1](nas.TensorMap(dst := np.zeros((8, 8), F4), BOX), hinted)
+        assert_same(dst, src.copy())
+
+
+@full
+@launches
+def test_plain_boxes_of_any_rank_go_in_tuples_under_install(installed):
+    @cuda.jit
+    def gather(out, maps):
+        line, block = (
+            nas.shared.array(16, np.uint8, alignment=128),
+            nas.shared.array((1, 2, 1, 2, 2), np.int64, alignment=128),
+        )
+        landed = nas.shared.barriers(1, 1)
+        landed[0].arrive(16 + 64)
+        nas.tma.load(line, maps[0], (16,), landed[0])
+        nas.tma.load(block, maps[1], (1, 0, 0, 1, 2), landed[0])
+        landed[0].wait(0)
+        out[0], out[1], out[2] = line[3], line[4], block[0, 1, 0, 1, 1]
+
+    line, block = np.arange(20, dtype="u1"), np.arange(48).reshape(2, 2, 1, 3, 4)
+    maps = (
+        nas.TensorMap(cuda.to_device(line), 16, swizzle=False),
+        nas.TensorMap(cuda.to_device(block), (1, 2, 1, 2, 2), swizzle=False),
+    )
+    for _ in range(WARM + 1):
+        gather[1, 1](out := cuda.device_array(3, np.int64), maps)
+        assert fetched(out).tolist() == [19, 0, 47]
+
+
 @launches
 def test_a_graph_keeps_the_arrays_of_its_maps():
     dst, _ = on_device(9, 36)
