@@ -9,6 +9,7 @@ from numba_addrspace.lowering.ptx.primitives import WINDOWS
 from numba_addrspace.types import AddressSpace, Location
 
 _OPS = {"ld": "load", "ldu": "load", "st": "store", "atom": "atomic", "red": "atomic", "cp": "load"}
+_OPS |= {"ldmatrix": "load", "stmatrix": "store"}
 _SPACES = {name: space for space, name in WINDOWS.items()}
 
 # Inline PTX can put several statements on a line, inside braces.
@@ -17,6 +18,7 @@ _INSTRUCTION = re.compile(
 )
 _TYPE = re.compile(r"\.(?:[bfsu]|bf)(?P<bits>\d+)(?:x(?P<count>\d))?\b")
 _VECTOR = re.compile(r"\.v(\d)\b")
+_MATRICES = re.compile(r"\.m8n8\.x(\d)")
 _LOCATION = re.compile(r"\s*\.loc\s+(?P<at>\d+ \d+ \d+)(?:.*inlined_at (?P<caller>\d+ \d+ \d+))?")
 _FUNCTION = re.compile(r"\.(entry|func)\b")
 _KERNEL = re.compile(r"\.entry\s+(?P<name>[\w$]+)[^{;]*\{.*?^\}$", re.MULTILINE | re.DOTALL)
@@ -55,14 +57,15 @@ def memory_instructions(ptx: str) -> list[MemoryInstruction]:
 def _parse(instruction: Instruction) -> MemoryInstruction | None:
     opcode, operands, _, lines = instruction
     base, *words = (word.partition("::")[0] for word in opcode.split("."))
-    if base == "cp" and "global" in words:  # the report has it as a load, as it has LDGSTS
+    if base == "cp" and "global" in words:  # the report has its global side, as it has LDGSTS
+        op = "store" if "bulk_group" in words else "load"
         width = 16 if "bulk" in words else int(operands.split(",")[2], 0)
-        return MemoryInstruction(
-            opcode, operands.strip(), "load", AddressSpace.GLOBAL, width, lines
-        )
+        return MemoryInstruction(opcode, operands.strip(), op, AddressSpace.GLOBAL, width, lines)
     size, vector = _TYPE.search(opcode), _VECTOR.search(opcode)
     if "param" in words or size is None:
         return None
     space = next((_SPACES[word] for word in words if word in _SPACES), AddressSpace.GENERIC)
     width = int(size["bits"]) // 8 * int(size["count"] or 1) * int(vector[1] if vector else 1)
+    if matrices := _MATRICES.search(opcode):  # a register for each
+        width = 4 * int(matrices[1])
     return MemoryInstruction(opcode, operands.strip(), _OPS[base], space, width, lines)

@@ -16,7 +16,11 @@ from numba_addrspace.types import AddressSpace, Location
 _OPCODES = {
     AddressSpace.GENERIC: {"load": "LD", "store": "ST", "atomic": "ATOM"},
     # Before sm_90, the reduction on global memory is spelled RED.
-    AddressSpace.GLOBAL: {"load": "LDG LDGSTS UBLKCP", "store": "STG", "atomic": "ATOMG REDG RED"},
+    AddressSpace.GLOBAL: {
+        "load": "LDG LDGSTS UBLKCP UTMALDG",
+        "store": "STG UTMASTG",
+        "atomic": "ATOMG REDG RED",
+    },
     AddressSpace.SHARED: {"load": "LDS LDSM", "store": "STS STSM", "atomic": "ATOMS"},
     AddressSpace.LOCAL: {"load": "LDL", "store": "STL"},
     AddressSpace.CONSTANT: {"load": "LDC ULDC LDCU"},
@@ -114,7 +118,7 @@ def loop_depths(sass: str) -> list[int]:
 def _width(opcode: str) -> int:
     if opcode.startswith(("LDSM", "STSM")):  # a register for each matrix
         return 4 * int(opcode[-1] if opcode.endswith((".2", ".4")) else 1)
-    if opcode.startswith("UBLKCP"):  # it moves any multiple of this
+    if opcode.startswith(("UBLKCP", "UTMA")):  # it moves any multiple of this
         return 16
     size = _WIDTH.search(opcode)
     return int(size["bits"]) * int(size["count"] or 1) // 8 if size else 4

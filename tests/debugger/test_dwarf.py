@@ -84,6 +84,19 @@ def test_each_specialisation_of_a_device_function_describes_its_own_argument():
     assert {classes(type_of(row))[0] for row in rows} == {GLOBAL, SHARED, LOCAL, None}
 
 
+def test_a_peers_array_has_no_class_and_names_its_space():
+    @nas.jit(cluster=2, debug=True, opt=False)
+    def visits(a):
+        mine = cuda.shared.array(4, float32)
+        theirs = nas.cluster.peer(mine, 1)
+        a[0] = theirs[0]
+
+    code = nas.compile(visits, (float32[::1],), cc=(9, 0))
+    (found,) = variables(ELFFile(io.BytesIO(code.cubin)), visits.py_func.__qualname__)
+    assert [classes(type_of(found[name])) for name in ("mine", "theirs")] == [[SHARED], [None]]
+    assert "array(float32, 1d, C, CLUSTER, shape=(4,))" in name_of(type_of(found["theirs"]))
+
+
 def test_a_member_lies_after_its_padding():
     (found,) = variables(elf(program.spaces), "spaces")
     members = type_of(found["named"]).iter_children()

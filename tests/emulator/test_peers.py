@@ -97,6 +97,26 @@ def test_the_checks_can_be_switched_off(flaw):
     run(flaw, checks=False)
 
 
+@nas.jit(cluster=2, specialize=False)
+def meets(out, leaves):
+    cells = nas.shared.dynamic(2, int32)
+    cells[nas.cluster.rank()] = cuda.blockIdx.x
+    if cuda.blockIdx.x == leaves:
+        return
+    cuda.cg.this_grid().sync()
+    out[cuda.blockIdx.x] = nas.cluster.peer(cells, 0)[0] + nas.cluster.peer(cells, 1)[1]
+    cuda.cg.this_grid().sync()
+
+
+def test_the_grids_barrier_orders_a_cluster_and_its_dynamic_arrays():
+    out = np.zeros(6, np.int32)
+    with nas.emulate():
+        meets[6, 1, 0, 8](out, -1)
+        with pytest.raises(nas.EmulationError, match="grid's barrier: 1 finished without it"):
+            meets[6, 1, 0, 8](out, 2)
+    assert out.tolist() == [1, 1, 5, 5, 9, 9]
+
+
 def test_the_grid_is_a_multiple_of_the_cluster():
     with pytest.raises(nas.EmulationError, match=r"cluster=2.* multiple of that, not 3") as caught:
         run(RIGHT, blocks=3)

@@ -1,4 +1,4 @@
-"""What the emulator finds in pipelines. Each kernel takes its flaw as an argument, to compile once."""
+"""What the emulator finds in pipelines. A flaw is an argument, so each kernel compiles once."""
 
 import enum
 
@@ -162,7 +162,7 @@ def test_a_multicast_needs_a_peer_that_is_there(seed):
 
 @nas.jit(specialize=False)
 def hands_over(out, total, flaw):
-    """Warp 0 gives to warp 1, which tells warps 2 and 3 by an mbarrier. They tell the next block."""
+    """Warp 0 gives to warp 1, which tells warp 2 by an mbarrier. That tells the other block."""
     cells, told = cuda.shared.array(32, int32), nas.shared.barriers(1, 32)[0]
     warp, lane = divmod(cuda.threadIdx.x, 32)
     if warp == 0:
@@ -234,3 +234,41 @@ def test_a_warps_instruction_needs_all_its_lanes(threads, absent):
     with nas.emulate():
         message, out = f"only part of the warp reaches this .*{absent}", np.zeros(1, "f2")
         check_fault(lambda: half_a_warp[1, threads](out), "deadlock", message, "fragment.store")
+
+
+@nas.jit(specialize=False)
+def doubles(a, out, x, y):
+    tile, landed = nas.shared.tile((64, 16), a.dtype), nas.shared.barriers(1, 1)[0]
+    if cuda.threadIdx.x == 0:
+        landed.arrive(a.nbytes)
+        nas.tma.load(tile, a, (0, x), landed)
+    landed.wait(0)
+    nas.fragment.store(out, nas.mma(tile.rows(0, 64), tile.rows(3, 16)).wait())
+    if cuda.threadIdx.x == 0:
+        nas.tma.store(a, (y, 0), tile)
+
+
+def run_doubles(a, x=0, y=0):
+    with nas.emulate():
+        doubles[1, 128](nas.TensorMap(a, (64, 16)), out := np.zeros((64, 16), np.float32), x, y)
+    return out
+
+
+def test_a_product_takes_subnormal_and_infinite_halves():
+    a = np.zeros((64, 16), np.float16)
+    a[:7, 0], a[48] = [6e-8, -6e-5, 65504, -1 / 3, np.inf, -np.inf, np.nan], 2
+    np.testing.assert_array_equal(run_doubles(a)[:48, 0], 2 * a[:48, 0].astype(np.float32))
+
+
+def test_corners_that_a_gpu_refuses():
+    a, misaligned = np.zeros((64, 16), np.float16), "begins at 2 .* no multiple of 8 elements"
+    check_fault(lambda: run_doubles(a, x=2), "alignment", misaligned, "tma.load")
+    check_fault(lambda: run_doubles(a, y=-1), "bounds", "store's corner is negative", "tma.store")
+
+
+def test_the_report_has_the_copies_of_tma():
+    run_doubles(np.zeros((64, 16), np.float16))
+    report = nas.report(doubles)
+    for accesses, word in (report.accesses, "UTMA"), (report.ptx, "tensor"):
+        found = [(each.op, each.space) for each in accesses if word in each.instruction]
+        assert found == [("load", nas.GLOBAL), ("store", nas.GLOBAL)]

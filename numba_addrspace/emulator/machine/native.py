@@ -28,8 +28,8 @@ _THREAD_BYTES = state.THREAD.itemsize
 _THREADS = state.BLOCK.itemsize - state.BLOCK["threads"].itemsize  # the offset of the last field
 
 # Numba's callers and callees in C's convention disagree on the width of a `bool`.
-_SCALARS = {int: types.int64, float: types.float64, bool: types.int64, None: types.void}
-_SCALARS[np.float32] = types.float32
+_SCALARS: dict[Any, types.Type] = {int: types.int64, float: types.float64, bool: types.int64}
+_SCALARS |= {np.float32: types.float32, None: types.void}
 
 
 @functools.cache

@@ -41,9 +41,10 @@ _FIELD = (1 << 14) - 1
 def widened(m: Machine, bits: int, fraction_bits: int) -> float:
     """Return the value of a half, by way of a `float32` with the same fields."""
     if fraction_bits == _BFLOAT:
-        return np.uint32(bits << 16).view(np.float32)
+        return np.float64(np.uint32(bits << 16).view(np.float32))
     magnitude = (bits & 0x7FFF) << 13 | (0x7F800000 if bits & 0x7C00 == 0x7C00 else 0)
-    return np.uint32((bits & 0x8000) << 16 | magnitude).view(np.float32) * 2.0**112
+    single = np.uint32((bits & 0x8000) << 16 | magnitude).view(np.float32)
+    return np.float64(single) * 2.0**112  # the difference between the two exponents' biases
 
 
 @subroutine

@@ -54,6 +54,18 @@ def matches(a):
     a[cuda.laneid] = nas.warp.match(uint8(cuda.laneid // 16))
 
 
+@nas.jit(device=True)
+def last_rank():
+    return nas.cluster.size() - 1
+
+
+def visits(a):
+    mine = cuda.shared.array(1, uint32)
+    nas.cluster.peer(mine, last_rank())[0] = nas.cluster.rank() + 3
+    nas.cluster.sync()
+    a[0] = mine[0]
+
+
 def multiplies_halves(a, b):
     x, y = a[0], b[0]
     a[0] = (y * y + y - y) / (y / y)
@@ -65,6 +77,7 @@ def test_every_primitive_runs_in_the_emulator(monkeypatch):
     a, counts, line = np.zeros(2, np.float32), np.uint32([5, 0]), np.arange(8, dtype=np.float32)
     code = build(asks_for_spaces, (a, counts, False)).llvm + build(moves_data, (line,)).llvm
     code += build(matches, (masks := np.zeros(32, np.uint32),)).llvm
+    code += build(visits, (masks,)).llvm
     halves = np.float16([3]), np.array([2], ml_dtypes.bfloat16)
     code += "".join(build(multiplies_halves, halves, cc=cc).llvm for cc in ((8, 0), (9, 0)))
     with nas.emulate():  # only an algorithm's kernel waits for the one before it
@@ -81,7 +94,8 @@ def test_every_primitive_runs_in_the_emulator(monkeypatch):
         with pytest.raises(nas.EmulationError, match="shapes of the arrays differ"):
             kernel[1, 1](line[:7])
         nas.jit(matches)[1, 32](masks)
+        nas.jit(visits)[1, 1](masks)
         nas.jit(multiplies_halves)[1, 1](*halves)
     assert [float(half[0]) for half in halves] == [4, 9]
-    assert masks[15:17].tolist() == [0xFFFF, 0xFFFF0000]
+    assert masks[[0, 15, 16]].tolist() == [3, 0xFFFF, 0xFFFF0000]
     assert (a[0], counts.tolist(), line.tolist()) == (3, [0, 5], [4, 5, 6, 7, 1, 2, 6, 7])
