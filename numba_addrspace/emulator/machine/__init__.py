@@ -3,7 +3,7 @@
 A kernel calls its services at each access, barrier and loop, so they have to be native code.
 """
 
-import importlib
+import re
 
 from numba_addrspace._numba import compiler_lock
 from numba_addrspace.emulator.machine import (
@@ -15,17 +15,16 @@ from numba_addrspace.emulator.machine import (
     residency,
 )
 
-# The modules that few kernels need, each with services of which such a kernel calls at least one.
-_ON_DEMAND = {
-    "gatherings": ("named_barrier", "set_registers", "exchange"),
-    "boxes": ("load_box", "store_box", "commit_stores", "wait_for_stores"),
-    "tensor_cores": ("multiply", "commit_products", "wait_for_products"),
-}
-
 
 def compile_services(definitions: str) -> None:
-    """Compile those that some host implementations call, or load them from Numba's cache."""
-    for module, services in _ON_DEMAND.items():
-        if any(f'@"nas.{name}"' in definitions for name in services):
-            with compiler_lock:
-                importlib.import_module(f"{__name__}.{module}")
+    """Compile those that few kernels need, if these host implementations call them."""
+    called = set(re.findall(r'@"nas\.(\w+)"', definitions))
+    if called & {"named_barrier", "set_registers", "exchange"}:
+        with compiler_lock:
+            from numba_addrspace.emulator.machine import gatherings
+    if called & {"load_box", "store_box", "commit_stores", "wait_for_stores"}:
+        with compiler_lock:
+            from numba_addrspace.emulator.machine import boxes
+    if called & {"multiply", "commit_products", "wait_for_products"}:
+        with compiler_lock:
+            from numba_addrspace.emulator.machine import tensor_cores
