@@ -80,7 +80,7 @@ def example_product(dtype, sizes):
 
     case = product(dtype, sizes)
     a, b = case.runs[OURS].args
-    runs = {OURS: partial(tensor_matmul.matmul, a, b), "cuBLAS": partial(torch.matmul, a, b)}
+    runs = {OURS: partial(tensor_matmul.matmul, a, b, case.out), "cuBLAS": case.runs["cuBLAS"]}
     return case._replace(runs=runs)
 
 

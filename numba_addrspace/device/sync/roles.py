@@ -12,7 +12,6 @@ from numba_addrspace.device.sync import warpgroup
 from numba_addrspace.device.sync.requirements import HOPPER, integer, require_count, require_typed
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.compute_capability import architecture
-from numba_addrspace.lowering.ptx.space_tests import trap_unless
 from numba_addrspace.lowering.tensor import warpgroups, wgmma
 from numba_addrspace.types.hardware import (
     MOST_THREADS,
@@ -83,7 +82,7 @@ def _named_barrier(action: str, barrier: types.Type, threads: Any) -> tuple[type
     def emit(context: Any, builder: ir.IRBuilder, held: ir.Value) -> None:
         number, word = as_word(context, builder, held), cgutils.int32_t
         past_first = builder.sub(number, word(allowed.start))
-        trap_unless(builder, builder.icmp_unsigned("<", past_first, word(len(allowed))))
+        warpgroups.check_below(builder, past_first, len(allowed))
         warpgroups.named_barrier(builder, ir.VoidType(), number, word(threads), action=action)
 
     return types.none, emit

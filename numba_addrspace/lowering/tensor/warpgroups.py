@@ -9,7 +9,6 @@ from numba_addrspace._numba import cgutils, seams
 from numba_addrspace.lowering.core import unit
 from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive
-from numba_addrspace.lowering.ptx.space_tests import trap_unless
 from numba_addrspace.lowering.ptx.team import Team
 from numba_addrspace.types import Misuse
 from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE, most_registers
@@ -43,6 +42,14 @@ def synchronise_group(builder: ir.IRBuilder, group: str) -> None:
         named_barrier(builder, _VOID, barrier, _I32(WARPGROUP_SIZE), action="sync")
 
 
+def check_below(builder: ir.IRBuilder, index: ir.Value, bound: int) -> None:
+    """Have the emulator check an index.
+
+    A trap on the GPU can make ptxas 13 hold a role to the registers that it had at its entry.
+    """
+    _check_below(builder, _VOID, index, bound=bound)
+
+
 def registers_at_entry(launch_bounds: tuple[int, ...]) -> int:
     """Return how many ptxas gives each thread of a kernel that changes its budget."""
     return most_registers(launch_bounds[0] * launch_bounds[1])
@@ -53,8 +60,6 @@ def set_registers(builder: ir.IRBuilder, count: int, groups: int) -> None:
     bounds = unit.current().launch_bounds
     budget = statement_being_lowered(builder), count, groups
     vars(builder).setdefault(_BUDGETS, []).append(budget)
-    # A smaller block has fewer to share out, and a request for more would wait for ever.
-    trap_unless(builder, builder.icmp_unsigned("==", Team.of_block(builder).size, _I32(bounds[0])))
     direction = "inc" if count > registers_at_entry(bounds) else "dec"
     _set_registers(builder, _VOID, direction=direction, count=count)
 
@@ -99,3 +104,9 @@ def named_barrier(host: HostBuilder, barrier: ir.Value, threads: ir.Value, *, ac
 @primitive("setmaxnreg.{direction}.sync.aligned.u32 {count};", "~{{memory}}", convergent=True)
 def _set_registers(host: HostBuilder, *, direction: str, count: str) -> None:
     host.service("set_registers", int(count))
+
+
+@primitive("// below {bound}", "r,~{{memory}}")
+def _check_below(host: HostBuilder, index: ir.Value, *, bound: str) -> None:
+    with host.if_then(host.icmp_unsigned(">=", index, _I32(int(bound)))):
+        host.fail("bounds", "the number of a named barrier or of a fragment's band is out of range")
