@@ -50,7 +50,7 @@ def attend(out, q, k, v, scale, CAUSAL: nas.constexpr):
     group, n = nas.warpgroup.index(), 0
 
     if group == 2:
-        nas.warpgroup.registers(24)
+        nas.warpgroup.registers(40)
         for i in range(jobs if cuda.threadIdx.x == 256 else 0):
             head, y, steps = job(i, length, CAUSAL)
             nas.tma.load(queries, q, (head, y, 0), q_ring.acquire(i, q.nbytes)[1])
@@ -62,11 +62,14 @@ def attend(out, q, k, v, scale, CAUSAL: nas.constexpr):
                 nas.tma.load(values[s], v, at, landed)
                 n += 1
     else:
-        nas.warpgroup.registers(240, groups=2)
-        own = queries.rows(group, 64)
+        nas.warpgroup.registers(232, groups=2)
+        if group == 1:  # the two take turns on the tensor cores, and the other goes first
+            nas.block.arrive(1, 256)
         for i in range(jobs):
             head, y, steps = job(i, length, CAUSAL)
             q_ring.wait(i)
+            own = nas.fragment.load(queries.rows(group, 64))
+            q_ring.release(i)
             scores = nas.mma(own, keys[k_ring.wait(n)].T).wait()
             k_ring.release(n)
             last = 64 * group if CAUSAL else length - 1 - (steps - 1) * KEYS
@@ -78,8 +81,11 @@ def attend(out, q, k, v, scale, CAUSAL: nas.constexpr):
             shares, acc = weights.astype(q.dtype), nas.fragment.zeros((64, width), float32)
 
             for _ in nas.unroll(range(1, steps), 1):
-                scores = nas.mma(own, keys[k_ring.wait(n + 1)].T)
+                s = k_ring.wait(n + 1)
+                nas.block.sync(1 + group, 256)
+                scores = nas.mma(own, keys[s].T)
                 acc = nas.mma(shares, values[v_ring.wait(n)], acc)
+                nas.block.arrive(2 - group, 256)
                 scores = scores.wait(1)
                 k_ring.release(n + 1)
                 weights, fade, top, total = soften(scores, top, total, scale)
@@ -88,7 +94,6 @@ def attend(out, q, k, v, scale, CAUSAL: nas.constexpr):
                 shares = weights.astype(q.dtype)
                 n += 1
 
-            q_ring.release(i)
             acc = nas.mma(shares, values[v_ring.wait(n)], acc).wait()
             v_ring.release(n)
             nas.tma.store(out, (head, y + 64 * group, 0), acc * (1 / total), via=outbox[group])

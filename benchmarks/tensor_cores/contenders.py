@@ -18,6 +18,7 @@ from numba_addrspace import algorithms
 
 ROUNDS = 7
 BATCH_US = 10_000  # of calls between two events
+SHORT_US, IN_A_GRAPH = 50, 50  # a shorter call may wait for the host, so graphs time it too
 SETTLING = 3  # calls, after which ours has its binder
 BACKENDS = {
     "cuDNN": SDPBackend.CUDNN_ATTENTION,
@@ -138,6 +139,20 @@ def timer(run):
     return partial(batch_us, run, math.ceil(BATCH_US / max(batch_us(run, 2), 5)))
 
 
+def graph_timer(run):
+    """A call's time within a CUDA graph, which leaves out the host's."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(IN_A_GRAPH):
+            run()
+    replays = timer(graph.replay)
+    return lambda: replays() / IN_A_GRAPH
+
+
+def medians(timers):
+    return dict(zip(timers, in_turn(list(timers.values()), lambda time: time(), ROUNDS)))
+
+
 def measure(key):
     """Return each contender's microseconds, and what went wrong. One that fails is left out."""
     case = case_of(key)
@@ -150,11 +165,13 @@ def measure(key):
                 errors.append(f"{name} gives a wrong result")
         except Exception as error:
             errors.append(f"{name}: {error!r:.300}")
-    times = dict(zip(timers, in_turn(list(timers.values()), lambda time: time(), ROUNDS)))
+    times, calls = medians(timers), {}
+    if min(times.values(), default=0) < SHORT_US:
+        calls, times = times, medians({name: graph_timer(case.runs[name]) for name in timers})
     if OURS in times and not is_right(case, case.runs[OURS], expected):
         errors.append("ours gives a wrong result once it has been repeated")
         del times[OURS]
-    return {"us": times, "errors": errors}
+    return {"us": times, "calls": calls, "errors": errors}
 
 
 def warm(key, number):

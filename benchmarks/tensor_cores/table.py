@@ -72,19 +72,21 @@ def ratio(result):
 
 def _line(key, result):
     if (share := ratio(result)) is None:
-        return f"| {key} | failed | | | | | | |"
+        return f"| {key} | failed | | | | | | | |"
     row, ours = ROWS[key], result["us"][OURS]
     (us, peer), triton = (_fastest(result["us"], each) for each in (False, True))
     against_triton = f"{triton[0] / ours:.2f}" + ", missed" * (triton[0] <= ours) if triton else ""
     target = f"{row.target}" + ", missed" * (share < row.target) if row.target else ""
     cells = f"{ours:.1f} | {row.flops / ours / 1e6:.1f} | {peer} | {us:.1f} | {share:.2f}"
-    return f"| {key} | {cells} | {target} | {against_triton} |"
+    of_calls = ratio({"us": result.get("calls", {})})
+    return f"| {key} | {cells} | {target} | {against_triton} | {f'{of_calls:.2f}' if of_calls else ''} |"
 
 
 def markdown(results):
     """Yield the lines of the table, and then the means and the errors."""
-    yield "| Work | ours, µs | TFLOP/s | peer | its µs | speed / peer's | target | / Triton's |"
-    yield "|---|--:|--:|---|--:|--:|--:|--:|"
+    ratios = "speed / peer's | target | / Triton's | with no graph"
+    yield f"| Work | ours, µs | TFLOP/s | peer | its µs | {ratios} |"
+    yield "|---|--:|--:|---|--:|--:|--:|--:|--:|"
     groups = {}
     for key, result in results.items():
         yield _line(key, result)

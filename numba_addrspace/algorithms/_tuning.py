@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -352,22 +352,23 @@ class Pace(NamedTuple):
     least_part: Side = 128  # of the inner axis, that is worth a block
 
 
+def _paced(shape: Any, *times: int) -> tuple[Any, Pace]:
+    return shape, Pace(shape.tile, *times)
+
+
 def products(cc: tuple[int, int], dtype: np.dtype) -> list[tuple[Product, Pace]]:
     """A smaller tile is slower, but shares out a small product more evenly."""
 
-    def paced(shape: Product, *times: int) -> tuple[Product, Pace]:
-        return shape, Pace(shape.tile, *times)
-
     if dtype.itemsize == 8:
-        return [paced(Product((128, 64), (8, 8), 8, 16, 2, 2), 97_000, 20_000, 2_000_000)]
-    small = paced(Product((64, 128), (8, 8), 4, 16, 3, 4), 47_000, 12_000, 1_000_000)
+        return [_paced(Product((128, 64), (8, 8), 8, 16, 2, 2), 97_000, 20_000, 2_000_000)]
+    flat = _paced(Product((64, 128), (8, 8), 4, 16, 3, 4), 50_000, 14_000, 1_000_000)
     if dtype.itemsize == 2:
-        return [small]
+        return [flat]
     depth = 32 if limit(SHARED, cc) > 100 << 10 else 16
     return [
-        paced(Product((128, 256), (8, 16), 8, depth, 2, 1), 171_000, 0, 6_000_000),
-        small,
-        paced(Product((128, 64), (8, 8), 8, 16, 3, 4), 49_000, 12_000, 1_000_000),
+        _paced(Product((128, 256), (8, 16), 8, depth, 2, 1), 177_000, 0, 6_000_000),
+        flat,
+        _paced(Product((128, 64), (8, 8), 8, 16, 3, 3), 46_000, 14_000, 1_800_000),
     ]
 
 
@@ -389,33 +390,25 @@ class TensorProduct(NamedTuple):
 
 
 def tma_products(dtype: np.dtype) -> list[tuple[TensorProduct, Pace]]:
-    """For sm_90."""
-
-    def paced(shape: TensorProduct, *times: int) -> tuple[TensorProduct, Pace]:
-        return shape, Pace(shape.tile, *times)
-
+    """For sm_90. Two resident blocks hide each other's epilogues, as a short inner axis needs."""
     if dtype.itemsize == 8:
-        wide = TensorProduct((128, 128), (1, 2), 16, 6, budgets=(40, 232))
-        return [paced(wide, 70_000, 0, 3_000_000)]
+        large = TensorProduct((128, 128), (1, 2), 32, 3, budgets=(40, 232))
+        small = TensorProduct((128, 64), (2, 1), 32, 4)
+        return [_paced(large, 75_000, 0, 3_000_000), _paced(small, 41_000, 0, 2_000_000)]
+    large = TensorProduct((128, 256), (2, 1), 64, 4, 1, 4, cluster=2, outboxes=2, budgets=(40, 232))
+    twin = TensorProduct((128, 128), (1, 1), 64, 3, resident=2, budgets=(40, 216))
     return [
-        paced(
-            TensorProduct((128, 256), (2, 1), 64, 4, cluster=2, outboxes=2, budgets=(40, 232)),
-            10_500,
-            0,
-            2_500_000,
-        ),
-        paced(TensorProduct((128, 128), (2, 1), 64, 6, outboxes=2), 6_200, 0, 1_200_000),
-        paced(TensorProduct((128, 64), (2, 1), 64, 8), 4_500, 0, 700_000),
+        _paced(large, 10_400, 0, 4_000_000, 4096),
+        _paced(twin, 5_700, 2_500, 1_500_000, 4096),
+        _paced(TensorProduct((128, 64), (2, 1), 64, 8), 4_500, 0, 900_000, 1024),
     ]
 
 
 def warp_product(dtype: np.dtype) -> tuple[TensorProduct, Pace]:
     """For the other GPUs from sm_80. The least of them has 99 KiB of shared memory for a block."""
     if dtype.itemsize == 8:
-        shape = TensorProduct((128, 64), (2, 2), 16, 3, resident=2)
-        return shape, Pace(shape.tile, 40_000, 10_000, 2_000_000)
-    shape = TensorProduct((128, 128), (2, 2), 64, 3, resident=2)
-    return shape, Pace(shape.tile, 12_000, 4_000, 2_000_000)
+        return _paced(TensorProduct((128, 64), (2, 2), 16, 3, 2), 45_000, 10_000, 2_000_000)
+    return _paced(TensorProduct((128, 128), (2, 2), 64, 3, 2), 15_000, 4_000, 2_000_000, 512)
 
 
 SPLIT_WAVES = 1, 2, 4  # blocks for each multiprocessor, that a split may aim for

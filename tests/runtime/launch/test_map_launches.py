@@ -225,9 +225,10 @@ def test_a_map_is_never_copied_to_local_memory(build):
 
 @pytest.mark.gpu
 def test_tensors_of_pytorch_and_cupy(torch, cupy, in_python):
+    kernel = nas.jit(copy_boxes)  # whose launcher no other test has made wait
     for rows in 9, 10, 11:
         dst, src = torch.zeros(rows, 36, device="cuda"), cupy.asarray(matrix(rows, 36))
-        copy(dst, src)
+        copy(dst, src, kernel)
         assert_same(dst.cpu().numpy(), matrix(rows, 36))
         assert dst._version == 1
     assert len(in_python) <= WARM
