@@ -13,7 +13,7 @@ M, N, K, STAGES = 128, 256, 64, 4  # a block's tile, and the depth of its pipeli
 
 @nas.jit(device=True)
 def corner(tile, down, across):
-    """Go down 8 tiles before going across, so that the blocks at work share their operands in L2."""
+    """Go down 8 tiles before going across, so that running blocks share their operands in L2."""
     first, rest = tile // (8 * across) * 8, tile % (8 * across)
     height = min(8, down - first)
     return ((first + rest % height) * 2 + nas.cluster.rank()) * M, rest // height * N
@@ -70,4 +70,3 @@ if __name__ == "__main__":
         out = matmul(a, b, np.zeros((300, 264), a.dtype))
     np.testing.assert_allclose(out.astype(float), a.astype(float) @ b.astype(float), 2**-8, 1e-3)
     print("The result matches NumPy.")
-    print(*sorted({word for word in nas.report(multiply).sass.split() if "GMMA." in word}))

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import numba_addrspace as nas
-from tests.support import ROOT, python, tool
-from tests.tiers import full
+from numba_addrspace.compiler import target
+from tests.support import ROOT, launches, python, tool
+from tests.tiers import covering, full
 
 OUTPUT = {
     "debugging.py": "Each blended column",
@@ -23,9 +24,12 @@ OUTPUT = {
     "cell_list.py": "has the most neighbours",
     "group_by.py": r"Shop \d+ leads",
     "dask_chunks.py": r"(?s)(A worker cannot compile.*){2}Two workers counted 159",
+    "attention.py": "",
+    "tensor_matmul.py": "",
     "transpose.py": "Spaces: GLOBAL SHARED\n",
     "vector_copy.py": "The copy is vector, 16 bytes at a time",
 }
+LIBRARIES = {"attention.py": "torch", "cupy_medians.py": "cupy", "pytorch_ops.py": "torch"}
 EXAMPLES = sorted(path.name for path in ROOT.glob("examples/*.py"))
 NO_COMPILING = """
 from numba_addrspace import _numba
@@ -35,7 +39,7 @@ print("A worker cannot compile", flush=True)
 
 
 def run(name, *arguments, **options):
-    if library := {"cupy_medians.py": "cupy", "pytorch_ops.py": "torch"}.get(name):
+    if library := LIBRARIES.get(name):
         pytest.importorskip(library)
         if "CUDA_VISIBLE_DEVICES" in options:
             pytest.skip(f"{name} needs a GPU")
@@ -71,9 +75,31 @@ def test_compute_sanitizer_finds_nothing(name, check):
     assert re.search(r"SUMMARY: 0 (errors|hazards)", result.stdout)
 
 
-def test_the_pytorch_ops_kernels_match_numpy_without_pytorch():
+def without_pytorch(name):
     with mock.patch.dict(sys.modules, torch=mock.MagicMock()):
-        example = runpy.run_path(str(ROOT / "examples" / "pytorch_ops.py"))
+        return runpy.run_path(str(ROOT / "examples" / name))
+
+
+@launches
+@covering(most=1)
+@pytest.mark.parametrize(
+    ("causal", "dtype", "width"), [(True, ml_dtypes.bfloat16, 64), (False, np.float16, 128)]
+)
+def test_attention_matches_numpy_at_any_length_without_pytorch(causal, dtype, width):
+    if target.usable() != (9, 0):
+        pytest.skip("needs sm_90")
+    launch = without_pytorch("attention.py")["launch"]
+    for length in 1, 128, 300:
+        q, k, v = np.random.default_rng(0).normal(size=(3, 2, length, width)).astype(dtype)
+        launch(out := np.zeros_like(q), q, k, v, causal)
+        x, y, z = (each.astype(float) for each in (q, k, v))
+        weights = np.exp(x @ y.swapaxes(1, 2) / width**0.5) * (np.tri(length) if causal else 1)
+        expected = weights / weights.sum(2, keepdims=True) @ z
+        np.testing.assert_allclose(out.astype(float), expected, 2**-7, 2**-7)
+
+
+def test_the_pytorch_ops_kernels_match_numpy_without_pytorch():
+    example = without_pytorch("pytorch_ops.py")
     x = np.random.default_rng(0).normal(size=(3, 1000)).astype(ml_dtypes.bfloat16)
     normed, shares, wide = np.zeros_like(x), np.zeros_like(x), x.astype(float)
     with nas.emulate():

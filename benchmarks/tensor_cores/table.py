@@ -78,8 +78,8 @@ def _line(key, result):
     against_triton = f"{triton[0] / ours:.2f}" + ", missed" * (triton[0] <= ours) if triton else ""
     target = f"{row.target}" + ", missed" * (share < row.target) if row.target else ""
     cells = f"{ours:.1f} | {row.flops / ours / 1e6:.1f} | {peer} | {us:.1f} | {share:.2f}"
-    of_calls = ratio({"us": result.get("calls", {})})
-    return f"| {key} | {cells} | {target} | {against_triton} | {f'{of_calls:.2f}' if of_calls else ''} |"
+    of_calls = f"{ratio({'us': result['calls']}):.2f}" if result["calls"] else ""
+    return f"| {key} | {cells} | {target} | {against_triton} | {of_calls} |"
 
 
 def markdown(results):

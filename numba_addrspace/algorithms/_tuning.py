@@ -385,15 +385,15 @@ class TensorProduct(NamedTuple):
     resident: int = 1
     raster: int = 8  # how many tiles down are taken before the next across
     cluster: int = 1  # this and the rest are for TMA
-    outboxes: int = 1  # tiles by which each warpgroup's results leave
+    outboxes: int = 1  # tiles by which each warpgroup's results leave. float64 needs none
     budgets: tuple[int, ...] = ()  # the registers of the producer and of a consumer
 
 
 def tma_products(dtype: np.dtype) -> list[tuple[TensorProduct, Pace]]:
     """For sm_90. Two resident blocks hide each other's epilogues, as a short inner axis needs."""
     if dtype.itemsize == 8:
-        large = TensorProduct((128, 128), (1, 2), 32, 3, budgets=(40, 232))
-        small = TensorProduct((128, 64), (2, 1), 32, 4)
+        large = TensorProduct((128, 128), (1, 2), 32, 3, outboxes=0, budgets=(40, 232))
+        small = TensorProduct((128, 64), (2, 1), 32, 4, outboxes=0)
         return [_paced(large, 75_000, 0, 3_000_000), _paced(small, 41_000, 0, 2_000_000)]
     large = TensorProduct((128, 256), (2, 1), 64, 4, 1, 4, cluster=2, outboxes=2, budgets=(40, 232))
     twin = TensorProduct((128, 128), (1, 1), 64, 3, resident=2, budgets=(40, 216))

@@ -35,8 +35,8 @@ class Mode(NamedTuple):
     def unit(self, **fields: Any) -> Unit:
         """Return a unit that compiles in this mode."""
         arithmetic = self.wraparound is not False, bool(self.int32), bool(self.float32)
-        others = self.tolerant, self.as_numpy, self.is_tuned, self.cluster
-        return Unit(self.typed, self.strict, *arithmetic, *others, **fields)
+        others = self.tolerant, self.as_numpy, self.is_tuned
+        return Unit(self.typed, self.strict, *arithmetic, *others, cluster=self.cluster, **fields)
 
     def called_from(self, caller: Unit) -> "Mode":
         """Return the mode of a device function that the typed `caller` calls."""

@@ -46,7 +46,7 @@ def copy_async(dst: Any, src: Any, *, method: str | None = None) -> None:
 
 
 def load_async(tile: Any, src: Any, *, threads: int | None = None) -> None:
-    """Start to fill a tile from the top left corner of `src`, with zeros past that array's edges."""
+    """Start to fill a tile from the top left corner of `src`, with zeros past its edges."""
     _kernel_only("block.load_async")
 
 

@@ -10,12 +10,15 @@ import pytest
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
+from numba_addrspace.algorithms._matmul.matmul import _design
+from numba_addrspace.compiler import target
 from numba_addrspace.inspection import disassemble, memory_instructions
 from numba_addrspace.runtime.backend import gpu
 from numba_addrspace.runtime.stored import kernels_in
 from numba_addrspace.types.hardware import limit
 from tests.algorithms.support import DTYPES
 from tests.algorithms.test_select import is_negative
+from tests.device.tensor.support import mnemonics
 from tests.support import accesses, architecture_of, sass_of
 from tests.tiers import covering, full
 
@@ -82,6 +85,26 @@ def test_a_product_copies_asynchronously_and_reads_only_vectors():
     for found in large, *others:
         assert {"LDGSTS.E.BYPASS.128", "LDGSTS.E", "STG.E.128"} <= found
         assert {opcode for opcode in found if re.match(r"LD[SG]?\b", opcode)} == {"LDS.128"}
+
+
+@covering(most=1)
+@pytest.mark.parametrize(
+    ("cc", "dtype", "wanted"),
+    [
+        ((8, 6), "bfloat16", "HMMA LDSM LDGSTS"),
+        ((8, 0), "f8", "DMMA LDGSTS"),
+        ((9, 0), "f2", "HGMMA UTMALDG UTMASTG STSM"),
+        ((9, 0), "f8", "DMMA UTMALDG"),
+        ((12, 0), "f2", "HMMA LDSM LDGSTS"),
+    ],
+)
+def test_a_product_is_on_the_tensor_cores_and_spills_nothing(cc, dtype, wanted):
+    if cc not in target.architectures():
+        pytest.skip("the toolkit is too old")
+    for n, tiled in enumerate(_design(cc, np.dtype(dtype))._tiled):
+        found = mnemonics(tiled.kernels[n].binary).keys()
+        assert found >= {*wanted.split()}
+        assert found.isdisjoint({"DFMA", "LDL", "LD", "ST"})
 
 
 @pytest.mark.parametrize("cc", [(7, 5), (8, 0), (8, 6), (9, 0), (12, 0)])

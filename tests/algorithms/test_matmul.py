@@ -6,17 +6,21 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from numba import cuda
 
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._matmul import schedules
 from numba_addrspace.algorithms._matmul.batching import Extents, swapped
+from numba_addrspace.algorithms._matmul.matmul import _design
 from numba_addrspace.algorithms._matmul.realignment import Realigner, has_aligned_rows
 from numba_addrspace.algorithms._plan.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from numba_addrspace.algorithms._tuning import Pace, Product
+from numba_addrspace.algorithms._tuning import Pace, Product, TensorProduct
+from numba_addrspace.compiler import target
 from numba_addrspace.compiler.dispatch.launches import using
 from numba_addrspace.runtime.launch.calls import Call
+from numba_addrspace.runtime.stored import united
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, noise
 from tests.cli.test_repro import replay
 from tests.support import launches
@@ -30,6 +34,12 @@ def small_tiles(monkeypatch):
     """One kernel that is quick to compile, and so slow by its pace that any split is worth it."""
     pace = Pace(SMALL.tile, 10**7, 0, 0, least_part=64)
     monkeypatch.setattr(tuning, "products", lambda *_: [(SMALL, pace)])
+
+    def tma_products(dtype):
+        shape = TensorProduct((64, 64), (1, 1), 32, 2, cluster=2, outboxes=int(dtype.itemsize == 2))
+        return [(shape, pace._replace(tile=shape.tile))]
+
+    monkeypatch.setattr(tuning, "tma_products", tma_products)
 
 
 @st.composite
@@ -95,6 +105,64 @@ def test_batches_and_vectors_are_numpys(dtype, sides, small_tiles, data):
     shapes = [data.draw(st.sampled_from([shape, shape, shape, (k,)])) for shape in shapes]
     a, b = (noise(shape, dtype, 20, seed) for seed, shape in enumerate(shapes))
     check(algorithms.make_matmul(dtype), data, a, b)
+
+
+def on_the_tensor_cores(monkeypatch, dtype, tile, orders, parts):
+    """Check one kernel on two ragged matrices, for an output that TMA can take and another."""
+    a, b = noise((2, 264, 136), dtype, 9), noise((2, 136, 296), dtype, 9, seed=1)
+    a, b = (x if o == "C" else swapaxes(swapaxes(x).copy()) for x, o in zip((a, b), orders))
+    schedule = schedules.Schedule(tile, schedules.part_length(136, parts))
+    monkeypatch.setattr(schedules, "fastest", lambda *_: schedule)
+    plan = united({target.usable(): _design(target.usable(), np.dtype(dtype))})
+    for cut in np.s_[:, :, :296], np.s_[:, :, 1:297]:
+        whole = np.ones((2, 264, 304), dtype)
+        expected, out = whole.copy(), cuda.to_device(whole)
+        expected[cut] = product(a, b)
+        plan(Placed(a), Placed(b), out=out[cut])
+        assert_same(out.copy_to_host(), expected)
+
+
+def swapaxes(x):
+    return x.swapaxes(-1, -2)
+
+
+@launches
+@covering(most=1)
+@pytest.mark.parametrize(
+    ("dtype", "tile", "orders", "parts"),
+    [
+        ("f2", 0, "CC", 1),
+        ("f2", 0, "FF", 2),
+        ("f2", 1, "CF", 1),
+        ("f2", 2, "FC", 1),
+        ("f8", 0, "CC", 2),
+        ("f8", 1, "FF", 1),
+    ],
+)
+def test_each_tile_of_hoppers(monkeypatch, dtype, tile, orders, parts):
+    if target.usable() != (9, 0):
+        pytest.skip("needs sm_90")
+    on_the_tensor_cores(monkeypatch, dtype, tile, orders, parts)
+
+
+@covering(most=1)
+@pytest.mark.parametrize(
+    ("cc", "dtype", "orders", "parts"),
+    [((8, 0), "f2", "CF", 1), ((8, 6), "f2", "FC", 2), ((8, 0), "f8", "CC", 1)],
+)
+def test_other_architectures_in_the_emulator(monkeypatch, cc, dtype, orders, parts):
+    monkeypatch.setattr(target, "usable", lambda: cc)
+    with nas.emulate():
+        on_the_tensor_cores(monkeypatch, dtype, 0, orders, parts)
+
+
+@full
+def test_sm_75_converts_halves_for_want_of_tensor_cores(monkeypatch, small_tiles):
+    monkeypatch.setattr(target, "usable", lambda: (7, 5))
+    a, b = noise((30, 70), BFLOAT16, 9), noise((70, 41), BFLOAT16, 9, seed=1)
+    with nas.emulate():
+        assert_same((plan := algorithms.make_matmul(BFLOAT16))(a, b), product(a, b))
+    assert plan._by_fma
 
 
 def stack(*shape):

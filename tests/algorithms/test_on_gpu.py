@@ -46,11 +46,11 @@ def test_products_of_more_than_2_to_the_31_elements(dtype, cupy, much_memory):
     assert algorithms.matmul(tiny, tiny)[-2:].ravel().tolist() == [0, 9]
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 def test_large_products_in_every_order(dtype, cupy):
     sweep.check(sweep.products, dtype, 70_001)
     a, b = noise((2048, 1000), dtype, 8), noise((1000, 2048), dtype, 8, seed=1)
-    expected = cupy.asarray(a @ b)
+    expected = cupy.asarray((a.astype("f8") @ b.astype("f8")).astype(dtype))
     for orders in itertools.product("CF", repeat=3):
         left, right, out = map(cupy.asarray, (a, b, -expected), [None] * 3, orders)
         assert (algorithms.matmul(left, right, out=out) == expected).all()

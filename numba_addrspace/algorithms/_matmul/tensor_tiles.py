@@ -1,4 +1,4 @@
-"""What the kernels for the tensor cores have in common: their operands' layouts, and their order."""
+"""What the tensor-core kernels have in common: their operands' layouts, and the order of tiles."""
 
 import itertools
 from typing import Any
@@ -28,5 +28,6 @@ def oriented(slab: SharedTiles, TURNED: constexpr) -> SharedTiles:
 def tile_numbered(number: int, down: int, across: int, RASTER: constexpr) -> tuple[int, int]:
     """Go down `RASTER` tiles before going across, so that blocks share their operands in L2."""
     band, rest = divmod(number, RASTER * across)
-    column, row = divmod(rest, min(RASTER, down - band * RASTER))
+    height: int = min(RASTER, down - band * RASTER)
+    column, row = divmod(rest, height)
     return band * RASTER + row, column

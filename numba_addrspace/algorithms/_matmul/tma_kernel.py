@@ -33,11 +33,11 @@ from numba_addrspace.runtime.abi.tensor_maps import is_mappable
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.launch.calls import Call
-from numba_addrspace.types.hardware import CACHE_LINE_BYTES
 from numba_addrspace.types.tensor.fragments import WARPGROUP_SIZE
 from numba_addrspace.types.tensor.map_types import TensorMapType
 
 BY_TMA, TO_OUT, TO_PARTIALS = range(3)  # the ways in which a tile can leave
+BOX = 64  # the columns that leave at a time
 
 
 @device
@@ -71,10 +71,12 @@ def multiply(
     SHAPE: constexpr, A_TURNED: constexpr, B_TURNED: constexpr, A_SLABS: constexpr,
     B_SLABS: constexpr, SHARE: constexpr,
 ) -> None:  # fmt: skip
-    """An operand that is `TURNED` is mapped by its transpose. `mapped` is `out`, for `BY_TMA`."""
+    """An operand that is `TURNED` is mapped by its transpose. `mapped` is `out`, for `BY_TMA`.
+
+    In float64 the sums have the dtype of `out`, so `partials` can stand for that.
+    """
     consumers = SHAPE.groups[0] * SHAPE.groups[1]
     a_slabs, b_slabs = nas.shared.tile(A_SLABS, a.dtype), nas.shared.tile(B_SLABS, a.dtype)
-    outboxes = nas.shared.tile((consumers, SHAPE.outboxes, SHARE[0], mapped.box[2]), a.dtype)
     ring = nas.shared.ring(SHAPE.stages, 4 * consumers, SHAPE.cluster)
 
     matrices, inner = int32(len(out)), a.shape[2 - A_TURNED]
@@ -115,12 +117,13 @@ def multiply(
             ring.release(n - 1)
 
             y, x = y + i * SHARE[0], x + j * SHARE[1]
-            if way == BY_TMA:
-                nas.tma.store(mapped, (matrix, y, x), sums, outboxes[group])
+            if not SHAPE.outboxes or way == TO_PARTIALS:
+                nas.fragment.store(partials[part, matrix, y:, x:], sums)
             elif way == TO_OUT:
                 nas.fragment.store(out[matrix, y:, x:], sums)
             else:
-                nas.fragment.store(partials[part, matrix, y:, x:], sums)
+                boxes = nas.shared.tile((consumers, SHAPE.outboxes, SHARE[0], BOX), a.dtype)
+                nas.tma.store(mapped, (matrix, y, x), sums, boxes[group])
     if SHAPE.cluster > 1:
         nas.cluster.sync()
 
@@ -131,7 +134,7 @@ def _kernel(dtype: np.dtype, shape: TensorProduct, a_turned: int, b_turned: int)
     a = stored_shape(rows, shape.depth, a_turned)
     b = stored_shape(shape.depth, columns, b_turned)
     share = rows // shape.groups[0], columns // shape.groups[1]
-    box = share[0], min(share[1], CACHE_LINE_BYTES // dtype.itemsize)
+    box = share[0], BOX
     maps = [TensorMapType(item, (1, *x)) for x in (a, (b[0] // shape.cluster, b[1]), box)]
     arrays = dtypes.array(dtype, 3), dtypes.array(dtypes.for_arithmetic(dtype), 4)
     constants = shape, a_turned, b_turned, (shape.stages, *a), (shape.stages, *b), share

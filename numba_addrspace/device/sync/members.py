@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -47,7 +48,7 @@ def method(owner: type, name: str, constants: str = "") -> Declaration:
         called = whole.replace(parameters=list(whole.parameters.values())[1:])
         CONSTANTS_OF_METHODS[name] = [(builtin.position(n) - 1, n) for n in builtin.constants]
 
-        class Template(AbstractTemplate):
+        class MethodTemplate(AbstractTemplate):
             key = owner, name
 
             def generic(self, args: Any, kws: Any) -> Any:
@@ -55,8 +56,8 @@ def method(owner: type, name: str, constants: str = "") -> Declaration:
                 result, _ = builtin.define([this, *others])
                 return result(*others).replace(recvr=this, pysig=called)
 
-        _resolving(owner, name, lambda held: _Method(Template, held))
-        lowering_registry.lower(Template.key, owner, types.VarArg(types.Any))(builtin.lower)
+        _resolving(owner, name, lambda held: _Method(MethodTemplate, held))
+        lowering_registry.lower(MethodTemplate.key, owner, types.VarArg(types.Any))(builtin.lower)
         return definition
 
     return declare
@@ -109,7 +110,7 @@ def operation(function: Any, owner: type, arity: int, *, is_symmetric: bool = Fa
     ]
 
     def declare(definition: Definition) -> Definition:
-        class Template(AbstractTemplate):
+        class MemberOperatorTemplate(AbstractTemplate):
             key = function
 
             def generic(self, args: Any, kws: Any) -> Any:
@@ -120,9 +121,27 @@ def operation(function: Any, owner: type, arity: int, *, is_symmetric: bool = Fa
         def lower(context: Any, builder: ir.IRBuilder, sig: Any, args: Any) -> ir.Value:
             return definition(*sig.args)[1](context, builder, *args) or context.get_dummy_value()
 
-        typing_registry.register_global(function, types.Function(Template))
+        typing_registry.register_global(function, types.Function(MemberOperatorTemplate))
+        if function in (operator.getitem, operator.setitem):
+            _check_constant_indices(f"static_{function.__name__}", owner, definition)
         for pattern in patterns:
             lowering_registry.lower(function, *pattern)(lower)
         return definition
 
     return declare
+
+
+def _check_constant_indices(name: str, owner: type, definition: Definition) -> None:
+    """An operator is typed without literals, so the definition sees them here, to refuse them."""
+
+    class ConstantIndexTemplate(AbstractTemplate):
+        key = name
+
+        def generic(self, args: Any, kws: Any) -> None:
+            held, index, *item = args
+            parts = index if isinstance(index, tuple) else [index]
+            if isinstance(held, owner) and all(type(part) is int for part in parts):
+                literals = [types.literal(part) for part in parts]
+                definition(held, types.Tuple(literals) if parts is index else literals[0], *item)
+
+    typing_registry.register(ConstantIndexTemplate)

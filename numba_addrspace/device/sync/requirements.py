@@ -1,4 +1,4 @@
-"""What the functions for tiles, mbarriers and the tensor cores ask of a kernel and its arguments."""
+"""What the functions for tiles, mbarriers and the tensor cores ask of a kernel and a call."""
 
 from collections.abc import Callable
 from typing import Any

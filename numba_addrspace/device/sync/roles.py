@@ -1,4 +1,4 @@
-"""The definitions of `nas.warpgroup` and of named barriers, with which warps take different roles."""
+"""The definitions of `nas.warpgroup` and of named barriers, by which warps take their roles."""
 
 from typing import Any
 

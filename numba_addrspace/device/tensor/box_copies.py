@@ -28,7 +28,7 @@ from numba_addrspace.lowering.tensor.warpgroups import rank_in, synchronise_grou
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, Operation
 from numba_addrspace.types.alignment import itemsize, start_alignment
 from numba_addrspace.types.half_types import listed
-from numba_addrspace.types.hardware import CACHE_LINE_BYTES
+from numba_addrspace.types.hardware import CACHE_LINE_BYTES, VECTOR_BYTES
 from numba_addrspace.types.structure import as_items
 from numba_addrspace.types.tensor.barrier_types import Mbarrier
 from numba_addrspace.types.tensor.fragments import Fragment
@@ -77,6 +77,15 @@ def _check_array(name: str, tensor_map: TensorMapType, a: CUDAArray) -> None:
         refuse(f"{problem}, and its type proves only {known}", fix, a)
 
 
+def _check_corner(name: str, tensor_map: TensorMapType, corner: list[int]) -> None:
+    """Refuse the constants that would be an illegal instruction. The emulator finds the rest."""
+    if corner[-1] % (step := VECTOR_BYTES // itemsize(tensor_map.dtype)):
+        problem = f"{name} cannot start at column {corner[-1]} of {tensor_map}"
+        refuse(problem, f"start at a multiple of {step}, which is {VECTOR_BYTES} bytes")
+    if name.endswith("store") and min(corner) < 0:
+        refuse(f"{name} cannot start at {min(corner)}", "only a load may start before the array")
+
+
 def _copying(name: str, tensor_map: types.Type, at: types.Type, side: Any) -> Any:
     """Check a copy, and return a function from the three values to its `BoxCopy`."""
     require_architecture(name, HOPPER, _ON_OLDER_GPUS)
@@ -99,6 +108,7 @@ def _copying(name: str, tensor_map: types.Type, at: types.Type, side: Any) -> An
         problem = f"{name} is given {len(as_items(at))} coordinates for {tensor_map}"
         refuse(problem, f"give a tuple of {tensor_map.ndim} integers")
     as_words = [integer(name, "a coordinate", each) for each in as_items(at)]
+    _check_corner(name, tensor_map, [getattr(each, "literal_value", 0) for each in as_items(at)])
 
     def describe(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> BoxCopy:
         map_value, corner, memory = held
@@ -128,14 +138,10 @@ def _load(
         fix = "give it one of `nas.shared.barriers`, or the one that a ring's `acquire` returns"
         refuse(f"{name} takes an mbarrier, not {barrier}", fix)
     as_mask = None if is_absent(multicast) else integer(name, "multicast", multicast)
-    if isinstance(multicast, types.IntegerLiteral) and (function := unit.current()).is_kernel:
-        if not 0 < (mask := multicast.literal_value) < 1 << function.cluster:
-            problem = (
-                f"{name} has multicast={mask:#b}, and the cluster has {function.cluster} blocks"
-            )
-            refuse(
-                problem, "set a bit for each rank that gets the box, and give `nas.jit` cluster="
-            )
+    function, mask = unit.current(), getattr(multicast, "literal_value", 1)
+    if function.is_kernel and not 0 < mask < 1 << function.cluster:
+        problem = f"{name} has multicast={mask:#b}, and the kernel has cluster={function.cluster}"
+        refuse(problem, "set a bit for each rank that gets the box, in a cluster of that size")
 
     def emit(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> None:
         memory, tensor_map, corner, landed, ranks = held

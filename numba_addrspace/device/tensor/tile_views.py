@@ -25,7 +25,7 @@ from numba_addrspace.types.tensor.shared_tiles import (
     SWIZZLES,
     TILE_ALIGNMENT,
     SharedTile,
-    TileLayout,
+    SwizzledLayout,
     swizzle_for,
 )
 
@@ -71,7 +71,7 @@ def _tile(shape: types.Type, dtype: types.Type) -> tuple[types.Type, Emitter]:
         step = min(SWIZZLES) // itemsize(element)
         problem = f"a tile's rows are a multiple of {min(SWIZZLES)} bytes, and these have {nbytes}"
         refuse(problem, f"give it {columns + -columns % step} columns")
-    layout = TileLayout(element, extents, swizzle, pitch=rows * swizzle)
+    layout = SwizzledLayout(element, extents, swizzle, pitch=rows * swizzle)
     if layout.nbytes > (most := limit(AddressSpace.SHARED, architecture())):
         problem = f"this tile takes {layout.nbytes} bytes, and a block has {most} of shared memory"
         refuse(problem, "make it smaller, or give it fewer stages")

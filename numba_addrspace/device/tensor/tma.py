@@ -11,7 +11,7 @@ def load(dst: Any, src: Any, at: Any, barrier: Any, multicast: int | None = None
     """Start to copy the box at `at` of the map `src` to `dst`. One thread makes the call.
 
     Past the array's edges go zeros. All of `dst.nbytes` count at the mbarrier. `multicast` has a
-    bit for each block of the cluster that is to get the box, in its own `dst` and at its own barrier.
+    bit for each block of the cluster that gets the box, in its own `dst` and at its own barrier.
     """
     _kernel_only("tma.load")
 

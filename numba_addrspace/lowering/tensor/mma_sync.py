@@ -47,7 +47,7 @@ class _WarpProduct:
         if isinstance(a, TileRef):
             lefts = [load_square(a, lane, lane.top, top, k) for top in self._bands]
         else:
-            lefts = [a[(n * self.depth + k) // 4 :][:4] for n in range(len(self._bands))]
+            lefts = [[*a[(n * self.depth + k) // 4 :][:4]] for n in range(len(self._bands))]
         squares = [load_square(self._b, lane, I32(0), n, k) for n in range(0, self._columns, 16)]
         rights = [square[n::2] for square in squares for n in range(2)]
         self._add(f"m16n8k16.row.col.f32.{half}.{half}.f32", lefts, rights)

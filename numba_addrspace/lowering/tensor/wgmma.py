@@ -18,7 +18,7 @@ MOST_COLUMNS = 256
 Registers = Sequence[ir.Value]
 
 
-class _Operand:
+class _Descriptors:
     """A tile whose second axis is the inner one."""
 
     def __init__(self, tile: TileRef) -> None:
@@ -43,9 +43,9 @@ def start_product(
 ) -> ir.Value:
     """Start `sums + a @ b` as one group, and return the value of the pending result."""
     builder, (depth, columns) = b.builder, b.type.shape
-    count, half, right = columns // 2, PTX_NAMES[b.type.dtype], _Operand(b.transposed())
+    count, half, right = columns // 2, PTX_NAMES[b.type.dtype], _Descriptors(b.transposed())
     # Or NVVM may sink the arithmetic that makes these below the fence.
-    left = _Operand(a) if isinstance(a, TileRef) else _pinned(builder, a)
+    left = _Descriptors(a) if isinstance(a, TileRef) else _pinned(builder, a)
     is_fresh = sums is None
     sums = [_FLOAT(ir.Undefined)] * len(result.places) if sums is None else _pinned(builder, sums)
     bands = [sums[n : n + count] for n in range(0, len(sums), count)]
@@ -57,7 +57,7 @@ def start_product(
             fields = _tied(bands[n]) | right.fields("b", 0, k) | {"columns": columns}
             fields |= {"halves": f"{half}.{half}", "adds": int(k > 0 or not is_fresh)}
             fields |= {"b": count, "sum_list": register_list(0, count)}
-            if isinstance(left, _Operand):
+            if isinstance(left, _Descriptors):
                 instruction, operands = _from_tiles, [left.start]
                 fields |= left.fields("a", top, k) | {"a": count + 1}
             else:

@@ -25,7 +25,7 @@ def swizzle_for(row_bytes: int) -> int | None:
     return next((width for width in SWIZZLES if row_bytes % width == 0), None)
 
 
-class TileLayout(NamedTuple):
+class SwizzledLayout(NamedTuple):
     """How a tile lies in memory. Any axes before the last two number packed matrices."""
 
     dtype: types.Type
@@ -53,7 +53,7 @@ class TileLayout(NamedTuple):
 class SharedTile(types.Type):
     """What `nas.shared.tile` returns. It converts to no array, which would lose the swizzle."""
 
-    def __init__(self, layout: TileLayout) -> None:
+    def __init__(self, layout: SwizzledLayout) -> None:
         self.layout, self.dtype = layout, layout.dtype
         self.shape = layout.shape[::-1] if layout.is_transposed else layout.shape
         facts = f"{listed([self.dtype])}, {self.shape}, swizzle={layout.swizzle}"
@@ -64,7 +64,7 @@ class SharedTile(types.Type):
         return SharedTile(self.layout._replace(**changes))
 
     @property
-    def key(self) -> TileLayout:
+    def key(self) -> SwizzledLayout:
         return self.layout
 
     @property

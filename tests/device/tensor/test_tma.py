@@ -32,7 +32,7 @@ def window(corner, box, margin):
 @pytest.mark.parametrize(
     ("dtype", "shape", "box", "swizzled", "at", "to"),
     [
-        ("f4", (3, 20, 72), (2, 8, 64), True, (1, 15, 16), (-0, 14, 12)),
+        ("f4", (3, 20, 72), (2, 8, 64), True, (1, 15, 16), (0, 14, 12)),
         ("u1", (48,), (32,), False, (-16,), (32,)),
         (BF16, (20, 40), (16, 48), True, (-3, -8), (9, 0)),
         ("i8", (5, 6, 8), (2, 3, 4), False, (4, -1, 6), (1, 4, 2)),
@@ -48,6 +48,16 @@ def test_a_box_has_zeros_past_the_edges_and_is_stored_only_within_them(
     maps = [nas.TensorMap(x, box, swizzled) for x in (dst, src)]
     copies[1, 1](maps[0], to, maps[1], at, swizzled)
     np.testing.assert_array_equal(dst, expected[window([0] * 3, shape, 64)])
+
+
+@launches
+@pytest.mark.parametrize("columns", [1, 7, 20])
+def test_a_store_leaves_alone_what_lies_beside_a_row_of_any_length(columns):
+    src, dst = small_integers((8, 32), "f2") + 20, np.ones((8, 32), "f2")
+    expected, on_device = np.hstack([src[:, :columns], dst[:, columns:]]), cuda.to_device(dst)
+    maps = [nas.TensorMap(x, (8, 32)) for x in (on_device[:, :columns], src)]
+    copies[1, 1](maps[0], (0, 0), maps[1], (0, 0), True)
+    np.testing.assert_array_equal(on_device.copy_to_host(), expected)
 
 
 @nas.jit

@@ -72,6 +72,35 @@ def multiplies_halves(a, b):
     b[0] = abs(-x) * x + x - x if x > -x else x
 
 
+@nas.jit(cluster=1, launch_bounds=(384, 1))
+def uses_the_tensor_cores(out, x):
+    tile, ring = nas.shared.tile((64, 64), x.dtype), nas.shared.ring(1, warps=4)
+    spare, done = nas.shared.tile((64, 64), x.dtype), nas.shared.barriers(1, 2)[0]
+    if nas.warpgroup.index():
+        nas.warpgroup.registers(40, groups=2)
+        if cuda.threadIdx.x == 128:
+            landed = ring.acquire(0, 2 * tile.nbytes)[1]
+            nas.tma.load(tile, x, (0, 0), landed)
+            nas.tma.load(spare, x, (0, 0), landed, multicast=1)
+            done.arrive()
+            done.arrive(rank=0)
+    else:
+        nas.warpgroup.registers(232)
+        done.wait(ring.wait(0))
+        acc = nas.mma(nas.fragment.load(tile), tile, nas.mma(tile, tile)).wait()
+        nas.mma(tile.rows(0, 16), tile, nas.fragment.zeros((16, 64), float32, "warp"))
+        ring.release(0)
+        nas.tma.store(out, (0, 0), (acc + acc.row_max()).columns(0, 64), via=spare)
+
+
+def run_on_the_tensor_cores():
+    maps = [nas.TensorMap(np.ones((64, 64), np.float16), (64, 64)) for _ in range(2)]
+    with nas.emulate():
+        uses_the_tensor_cores[1, 384](*maps)
+    assert (maps[0].array == 256).all()
+    return "".join(uses_the_tensor_cores.inspect_llvm().values())
+
+
 def test_every_primitive_runs_in_the_emulator(monkeypatch):
     monkeypatch.setattr(target, "usable", lambda: (9, 0))
     a, counts, line = np.zeros(2, np.float32), np.uint32([5, 0]), np.arange(8, dtype=np.float32)
@@ -84,6 +113,7 @@ def test_every_primitive_runs_in_the_emulator(monkeypatch):
         fill = nas.algorithms.make_fill("f4")
         assert fill(cuda.to_device(line)[::2], 1.5).copy_to_host().sum() == 6
     code += fill._strided.kernel.lowered.library.get_llvm_str()
+    code += run_on_the_tensor_cores()
     assert [p.template for p in PRIMITIVES if not re.search(p.pattern, code)] == []
 
     with nas.emulate():
