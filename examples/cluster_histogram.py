@@ -30,9 +30,6 @@ def histogram(values, totals):
 
 
 if __name__ == "__main__":
-    report = nas.compile(histogram, (int32[::1], int32[::1]), cc=(9, 0)).report()
-    print("Atomics:", *sorted({a.space.name for a in report.accesses if a.op == "atomic"}))
-
     values = np.random.default_rng(0).integers(BLOCKS * SHARE, size=1 << 20, dtype=np.int32)
     with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
         totals = cuda.to_device(np.zeros(BLOCKS * SHARE, np.int32))
@@ -40,3 +37,6 @@ if __name__ == "__main__":
         counted = totals.copy_to_host()
     np.testing.assert_array_equal(counted, np.bincount(values, minlength=BLOCKS * SHARE))
     print("The result matches NumPy.")
+
+    report = nas.compile(histogram, (int32[::1], int32[::1]), cc=(9, 0)).report()
+    print("Atomics:", *sorted({a.space.name for a in report.accesses if a.op == "atomic"}))

@@ -385,22 +385,20 @@ class TensorProduct(NamedTuple):
     resident: int = 1
     raster: int = 8  # how many tiles down are taken before the next across
     cluster: int = 1  # this and the rest are for TMA
-    outboxes: int = 1  # tiles by which each warpgroup's results leave. float64 needs none
     budgets: tuple[int, ...] = ()  # the registers of the producer and of a consumer
 
 
 def tma_products(dtype: np.dtype) -> list[tuple[TensorProduct, Pace]]:
-    """For sm_90. Two resident blocks hide each other's epilogues, as a short inner axis needs."""
+    """For sm_90. Each `depth` divides `schedules.PART_GRANULE`."""
     if dtype.itemsize == 8:
-        large = TensorProduct((128, 128), (1, 2), 32, 3, outboxes=0, budgets=(40, 232))
-        small = TensorProduct((128, 64), (2, 1), 32, 4, outboxes=0)
+        large = TensorProduct((128, 128), (1, 2), 32, 3, budgets=(40, 232))
+        small = TensorProduct((128, 64), (2, 1), 32, 4)
         return [_paced(large, 75_000, 0, 3_000_000), _paced(small, 41_000, 0, 2_000_000)]
-    large = TensorProduct((128, 256), (2, 1), 64, 4, 1, 4, cluster=2, outboxes=2, budgets=(40, 232))
-    twin = TensorProduct((128, 128), (1, 1), 64, 3, resident=2, budgets=(40, 216))
+    large = TensorProduct((128, 256), (2, 1), 64, 4, raster=4, cluster=2, budgets=(40, 232))
     return [
-        _paced(large, 10_400, 0, 4_000_000, 4096),
-        _paced(twin, 5_700, 2_500, 1_500_000, 4096),
-        _paced(TensorProduct((128, 64), (2, 1), 64, 8), 4_500, 0, 900_000, 1024),
+        _paced(large, 10_400, 0, 3_500_000, 4096),
+        _paced(TensorProduct((128, 128), (2, 1), 64, 6), 6_000, 0, 2_000_000, 4096),
+        _paced(TensorProduct((128, 64), (2, 1), 128, 4), 4_300, 0, 1_000_000, 1024),
     ]
 
 

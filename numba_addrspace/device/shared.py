@@ -36,7 +36,7 @@ def barriers(n: int, count: int) -> Any:
 
 
 def ring(stages: int, warps: int, blocks: int = 1) -> Any:
-    """Allocate the mbarriers of a pipeline. It ends with a barrier of all the `blocks`.
+    """Allocate the mbarriers of a pipeline. It ends with a barrier, once all `blocks` have come.
 
     One thread of each block fills a stage, and so many `warps` of each read it.
     """

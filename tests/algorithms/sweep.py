@@ -156,7 +156,7 @@ def searches(x):
 
 
 def products(x):
-    """Only `float32` has a second tile, which takes the larger of these."""
+    """The larger of these takes another tile."""
     if x.dtype in (np.float32, np.float64):
         for side, depth in (131, 70), (2047, 33):
             a = x[: side * depth].reshape(side, depth)

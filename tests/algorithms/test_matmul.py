@@ -23,7 +23,7 @@ from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import united
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, noise
 from tests.cli.test_repro import replay
-from tests.support import launches
+from tests.support import launches, python, tool
 from tests.tiers import covering, full
 
 SMALL = Product((32, 64), (4, 8), 4, 8, 3, 1)
@@ -36,7 +36,7 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(tuning, "products", lambda *_: [(SMALL, pace)])
 
     def tma_products(dtype):
-        shape = TensorProduct((64, 64), (1, 1), 32, 2, cluster=2, outboxes=int(dtype.itemsize == 2))
+        shape = TensorProduct((64, 64), (1, 1), 32, 2, cluster=2)
         return [(shape, pace._replace(tile=shape.tile))]
 
     monkeypatch.setattr(tuning, "tma_products", tma_products)
@@ -108,17 +108,18 @@ def test_batches_and_vectors_are_numpys(dtype, sides, small_tiles, data):
 
 
 def on_the_tensor_cores(monkeypatch, dtype, tile, orders, parts):
-    """Check one kernel on two ragged matrices, for an output that TMA can take and another."""
+    """Check one kernel on two ragged matrices, for an output that TMA can take and two others."""
     a, b = noise((2, 264, 136), dtype, 9), noise((2, 136, 296), dtype, 9, seed=1)
     a, b = (x if o == "C" else swapaxes(swapaxes(x).copy()) for x, o in zip((a, b), orders))
     schedule = schedules.Schedule(tile, schedules.part_length(136, parts))
     monkeypatch.setattr(schedules, "fastest", lambda *_: schedule)
     plan = united({target.usable(): _design(target.usable(), np.dtype(dtype))})
-    for cut in np.s_[:, :, :296], np.s_[:, :, 1:297]:
+    for cut in np.s_[:, :, :296], np.s_[:, :, 1:297], np.s_[:, :, :293]:
         whole = np.ones((2, 264, 304), dtype)
         expected, out = whole.copy(), cuda.to_device(whole)
-        expected[cut] = product(a, b)
-        plan(Placed(a), Placed(b), out=out[cut])
+        right = b[:, :, : expected[cut].shape[2]]
+        expected[cut] = product(a, right)
+        plan(Placed(a), Placed(right), out=out[cut])
         assert_same(out.copy_to_host(), expected)
 
 
@@ -126,23 +127,40 @@ def swapaxes(x):
     return x.swapaxes(-1, -2)
 
 
+HOPPERS = [
+    ("f2", 0, "CC", 1),
+    ("f2", 0, "FF", 2),
+    ("f2", 1, "CF", 1),
+    ("f2", 2, "FC", 1),
+    ("f8", 0, "CC", 2),
+    ("f8", 1, "FF", 1),
+]
+
+
 @launches
 @covering(most=1)
-@pytest.mark.parametrize(
-    ("dtype", "tile", "orders", "parts"),
-    [
-        ("f2", 0, "CC", 1),
-        ("f2", 0, "FF", 2),
-        ("f2", 1, "CF", 1),
-        ("f2", 2, "FC", 1),
-        ("f8", 0, "CC", 2),
-        ("f8", 1, "FF", 1),
-    ],
-)
+@pytest.mark.parametrize(("dtype", "tile", "orders", "parts"), HOPPERS)
 def test_each_tile_of_hoppers(monkeypatch, dtype, tile, orders, parts):
     if target.usable() != (9, 0):
         pytest.skip("needs sm_90")
     on_the_tensor_cores(monkeypatch, dtype, tile, orders, parts)
+
+
+def check_hoppers():
+    for case in HOPPERS:
+        on_the_tensor_cores(pytest.MonkeyPatch(), *case)
+
+
+@full
+@pytest.mark.gpu
+@pytest.mark.parametrize("check", ["memcheck", "racecheck", "synccheck", "initcheck"])
+def test_compute_sanitizer_finds_nothing_in_hoppers(check):
+    if target.usable() != (9, 0):
+        pytest.skip("needs sm_90")
+    sanitizer = [tool("compute-sanitizer"), "--tool", check, "--error-exitcode", "1"]
+    result = python("-c", f"import {__name__} as tests; tests.check_hoppers()", under=sanitizer)
+    assert result.returncode == 0, result.stdout[:3000] + result.stderr
+    assert "SUMMARY: 0 " in result.stdout
 
 
 @covering(most=1)

@@ -14,7 +14,7 @@ from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.calls import Call
 
 # A part's length is a multiple of this, so its slabs are whole and as aligned as the operand.
-PART_GRANULE = 64
+PART_GRANULE = 128
 
 
 class TiledKernel(Protocol):

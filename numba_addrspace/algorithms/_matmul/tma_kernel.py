@@ -1,8 +1,9 @@
 """The product on Hopper: a persistent, warp-specialised kernel, fed by TMA.
 
-One thread of a block fetches slabs of the operands into a ring, and runs ahead into the next tile
-while the other warpgroups still store the last. The blocks of a cluster take tiles one below
-another, so each fetches a part of their common slab of `b`, and multicasts it.
+One thread of a block fetches slabs of the operands into a ring, and the other warpgroups multiply
+them. Those keep a tile's rounded results in registers, and store a box of them behind each of the
+next tile's first products, so the tensor cores never wait for an epilogue. The blocks of a cluster
+take tiles one below another, so each fetches a part of their common slab of `b`, and multicasts it.
 """
 
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ from numba_addrspace.algorithms._tile.tile_io import Array
 from numba_addrspace.algorithms._tuning import ClusterSize, Pace, TensorProduct
 from numba_addrspace.compiler.constants.constexpr import constexpr
 from numba_addrspace.runtime.abi.binaries import Kernel
-from numba_addrspace.runtime.abi.tensor_maps import is_mappable
+from numba_addrspace.runtime.abi.tensor_maps import has_whole_chunks, is_mappable
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.launch.calls import Call
@@ -66,10 +67,18 @@ def _fetch(
         nas.tma.load(slab.rows(rank, operand.box[1]), operand, corner, landed, (1 << BLOCKS) - 1)
 
 
+@device
+def _send(out: Tensor, at: Any, results: Any, first: int, stop: int, GROUPS: constexpr) -> None:
+    """Store some boxes of a warpgroup's results."""
+    outbox = nas.shared.tile((GROUPS, results.shape[0], BOX), out.dtype)[nas.warpgroup.index()]
+    for box in nas.unroll(range(first, stop), 1):
+        nas.tma.store(out, (at[0], at[1], at[2] + box * BOX), results.columns(box, BOX), outbox)
+
+
 def multiply(
     a: Tensor, b: Tensor, mapped: Tensor, out: Array, partials: Array, way: int, length: int,
     SHAPE: constexpr, A_TURNED: constexpr, B_TURNED: constexpr, A_SLABS: constexpr,
-    B_SLABS: constexpr, SHARE: constexpr,
+    B_SLABS: constexpr, SHARE: constexpr, IS_HALF: constexpr,
 ) -> None:  # fmt: skip
     """An operand that is `TURNED` is mapped by its transpose. `mapped` is `out`, for `BY_TMA`.
 
@@ -83,14 +92,14 @@ def multiply(
     down = int32((out.shape[1] - 1) // (SHAPE.tile[0] * SHAPE.cluster) + 1)
     counts = matrices, down, int32((out.shape[2] - 1) // SHAPE.tile[1] + 1)
     total = ((inner - 1) // length + 1) * matrices * down * counts[2]
-    jobs = range(cuda.blockIdx.x // SHAPE.cluster, total, cuda.gridDim.x // SHAPE.cluster)
+    first, stride = cuda.blockIdx.x // SHAPE.cluster, cuda.gridDim.x // SHAPE.cluster
     group, n = nas.warpgroup.index(), 0
 
     if group == consumers:
         if SHAPE.budgets:
             nas.warpgroup.registers(SHAPE.budgets[0])
         if cuda.threadIdx.x == consumers * WARPGROUP_SIZE:
-            for job in jobs:
+            for job in range(first, total, stride):
                 part, matrix, y, x, steps = _job(job, counts, inner, length, SHAPE)
                 for step in nas.unroll(range(steps), 1):
                     k = part * length + step * SHAPE.depth
@@ -98,11 +107,16 @@ def multiply(
                     _fetch(a_slabs[s], a, (matrix, y, k), landed, A_TURNED, 1)
                     _fetch(b_slabs[s], b, (matrix, k, x), landed, B_TURNED, SHAPE.cluster)
                     n += 1
+            # The peers signal this block until they have released every stage. To wait for that
+            # takes a microsecond less than the cluster's barrier, which fences all memory.
+            for last in range(SHAPE.stages if SHAPE.cluster > 1 else 0):
+                ring.acquire(n + last, 0)
     else:
         if SHAPE.budgets:
             nas.warpgroup.registers(SHAPE.budgets[1], consumers)
         i, j = divmod(group, SHAPE.groups[1])
-        for job in jobs:
+        results, corner, unsent = nas.fragment.zeros(SHARE, a.dtype), (0, 0, 0), 0
+        for job in range(first, total, stride):
             part, matrix, y, x, steps = _job(job, counts, inner, length, SHAPE)
             sums = nas.fragment.zeros(SHARE, partials.dtype)
             for step in nas.unroll(range(steps), 1):
@@ -112,20 +126,26 @@ def multiply(
                 nas.warpgroup.wait(1)
                 if step > 0:
                     ring.release(n - 1)
+                if IS_HALF and unsent:
+                    unsent -= 1
+                    _send(mapped, corner, results, unsent, unsent + 1, consumers)
                 n += 1
             sums = sums.wait()
             ring.release(n - 1)
+            if IS_HALF:  # with fewer steps than boxes
+                _send(mapped, corner, results, 0, unsent, consumers)
 
             y, x = y + i * SHARE[0], x + j * SHARE[1]
-            if not SHAPE.outboxes or way == TO_PARTIALS:
+            if not IS_HALF or way == TO_PARTIALS:
                 nas.fragment.store(partials[part, matrix, y:, x:], sums)
-            elif way == TO_OUT:
-                nas.fragment.store(out[matrix, y:, x:], sums)
+                results = nas.fragment.zeros(SHARE, a.dtype)  # which frees their registers
             else:
-                boxes = nas.shared.tile((consumers, SHAPE.outboxes, SHARE[0], BOX), a.dtype)
-                nas.tma.store(mapped, (matrix, y, x), sums, boxes[group])
-    if SHAPE.cluster > 1:
-        nas.cluster.sync()
+                results = sums.astype(a.dtype)
+                if way == TO_OUT:
+                    nas.fragment.store(out[matrix, y:, x:], results)
+            corner, unsent = (matrix, y, x), SHARE[1] // BOX if way == BY_TMA else 0
+        if IS_HALF:
+            _send(mapped, corner, results, 0, unsent, consumers)
 
 
 @recipe
@@ -139,7 +159,7 @@ def _kernel(dtype: np.dtype, shape: TensorProduct, a_turned: int, b_turned: int)
     arrays = dtypes.array(dtype, 3), dtypes.array(dtypes.for_arithmetic(dtype), 4)
     constants = shape, a_turned, b_turned, (shape.stages, *a), (shape.stages, *b), share
     threads = (shape.groups[0] * shape.groups[1] + 1) * WARPGROUP_SIZE
-    parameters = *maps, *arrays, int32, int32, *constants
+    parameters = *maps, *arrays, int32, int32, *constants, dtype.itemsize == 2
     return KernelSource(multiply, parameters, threads, shape.resident, cluster=shape.cluster)
 
 
@@ -173,7 +193,9 @@ class TmaKernel(NamedTuple):
         turned = bool(lies_by_columns(batch.a)), bool(lies_by_columns(batch.b))
         kernel, out = self.kernels[LAYOUTS.index(turned)], batch.out
         a, b = map(_as_mapped, batch[:2], turned)
-        way = TO_PARTIALS if partials else BY_TMA if is_mappable(out) else TO_OUT
+        way = TO_PARTIALS if partials else TO_OUT
+        if not partials and is_mappable(out) and has_whole_chunks(out):
+            way = BY_TMA
         target = partials or with_extent(out, 0)
 
         (rows, columns), (parts, matrices, *sides) = self.pace.tile, target.shape

@@ -19,7 +19,6 @@ from numba_addrspace.device.sync.requirements import (
     require_count,
 )
 from numba_addrspace.lowering.core import unit
-from numba_addrspace.lowering.ptx import clusters
 from numba_addrspace.lowering.ptx.team import is_leader, synchronise
 from numba_addrspace.lowering.tensor import phases
 from numba_addrspace.lowering.tensor.tile_addresses import checked, in_shared
@@ -126,7 +125,9 @@ def _ring(stages: Any, warps: Any, blocks: Any) -> tuple[types.Type, Emitter]:
 
     def emit(context: Any, builder: ir.IRBuilder) -> ir.Value:
         first = _new_mbarriers(context, builder, [1] * stages + [warps * blocks] * stages)
-        (clusters.synchronise if blocks > 1 else synchronise)(builder)
+        synchronise(builder)
+        if blocks > 1:
+            phases.meet_cluster(builder, _VOID)
         return first
 
     return Ring(stages, blocks), emit

@@ -81,8 +81,7 @@ def _named_barrier(action: str, barrier: types.Type, threads: Any) -> tuple[type
 
     def emit(context: Any, builder: ir.IRBuilder, held: ir.Value) -> None:
         number, word = as_word(context, builder, held), cgutils.int32_t
-        past_first = builder.sub(number, word(allowed.start))
-        warpgroups.check_below(builder, past_first, len(allowed))
+        warpgroups.check_within(builder, "barrier", number, allowed)
         warpgroups.named_barrier(builder, ir.VoidType(), number, word(threads), action=action)
 
     return types.none, emit

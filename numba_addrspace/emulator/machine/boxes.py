@@ -85,6 +85,8 @@ def move_box(m: Machine, tensor_map: int, shared: int, barrier: int) -> int:
         field(m, tensor_map, BOX) * itemsize,
         field(m, tensor_map, EXTENTS) * itemsize,
     )
+    if not barrier:  # as the hardware does, a store writes all of a row's last chunk
+        length += -length % VECTOR_BYTES
     rows = 1
     for axis in range(1, axes):
         rows *= field(m, tensor_map, BOX + axis)

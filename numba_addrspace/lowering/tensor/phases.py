@@ -39,6 +39,12 @@ def publish_initialisation(host: HostBuilder) -> None:
     """The barrier that follows does all the ordering that the emulator checks."""
 
 
+# With the fence above, it shows a cluster its new mbarriers. A release would take a microsecond.
+@primitive("barrier.cluster.arrive.relaxed; barrier.cluster.wait;", "~{{memory}}", convergent=True)
+def meet_cluster(host: HostBuilder) -> None:
+    host.service("cluster_barrier")
+
+
 @primitive("mbarrier.arrive.shared::cta.b64 _, [$0];", "l,~{{memory}}")
 def arrive(host: HostBuilder, barrier: ir.Value) -> None:
     host.service("arrive", barrier)

@@ -42,12 +42,12 @@ def synchronise_group(builder: ir.IRBuilder, group: str) -> None:
         named_barrier(builder, _VOID, barrier, _I32(WARPGROUP_SIZE), action="sync")
 
 
-def check_below(builder: ir.IRBuilder, index: ir.Value, bound: int) -> None:
-    """Have the emulator check an index.
+def check_within(builder: ir.IRBuilder, what: str, index: ir.Value, allowed: range) -> None:
+    """Have the emulator check the number of a "barrier" or of a "band".
 
     A trap on the GPU can make ptxas 13 hold a role to the registers that it had at its entry.
     """
-    _check_below(builder, _VOID, index, bound=bound)
+    _check_within(builder, _VOID, index, what=what, first=allowed[0], last=allowed[-1])
 
 
 def registers_at_entry(launch_bounds: tuple[int, ...]) -> int:
@@ -106,7 +106,12 @@ def _set_registers(host: HostBuilder, *, direction: str, count: str) -> None:
     host.service("set_registers", int(count))
 
 
-@primitive("// below {bound}", "r,~{{memory}}")
-def _check_below(host: HostBuilder, index: ir.Value, *, bound: str) -> None:
-    with host.if_then(host.icmp_unsigned(">=", index, _I32(int(bound)))):
-        host.fail("bounds", "the number of a named barrier or of a fragment's band is out of range")
+@primitive("// {what} from {first} to {last}", "r,~{{memory}}")
+def _check_within(host: HostBuilder, index: ir.Value, *, what: str, first: str, last: str) -> None:
+    def fail(execution: Any, number: int) -> None:
+        problem = f"there is no {what} {number}: give a number from {first} to {last}"
+        raise execution.error("bounds", problem)
+
+    past_first = host.sub(index, _I32(int(first)))
+    with host.if_then(host.icmp_unsigned(">", past_first, _I32(int(last) - int(first)))):
+        host.python(fail, host.sext(index, cgutils.intp_t))

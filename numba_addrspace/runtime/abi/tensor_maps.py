@@ -93,6 +93,22 @@ def is_mappable(view: View) -> bool:
     return not _any(faults)
 
 
+def has_whole_chunks(view: View) -> bool:
+    """Tell whether TMA can store to it. It clips a row only at a multiple of 16 bytes."""
+    return not view.shape[-1] * view.dtype.itemsize & VECTOR_BYTES - 1
+
+
+def check_storable(name: str, view: View) -> None:
+    """Refuse an array past whose rows a store would write."""
+    if not has_whole_chunks(view):
+        nbytes = view.shape[-1] * view.dtype.itemsize
+        raise ValueError(
+            f"the kernel stores through the tensor map `{name}`, whose rows have {nbytes} bytes, "
+            f"and TMA would write past them, up to a multiple of {VECTOR_BYTES}: map rows that "
+            "are padded to that, or store with `nas.fragment.store`"
+        )
+
+
 def _any(words: Sequence[Any]) -> Any:
     return functools.reduce(operator.or_, words)
 

@@ -21,7 +21,13 @@ from numba_addrspace.runtime.abi.parameters import (
     words_of_array,
     words_of_map,
 )
-from numba_addrspace.runtime.abi.tensor_maps import TensorMap, is_mappable, unhinted, wrappers_of
+from numba_addrspace.runtime.abi.tensor_maps import (
+    TensorMap,
+    has_whole_chunks,
+    is_mappable,
+    unhinted,
+    wrappers_of,
+)
 from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.kernel_calls import BRACKETS, KernelCall
 from numba_addrspace.runtime.launch.symbolic_calls import symbolic_view
@@ -66,6 +72,8 @@ def trace_kernel(
         elif parameter.box:
             operand = operands[parameter.name]
             is_mappable(view := symbolic_view(trace.read(argument, operand), operand.view))
+            if operand.is_written:
+                has_whole_chunks(view)
             arrays[parameter] = words_of_map(view)
         else:
             view = trace.read(argument, operand := operands[parameter.name])

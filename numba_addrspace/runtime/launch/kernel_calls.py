@@ -16,7 +16,12 @@ from numba_addrspace.compiler.dispatch.typed_kernel import dynamic_bytes
 from numba_addrspace.runtime.abi.binaries import Kernel
 from numba_addrspace.runtime.abi.jit_kernels import JitKernel
 from numba_addrspace.runtime.abi.parameters import leaves_of, without, words_of_array, words_of_map
-from numba_addrspace.runtime.abi.tensor_maps import map_around, unhinted, wrappers_of
+from numba_addrspace.runtime.abi.tensor_maps import (
+    check_storable,
+    map_around,
+    unhinted,
+    wrappers_of,
+)
 from numba_addrspace.runtime.arrays import HOST, adapter_of, is_array
 from numba_addrspace.runtime.arrays.interface import (
     IN_PLACE,
@@ -139,6 +144,8 @@ class KernelCall(Call):
             if name in scalars:
                 self.words += parameter.words_of(scalars[name])
             elif parameter.box:
+                if name in written:
+                    check_storable(name, views[name])
                 self.words += words_of_map(views[name])
             else:  # a record is passed by its address alone
                 self.words += [views[name].pointer] if ndim is None else words_of_array(views[name])

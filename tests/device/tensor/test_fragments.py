@@ -139,3 +139,18 @@ def test_the_emulator_finds_an_index_that_is_past_a_tiles_axis(row, column, leng
         with pytest.raises(nas.EmulationError, match=f"is past axis ., whose length is {length}"):
             strays[1, 1](out, row, column)
     assert out[0] == 1
+
+
+@nas.jit
+def counts_too_far(out, band, barrier):
+    nas.fragment.store(out, nas.fragment.zeros((16, 16), float32, "warp").columns(band, 8))
+    nas.block.sync(barrier, 32)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "problem"),
+    [((-1, 7), "no band -1: .* from 0 to 1"), ((1, 8), "no barrier 8: .* from 1 to 7")],
+)
+def test_the_emulator_finds_a_band_or_a_barrier_that_is_not_there(numbers, problem):
+    with nas.emulate(), pytest.raises(nas.EmulationError, match=problem):
+        counts_too_far[1, 32](np.zeros((16, 8), "f4"), *numbers)

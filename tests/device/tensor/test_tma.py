@@ -51,13 +51,18 @@ def test_a_box_has_zeros_past_the_edges_and_is_stored_only_within_them(
 
 
 @launches
-@pytest.mark.parametrize("columns", [1, 7, 20])
-def test_a_store_leaves_alone_what_lies_beside_a_row_of_any_length(columns):
-    src, dst = small_integers((8, 32), "f2") + 20, np.ones((8, 32), "f2")
-    expected, on_device = np.hstack([src[:, :columns], dst[:, columns:]]), cuda.to_device(dst)
-    maps = [nas.TensorMap(x, (8, 32)) for x in (on_device[:, :columns], src)]
-    copies[1, 1](maps[0], (0, 0), maps[1], (0, 0), True)
-    np.testing.assert_array_equal(on_device.copy_to_host(), expected)
+def test_a_store_that_would_write_past_the_end_of_a_row_is_refused():
+    src, dst = (cuda.to_device(np.full((8, 32), n, "f2")) for n in (2, 1))
+
+    def copy(stored, loaded):
+        maps = [nas.TensorMap(x, (8, 32)) for x in (dst[:, :stored], src[:, :loaded])]
+        copies[1, 1](maps[0], (0, 0), maps[1], (0, 0), True)
+
+    for _ in range(4):  # so that a binder has to refuse it too
+        copy(16, 13)
+    with pytest.raises(ValueError, match="`dst`, whose rows have 40 bytes, and TMA would write"):
+        copy(20, 32)
+    assert (dst.copy_to_host() == [2] * 13 + [0] * 3 + [1] * 16).all()
 
 
 @nas.jit

@@ -93,12 +93,20 @@ def uses_the_tensor_cores(out, x):
         nas.tma.store(out, (0, 0), (acc + acc.row_max()).columns(0, 64), via=spare)
 
 
+@nas.jit(cluster=2)
+def shares_a_ring():
+    nas.shared.ring(1, warps=1, blocks=2)
+
+
 def run_on_the_tensor_cores():
     maps = [nas.TensorMap(np.ones((64, 64), np.float16), (64, 64)) for _ in range(2)]
     with nas.emulate():
         uses_the_tensor_cores[1, 384](*maps)
+        shares_a_ring[2, 1]()
     assert (maps[0].array == 256).all()
-    return "".join(uses_the_tensor_cores.inspect_llvm().values())
+    return "".join(shares_a_ring.inspect_llvm().values()) + "".join(
+        uses_the_tensor_cores.inspect_llvm().values()
+    )
 
 
 def test_every_primitive_runs_in_the_emulator(monkeypatch):

@@ -56,7 +56,7 @@ def on_device(*shape):
 
 @launches
 def test_one_binder_serves_new_maps_of_any_arrays_and_takes_none_that_tma_cannot(in_python):
-    for rows, columns, used in (8, 32, 32), (8, 32, 32), (9, 36, 33), (1, 8, 3), (20, 4, 1):
+    for rows, columns, used in (8, 32, 32), (8, 32, 32), (9, 36, 36), (1, 8, 8), (20, 4, 4):
         dst, src = on_device(rows, 36 + columns)
         copy(dst[:, 4 : 4 + used], src[:, 4 : 4 + used])
         expected = np.zeros(dst.shape, F4)
@@ -75,8 +75,8 @@ def test_one_binder_serves_new_maps_of_any_arrays_and_takes_none_that_tma_cannot
 @launches
 def test_a_numpy_array_keeps_its_padding_and_may_be_read_only_unless_it_is_stored_to():
     dst, src = np.zeros((9, 8), F4), np.broadcast_to(matrix(1, 8), (9, 8))
-    copy(dst[:, :5], src[:, :5])
-    assert dst.tolist() == [[0, 1, 2, 3, 4, 0, 0, 0]] * 9
+    copy(dst[:, :4], src[:, :3])
+    assert dst.tolist() == [[0, 1, 2, 0, 0, 0, 0, 0]] * 9
     with pytest.raises(ValueError, match="`dst` is read-only, and copy_boxes may write it"):
         copy(src, dst)
 
