@@ -26,6 +26,7 @@ def job(n, length, CAUSAL: nas.constexpr):
 
 @nas.jit(device=True)
 def hide(score, row, column, first, slope):
+    """Keep the keys up to `first` in the top row, and `slope` more in each row below."""
     return score if column <= first + slope * row else -math.inf
 
 
@@ -75,9 +76,8 @@ def attend(out, q, k, v, scale, CAUSAL: nas.constexpr):
             last = 64 * group if CAUSAL else length - 1 - (steps - 1) * KEYS
             scores = scores.map(hide, last, int(CAUSAL))
             top = nas.fragment.full((64, 1), -math.inf, float32)
-            weights, _, top, total = soften(
-                scores, top, nas.fragment.zeros((64, 1), float32), scale
-            )
+            total = nas.fragment.zeros((64, 1), float32)
+            weights, _, top, total = soften(scores, top, total, scale)
             shares, acc = weights.astype(q.dtype), nas.fragment.zeros((64, width), float32)
 
             for _ in nas.unroll(range(1, steps), 1):

@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return fail(f"{argv[0]} works on compiled code, so unset NUMBA_ENABLE_CUDASIM")
 
     parser = argparse.ArgumentParser(
-        prog="numba-addrspace", description="Address spaces in numba-cuda's array types."
+        prog="numba-addrspace", description="Run, inspect and reproduce numba-cuda kernels."
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

@@ -110,6 +110,8 @@ def _copying(name: str, tensor_map: types.Type, at: types.Type, side: Any) -> An
     as_words = [integer(name, "a coordinate", each) for each in as_items(at)]
     _check_corner(name, tensor_map, [getattr(each, "literal_value", 0) for each in as_items(at)])
 
+    rivals = [proxy_fences.WRITES] + [proxy_fences.READS] * name.endswith("load")
+
     def describe(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> BoxCopy:
         map_value, corner, memory = held
         items = (
@@ -118,7 +120,7 @@ def _copying(name: str, tensor_map: types.Type, at: types.Type, side: Any) -> An
         words = [each(context, builder, x) for each, x in zip(as_words, items, strict=True)]
         if is_tile:
             start, pitch = builder.extract_value(memory, 0), side.layout.pitch
-            proxy_fences.fence_if_needed(builder)
+            proxy_fences.fence_after(builder, *rivals)
         else:
             data = context.make_array(side)(context, builder, memory).data
             start, pitch = pointing_at(builder, data, cgutils.int8_t), 0

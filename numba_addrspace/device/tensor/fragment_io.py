@@ -103,6 +103,7 @@ def _load(src: Any, shape: types.Type, group: Any) -> tuple[types.Type, Emitter]
 
     def emit(context: Any, builder: ir.IRBuilder, source: ir.Value, _: ir.Value) -> ir.Value:
         if is_tile:
+            proxy_fences.note_unfenced(builder, proxy_fences.READS)
             return fragment_moves.load_from_tile(context, TileRef(builder, src, source), made)
         return fragment_moves.ArrayCorner(context, builder, src, source, made).load()
 

@@ -33,7 +33,7 @@ def _load_async(tile: types.Type, src: Any, threads: Any) -> tuple[types.Type, E
     is_async = architecture() >= SINCE["async"]
 
     def emit(context: Any, builder: ir.IRBuilder, value: ir.Value, array: ir.Value) -> None:
-        proxy_fences.note_unfenced_write(builder)
+        proxy_fences.note_unfenced(builder, proxy_fences.WRITES)
         corner = TileSource(context, TileRef(builder, matrix, value), src, array, is_async)
         corner.fill(Team.of_block(builder), group.threads)
 

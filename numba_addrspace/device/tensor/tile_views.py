@@ -194,6 +194,7 @@ def _getitem(tile: SharedTile, index: types.Type) -> tuple[types.Type, Emitter]:
     result, find = _indexing(tile, index)
 
     def load(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> ir.Value:
+        proxy_fences.note_unfenced(builder, proxy_fences.READS)
         return vectors.load(context, builder, tile.dtype, find(context, builder, *held), 1)[0]
 
     return result, find if isinstance(result, SharedTile) else load
@@ -207,7 +208,7 @@ def _setitem(tile: SharedTile, index: types.Type, item: types.Type) -> tuple[typ
         refuse(f"cannot assign {types.unliteral(item)} to that part of {tile}", fix)
 
     def emit(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> None:
-        proxy_fences.note_unfenced_write(builder)
+        proxy_fences.note_unfenced(builder, proxy_fences.WRITES)
         element = operands.as_element(context, builder, held[2], item, tile)
         vectors.store(context, builder, tile.dtype, find(context, builder, *held[:2]), [element])
 

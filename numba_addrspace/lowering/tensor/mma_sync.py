@@ -8,6 +8,7 @@ from numba import types
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering.core.words import pointing_at
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive, register_list
+from numba_addrspace.lowering.tensor import proxy_fences
 from numba_addrspace.lowering.tensor.fragment_moves import load_square
 from numba_addrspace.lowering.tensor.fragment_values import I32, PTX_NAMES, Lane, registers_of
 from numba_addrspace.lowering.tensor.tile_addresses import TileRef
@@ -22,6 +23,7 @@ def multiply(
     a: TileRef | Registers, b: TileRef, result: Fragment, sums: Registers, cc: tuple[int, int]
 ) -> ir.Value:
     """Return the value of `sums + a @ b`."""
+    proxy_fences.note_unfenced(b.builder, proxy_fences.READS)
     product = _WarpProduct(a, b, result, sums)
     for k in range(0, product.depth, DEPTH):
         if result.dtype == types.float64:

@@ -50,7 +50,7 @@ def start_product(
     sums = [_FLOAT(ir.Undefined)] * len(result.places) if sums is None else _pinned(builder, sums)
     bands = [sums[n : n + count] for n in range(0, len(sums), count)]
 
-    proxy_fences.fence_if_needed(builder)
+    proxy_fences.fence_after(builder, proxy_fences.WRITES)
     _fence(builder, _VOID)
     for k in range(0, depth, DEPTH):
         for n, top in enumerate(result.bands):

@@ -125,6 +125,15 @@ def test_the_copies_are_tmas_and_a_block_waits_for_its_stores():
     assert found["BPT"], "a wait for an mbarrier ends in a trap, and not in a hang"
 
 
+def test_a_refill_is_fenced_only_from_threads_that_read_the_tile_themselves():
+    def fences(kernel, *signature):
+        return nas.compile(kernel, signature, cc=(9, 0)).ptx.count("fence.proxy.async")
+
+    box, corner = nas.TensorMap[float32, (8, 32)], nas.constexpr((0, 0))
+    assert fences(copies, box, corner, box, corner, nas.constexpr(True)) == 1  # of the mbarrier
+    assert fences(sums_rows, float32[:, ::1], box) > 1
+
+
 @nas.jit(cluster=2)
 def passes_on(out):
     """Each round, every thread writes to the peer, and the peer's mbarrier says when."""

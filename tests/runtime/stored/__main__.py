@@ -12,6 +12,7 @@ from numba_addrspace.compiler.target import targeting
 from numba_addrspace.runtime.format import container
 
 BOX = 8, 32
+ARCHITECTURES = {"matmul": [(7, 5), (8, 0), (9, 0)]}  # each of which has its own kind of kernel
 
 
 @nas.jit(cluster=2, launch_bounds=(384, 1))
@@ -30,7 +31,7 @@ def copy_bands(dst, src):
 directory = Path(sys.argv[1])
 directory.mkdir(parents=True)
 for name in sys.argv[2:] or CASES:
-    blob = nas.serialize(CASES[name].make(cc=(9, 0)))
+    blob = nas.serialize(CASES[name].make(cc=ARCHITECTURES.get(name, (9, 0))))
     if container.version_of(memoryview(blob)) == container.VERSION:
         (directory / f"{name}.blob").write_bytes(blob)
 
