@@ -235,6 +235,8 @@ def _walked_by(known: _Knowledge, statement: Statement) -> list[Variable]:
         return [node.value]
     if (node := expression(statement, "getitem")) and known.type(node.index):
         return [node.value] if known.value(node.index) is UNKNOWN else []
+    if (node := expression(statement, "static_getitem")) and isinstance(node.index, property):
+        return [node.value]  # Numba takes the stub of `threadIdx.x` for a constant
     call = expression(statement, "call")
     is_loop = call and any(known.function(call) is each for each in (enumerate, zip))
     return list(call.args) if is_loop else []

@@ -181,6 +181,15 @@ def test_a_loop_takes_weights_of_which_some_are_integers():
 
 
 @launches
+def test_a_mixed_tuple_is_indexed_by_a_special_register():
+    @nas.jit
+    def kernel(a, out, weights: nas.constexpr):
+        out[cuda.threadIdx.x] = weights[cuda.threadIdx.x]
+
+    assert list(run(kernel, (4, -2.5), threads=2)[:2]) == [4, -2.5]
+
+
+@launches
 def test_tuples():
     @nas.jit
     def kernel(a, out, tiling: nas.constexpr, weights: nas.constexpr):
