@@ -119,7 +119,7 @@ to_words, from_words = (_refusing(name, "nas.emulate()") for name in ("to_words"
 TensorMap, mma = (_refusing(name, "nas.emulate()") for name in ("TensorMap", "mma"))
 cluster = SimpleNamespace(**_for_the_emulator("cluster", "peer rank size sync"))
 fragment = SimpleNamespace(**_for_the_emulator("fragment", "full load store zeros"))
-tma = SimpleNamespace(**_for_the_emulator("tma", "load store wait"))
+tma = SimpleNamespace(**_for_the_emulator("tma", "fence load store wait"))
 warpgroup = SimpleNamespace(**_for_the_emulator("warpgroup", "index registers sync wait"))
 vars(block).update(_for_the_emulator("block", "arrive load_async sync"))
 vars(shared).update(_for_the_emulator("shared", "barriers ring tile"))

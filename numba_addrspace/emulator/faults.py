@@ -29,7 +29,7 @@ _SINKS = {
     Sink.ATOMIC: "goes into an atomic",
     Sink.BRANCH: "decides what the thread does",
 }
-_RACES = Pause.IN_FLIGHT, Pause.STILL_READ, Pause.PEER_UNSTARTED, Pause.PEER_EXITED
+_RACES = Pause.IN_FLIGHT, Pause.STILL_READ, Pause.PROXY, Pause.PEER_UNSTARTED, Pause.PEER_EXITED
 _AGENTS = {Agent.THREAD: "", Agent.PRODUCT: " by a product", Agent.TMA: " by TMA"}
 _STAY = "Call nas.cluster.sync() before any block ends"
 
@@ -60,6 +60,9 @@ def explain(execution: Any, pause: Pause) -> EmulationError:
         case Pause.MASK:
             kind = "barrier"
             problem = f"the mask {details[0]:#010x} leaves out the lane that passes it"
+        case Pause.OPERANDS:
+            kind = "barrier"
+            problem = "the threads of the warpgroup give this product different tiles"
         case Pause.DEADLOCK:
             kind, problem = "deadlock", deadlocks.explain(execution)
         case Pause.STEPS:
@@ -191,6 +194,9 @@ def _bad_access(
             return f"race: {what}, where no wait has covered the asynchronous copy on {start}{fix}"
         case Pause.STILL_READ:
             return f"race: {what}, which {_still_read(execution, kind, line, rival)}"
+        case Pause.PROXY:
+            earlier = f"{KINDS[kind]} on {name_line(execution, line)}"
+            return f"race: {what}, with no nas.tma.fence() since {earlier}"
         case Pause.PEER_UNSTARTED:
             return f"race: {what}, which may not have started. Call nas.cluster.sync() first"
         case Pause.PEER_EXITED:

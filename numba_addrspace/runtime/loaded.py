@@ -80,7 +80,8 @@ class LoadedKernel(Stored):
                 if reason := why_not_portable(kernel):
                     raise TypeError(reason)
                 binary = Binary.of(kernel)
-                if not lenient:
+                # A map that is only loaded may have any length of row, in a log too.
+                if not lenient or any(parameter.box for parameter in binary.parameters):
                     marked = with_inputs_marked(kernel, binary.parameters)
                     binary = dataclasses.replace(binary, parameters=marked)
             except (TypeError, ValueError) as error:

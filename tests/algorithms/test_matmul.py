@@ -12,13 +12,14 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from numba_addrspace.algorithms._matmul import schedules
-from numba_addrspace.algorithms._matmul.batching import Extents, swapped
+from numba_addrspace.algorithms._matmul.batching import Extents, MatrixBatch, swapped
 from numba_addrspace.algorithms._matmul.matmul import _design
 from numba_addrspace.algorithms._matmul.realignment import Realigner, has_aligned_rows
 from numba_addrspace.algorithms._plan.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from numba_addrspace.algorithms._tuning import Pace, Product, TensorProduct
 from numba_addrspace.compiler import target
 from numba_addrspace.compiler.dispatch.launches import using
+from numba_addrspace.runtime.abi.views import View
 from numba_addrspace.runtime.launch.calls import Call
 from numba_addrspace.runtime.stored import united
 from tests.algorithms.support import Placed, assert_same, drawing, fetched, noise
@@ -254,6 +255,13 @@ def test_an_operand_is_copied_only_if_tma_could_not_read_it(data):
             assert realigner.aligned(call, view).pointer == view.pointer
         copy._strided.queue(call, [call.changes("out", out, FLOAT16), view])
     assert_same(out.read(), values)
+
+
+@pytest.mark.parametrize(("matrices", "left"), [(2**20 - 1, 1), (2**20, 2**20)])
+def test_a_batch_joins_the_rows_only_as_far_as_a_tensor_map_reaches(matrices, left):
+    rows = View(0, (matrices, 2**11, 8), (2**15, 16, 2), FLOAT16)
+    shared = View(0, (matrices, 8, 8), (0, 16, 2), FLOAT16)
+    assert MatrixBatch(rows, shared, rows).folded().out.shape[0] == left
 
 
 @pytest.mark.parametrize(

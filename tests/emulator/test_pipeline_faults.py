@@ -14,7 +14,7 @@ Flaw = enum.IntEnum(
     "Flaw",
     "NONE THREAD_READS PRODUCT_READS SECOND_READS STORE_READS RELEASES_EARLY THREAD_WRITES "
     "STORE_UNWAITED WAITS_LATE TOO_FEW FAR_TOO_FEW TOO_MANY NO_RELEASE PARTIAL NO_LAST_SYNC "
-    "EXTRA_COPY NO_START PEER_GONE OTHER_BARRIER NO_ARRIVAL",
+    "EXTRA_COPY NO_START PEER_GONE OTHER_BARRIER NO_ARRIVAL OWN_ARRAY OWN_TILE",
 )
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -72,7 +72,7 @@ def pipeline(a, b, out, flaw):
             nas.fragment.store(own, result * float32(turn))
             nas.warpgroup.sync()
             if t == 0:
-                nas.tma.store(out, (128 * rank + 64 * group, 0), own)
+                nas.tma.store(out, (128 * rank + 64 * group, 16 * turn), own)
                 if flaw != Flaw.STORE_UNWAITED and flaw != Flaw.WAITS_LATE:
                     nas.tma.wait()
             nas.warpgroup.sync()
@@ -85,12 +85,12 @@ def pipeline(a, b, out, flaw):
 
 
 def run_pipeline(flaw, seed):
-    rng, out = np.random.default_rng(0), np.zeros((256, 16), np.float32)
+    rng, out = np.random.default_rng(0), np.zeros((256, 32), np.float32)
     a, b = (rng.integers(-4, 5, x).astype("f2") for x in [(256, 16 * STEPS), (16 * STEPS, 16)])
     with nas.emulate(seed=seed):
         maps = nas.TensorMap(a, (128, 16)), nas.TensorMap(b, (8, 16)), nas.TensorMap(out, (64, 16))
         pipeline[2, 288](*maps, flaw.value)
-    np.testing.assert_array_equal(out, a.astype(float) @ b.astype(float))
+    np.testing.assert_array_equal(out[:, 16:], a.astype(float) @ b.astype(float))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -227,13 +227,80 @@ def half_a_warp(out):
         nas.fragment.store(tile, nas.fragment.zeros((16, 16), out.dtype, "warp"))
 
 
-@pytest.mark.parametrize(
-    ("threads", "absent"), [(32, r"thread \(16, 0, 0\) has finished"), (16, "only 16 of its 32")]
-)
-def test_a_warps_instruction_needs_all_its_lanes(threads, absent):
+def test_a_warps_instruction_needs_all_its_lanes():
+    message = r"only part of the warp reaches this .*thread \(16, 0, 0\) has finished"
     with nas.emulate():
-        message, out = f"only part of the warp reaches this .*{absent}", np.zeros(1, "f2")
-        check_fault(lambda: half_a_warp[1, threads](out), "deadlock", message, "fragment.store")
+        out = np.zeros(1, "f2")
+        check_fault(lambda: half_a_warp[1, 32](out), "deadlock", message, "fragment.store")
+
+
+@nas.jit(specialize=False)
+def squares(a, out, flaw):
+    tiles = nas.shared.tile((2, 64, 16), a.dtype)
+    own = cuda.threadIdx.x // 64
+    if flaw == Flaw.NO_ARRIVAL:
+        nas.warpgroup.wait()
+    if flaw == Flaw.PARTIAL:
+        nas.fragment.store(out, nas.fragment.zeros((64, 16), float32))
+    nas.block.load_async(tiles[0], a[own * (flaw == Flaw.OWN_ARRAY) :], threads=128)
+    nas.block.load_async(tiles[1], a)
+    nas.block.wait()
+    left = tiles[own * (flaw == Flaw.OWN_TILE)]
+    nas.fragment.store(out, nas.mma(left, tiles[0].rows(0, 16)).wait())
+
+
+@pytest.mark.parametrize(
+    ("flaw", "threads", "kind", "message", "source"),
+    [
+        (Flaw.NONE, 256, "barrier", "has 256 threads, .* given threads=128", "threads=128"),
+        (Flaw.OWN_ARRAY, 128, "barrier", "give this call different arrays", "threads=128"),
+        (Flaw.OWN_TILE, 128, "barrier", "give this product different tiles", "nas.mma"),
+        (Flaw.PARTIAL, 32, "barrier", "all 128 threads of its warpgroup, .* only 32", "zeros"),
+        (Flaw.NO_ARRIVAL, 32, "deadlock", "only 32 of its 128", "warpgroup.wait"),
+    ],
+)
+def test_the_threads_of_a_group_must_be_there_and_agree(flaw, threads, kind, message, source):
+    a, out = np.ones((64, 16), "f2"), np.zeros((64, 16), "f4")
+    with nas.emulate():
+        squares[1, 128](a, out, Flaw.NONE.value)
+        check_fault(lambda: squares[1, threads](a, out, flaw.value), kind, message, source)
+    assert (out == 16).all()
+
+
+@nas.jit(specialize=False)
+def goes_round(x, mapped, fences, row, ranks):
+    """The thread writes, TMA copies that to the next rows, and the thread reads it there."""
+    tile, landed = nas.shared.tile((8, 8), float32), nas.shared.barriers(1, 1)[0]
+    x[0, 0] = 5
+    if fences > 0:
+        nas.tma.fence()
+    landed.arrive(tile.nbytes)
+    nas.tma.load(tile, mapped, (row, 0), landed, multicast=ranks)
+    landed.wait(0)
+    nas.tma.store(mapped, (8, 0), tile)
+    nas.tma.wait()
+    if fences > 1:
+        nas.tma.fence()
+    x[0, 1] = x[8, 0]
+
+
+def go_round(fences=2, row=0, ranks=1):
+    with nas.emulate():
+        x = cuda.to_device(np.zeros((16, 8), "f4"))
+        goes_round[1, 1](x, nas.TensorMap(x, (8, 8)), fences, row, ranks)
+        return x.copy_to_host()
+
+
+def test_threads_and_tma_need_a_fence_between_them_in_global_memory():
+    assert go_round()[0, 1] == 5
+    since = r"with no nas.tma.fence\(\) since a {}store on line"
+    check_fault(lambda: go_round(0), "race", "load by TMA .*" + since.format(""), "tma.load")
+    check_fault(lambda: go_round(1), "race", since.format("TMA "), "x[8, 0]")
+
+
+def test_a_coordinate_or_a_mask_that_tma_cannot_take():
+    check_fault(lambda: go_round(row=2**32), "bounds", "no coordinate 4294967296", "tma.load")
+    check_fault(lambda: go_round(ranks=0), "bounds", "no multicast 0: .* from 1", "tma.load")
 
 
 @nas.jit(specialize=False)

@@ -47,7 +47,7 @@ class MatrixBatch(NamedTuple):
         if self.b.strides[0]:
             return None
         rows = merge_axes([self.a.with_axes((0, 1)), self.out.with_axes((0, 1))])
-        if len(rows[0].shape) > 1:
+        if len(rows[0].shape) > 1 or rows[0].shape[0] >= 2**31:  # past a tensor map's extents
             return None
         a, out = (
             View(

@@ -3,6 +3,8 @@
 import itertools
 from typing import Any
 
+from numba import int32
+
 from numba_addrspace.algorithms._plan.operators import device
 from numba_addrspace.compiler.constants.constexpr import constexpr
 
@@ -28,6 +30,6 @@ def oriented(slab: SharedTiles, TURNED: constexpr) -> SharedTiles:
 def tile_numbered(number: int, down: int, across: int, RASTER: constexpr) -> tuple[int, int]:
     """Go down `RASTER` tiles before going across, so that blocks share their operands in L2."""
     band, rest = divmod(number, RASTER * across)
-    height: int = min(RASTER, down - band * RASTER)
+    height = int32(min(down - band * RASTER, RASTER))
     column, row = divmod(rest, height)
     return band * RASTER + row, column

@@ -42,9 +42,18 @@ BOX = 64  # the columns that leave at a time
 
 
 @device
-def _job(number: int, counts: Any, inner: int, length: int, SHAPE: constexpr) -> Any:
+def _jobs_of(out: Array, inner: int, length: int, SHAPE: constexpr) -> Any:
+    """Return how many jobs there are, and the sizes that `_job` needs. A job is a cluster's."""
+    down = int32((out.shape[1] - 1) // (SHAPE.tile[0] * SHAPE.cluster) + 1)
+    matrices, across = int32(len(out)), int32((out.shape[2] - 1) // SHAPE.tile[1] + 1)
+    parts = (inner - 1) // length + 1
+    return parts * matrices * down * across, (matrices, down, across, inner, length)
+
+
+@device
+def _job(number: int, sizes: Any, SHAPE: constexpr) -> Any:
     """Return a job's part and matrix, this block's corner, and its steps along the inner axis."""
-    matrices, down, across = counts
+    matrices, down, across, inner, length = sizes
     batch, tile = divmod(number, down * across)
     part, matrix = divmod(batch, matrices)
     row, column = tile_numbered(tile, down, across, SHAPE.raster)
@@ -68,84 +77,97 @@ def _fetch(
 
 
 @device
-def _send(out: Tensor, at: Any, results: Any, first: int, stop: int, GROUPS: constexpr) -> None:
+def _send(out: Tensor, at: Any, results: Any, first: int, stop: int, outbox: SharedTiles) -> None:
     """Store some boxes of a warpgroup's results."""
-    outbox = nas.shared.tile((GROUPS, results.shape[0], BOX), out.dtype)[nas.warpgroup.index()]
     for box in nas.unroll(range(first, stop), 1):
         nas.tma.store(out, (at[0], at[1], at[2] + box * BOX), results.columns(box, BOX), outbox)
 
 
+@device
+def _produce(
+    ring: Any, slabs: Any, a: Tensor, b: Tensor, jobs: Any, SHAPE: constexpr, TURNED: constexpr
+) -> None:
+    (a_slabs, b_slabs), (total, sizes), n = slabs, jobs, 0
+    for job in range(cuda.blockIdx.x // SHAPE.cluster, total, cuda.gridDim.x // SHAPE.cluster):
+        part, matrix, y, x, steps = _job(job, sizes, SHAPE)
+        for step in nas.unroll(range(steps), 1):
+            k = part * sizes[-1] + step * SHAPE.depth
+            s, landed = ring.acquire(n, a_slabs[0].nbytes + b_slabs[0].nbytes)
+            _fetch(a_slabs[s], a, (matrix, y, k), landed, TURNED[0], 1)
+            _fetch(b_slabs[s], b, (matrix, k, x), landed, TURNED[1], SHAPE.cluster)
+            n += 1
+    # The peers signal this block until they have released every stage. To wait for that is quicker
+    # than the cluster's barrier, which fences all memory.
+    for last in range(SHAPE.stages if SHAPE.cluster > 1 else 0):
+        ring.acquire(n + last, 0)
+
+
+@device
+def _consume(
+    ring: Any, slabs: Any, targets: Any, jobs: Any, group: int,
+    SHAPE: constexpr, TURNED: constexpr, SHARE: constexpr, IS_HALF: constexpr,
+) -> None:  # fmt: skip
+    """In float64 the sums have the dtype of `out`, so `partials` can stand for that."""
+    (a_slabs, b_slabs), (mapped, out, partials, way), (total, sizes) = slabs, targets, jobs
+    i, j = divmod(group, SHAPE.groups[1])
+    if IS_HALF:
+        outbox = nas.shared.tile((SHAPE.groups[0] * SHAPE.groups[1], SHARE[0], BOX), out.dtype)
+    results, corner, unsent, n = nas.fragment.zeros(SHARE, out.dtype), (0, 0, 0), 0, 0
+    for job in range(cuda.blockIdx.x // SHAPE.cluster, total, cuda.gridDim.x // SHAPE.cluster):
+        # Main loop, behind which the last tile's results leave.
+        part, matrix, y, x, steps = _job(job, sizes, SHAPE)
+        sums = nas.fragment.zeros(SHARE, partials.dtype)
+        for step in nas.unroll(range(steps), 1):
+            s = ring.wait(n)
+            left = oriented(a_slabs[s], TURNED[0]).rows(i, SHARE[0])
+            sums = nas.mma(left, oriented(b_slabs[s], TURNED[1]).columns(j, SHARE[1]), sums)
+            nas.warpgroup.wait(1)
+            if step > 0:
+                ring.release(n - 1)
+            if IS_HALF and unsent:
+                unsent -= 1
+                _send(mapped, corner, results, unsent, unsent + 1, outbox[group])
+            n += 1
+        sums = sums.wait()
+        ring.release(n - 1)
+        if IS_HALF:  # there may be fewer steps than boxes
+            _send(mapped, corner, results, 0, unsent, outbox[group])
+
+        # Epilogue.
+        y, x = y + i * SHARE[0], x + j * SHARE[1]
+        if not IS_HALF or way == TO_PARTIALS:
+            nas.fragment.store(partials[part, matrix, y:, x:], sums)
+            results = nas.fragment.zeros(SHARE, out.dtype)  # which frees their registers
+        else:
+            results = sums.astype(out.dtype)
+            if way == TO_OUT:
+                nas.fragment.store(out[matrix, y:, x:], results)
+        corner, unsent = (matrix, y, x), SHARE[1] // BOX if way == BY_TMA else 0
+    if IS_HALF:
+        _send(mapped, corner, results, 0, unsent, outbox[group])
+
+
 def multiply(
     a: Tensor, b: Tensor, mapped: Tensor, out: Array, partials: Array, way: int, length: int,
-    SHAPE: constexpr, A_TURNED: constexpr, B_TURNED: constexpr, A_SLABS: constexpr,
-    B_SLABS: constexpr, SHARE: constexpr, IS_HALF: constexpr,
+    SHAPE: constexpr, TURNED: constexpr, A_SLABS: constexpr, B_SLABS: constexpr, SHARE: constexpr,
+    IS_HALF: constexpr,
 ) -> None:  # fmt: skip
-    """An operand that is `TURNED` is mapped by its transpose. `mapped` is `out`, for `BY_TMA`.
-
-    In float64 the sums have the dtype of `out`, so `partials` can stand for that.
-    """
-    consumers = SHAPE.groups[0] * SHAPE.groups[1]
-    a_slabs, b_slabs = nas.shared.tile(A_SLABS, a.dtype), nas.shared.tile(B_SLABS, a.dtype)
+    """An operand that is `TURNED` is mapped by its transpose. `mapped` is `out`, for `BY_TMA`."""
+    group, consumers = nas.warpgroup.index(), SHAPE.groups[0] * SHAPE.groups[1]
+    slabs = nas.shared.tile(A_SLABS, a.dtype), nas.shared.tile(B_SLABS, a.dtype)
     ring = nas.shared.ring(SHAPE.stages, 4 * consumers, SHAPE.cluster)
-
-    matrices, inner = int32(len(out)), a.shape[2 - A_TURNED]
-    down = int32((out.shape[1] - 1) // (SHAPE.tile[0] * SHAPE.cluster) + 1)
-    counts = matrices, down, int32((out.shape[2] - 1) // SHAPE.tile[1] + 1)
-    total = ((inner - 1) // length + 1) * matrices * down * counts[2]
-    first, stride = cuda.blockIdx.x // SHAPE.cluster, cuda.gridDim.x // SHAPE.cluster
-    group, n = nas.warpgroup.index(), 0
-
+    jobs = _jobs_of(out, a.shape[2 - TURNED[0]], length, SHAPE)
     if group == consumers:
         if SHAPE.budgets:
             nas.warpgroup.registers(SHAPE.budgets[0])
         if cuda.threadIdx.x == consumers * WARPGROUP_SIZE:
-            for job in range(first, total, stride):
-                part, matrix, y, x, steps = _job(job, counts, inner, length, SHAPE)
-                for step in nas.unroll(range(steps), 1):
-                    k = part * length + step * SHAPE.depth
-                    s, landed = ring.acquire(n, a_slabs[0].nbytes + b_slabs[0].nbytes)
-                    _fetch(a_slabs[s], a, (matrix, y, k), landed, A_TURNED, 1)
-                    _fetch(b_slabs[s], b, (matrix, k, x), landed, B_TURNED, SHAPE.cluster)
-                    n += 1
-            # The peers signal this block until they have released every stage. To wait for that
-            # takes a microsecond less than the cluster's barrier, which fences all memory.
-            for last in range(SHAPE.stages if SHAPE.cluster > 1 else 0):
-                ring.acquire(n + last, 0)
+            _produce(ring, slabs, a, b, jobs, SHAPE, TURNED)
     else:
         if SHAPE.budgets:
             nas.warpgroup.registers(SHAPE.budgets[1], consumers)
-        i, j = divmod(group, SHAPE.groups[1])
-        results, corner, unsent = nas.fragment.zeros(SHARE, a.dtype), (0, 0, 0), 0
-        for job in range(first, total, stride):
-            part, matrix, y, x, steps = _job(job, counts, inner, length, SHAPE)
-            sums = nas.fragment.zeros(SHARE, partials.dtype)
-            for step in nas.unroll(range(steps), 1):
-                s = ring.wait(n)
-                left = oriented(a_slabs[s], A_TURNED).rows(i, SHARE[0])
-                sums = nas.mma(left, oriented(b_slabs[s], B_TURNED).columns(j, SHARE[1]), sums)
-                nas.warpgroup.wait(1)
-                if step > 0:
-                    ring.release(n - 1)
-                if IS_HALF and unsent:
-                    unsent -= 1
-                    _send(mapped, corner, results, unsent, unsent + 1, consumers)
-                n += 1
-            sums = sums.wait()
-            ring.release(n - 1)
-            if IS_HALF:  # with fewer steps than boxes
-                _send(mapped, corner, results, 0, unsent, consumers)
-
-            y, x = y + i * SHARE[0], x + j * SHARE[1]
-            if not IS_HALF or way == TO_PARTIALS:
-                nas.fragment.store(partials[part, matrix, y:, x:], sums)
-                results = nas.fragment.zeros(SHARE, a.dtype)  # which frees their registers
-            else:
-                results = sums.astype(a.dtype)
-                if way == TO_OUT:
-                    nas.fragment.store(out[matrix, y:, x:], results)
-            corner, unsent = (matrix, y, x), SHARE[1] // BOX if way == BY_TMA else 0
-        if IS_HALF:
-            _send(mapped, corner, results, 0, unsent, consumers)
+        _consume(
+            ring, slabs, (mapped, out, partials, way), jobs, group, SHAPE, TURNED, SHARE, IS_HALF
+        )
 
 
 @recipe
@@ -157,7 +179,7 @@ def _kernel(dtype: np.dtype, shape: TensorProduct, a_turned: int, b_turned: int)
     box = share[0], BOX
     maps = [TensorMapType(item, (1, *x)) for x in (a, (b[0] // shape.cluster, b[1]), box)]
     arrays = dtypes.array(dtype, 3), dtypes.array(dtypes.for_arithmetic(dtype), 4)
-    constants = shape, a_turned, b_turned, (shape.stages, *a), (shape.stages, *b), share
+    constants = shape, (a_turned, b_turned), (shape.stages, *a), (shape.stages, *b), share
     threads = (shape.groups[0] * shape.groups[1] + 1) * WARPGROUP_SIZE
     parameters = *maps, *arrays, int32, int32, *constants, dtype.itemsize == 2
     return KernelSource(multiply, parameters, threads, shape.resident, cluster=shape.cluster)

@@ -11,6 +11,7 @@ from numba_addrspace.device.builtins import Emitter, defines, refuse
 from numba_addrspace.device.sync import warpgroup
 from numba_addrspace.device.sync.requirements import HOPPER, integer, require_count, require_typed
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.assumptions import assume_among
 from numba_addrspace.lowering.core.compute_capability import architecture
 from numba_addrspace.lowering.tensor import warpgroups, wgmma
 from numba_addrspace.types.hardware import (
@@ -81,7 +82,7 @@ def _named_barrier(action: str, barrier: types.Type, threads: Any) -> tuple[type
 
     def emit(context: Any, builder: ir.IRBuilder, held: ir.Value) -> None:
         number, word = as_word(context, builder, held), cgutils.int32_t
-        warpgroups.check_within(builder, "barrier", number, allowed)
+        assume_among(builder, "barrier", number, allowed)
         warpgroups.named_barrier(builder, ir.VoidType(), number, word(threads), action=action)
 
     return types.none, emit

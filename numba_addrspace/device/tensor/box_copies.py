@@ -18,11 +18,12 @@ from numba_addrspace.device.sync.requirements import (
 from numba_addrspace.device.tensor import tma
 from numba_addrspace.device.tensor.fragment_io import define_store, require_ready
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.assumptions import assume_among
 from numba_addrspace.lowering.core.words import pointing_at
 from numba_addrspace.lowering.tensor import proxy_fences
 from numba_addrspace.lowering.tensor.fragment_values import columns_of
 from numba_addrspace.lowering.tensor.map_parameters import descriptor_of, shape_of
-from numba_addrspace.lowering.tensor.tensor_copies import BoxCopy, wait_for_stores
+from numba_addrspace.lowering.tensor.tensor_copies import BoxCopy, fence_global, wait_for_stores
 from numba_addrspace.lowering.tensor.tile_addresses import I32, advanced, in_shared, tile_at
 from numba_addrspace.lowering.tensor.warpgroups import rank_in, synchronise_group
 from numba_addrspace.types import AddressSpace, CUDAArray, Misuse, Operation
@@ -35,6 +36,7 @@ from numba_addrspace.types.tensor.fragments import Fragment
 from numba_addrspace.types.tensor.map_types import TensorMapType
 from numba_addrspace.types.tensor.shared_tiles import SharedTile
 
+_INT32, _MASKS = range(-(2**31), 2**31), range(1, 2**16)
 _ON_OLDER_GPUS = "there, use `nas.block.load_async` and `nas.fragment.store`"
 
 constant_attribute(TensorMapType, "box", lambda tensor_map: tensor_map.box)
@@ -117,6 +119,8 @@ def _copying(name: str, tensor_map: types.Type, at: types.Type, side: Any) -> An
         items = (
             cgutils.unpack_tuple(builder, corner) if isinstance(at, types.BaseTuple) else [corner]
         )
+        for kind, x in zip(as_items(at), items, strict=True):
+            assume_among(builder, "coordinate", context.cast(builder, x, kind, types.int64), _INT32)
         words = [each(context, builder, x) for each, x in zip(as_words, items, strict=True)]
         if is_tile:
             start, pitch = builder.extract_value(memory, 0), side.layout.pitch
@@ -147,7 +151,9 @@ def _load(
 
     def emit(context: Any, builder: ir.IRBuilder, *held: ir.Value) -> None:
         memory, tensor_map, corner, landed, ranks = held
-        mask = as_mask and builder.trunc(as_mask(context, builder, ranks), ir.IntType(16))
+        if mask := as_mask and as_mask(context, builder, ranks):
+            assume_among(builder, "multicast", mask, _MASKS)
+            mask = builder.trunc(mask, ir.IntType(16))
         copy = describe(context, builder, tensor_map, corner, memory)
         copy.load(builder, in_shared(builder, landed), mask)
 
@@ -188,9 +194,10 @@ def _store_fragment(
         for n, first in enumerate(range(0, fragment.shape[1], width)):
             offset = n % buffers * buffer.layout.nbytes
             tile = tile_at(builder, advanced(builder, builder.extract_value(tiles, 0), offset))
-            with builder.if_then(is_leader):
-                wait_for_stores(builder, ir.VoidType(), pending=buffers - 1)
-            synchronise_group(builder, fragment.group)
+            if n == 0 or n >= buffers:  # an earlier call may have used the buffers in any order
+                with builder.if_then(is_leader):
+                    wait_for_stores(builder, ir.VoidType(), pending=buffers - 1 if n else 0)
+                synchronise_group(builder, fragment.group)
             part = cgutils.pack_array(builder, columns_of(builder, fragment, value, first, width))
             write(context, builder, tile, part)
             synchronise_group(builder, fragment.group)
@@ -211,3 +218,9 @@ def _wait(pending: Any) -> tuple[types.Type, Emitter]:
         wait_for_stores(builder, ir.VoidType(), pending=pending)
 
     return types.none, emit
+
+
+@defines(tma.fence, "tma.fence")
+def _fence() -> tuple[types.Type, Emitter]:
+    require_architecture("nas.tma.fence", HOPPER, _ON_OLDER_GPUS)
+    return types.none, lambda context, builder: fence_global(builder)

@@ -15,6 +15,7 @@ from numba_addrspace.device.sync.members import constant_attribute, method, oper
 from numba_addrspace.device.sync.requirements import integer
 from numba_addrspace.device.tensor.fragment_io import as_element, new_fragment, require_ready
 from numba_addrspace.device.tensor.tile_views import named_dtype
+from numba_addrspace.lowering.core.assumptions import assume_among
 from numba_addrspace.lowering.core.device_calls import calling
 from numba_addrspace.lowering.tensor.fragment_values import (
     I32,
@@ -25,7 +26,6 @@ from numba_addrspace.lowering.tensor.fragment_values import (
     extremum,
     from_elements,
 )
-from numba_addrspace.lowering.tensor.warpgroups import check_within
 from numba_addrspace.types.half_types import listed
 from numba_addrspace.types.hardware import FULL_MASK
 from numba_addrspace.types.tensor.fragments import Fragment
@@ -192,7 +192,7 @@ def _columns(fragment: Fragment, i: types.Type, n: Any) -> tuple[types.Type, Emi
     def emit(context: Any, builder: ir.IRBuilder, value: ir.Value, held: ir.Value) -> ir.Value:
         """Once the index is a constant, as in an unrolled loop, nothing of this is left."""
         index = as_word(context, builder, held)
-        check_within(builder, "band", index, range(count))
+        assume_among(builder, "band", index, range(count))
         chosen, *others = (columns_of(builder, fragment, value, k * n, n) for k in range(count))
         for k, band in enumerate(others, 1):
             is_it = builder.icmp_unsigned("==", index, I32(k))

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba_addrspace.device.host import kernel_only as _kernel_only
 
-__all__ = ["load", "store", "wait"]
+__all__ = ["fence", "load", "store", "wait"]
 
 
 def load(dst: Any, src: Any, at: Any, barrier: Any, multicast: int | None = None) -> None:
@@ -20,7 +20,8 @@ def store(dst: Any, at: Any, src: Any, via: Any = None) -> None:
     """Start to copy `src` to the box at `at` of the map `dst`, as far as the array reaches.
 
     For shared memory one thread makes the call, after a barrier. For a fragment its whole group
-    does, and it goes by way of the tile `via`, a box at a time.
+    does, and it goes by way of the tile `via`, a box at a time. The group's first thread has then
+    made the stores.
     """
     _kernel_only("tma.store")
 
@@ -28,3 +29,10 @@ def store(dst: Any, at: Any, src: Any, via: Any = None) -> None:
 def wait(pending: int = 0) -> None:
     """Wait until this thread's stores, but for the last `pending`, have read shared memory."""
     _kernel_only("tma.wait")
+
+
+def fence() -> None:
+    """Finish this thread's writes to global memory, by TMA or not, so that TMA or a thread of the
+    same launch can read them. A barrier must follow, if that is another thread.
+    """
+    _kernel_only("tma.fence")

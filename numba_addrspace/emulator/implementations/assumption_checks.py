@@ -10,6 +10,7 @@ from numba_addrspace._numba import cgutils
 from numba_addrspace.emulator.implementations.builder import DOUBLE, WORD, HostBuilder, implements
 from numba_addrspace.emulator.machine.state import Pause
 from numba_addrspace.emulator.memory import machine
+from numba_addrspace.types.tensor.fragments import GROUPS
 
 _SPELLINGS = {
     "add": "{} + {}",
@@ -107,6 +108,22 @@ def _threads(host: HostBuilder, actual: ir.Value, stated: ir.Value) -> None:
     _require(
         host, host.icmp_signed("==", actual, stated), Pause.BARRIER, problem.format, actual, stated
     )
+
+
+@implements(r"assume\.whole\.(?P<group>\w+)")
+def _whole(host: HostBuilder, rank: ir.Value, threads: ir.Value, *, group: str) -> None:
+    size = GROUPS[group]
+    problem = f"a fragment needs all {size} threads of its {group}, and the block has only {{}}"
+    holds = host.icmp_signed("<", host.or_(rank, rank.type(size - 1)), threads)
+    _require(host, holds, Pause.BARRIER, problem.format, threads)
+
+
+@implements(r"assume\.among\.(?P<what>\w+)")
+def _among(host: HostBuilder, *operands: ir.Value, what: str) -> None:
+    problem = f"there is no {what} {{}}: give a number from {{}} to {{}}"
+    number, first, last = (host.sext(each, WORD) for each in operands)
+    holds = host.icmp_unsigned("<=", host.sub(number, first), host.sub(last, first))
+    _require(host, holds, Pause.BOUNDS, problem.format, number, first, last)
 
 
 @implements(rf"assume\.fits\.(?P<dtype>u?int32)\.(?P<name>{'|'.join(_SPELLINGS)})")

@@ -12,6 +12,7 @@ from numba_addrspace.emulator.machine.native import (
     memcmp,
     native,
     pause,
+    service,
     subroutine,
     thread_at,
     trace_at,
@@ -38,8 +39,9 @@ KINDS = (
     "a load",  # for a test
     "a store",  # of what was there already
     "a store",  # just after a fence
+    "a TMA store",  # which is remembered as a store too
 )
-STORED, LOADED, UPDATED, SWAPPED, TESTED, RESTORED, RELEASED = range(len(KINDS))
+STORED, LOADED, UPDATED, SWAPPED, TESTED, RESTORED, RELEASED, SENT = range(len(KINDS))
 _TRACE_BYTES = TRACE.itemsize
 _ORDERED, _IN_WARP, _IN_BLOCK, _IN_GRID = range(4)
 
@@ -58,6 +60,7 @@ _RULES = {
     AccessKind.SWAP: (SWAPPED, _WRITES),
     AccessKind.OBSERVE: (SWAPPED, _WRITES),
 }
+_CHANGES = sum(1 << kind for kind in [STORED, RELEASED, UPDATED, SWAPPED])
 _KIND = tuple(_RULES[access][0] for access in AccessKind)
 _RELEASE_RIVALS = sum(1 << kind for kind in [*_WRITES, RELEASED, LOADED])
 _RIVALS = tuple(sum(1 << kind for kind in _RULES[access][1]) for access in AccessKind)
@@ -138,6 +141,24 @@ def refuse_races(m: Machine, history: History, granule: int, rivals: int) -> Non
                 details[6], details[7] = kind, trace.line
                 details[8] = trace.block * m.thread_count + trace.thread
                 pause(m, Pause.RACE)
+
+
+@subroutine
+def refuse_unfenced(m: Machine, history: History, granule: int, rivals: int) -> None:
+    """No barrier orders TMA's proxy and the threads'. Any thread's fence between them counts."""
+    for kind in range(len(KINDS)):
+        if (rivals & history.kinds) >> kind & 1:
+            trace = trace_of(m, history, granule, kind, 0)
+            if trace.time >= max(history.since, m.proxy_fenced):
+                details = thread_at(m.thread).details
+                details[6], details[7] = kind, trace.line
+                pause(m, Pause.PROXY)
+
+
+@service
+def fence_proxy(m: Machine) -> None:
+    m.now += 1
+    m.proxy_fenced = m.now
 
 
 @native
@@ -229,6 +250,12 @@ def check_global(
 
     for granule in range(offset >> history.granule, (offset + size - 1 >> history.granule) + 1):
         refuse_races(m, history, granule, rivals)
+        if kind != RESTORED and (us.agent == Agent.TMA or history.kinds >> SENT):
+            refuse_unfenced(m, history, granule, 1 << SENT)
+            if us.agent == Agent.TMA:
+                refuse_unfenced(m, history, granule, _CHANGES)
+                if access == AccessKind.STORE:
+                    remember(m, history, granule, SENT)
         if kind == RESTORED and distance(m, history, trace_of(m, history, granule, STORED, 0)):
             forget(m, history, granule, STORED)  # each of its writers may read the value back
         if access == AccessKind.ATOMIC or access > AccessKind.EXCHANGE:

@@ -57,7 +57,7 @@ def admit_block(m: Machine) -> None:
         thread.state, thread.line = State.READY.value, UNSTARTED
         thread.locals, thread.arena_top = 1, thread.arena
         thread.groups = thread.landed = thread.agreements = 0
-        thread.acquired = thread.has_fenced = 0
+        thread.acquired = thread.has_fenced = thread.tiles = 0
         thread.polls[:] = 0
 
 

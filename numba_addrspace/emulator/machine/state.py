@@ -147,6 +147,7 @@ class Pause(enum.IntEnum):
     RACE = enum.auto()
     IN_FLIGHT = enum.auto()
     STILL_READ = enum.auto()
+    PROXY = enum.auto()
     BYTE_COUNT = enum.auto()
     STILL_LANDING = enum.auto()
     RANK = enum.auto()
@@ -159,6 +160,7 @@ class Pause(enum.IntEnum):
     CLUSTER_BARRIER = enum.auto()
     GRID_BARRIER = enum.auto()
     MASK = enum.auto()
+    OPERANDS = enum.auto()
     DEADLOCK = enum.auto()
     STEPS = enum.auto()
     STACK = enum.auto()
@@ -180,7 +182,8 @@ REGION = _record("start size host space line marks history is_array")
 THREAD = _record(
     "state line instance context restart stack_end mask value agreements"
     " regions locals arena arena_top arena_end arena_marks"
-    " published acquired has_fenced groups landed agent",
+    " published acquired has_fenced groups landed agent"
+    " tiles",  # a digest of those that it has given to its next `wgmma`
     index=(np.int64, 3),
     details=(np.int64, 9),  # for Python, when the machine pauses
     stray=(np.int64, 4),  # its latest index past an axis: the index, extent, axis and line
@@ -267,7 +270,7 @@ MACHINE = _record(
     " random steps step_limit finishes quantum resumes pause"
     " host_context paused_context scheduler_context"
     " started resident room made preempted stalls is_yielding has_communicated is_waiting"
-    " now grid_passed has_flights has_handovers request_count tally_count origin_count"
+    " now grid_passed proxy_fenced has_flights has_handovers request_count tally_count origin_count"
     # The address of the first mbarrier to be given more bytes than it expected.
     " overrun",
     blamed=(np.int64, 4),  # for a fault that shows later: its block, thread and line, and a block

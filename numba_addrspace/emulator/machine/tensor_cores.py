@@ -11,9 +11,12 @@ from numba_addrspace.emulator.machine.flights import commit_reads, note_read, re
 from numba_addrspace.emulator.machine.gatherings import dismiss, gather
 from numba_addrspace.emulator.machine.halves import FRACTION_BITS
 from numba_addrspace.emulator.machine.native import (
+    MIXER,
     block_at,
+    checking,
     half_at,
     native,
+    pause,
     service,
     subroutine,
     swizzled,
@@ -26,6 +29,7 @@ from numba_addrspace.emulator.machine.state import (
     AccessKind,
     Agent,
     Machine,
+    Pause,
 )
 from numba_addrspace.types import AddressSpace
 from numba_addrspace.types.hardware import VECTOR_BYTES, WARP_SIZE
@@ -91,6 +95,7 @@ def stage_tile(
     start, swizzle = pointer + (low & _FIELD) * VECTOR_BYTES, _SWIZZLES[high >> 30 & 3]
     slab_step, atom_step = (low >> 16 & _FIELD) * VECTOR_BYTES, (high & _FIELD) * VECTOR_BYTES
     warp, thread.agent = group * WARPGROUP_SIZE // WARP_SIZE, Agent.PRODUCT.value
+    thread.tiles = thread.tiles * MIXER + start
     for chunk in range(rank, 2 * min(extent, MOST_COLUMNS), WARPGROUP_SIZE):
         if is_turned:
             outer, inner = chunk // MOST_DEPTH * _SIDE, chunk % MOST_DEPTH
@@ -111,8 +116,12 @@ def stage_tile(
 @service
 def multiply(m: Machine, threads: int, columns: int, depth: int) -> None:
     """Wait for the warp or the warpgroup, and for the product of what it has staged."""
-    if gather(m, threads, 0):
+    tiles, thread_at(m.thread).tiles = thread_at(m.thread).tiles, 0
+    if gather(m, threads, tiles):
         block, warp = block_at(m.block), (m.current & -threads) // WARP_SIZE
+        for number in range(warp * WARP_SIZE, warp * WARP_SIZE + threads):
+            if block.threads[number].value != tiles and checking(m, Pause.BARRIER):
+                pause(m, Pause.OPERANDS)
         for row in range(warp * WARP_ROWS, (warp + threads // WARP_SIZE) * WARP_ROWS):
             sums = block.product[row, :columns]
             sums[:] = 0

@@ -26,6 +26,14 @@ def assume(builder: ir.IRBuilder, claim: str, *operands: ir.Value) -> None:
     insert(builder, Assumption(builder.block, ir.VoidType(), f"assume.{claim}", operands))
 
 
+def assume_among(builder: ir.IRBuilder, what: str, number: ir.Value, allowed: range) -> None:
+    """Note that a signed number, such as that of a "barrier", is in a range.
+
+    To trap instead can make ptxas 13 hold a warpgroup to the registers that it had at its entry.
+    """
+    assume(builder, f"among.{what}", number, number.type(allowed[0]), number.type(allowed[-1]))
+
+
 class AxisIndex(NamedTuple):
     """It and the `width - 1` after it are within the axis, once a negative one has wrapped."""
 

@@ -109,7 +109,9 @@ def _enter(host: HostBuilder, pointer: ir.Value, qualifiers: str) -> tuple[ir.Va
 
 @primitive("fence.{qualifiers};", "~{{memory}}")
 def _fence(host: HostBuilder, *, qualifiers: str) -> None:
-    if not qualifiers.startswith("proxy"):  # which orders no thread after another
+    if qualifiers == "proxy.async.global":
+        host.service("fence_proxy")
+    elif not qualifiers.startswith("proxy"):  # which orders no thread after another
         host.service("fence", int(not qualifiers.endswith("cta")))
 
 

@@ -20,7 +20,7 @@ from numba_addrspace.lowering.tensor.fragment_values import (
     from_elements,
     registers_of,
 )
-from numba_addrspace.lowering.tensor.tile_addresses import TileRef
+from numba_addrspace.lowering.tensor.tile_addresses import TileRef, covered
 from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.tensor.fragments import Fragment
 
@@ -178,10 +178,8 @@ class ArrayCorner:
 
     def _room(self, axis: int) -> ir.Value:
         """Return how far the array and the fragment both reach past a thread's first element."""
-        builder, extent = self._builder, self._shape[axis]
-        most = extent.type(self._fragment.shape[axis])
-        reach = builder.select(builder.icmp_signed("<", extent, most), extent, most)
-        return builder.sub(builder.trunc(reach, I32), self._origin[axis])
+        reach = covered(self._builder, self._shape[axis], self._fragment.shape[axis])
+        return self._builder.sub(reach, self._origin[axis])
 
     def _if_within(self, room: ir.Value, steps: int) -> contextlib.AbstractContextManager[Any]:
         return self._builder.if_then(self._builder.icmp_signed(">", room, I32(steps)))

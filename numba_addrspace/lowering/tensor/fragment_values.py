@@ -16,6 +16,7 @@ from numba_addrspace.types.tensor.fragments import WARP_ROWS, Fragment
 
 I32, HALF_BITS = cgutils.int32_t, ir.IntType(16)
 PTX_NAMES = dict(zip(HALVES, ("f16", "bf16"), strict=True))
+Registers = Sequence[ir.Value]
 _FLOATS = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
 
 

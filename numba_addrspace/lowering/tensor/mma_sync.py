@@ -10,11 +10,16 @@ from numba_addrspace.lowering.core.words import pointing_at
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive, register_list
 from numba_addrspace.lowering.tensor import proxy_fences
 from numba_addrspace.lowering.tensor.fragment_moves import load_square
-from numba_addrspace.lowering.tensor.fragment_values import I32, PTX_NAMES, Lane, registers_of
+from numba_addrspace.lowering.tensor.fragment_values import (
+    I32,
+    PTX_NAMES,
+    Lane,
+    Registers,
+    registers_of,
+)
 from numba_addrspace.lowering.tensor.tile_addresses import TileRef
 from numba_addrspace.types.tensor.fragments import DEPTH, Fragment
 
-Registers = Sequence[ir.Value]
 _LETTERS = {"i32": "r", "float": "f", "double": "d"}
 _WIDE_DOUBLES_SINCE = (9, 0)  # where the m8n8k4 of sm_80 runs at half speed
 

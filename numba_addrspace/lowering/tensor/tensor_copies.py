@@ -11,6 +11,7 @@ from numba_addrspace._numba import cgutils, seams
 from numba_addrspace.lowering.copy.bulk import shared_window
 from numba_addrspace.lowering.core.specialisations import specialisation_of
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive, register_list
+from numba_addrspace.lowering.ptx.qualified import fence_proxy
 from numba_addrspace.lowering.tensor.tile_addresses import advanced
 from numba_addrspace.types.alignment import itemsize
 from numba_addrspace.types.tensor.map_types import MOST_AXES, TensorMapType
@@ -58,6 +59,12 @@ class BoxCopy(NamedTuple):
         for source, at in self._pieces(builder):
             _store(builder, _VOID, source, self.descriptor, *at, **self._axes(2))
         _commit(builder, _VOID)
+
+
+def fence_global(builder: ir.IRBuilder) -> None:
+    """Finish this thread's writes to global memory, its own and by TMA, for either proxy."""
+    _wait_until_written(builder, _VOID)
+    fence_proxy(builder, ["global"])
 
 
 @seams.mark_kernel
@@ -119,3 +126,8 @@ def _commit(host: HostBuilder) -> None:
 @primitive("cp.async.bulk.wait_group.read {pending};", "~{{memory}}")
 def wait_for_stores(host: HostBuilder, *, pending: str) -> None:
     host.service("wait_for_stores", int(pending))
+
+
+@primitive("cp.async.bulk.wait_group 0;", "~{{memory}}")
+def _wait_until_written(host: HostBuilder) -> None:
+    host.service("wait_for_stores", 0)

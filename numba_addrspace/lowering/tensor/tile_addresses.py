@@ -39,6 +39,13 @@ def checked(builder: ir.IRBuilder, pointer: ir.Value, *indices: tuple[ir.Value, 
     return note_subscript(copy, Subscript(copy, axes))
 
 
+def covered(builder: ir.IRBuilder, extent: ir.Value, most: int) -> ir.Value:
+    """Return how many of a tile's `most` rows or columns an array has, in 32 bits."""
+    limit = extent.type(most)
+    is_short = builder.icmp_signed("<", extent, limit)
+    return builder.trunc(builder.select(is_short, extent, limit), I32)
+
+
 def tile_at(builder: ir.IRBuilder, start: ir.Value, skipped: ir.Value | None = None) -> ir.Value:
     """Return the value of a tile."""
     return cgutils.make_anonymous_struct(builder, [start, skipped or I32(0)])

@@ -7,10 +7,11 @@ from numba import types
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering.copy import cp_async
+from numba_addrspace.lowering.core.assumptions import assume
 from numba_addrspace.lowering.core.model import in_space
 from numba_addrspace.lowering.core.words import pointing_at, word
 from numba_addrspace.lowering.ptx.team import Team
-from numba_addrspace.lowering.tensor.tile_addresses import I32, TileRef
+from numba_addrspace.lowering.tensor.tile_addresses import I32, TileRef, covered
 from numba_addrspace.types.hardware import VECTOR_BYTES
 
 
@@ -27,18 +28,16 @@ class TileSource:
             tile, shape, strides = tile.transposed(), shape[::-1], strides[::-1]
         self._tile, self._strides, self._is_async = tile, strides, is_async
         self._start = in_space(builder, kind, pointing_at(builder, struct.data, cgutils.int8_t))
+        assume(builder, "uniform", struct.data, *shape, *strides)
+        assume(builder, "uniform", tile.start)
         self._width = VECTOR_BYTES // tile.layout.itemsize
-        self._reach = [
-            builder.trunc(
-                builder.select(builder.icmp_signed("<", n, n.type(most)), n, n.type(most)), I32
-            )
-            for n, most in zip(shape, tile.type.shape, strict=True)
-        ]
+        self._reach = [covered(builder, *axis) for axis in zip(shape, tile.type.shape, strict=True)]
 
     def fill(self, team: Team, threads: int) -> None:
         builder, (rows, columns) = self._builder, self._tile.type.shape
         across, is_wide = columns // self._width, self._has_vectors()
         chunks, size = rows * across, I32(threads) if threads else team.size
+        assume(builder, "threads", team.size, size)
 
         def place_of(chunk: ir.Value) -> tuple[ir.Value, ir.Value]:
             along = builder.mul(builder.urem(chunk, I32(across)), I32(self._width))

@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from numba_addrspace._numba import cgutils, seams
 from numba_addrspace.lowering.core import unit
+from numba_addrspace.lowering.core.assumptions import assume
 from numba_addrspace.lowering.core.specialisations import refuse_at, statement_being_lowered
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive
 from numba_addrspace.lowering.ptx.team import Team
@@ -15,22 +16,34 @@ from numba_addrspace.types.hardware import FULL_MASK, WARP_SIZE, most_registers
 from numba_addrspace.types.tensor.fragments import GROUPS, WARPGROUP_SIZE
 
 _VOID, _I32 = ir.VoidType(), cgutils.int32_t
-_BUDGETS = "_addrspace_register_budgets"
+_BUDGETS, _INDEX = "_addrspace_register_budgets", "_addrspace_warpgroup_index"
 NAMED_BARRIERS = range(1, 8)  # for users. 0 is `syncthreads`, and each warpgroup has one above
 
 
 def rank_in(builder: ir.IRBuilder, group: str) -> ir.Value:
     """Return the running thread's, in its "warp" or its "warpgroup"."""
-    return builder.urem(Team.of_block(builder).rank, _I32(GROUPS[group]))
+    rank, size = Team.of_block(builder)
+    assume(builder, f"whole.{group}", rank, size)
+    return builder.urem(rank, _I32(GROUPS[group]))
 
 
 def warpgroup_index(builder: ir.IRBuilder) -> ir.Value:
-    """It goes through a shuffle, by which ptxas knows it for uniform, and so what follows from it.
+    """In a kernel it comes from a shuffle, by which ptxas knows it for uniform.
 
-    The operands of `wgmma` and of TMA must be in uniform registers.
+    The operands of `wgmma` and of TMA must be in uniform registers. A shuffle needs the whole warp,
+    and only a kernel's entry is sure to have that.
     """
-    own = builder.udiv(Team.of_block(builder).rank, _I32(WARPGROUP_SIZE))
-    return builder.and_(_from_first_lane(builder, _I32, own), _I32(7))
+
+    def divided() -> ir.Value:
+        return builder.udiv(Team.of_block(builder).rank, _I32(WARPGROUP_SIZE))
+
+    if not unit.current().is_kernel:
+        return divided()
+    if _INDEX not in vars(builder):
+        with builder.goto_entry_block():
+            index = builder.and_(_from_first_lane(builder, _I32, divided()), _I32(7))
+        setattr(builder, _INDEX, index)
+    return getattr(builder, _INDEX)
 
 
 def synchronise_group(builder: ir.IRBuilder, group: str) -> None:
@@ -40,14 +53,6 @@ def synchronise_group(builder: ir.IRBuilder, group: str) -> None:
     else:
         barrier = builder.add(warpgroup_index(builder), _I32(NAMED_BARRIERS.stop))
         named_barrier(builder, _VOID, barrier, _I32(WARPGROUP_SIZE), action="sync")
-
-
-def check_within(builder: ir.IRBuilder, what: str, index: ir.Value, allowed: range) -> None:
-    """Have the emulator check the number of a "barrier" or of a "band".
-
-    A trap on the GPU can make ptxas 13 hold a role to the registers that it had at its entry.
-    """
-    _check_within(builder, _VOID, index, what=what, first=allowed[0], last=allowed[-1])
 
 
 def registers_at_entry(launch_bounds: tuple[int, ...]) -> int:
@@ -71,9 +76,10 @@ def _check_budgets(stock: Callable[[Any], Any], lower: Any) -> Any:
         bounds = unit.current().launch_bounds
         entry, present = registers_at_entry(bounds), bounds[0] // WARPGROUP_SIZE
         last = max(budgets, key=lambda budget: budget[1])[0]
-        if (named := sum(groups for *_, groups in budgets)) > present:
+        if (named := sum(groups for *_, groups in budgets)) != present:
             problem = f"{named} warpgroups set their registers, and the block has {present}"
-            refuse_at(last, Misuse(problem, "say in `groups` how many take each branch"))
+            fix = "give each a budget, and say in `groups` how many take each branch"
+            refuse_at(last, Misuse(problem, fix))
         if (excess := sum((count - entry) * groups for _, count, groups in budgets)) > 0:
             problem = (
                 f"the budgets of the {present} warpgroups come to {present * entry + excess} "
@@ -104,14 +110,3 @@ def named_barrier(host: HostBuilder, barrier: ir.Value, threads: ir.Value, *, ac
 @primitive("setmaxnreg.{direction}.sync.aligned.u32 {count};", "~{{memory}}", convergent=True)
 def _set_registers(host: HostBuilder, *, direction: str, count: str) -> None:
     host.service("set_registers", int(count))
-
-
-@primitive("// {what} from {first} to {last}", "r,~{{memory}}")
-def _check_within(host: HostBuilder, index: ir.Value, *, what: str, first: str, last: str) -> None:
-    def fail(execution: Any, number: int) -> None:
-        problem = f"there is no {what} {number}: give a number from {first} to {last}"
-        raise execution.error("bounds", problem)
-
-    past_first = host.sub(index, _I32(int(first)))
-    with host.if_then(host.icmp_unsigned(">", past_first, _I32(int(last) - int(first)))):
-        host.python(fail, host.sext(index, cgutils.intp_t))

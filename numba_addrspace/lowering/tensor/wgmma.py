@@ -1,13 +1,11 @@
 """A warpgroup's product on sm_90, which runs behind the threads and reads tiles by itself."""
 
-from collections.abc import Sequence
-
 from llvmlite import ir
 
 from numba_addrspace._numba import cgutils
 from numba_addrspace.lowering.ptx.primitives import HostBuilder, primitive, register_list
 from numba_addrspace.lowering.tensor import proxy_fences
-from numba_addrspace.lowering.tensor.fragment_values import PTX_NAMES, registers_of
+from numba_addrspace.lowering.tensor.fragment_values import PTX_NAMES, Registers, registers_of
 from numba_addrspace.lowering.tensor.tile_addresses import TileRef, advanced
 from numba_addrspace.types.tensor.fragments import DEPTH, Fragment
 from numba_addrspace.types.tensor.shared_tiles import ATOM_ROWS
@@ -15,7 +13,6 @@ from numba_addrspace.types.tensor.shared_tiles import ATOM_ROWS
 _VOID, _FLOAT = ir.VoidType(), ir.FloatType()
 _MODES = {128: 1, 64: 2, 32: 3}  # of the swizzle, in a descriptor's top two bits
 MOST_COLUMNS = 256
-Registers = Sequence[ir.Value]
 
 
 class _Descriptors:

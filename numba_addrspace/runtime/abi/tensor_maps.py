@@ -105,7 +105,8 @@ def check_storable(name: str, view: View) -> None:
         raise ValueError(
             f"the kernel stores through the tensor map `{name}`, whose rows have {nbytes} bytes, "
             f"and TMA would write past them, up to a multiple of {VECTOR_BYTES}: map rows that "
-            "are padded to that, or store with `nas.fragment.store`"
+            "are padded to that, or store with `nas.fragment.store`. If it is only loaded, say so "
+            "with `cuda.In`"
         )
 
 

@@ -54,9 +54,13 @@ class SharedTile(types.Type):
     """What `nas.shared.tile` returns. It converts to no array, which would lose the swizzle."""
 
     def __init__(self, layout: SwizzledLayout) -> None:
+        packed = layout.shape[-2] * layout.swizzle
+        if layout.row_bytes <= layout.swizzle:  # one slab has no pitch to tell it from another
+            layout = layout._replace(pitch=packed)
         self.layout, self.dtype = layout, layout.dtype
         self.shape = layout.shape[::-1] if layout.is_transposed else layout.shape
         facts = f"{listed([self.dtype])}, {self.shape}, swizzle={layout.swizzle}"
+        facts += f", pitch={layout.pitch}" * (layout.pitch != packed)
         super().__init__(f"tile({facts}{', transposed' * layout.is_transposed})")
 
     def but(self, **changes: Any) -> "SharedTile":

@@ -254,6 +254,8 @@ def test_budgets_that_would_hang_are_refused():
     assert_refused(overspends, problem, SIGNATURE[:1], launch_bounds=(384, 1))
     problem = "3 warpgroups set their registers, and the block has 2"
     assert_refused(overspends, problem, SIGNATURE[:1], launch_bounds=(256, 2))
+    problem = "3 warpgroups set their registers, and the block has 4"
+    assert_refused(overspends, problem, SIGNATURE[:1], launch_bounds=(512, 1))
 
 
 def holds_sums(out):

@@ -89,6 +89,47 @@ def test_a_tile_is_swizzled_as_fragments_read_and_write_it(given, wanted, group)
     np.testing.assert_array_equal(dst, np.pad(2 * src[:, :56].astype(float), [(0, 2), (8, 0)]))
 
 
+@nas.jit
+def counts_up(x, mapped):
+    """Each round the threads add one, and TMA moves the result down by a box."""
+    tile, landed = nas.shared.tile((8, 32), float32), nas.shared.barriers(1, 1)[0]
+    row, column = divmod(cuda.threadIdx.x, 32)
+    for n in range(len(x) // 8 - 1):
+        x[8 * n + row, column] += 1
+        nas.tma.fence()
+        cuda.syncthreads()
+        if cuda.threadIdx.x == 0:
+            landed.arrive(tile.nbytes)
+            nas.tma.load(tile, mapped, (8 * n, 0), landed)
+            landed.wait(n)
+            nas.tma.store(mapped, (8 * n + 8, 0), tile)
+            nas.tma.fence()
+        cuda.syncthreads()
+
+
+@launches
+def test_a_fence_passes_global_memory_between_the_threads_and_tma():
+    x = cuda.to_device(np.zeros((80, 32), "f4"))
+    counts_up[1, 256](x, nas.TensorMap(x, (8, 32)))
+    assert (np.repeat([*range(1, 10), 9], 8) == x.copy_to_host().T).all()
+
+
+@nas.jit
+def stores_by_turns(dst):
+    outbox, ones = (
+        nas.shared.tile((2, 16, 8), float32),
+        nas.fragment.full((16, 16), 1, float32, "warp"),
+    )
+    nas.tma.store(dst, (0, 0), (ones + 1).columns(0, 8), via=outbox[0])
+    nas.tma.store(dst, (0, 8), ones, via=outbox)
+
+
+@launches
+def test_a_fragment_waits_for_whichever_store_last_used_its_tile():
+    stores_by_turns[1, 32](nas.TensorMap(out := np.zeros((16, 24), "f4"), (16, 8)))
+    assert (out == [2] * 8 + [1] * 16).all()
+
+
 @nas.jit(cluster=2)
 def sums_rows(out, src):
     """The blocks share each tile. Three stages make the ring go round at no power of two."""
@@ -177,6 +218,23 @@ def test_warpgroups_take_roles_and_meet_at_named_barriers():
     takes_roles[1, 384](out := np.zeros((2, 128)))
     expected = np.roll(np.arange(128)[::-1], -50) + np.array([[0], [1000]])
     np.testing.assert_array_equal(out, expected)
+
+
+@nas.jit(device=True)
+def own_warpgroup():
+    return nas.warpgroup.index()
+
+
+@nas.jit
+def asks_apart(out):
+    if cuda.threadIdx.x % 32 == 5:
+        out[cuda.threadIdx.x // 32] = nas.warpgroup.index(), own_warpgroup()
+
+
+@launches
+def test_a_thread_may_ask_for_its_warpgroup_alone():
+    asks_apart[1, 200](out := np.full((7, 2), -1))
+    assert out.T.tolist() == [[0, 0, 0, 0, 1, 1, 1]] * 2
 
 
 def test_registers_are_shared_out_only_where_the_hardware_can():

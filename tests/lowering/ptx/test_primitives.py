@@ -91,6 +91,7 @@ def uses_the_tensor_cores(out, x):
         nas.mma(tile.rows(0, 16), tile, nas.fragment.zeros((16, 64), float32, "warp"))
         ring.release(0)
         nas.tma.store(out, (0, 0), (acc + acc.row_max()).columns(0, 64), via=spare)
+        nas.tma.fence()
 
 
 @nas.jit(cluster=2)

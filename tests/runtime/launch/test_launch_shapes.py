@@ -45,7 +45,7 @@ def with_budgets(out):
     if nas.warpgroup.index() == 0:
         nas.warpgroup.registers(40)
     else:
-        nas.warpgroup.registers(200)
+        nas.warpgroup.registers(200, groups=2)
         out[cuda.threadIdx.x] = 1
 
 

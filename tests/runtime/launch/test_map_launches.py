@@ -12,6 +12,7 @@ from numba_addrspace.runtime.abi.tensor_maps import is_mappable
 from numba_addrspace.runtime.cache.recipes import KernelSource, recipe
 from numba_addrspace.runtime.format import container
 from tests.algorithms.support import assert_same, fetched
+from tests.cli.test_repro import replay
 from tests.runtime.autotuning.test_autotune import timed  # noqa: F401
 from tests.runtime.launch.tiny_plans import WARM, bound
 from tests.support import BUILDS, launches, sass_of
@@ -79,6 +80,14 @@ def test_a_numpy_array_keeps_its_padding_and_may_be_read_only_unless_it_is_store
     assert dst.tolist() == [[0, 1, 2, 0, 0, 0, 0, 0]] * 9
     with pytest.raises(ValueError, match="`dst` is read-only, and copy_boxes may write it"):
         copy(src, dst)
+
+
+@launches
+def test_a_map_that_is_only_loaded_is_replayed_with_any_length_of_row(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with nas.record("first.jsonl", data=True):
+        copy(dst := np.zeros((8, 16), F4), matrix(8, 16)[:, :13])
+    assert_same(replay()["dst"], dst)
 
 
 @full

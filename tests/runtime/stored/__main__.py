@@ -26,6 +26,8 @@ def copy_bands(dst, src):
             nas.tma.load(tile, src, corner, landed[0])
             landed[0].wait(0)
             nas.tma.store(dst, corner, tile)
+    else:
+        nas.warpgroup.registers(232, groups=2)
 
 
 directory = Path(sys.argv[1])
