@@ -48,6 +48,7 @@ def add_parts(
     if matrix >= len(out):
         return
     column = vector * WIDTH
+    target = out[matrix, row, column:]
     parts = nas.aligned(partials[:, matrix, row], VECTOR_BYTES, False, rows=True)
 
     sums = nas.local.array(WIDTH, partials.dtype)
@@ -55,16 +56,22 @@ def add_parts(
     nas.fill(sums, 0)
     for first in nas.unroll(range(0, len(parts), GROUP), 1):
         nas.fill(held, 0)
-        for i in nas.unroll(range(GROUP)):
-            if first + i < len(parts):
-                loaded = nas.load(parts, (first + i, column), WIDTH)
-                for j in nas.unroll(range(WIDTH)):
-                    held[i, j] = loaded[j]
+        if len(target) >= WIDTH:
+            for i in nas.unroll(range(GROUP)):
+                if first + i < len(parts):
+                    loaded = nas.load(parts, (first + i, column), WIDTH)
+                    for j in nas.unroll(range(WIDTH)):
+                        held[i, j] = loaded[j]
+        else:  # nothing has written the padding
+            for i in nas.unroll(range(GROUP)):
+                for j in nas.unroll(range(WIDTH - 1)):
+                    if (first + i < len(parts)) & (j < len(target)):
+                        held[i, j] = parts[first + i, column + j]
         for i in nas.unroll(range(GROUP)):
             for j in nas.unroll(range(WIDTH)):
                 sums[j] += held[i, j]
 
-    results, target = nas.local.array(WIDTH, out.dtype), out[matrix, row, column:]
+    results = nas.local.array(WIDTH, out.dtype)
     for j in nas.unroll(range(WIDTH)):
         results[j] = sums[j]
     is_packed = (len(target) >= WIDTH) & (target.strides[0] == target.itemsize)
