@@ -56,15 +56,16 @@ def test_an_algorithm_is_judged_against_its_fastest_peer_and_its_baseline():
 
 def test_a_product_is_judged_against_cublas_and_the_best_of_triton():
     times = {"ours": 200, "cuBLAS": 190, "Triton 1": 300, "Triton 2": 220}
+    calls = {"ours": 50, "cuBLAS": 60}
     found = {
-        "large/bfloat16/4096^3": {"us": times, "errors": []},
-        "shapes/float32/1024^3": {"us": {"ours": 50, "cuBLAS": 40}, "errors": []},
+        "large/float16/4096^3": {"us": times, "calls": {}, "errors": []},
+        "shapes/float32/1024^3": {"us": {"ours": 50, "cuBLAS": 40}, "calls": calls, "errors": []},
         "shapes/float32/4097^3": {"us": {"cuBLAS": 40}, "errors": ["ours gives a wrong result"]},
     }
     assert list(table.markdown(found))[2:] == [
-        "| large/bfloat16/4096^3 | 200.0 | 687.2 | cuBLAS | 190.0 | 0.95 | 0.98, missed | 1.10 |",
-        "| shapes/float32/1024^3 | 50.0 | 42.9 | cuBLAS | 40.0 | 0.80 | 0.7 |  |",
-        "| shapes/float32/4097^3 | failed | | | | | | |",
+        "| large/float16/4096^3 | 200.0 | 687.2 | cuBLAS | 190.0 | 0.95 | 0.98, missed | 1.10 |  |",
+        "| shapes/float32/1024^3 | 50.0 | 42.9 | cuBLAS | 40.0 | 0.80 | 0.7 |  | 1.20 |",
+        "| shapes/float32/4097^3 | failed | | | | | | | |",
         "",
         "- shapes/float32: geometric mean 0.80 of 1 rows (0.9, missed)",
         "- shapes/float32/4097^3: ours gives a wrong result",

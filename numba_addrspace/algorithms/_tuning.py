@@ -349,11 +349,11 @@ class Pace(NamedTuple):
     step: Picoseconds  # for each tile and each element of the inner axis
     stall: Picoseconds  # for each element of the inner axis, however many tiles share it
     ends: Picoseconds  # for each tile's prologue and epilogue
-    least_part: Side = 128  # of the inner axis, that is worth a block
+    least_part: Side  # of the inner axis, that is worth a block
 
 
-def _paced(shape: Any, *times: int) -> tuple[Any, Pace]:
-    return shape, Pace(shape.tile, *times)
+def _paced(shape: Any, step: int, stall: int, ends: int, least_part: int = 128) -> tuple[Any, Pace]:
+    return shape, Pace(shape.tile, step, stall, ends, least_part)
 
 
 def products(cc: tuple[int, int], dtype: np.dtype) -> list[tuple[Product, Pace]]:

@@ -212,7 +212,7 @@ def test_another_process_loads_from_the_cache_and_from_a_pickle(tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: nas.jit(fast_math=True), "has no option 'fast_math'; it takes cache, debug"),
+        (lambda: nas.jit(fast_math=True), "has no option 'fast_math'; it takes cache, cluster"),
         (lambda: nas.jit(rotate, True, device=True), "each only once"),
         (lambda: nas.jit(42), "expected a Python function or a cuda.jit dispatcher, not 42"),
     ],

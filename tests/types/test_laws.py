@@ -115,7 +115,9 @@ def test_conversion_never_changes_space_or_invents_a_fact(a, b):
 @given(arrays, arrays)
 def test_unification_keeps_what_both_agree_on(a, b):
     first, second, both = map(Facts.of, (a, b, unify(a, b)))
-    assert both.addrspace == (first.addrspace if space_of(a) == space_of(b) else nas.GENERIC)
+    spaces = {space_of(a), space_of(b)}
+    wider = nas.CLUSTER if spaces == {nas.SHARED, nas.CLUSTER} else nas.GENERIC
+    assert both.addrspace == (first.addrspace if len(spaces) == 1 else wider)
     assert both.shape == (first.shape if first.shape == second.shape else None)
     assert (both.alignment or 0) == min(first.alignment or 0, second.alignment or 0)
 

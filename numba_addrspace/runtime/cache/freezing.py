@@ -39,6 +39,7 @@ LIBRARIES = {"numba", "numba_addrspace", "numpy"}
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _SCALARS = (bool, int, str, bytes, type(None), type(...), range, slice)
 _LOOKUPS = ("LOAD_GLOBAL", "LOAD_NAME")
+_MODE_FIELDS = "typed strict wraparound int32 tolerant as_numpy specialize is_tuned float32"
 _CODE_FIELDS = operator.attrgetter(
     *("co_code", "co_names", "co_varnames", "co_freevars", "co_exceptiontable"),
     *("co_argcount", "co_kwonlyargcount", "co_flags"),
@@ -261,7 +262,7 @@ class Freezer:
         defaults_key, thaw_defaults = variables(optional, defaults)
         by_name = self._definitions(definitions_named(attributes))
         held = f"{names} {globals_key} {cells_key} {defaults_key} {by_name}"
-        return f"function {digest} {options} {signatures} {held}", thaw
+        return f"function {digest} {_key_of(options)} {signatures} {held}", thaw
 
 
 def _captured(code: CodeType, cells: tuple[CellType, ...]) -> Iterator[Any]:
@@ -337,6 +338,12 @@ def _options(function: Any) -> dict[str, Any]:
     return {name: own[name] for name in ("fastmath", "forceinline") if own.get(name)} | {
         OPTION: mode
     }
+
+
+def _key_of(options: dict[str, Any]) -> str:
+    """A blob knows a mapped function by its key, so a field that `Mode` gains must not show."""
+    fields = ", ".join(f"{name}={getattr(options[OPTION], name)}" for name in _MODE_FIELDS.split())
+    return repr(options).replace(repr(options[OPTION]), f"Mode({fields})")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -141,7 +141,6 @@ def scaled(factor):
     return lambda v: abs(v) * factor + 1
 
 
-@full
 def test_a_mapped_function_keeps_the_digest_that_blobs_know_it_by():
     digests = {11: "8a1f485bdef86b006831930a7f355466", 12: "b5feb2189fc06b22b4bad562e4efc127"}
     x = np.float32([-1, 3])
