@@ -8,7 +8,6 @@ from numba import types
 
 from numba_addrspace import _numba
 from numba_addrspace.types.array import CUDAArray, Extents, Facts, extents_of, known_extents, refine
-from numba_addrspace.types.half_types import NUMBERS
 
 WHOLE_AXIS = types.SliceLiteral(slice(None))  # the type of `:` in a typed kernel
 
@@ -16,7 +15,7 @@ WHOLE_AXIS = types.SliceLiteral(slice(None))  # the type of `:` in a typed kerne
 @functools.cache
 def itemsize(dtype: types.Type) -> int:
     """Return the size of one element in bytes. A number's needs no compiler, as blobs require."""
-    if isinstance(dtype, NUMBERS):
+    if isinstance(dtype, types.Boolean | types.Number):
         return 1 if isinstance(dtype, types.Boolean) else dtype.bitwidth // 8
     context = _numba.cuda_target.target_context  # looked up late, since the simulator has none
     return context.get_abi_sizeof(context.get_data_type(dtype))
