@@ -98,6 +98,7 @@ def test_attention_matches_numpy_at_any_length_without_pytorch(causal, dtype, wi
         np.testing.assert_allclose(out.astype(float), expected, 2**-7, 2**-7)
 
 
+@full
 def test_the_pytorch_ops_kernels_match_numpy_without_pytorch():
     example = without_pytorch("pytorch_ops.py")
     x = np.random.default_rng(0).normal(size=(3, 1000)).astype(ml_dtypes.bfloat16)

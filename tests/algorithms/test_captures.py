@@ -12,7 +12,7 @@ from numba_addrspace import algorithms
 from numba_addrspace.algorithms import counting, mapped
 from tests.algorithms.support import assert_same, heads_of, noise, read
 from tests.support import launches
-from tests.tiers import covering, full
+from tests.tiers import full
 
 pytestmark = pytest.mark.usefixtures("small_tiles")
 
@@ -69,7 +69,7 @@ def by_key(k, x, out):
     return totals, np.add.reduceat(X + k, heads_of(KEYS)) - k
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize("case", [gathered, selected, parted, scanned, reduced, by_key])
 def test_a_new_value_compiles_nothing_and_takes_no_python(case, launches_in_python):
@@ -225,6 +225,7 @@ def test_a_branch_on_an_alias_keeps_its_result_dtype():
     assert_same(algorithms.transform(by_alias, x), x)
 
 
+@full
 @launches
 def test_an_output_that_overlaps_a_captured_array_is_refused():
     table, other = on_device(np.arange(50), np.arange(50))

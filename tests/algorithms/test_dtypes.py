@@ -130,7 +130,7 @@ def test_a_refusal_writes_nothing(message):
     assert_same(out.read(), out.host)
 
 
-@covering
+@full
 @launches
 @pytest.mark.parametrize("op", [min, max])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "c8", "m8[s]"])
@@ -142,7 +142,7 @@ def test_a_nan_wins_the_least_and_the_greatest_row(op, dtype):
     assert index == op(2048, 3000)
 
 
-@covering(most=3)
+@full
 @launches
 @pytest.mark.parametrize(
     ("x", "op", "dtype", "expected"),
@@ -162,7 +162,7 @@ def test_a_narrow_out_converts_only_the_result(x, op, dtype, expected):
     assert (twice == np.array(expected * (2 if op is np.add else 1)).astype(dtype)).all()
 
 
-@covering
+@full
 @launches
 @pytest.mark.parametrize("op", [np.greater, np.add, np.subtract, np.maximum, np.multiply])
 def test_an_integer_beside_a_timedelta_is_a_count_of_its_unit(op):

@@ -48,6 +48,7 @@ def polynomial(x, y, scale, shift):
     return mapped(operator.sub, mapped(affine, x, scale, shift), mapped(operator.mul, y, size))
 
 
+@full
 @launches
 @drawing(20)
 def test_a_reduction_of_nested_functions(data):

@@ -164,7 +164,7 @@ def test_compute_sanitizer_finds_nothing_in_hoppers(check):
     assert "SUMMARY: 0 " in result.stdout
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize(
     ("cc", "dtype", "orders", "parts"),
     [((8, 0), "f2", "CF", 1), ((8, 6), "f2", "FC", 2), ((8, 0), "f8", "CC", 1)],
@@ -212,6 +212,7 @@ def test_a_batch_takes_few_launches(a, b, count, small_tiles):
     assert launched == count
 
 
+@full
 @launches
 @pytest.mark.parametrize(
     ("left", "right"),
@@ -275,6 +276,7 @@ def test_an_h100_is_kept_busy(extents, is_split):
     assert math.prod(extents) // math.prod(paces[kernel].tile) // length >= 120
 
 
+@full
 @launches
 def test_a_plan_is_stored_and_its_calls_are_replayed(small_tiles, tmp_path, monkeypatch):
     a, b = stack(2, 1, 24, 200), stack(2, 200, 25)

@@ -14,7 +14,7 @@ from numba_addrspace.algorithms._plan.guarded_calls import call_or_trap, convert
 from numba_addrspace.analysis.program import Program
 from numba_addrspace.analysis.statements import expression
 from numba_addrspace.runtime.stored import kernels_in
-from tests.tiers import covering
+from tests.tiers import full
 
 FOLDER = Path(algorithms.__file__).parent
 
@@ -44,7 +44,7 @@ def function_of_ours(callee):
     return function if module.startswith(nas.__name__) else None
 
 
-@covering(most=3)
+@full
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"kernel"}))
 def test_the_algorithms_use_only_the_public_api_in_kernels(name):
     with nas.emulate():  # which spares the link

@@ -9,7 +9,7 @@ from numba_addrspace import algorithms
 from numba_addrspace.algorithms import _tuning as tuning
 from tests.algorithms.support import Placed, assert_same, awkward, drawing, fetched, laid_out
 from tests.support import launches
-from tests.tiers import covering, full
+from tests.tiers import full
 
 SIDES = {"left": algorithms.lower_bound, "right": algorithms.upper_bound}
 
@@ -57,7 +57,7 @@ def with_gaps(size, dtype, seed):
     return (parts.view("c16") if dtype.kind == "c" else parts)[:, 0].astype(dtype)
 
 
-@covering(most=2)
+@full
 @launches
 @pytest.mark.parametrize(
     ("side", "dtype", "value_dtype"),
@@ -82,7 +82,7 @@ def test_complex_numbers_times_and_bfloat16(side, dtype, value_dtype, monkeypatc
     assert_same(found, np.searchsorted(items, values, side))
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize("side", SIDES)
 @drawing(8)
@@ -97,6 +97,7 @@ def test_the_first_column_to_differ_decides(side, monkeypatch, data):
     assert_same(fetched(SIDES[side](*columns)), np.searchsorted(items, values, side))
 
 
+@full
 @launches
 @drawing(8)
 def test_lazy_inputs_and_narrow_indices(monkeypatch, data):

@@ -30,7 +30,7 @@ from tests.algorithms.support import (
 )
 from tests.device.test_sorts import unruly, unruly_keys
 from tests.support import launches
-from tests.tiers import covering, full
+from tests.tiers import full
 
 I4, F2, U1, I8 = map(np.dtype, ("i4", "f2", "u1", "i8"))
 SMALL_TILE, SMALL_RUNS = Tile(256, 4), Merging(3, 64, 1, 32, 1)
@@ -153,6 +153,7 @@ def with_some_digits(data, size):
     return awkward(size, I4, seeds(data)) & mask.view(I4) ^ 0x01020304
 
 
+@full
 @launches
 @drawing(16)
 def test_passes_are_skipped_whichever_digits_agree(few, data):
@@ -174,7 +175,7 @@ def test_a_skipped_pass_writes_nothing(few):
     assert not fetched(states)[4].any()
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize(("as_for_many", "index"), [(True, I4), (False, I8), (True, "u2")], ids=str)
 @drawing(10)
@@ -211,7 +212,7 @@ def test_nan_and_nat_rank_last(dtype, descending):
     assert_same(np.argsort(ranks, kind="stable"), expected)
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize("dtype", ["c8", "c16", "M8[s]", "?", BFLOAT16], ids=str)
 def test_other_dtypes_are_in_numpys_order(dtype):
@@ -248,6 +249,7 @@ def test_an_axis_has_any_strides(few, data):
         assert_same(found.read(), np.take_along_axis(array, order, 1))
 
 
+@full
 @launches
 def test_short_rows_and_short_segments_take_one_launch(launched):
     keys = awkward(9990, "u4")

@@ -122,8 +122,8 @@ def keys_of(dtype, size):
     return awkward(size, "i8").view(dtype) if dtype.kind in "mM" else awkward(size, dtype)
 
 
+@full
 @launches
-@covering(most=2)
 @pytest.mark.parametrize("largest", [False, True])
 @pytest.mark.parametrize(
     "dtype",
@@ -135,8 +135,8 @@ def test_every_dtype_has_numpys_order(dtype, largest):
         check(algorithms.top_k(x, k, largest=largest), x, k, largest)
 
 
+@full
 @launches
-@covering(most=3)
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("shape", [(2, 19_001), (3, 1099), (2, 20), (1, 301), (19_001,)])
 def test_a_large_k_sorts_a_shortlist(shape, order, monkeypatch):
@@ -170,6 +170,7 @@ def distance(i, middle):
     return abs(i - middle)
 
 
+@full
 @launches
 def test_a_lazy_input_and_narrow_indices():
     x = algorithms.mapped(distance, algorithms.counting(3000), 1234)

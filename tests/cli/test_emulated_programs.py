@@ -76,6 +76,7 @@ def test_every_thread_is_emulated_and_the_status_is_the_programs(run):
     assert result.stderr.count("KernelError") == result.stderr.count("nobody waited") == 1
 
 
+@full
 @pytest.mark.parametrize(
     "method", ["fork", pytest.param("spawn", marks=full), pytest.param("forkserver", marks=full)]
 )
@@ -99,6 +100,7 @@ def test_multiprocessing(run, method):
     assert result.stderr.count("nobody waited") == 2
 
 
+@full
 def test_a_subprocess_gets_the_options_and_its_own_sitecustomize(run, tmp_path):
     (site := tmp_path / "site").mkdir()
     (site / "sitecustomize.py").write_text("MINE = True")

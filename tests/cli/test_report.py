@@ -75,6 +75,7 @@ def test_compare_when_only_the_other_build_fails(report, kernel, missing):
     assert f"no {missing} build to compare with" in err
 
 
+@full
 def test_fail_on_chosen_kinds(report):
     status, out, err = report("k.py:eager", "--fail-on", "spill, generic", "--fail-on", "local")
     assert (status, err) == (1, "noise\nswap (stock) fails on generic at k.py:10\n")
@@ -84,6 +85,7 @@ def test_fail_on_chosen_kinds(report):
     assert (status, "No advice for the typed build." in out) == (0, True)
 
 
+@full
 def test_the_listing(report):
     status, out, _ = report("k.py:eager", "--listing")
     assert (status, "swap:" in out.splitlines()[:3]) == (0, True)

@@ -18,7 +18,7 @@ from tests.runtime.stored import FIRST, FOURTH, SECOND, THIRD
 from tests.runtime.test_loaded import spread, spread_arguments
 from tests.runtime.test_serialization import first_blob, skip_unless_hopper
 from tests.support import launches, python
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 EARLIER = "".join((FIRST / "launches.jsonl").read_text().splitlines(keepends=True)[:5])
 
@@ -227,6 +227,7 @@ with contextlib.nullcontext() if cuda.is_available() else nas.emulate():
 """
 
 
+@full
 @pytest.mark.parametrize(
     ("hardware", "fault"),
     [

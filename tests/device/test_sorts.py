@@ -9,7 +9,7 @@ from numba import cuda, float32, int16, int32, uint8
 
 import numba_addrspace as nas
 from tests.support import accesses, assert_traps, build, instructions, launches
-from tests.tiers import covering, full
+from tests.tiers import full
 
 
 def by_tens(a, b):
@@ -53,7 +53,7 @@ def sort_segments(keys, values, heads):
     nas.block.copy(values, own_values[:count])
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize("jit", [nas.jit, cuda.jit], ids=["typed", "plain"])
 def test_ties_keep_their_order_and_segments_their_place_in_a_block_of_any_shape(jit):

@@ -15,7 +15,7 @@ import numba_addrspace as nas
 from numba_addrspace.emulator.implementations.builder import find
 from tests.emulator.test_arithmetic import apply, check, pairs
 from tests.support import launches, python
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 MODES = "rn", "rz", "rd", "ru"
 WIDTHS = pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -197,6 +197,7 @@ def shift_on_the_heap():
         assert a.tolist() == [4, *[0] * 200, *range(1, 5800)]
 
 
+@full
 def test_the_nrt_assigns_overlapping_slices_and_makes_lists(monkeypatch):
     """In another process, since a helper that is compiled with the NRT needs it from then on."""
     monkeypatch.setenv("NUMBA_CUDA_ENABLE_NRT", "1")

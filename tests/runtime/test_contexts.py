@@ -18,7 +18,7 @@ from numba_addrspace.runtime.graphs import capture
 from numba_addrspace.runtime.launch import scopes
 from tests.algorithms.support import Placed, assert_same, noise
 from tests.support import launches
-from tests.tiers import covering
+from tests.tiers import full
 
 X = noise(9000, "i8")
 STREAMS = {"none": lambda: None, "default": lambda: 0, "own": cuda.stream}
@@ -55,7 +55,7 @@ def check_pipeline(results, x):
     assert_same(read(results[1]), x.cumsum() + 2)
 
 
-@covering(most=2)
+@full
 @launches
 @each_stream
 @pytest.mark.parametrize("kind", ["stream", "graph"])

@@ -121,6 +121,7 @@ def test_a_new_blob_gives_right_results(name):
     case.check(case.call(nas.deserialize(nas.serialize(case.make())), *case.on_device()))
 
 
+@full
 @pytest.mark.parametrize(
     "path",
     [

@@ -8,7 +8,7 @@ import numba_addrspace as nas
 from numba_addrspace._numba import from_dtype
 from tests.compiler.arrays.programs import check, function_of, kernel_of, local_bytes, numbers
 from tests.support import assert_traps, fp64, launches
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 U, V, M, N = numbers(3), numbers(3, seed=1), numbers(3, 3), numbers(3, 3, seed=1)
 K = np.array([5, -2, 7], np.int32)
@@ -209,8 +209,8 @@ def test_a_long_array_of_halves_is_reduced_in_float32(name, dtype):
     np.testing.assert_allclose(out, getattr(np, name)(a.astype("f8")), ml_dtypes.finfo(dtype).eps)
 
 
+@full
 @launches
-@covering
 @pytest.mark.parametrize("name", ["average", "sum", "var", "argmin"])
 def test_a_reduction_takes_an_axis_with_the_nrt_too(name, monkeypatch):
     monkeypatch.setattr("numba.cuda.core.config.CUDA_ENABLE_NRT", True)

@@ -359,7 +359,7 @@ def test_a_debug_build_is_not_blamed_for_its_stack(name):
     check(code.report().advice, kind, source, message, fix)
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize(
     "name",
     [name for name, fault in FAULTS.items() if fault.kind == "float64" and name != "numbas_own"],
@@ -410,6 +410,7 @@ def test_typing_mends_a_plain_kernel(kind, message, source):
     assert typed.advice == ()
 
 
+@full
 @launches
 def test_a_variant_is_judged_by_its_own_code():
     source = FAULTS["quotient_and_remainder"].source.replace("a[column]", "a[column + 32] * 0.3")
@@ -432,7 +433,7 @@ def kernel(a, n):  # here
 """
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize(
     ("size", "faulty", "message", "fix", "repaired"),
     [
@@ -457,6 +458,7 @@ def test_spills(size, faulty, message, fix, repaired):
     assert nas.compile(define(HUNGRY), SIGNATURE, cc=(9, 0), **repaired).report().advice == ()
 
 
+@full
 def test_a_signature_that_widens(dispatch):
     source = """
     @cuda.jit("float64(float64)", device=True)  # here
@@ -534,6 +536,7 @@ def kernel(a):  # here
 """
 
 
+@full
 def test_shared_memory_that_starves_the_block_of_the_last_launch():
     def advice(threads, *edits):
         with nas.emulate():
@@ -548,6 +551,7 @@ def test_shared_memory_that_starves_the_block_of_the_last_launch():
     assert advice(threads // 2) != () != advice(32, ("12000", str(nbytes // 4 + 1)))
 
 
+@full
 def test_occupancy_is_by_launch_bounds_or_else_by_the_best_block():
     def advice(**options):
         return nas.compile(define(STAGED), "float32[::1],", cc=(9, 0), **options).report().advice
@@ -593,7 +597,7 @@ SOUND = {
 }
 
 
-@covering(most=2)
+@full
 @pytest.mark.parametrize("typed", [True, False], ids=["typed", "stock"])
 @pytest.mark.parametrize("name", SOUND)
 def test_what_only_looks_like_a_fault(name, typed):
@@ -619,7 +623,7 @@ FAULTY = {
 }
 
 
-@covering(most=2)
+@full
 @pytest.mark.parametrize("name", KERNELS)
 def test_our_own_kernels_get_no_other_advice(name, monkeypatch):
     monkeypatch.setattr("sys.path", [*sys.path])

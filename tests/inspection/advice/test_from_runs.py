@@ -11,7 +11,7 @@ import numba_addrspace as nas
 from numba_addrspace import algorithms
 from tests.inspection.advice.support import check, define, marked
 from tests.inspection.test_report import Page
-from tests.tiers import covering
+from tests.tiers import covering, full
 
 SQUARE = np.zeros((64, 64), np.float32)
 FLAT = SQUARE.ravel()
@@ -178,7 +178,7 @@ def test_what_only_looks_like_a_fault(name):
     assert report_on(source, (2, 128), FLAT, FLAT).advice == ()
 
 
-@covering(most=1)
+@full
 @pytest.mark.parametrize("name", ["reduce", "inclusive_scan", "radix_sort", "merge_sort"])
 def test_the_algorithms_are_counted_but_get_no_advice(name):
     with nas.emulate() as run:

@@ -55,7 +55,7 @@ def assign_within(a, d, s):
 CUTS = [(0, 3, 1), (1, 4, 1), (3, 6, 1), (0, 6, 2), (1, 6, 2), (4, 1, -1), (5, 2, -1)]
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize("order", "CF")
 def test_slices_of_one_array(order):
@@ -117,7 +117,7 @@ def convert(a):
     conversions(a.view(np.int64), a, a.view(np.int16))
 
 
-@covering(most=1)
+@full
 @launches
 @pytest.mark.parametrize("length", [5, 256])
 def test_views_of_one_memory_as_several_dtypes(length):
