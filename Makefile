@@ -11,13 +11,16 @@ READY := $(VENV)/ready-$(CUDA)
 # Neighbouring tests share compiled kernels, and work stealing leaves them in one worker.
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
 
-.PHONY: demo test test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-rows bench-shipping bench-tensor-cores upstream upstream-emulated
+.PHONY: demo test test-full test-all lint bench bench-algorithms bench-compiling bench-emulator bench-everyday bench-launches bench-rows bench-shipping bench-tensor-cores upstream upstream-emulated
 
 demo: $(READY)
 	$(BIN)/python -m numba_addrspace demo
 
 test: $(READY)
 	$(PYTEST) -m 'not full'
+
+test-full: $(READY)
+	$(PYTEST) -m full
 
 test-all: $(READY)
 	$(PYTEST)

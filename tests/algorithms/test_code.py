@@ -55,7 +55,7 @@ def opcodes_of(kernel):
     return [access.opcode for access in memory_instructions(disassemble(kernel.binary.cubin))]
 
 
-@full
+@covering(most=1)
 @pytest.mark.parametrize("name", ["reduce", "exclusive_scan", "transform", "dot", "argmin"])
 def test_whole_tiles_move_in_vectors_and_stay_in_registers(name):
     code = kernels_of(MAKERS[name]("f4", cc=(9, 0)))[0].binary
@@ -130,7 +130,7 @@ def test_before_sm_90_a_launch_makes_room_for_a_large_tile():
 
 
 # Each algorithm takes another dtype and architecture. All pairs would take an hour.
-@full
+@covering(most=1)
 @pytest.mark.parametrize(("n", "name"), list(enumerate(MAKERS)))
 def test_a_plan_is_made_for_another_gpu(n, name):
     cc = ARCHITECTURES[n % len(ARCHITECTURES)]

@@ -23,6 +23,8 @@ types = pytest.importorskip("numba_cuda_mlir.types")
 extending = pytest.importorskip("numba_cuda_mlir.extending")
 tools = pytest.importorskip("numba_cuda_mlir.tools")
 
+pytestmark = full  # which is the tier that CI runs with numba-cuda-mlir installed
+
 FLOATS = (numba.float32[::1],)
 
 
@@ -97,7 +99,6 @@ def test_a_kernel_runs_and_the_original_is_left_alone():
     assert rotate.py_func.__globals__["cuda"] is cuda
 
 
-@full
 def test_a_swapped_buffer_stays_shared():
     code = nas.compile(rotate, types.void(types.float32[::1]), strict=True)
     assert spaces(code) == {nas.GLOBAL, nas.SHARED}
@@ -133,7 +134,6 @@ def test_a_type_is_translated_by_its_meaning_and_not_by_its_name():
     assert run(kernel, 3, np.int64, threads=1).tolist() == [1, 2, 2]
 
 
-@full
 @launches
 def test_its_other_modules_are_numba_cudas():
     @nas.jit
@@ -171,7 +171,6 @@ def test_a_plain_kernel_is_not_translated():
         nas.compile(rotate, FLOATS, typed=False)
 
 
-@full
 def test_the_package_is_never_imported():
     script = """
 import sys, numba, numpy, numba_addrspace as nas
@@ -183,7 +182,6 @@ assert "numba_cuda_mlir" not in sys.modules"""
     assert result.returncode == 0, result.stderr
 
 
-@full
 def test_the_simulator_refuses_its_kernels():
     script = "import numba_addrspace as n, numba_cuda_mlir.cuda as c; n.jit(c.jit(lambda: None))"
     result = python("-c", script, NUMBA_ENABLE_CUDASIM="1")
@@ -222,7 +220,6 @@ def test_an_option_that_only_it_has_is_refused(name, value):
         nas.jit(cuda.jit(**{name: value})(rotate.py_func))
 
 
-@full
 @launches
 @pytest.mark.usefixtures("their_compiler")
 def test_explicit_signatures_are_kept():
@@ -346,7 +343,6 @@ def test_a_device_function_is_an_operator_of_an_algorithm():
     assert algorithms.transform(twice, x).copy_to_host().tolist() == [0, 2, 4, 6, 8]
 
 
-@full
 @launches
 def test_an_operator_may_use_its_intrinsics_and_types():
     x, popc = numba.cuda.to_device(np.array([3, 263, 7], np.int32)), cuda.popc
