@@ -6,7 +6,7 @@ import pytest
 import numba_addrspace as nas
 from numba_addrspace import algorithms
 from tests.algorithms.support import heads_of
-from tests.tiers import full
+from tests.tiers import covering, full
 
 X = np.random.default_rng(0).integers(-99, 99, 70_001, np.int32)
 CASES = {
@@ -22,7 +22,7 @@ def is_odd(v):
     return v % 2 == 1
 
 
-@full
+@covering(most=1)
 @pytest.mark.parametrize("name", CASES)
 def test_no_schedule_changes_the_result_or_finds_a_race(name):
     function, expected = CASES[name]

@@ -76,7 +76,6 @@ def test_every_thread_is_emulated_and_the_status_is_the_programs(run):
     assert result.stderr.count("KernelError") == result.stderr.count("nobody waited") == 1
 
 
-@full
 @pytest.mark.parametrize(
     "method", ["fork", pytest.param("spawn", marks=full), pytest.param("forkserver", marks=full)]
 )

@@ -38,7 +38,6 @@ def run(folder, *flags, status=0):
     return python("-m", "numba_addrspace", "run", *flags, str(script), str(status))
 
 
-@full
 def test_advice_comes_from_the_code_and_the_runs_of_every_process(tmp_path):
     result = run(tmp_path, "--emulate", "--advice", "--fail-on", "float64")
     assert (result.returncode, result.stdout) == (1, "done\n")

@@ -6,7 +6,7 @@ from numba import cuda
 import numba_addrspace as nas
 from tests.corpus import CASES
 from tests.support import build, launches, shared_bytes
-from tests.tiers import covering, full
+from tests.tiers import covering
 
 every_case = pytest.mark.parametrize("name", CASES)
 
@@ -34,7 +34,7 @@ def test_other_architectures(name, cc, expect_spaces):
     expect_spaces(build(case.kernel, case.args, cc=cc), lacks=[nas.GENERIC])
 
 
-@full
+@covering("corpus")
 @every_case
 def test_without_lto_too_it_is_generic_only_where_spaces_mix(name, monkeypatch, expect_spaces):
     monkeypatch.delattr("numba.cuda.cudadrv.driver._Linker.add_ltoir")
@@ -49,7 +49,7 @@ def test_matches_numpy_without_lto(name):
     CASES[name]().check(nas.jit(lto=False))
 
 
-@full
+@covering("corpus")
 @launches
 @every_case
 def test_a_debug_build_matches_numpy(name):
